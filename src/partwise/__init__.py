@@ -1,0 +1,1 @@
+"""Name the parts of a 3D mesh."""

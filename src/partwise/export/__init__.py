@@ -1,0 +1,1 @@
+"""A shape and its parts as files that other programs open."""

@@ -1,0 +1,1 @@
+"""Geometry on plain arrays. Knows nothing of files, labels or networks."""

@@ -1,0 +1,56 @@
+"""Polygons as triangles, and their areas."""
+
+from typing import NamedTuple
+
+import mapbox_earcut
+import numpy as np
+
+from partwise.shape import Floats, Ints, Shape
+
+
+class Triangles(NamedTuple):
+    """`corners` is (T, 3) indices into `Shape.corners`; `face` is (T,), the ascending face of each triangle."""
+
+    corners: Ints
+    face: Ints
+
+
+def triangulate(shape: Shape) -> Triangles:
+    """Cut each polygon of n corners into n - 2 triangles that keep its winding. Concave ones are cut properly."""
+    counts = shape.face_sizes - 2
+    face = np.repeat(np.arange(shape.face_count), counts)
+    first_triangle = np.cumsum(counts) - counts
+    start = shape.face_starts[face]
+    step = np.arange(len(face)) - first_triangle[face]
+    corners = np.stack([start, start + step + 1, start + step + 2], axis=1)
+    if len(face) == shape.face_count:
+        return Triangles(corners, face)
+
+    # A fan is right unless one of its triangles faces against the polygon.
+    normals = area_vectors(shape.vertices[shape.corners[corners]])
+    face_normals = np.add.reduceat(normals, first_triangle)
+    for concave in np.unique(face[np.einsum("td,td->t", normals, face_normals[face]) < 0]):
+        first, end = shape.face_starts[concave : concave + 2]
+        ears = _clip_ears(shape.vertices[shape.corners[first:end]], face_normals[concave])
+        corners[first_triangle[concave] :][: counts[concave]] = first + ears
+    return Triangles(corners, face)
+
+
+def area_vectors(triangles: Floats) -> Floats:
+    """(T, 3, 3) corner positions to (T, 3) normals whose length is the triangle's area."""
+    return np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]) / 2
+
+
+def face_areas(shape: Shape) -> Floats:
+    """(F,) in the shape's own units."""
+    corners, face = triangulate(shape)
+    return np.bincount(face, np.linalg.norm(area_vectors(shape.vertices[shape.corners[corners]]), axis=1))
+
+
+def _clip_ears(outline: Floats, normal: Floats) -> Ints:
+    """(n, 3) positions to (n - 2, 3) indices. Corners that add nothing leave triangles with no area."""
+    flat = np.delete(outline - outline[0], np.abs(normal).argmax(), axis=1)
+    ears = mapbox_earcut.triangulate_float64(flat, np.array([len(flat)], np.uint32)).reshape(-1, 3).astype(np.int64)
+    backwards = area_vectors(outline[ears]) @ normal < 0
+    ears[backwards] = ears[backwards, ::-1]
+    return np.pad(ears[: len(outline) - 2], ((0, max(0, len(outline) - 2 - len(ears))), (0, 0)))

@@ -1,0 +1,1 @@
+"""Network building blocks, the training loop and the model store."""

@@ -1,0 +1,100 @@
+"""A mesh exactly as its file gives it: nothing is reordered, welded, triangulated or rescaled."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from partwise.errors import PartwiseError
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class FaceTable(Generic[T]):
+    """Things that faces belong to. `of_face` is (F,): an index into `items`, or -1 for none."""
+
+    items: tuple[T, ...]
+    of_face: Ints
+
+
+@dataclass(frozen=True)
+class Node:
+    """A scene node or an OBJ object. `parent` indexes the shape's nodes, and parents come first."""
+
+    name: str
+    parent: int | None = None
+
+
+@dataclass(frozen=True)
+class Material:
+    """`colour` is linear RGBA from 0 to 1, where the file gives one."""
+
+    name: str
+    colour: tuple[float, float, float, float] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """Polygons in the file's own order, frame and units. Node transforms are already applied.
+
+    Attributes:
+        vertices: (V, 3) float64.
+        corners: (C,) the vertex at each corner of each polygon, polygon after polygon.
+        face_starts: (F + 1,) face i is `corners[face_starts[i] : face_starts[i + 1]]`.
+        uvs: (C, 2) texture coordinates with v pointing up, NaN at corners that have none.
+        up: the up axis, where the file or its format declares one.
+        metres_per_unit: likewise for the unit of length.
+        name: the file's name, without its folder.
+        sha256: of the file's bytes.
+        predicted: whether partwise wrote the file, so that its names are guesses and not a person's.
+    """
+
+    vertices: Floats
+    corners: Ints
+    face_starts: Ints
+    groups: FaceTable[str] | None = None
+    nodes: FaceTable[Node] | None = None
+    materials: FaceTable[Material] | None = None
+    uvs: Floats | None = None
+    up: Literal["x", "y", "z"] | None = None
+    metres_per_unit: float | None = None
+    name: str = "mesh"
+    sha256: str | None = None
+    predicted: bool = False
+
+    def __post_init__(self) -> None:
+        if self.vertices.ndim != 2 or self.vertices.shape[1] != 3:
+            raise PartwiseError(f"vertices must have the shape (V, 3), not {self.vertices.shape}")
+        if self.face_count == 0:
+            raise PartwiseError("has points but no faces; a mesh is needed" if len(self.vertices) else "has no faces")
+        if (short := np.flatnonzero(self.face_sizes < 3)).size:
+            raise PartwiseError(f"face {short[0] + 1} has fewer than three corners")
+        if (stray := np.flatnonzero((self.corners < 0) | (self.corners >= len(self.vertices)))).size:
+            face = np.searchsorted(self.face_starts, stray[0], side="right")
+            raise PartwiseError(f"face {face} uses a vertex that does not exist; there are {len(self.vertices)}")
+        if not np.isfinite(self.vertices).all(axis=1)[self.corners].all():
+            raise PartwiseError("a face uses a vertex whose position is not a finite number")
+
+    @classmethod
+    def from_arrays(cls, vertices: ArrayLike, faces: ArrayLike, **fields: Any) -> Self:
+        """From (V, 3) positions and (F, n) vertex indices: triangles, or quads, or any one size of polygon."""
+        polygons = np.asarray(faces)
+        if polygons.ndim != 2 or polygons.dtype.kind not in "iu":
+            raise PartwiseError(f"faces must be integers of shape (F, n), not {polygons.dtype} {polygons.shape}")
+        starts = np.arange(len(polygons) + 1) * polygons.shape[1]
+        return cls(np.asarray(vertices, np.float64), polygons.astype(np.int64).ravel(), starts, **fields)
+
+    @property
+    def face_count(self) -> int:
+        return len(self.face_starts) - 1
+
+    @property
+    def face_sizes(self) -> Ints:
+        """(F,) corners in each face."""
+        return np.diff(self.face_starts)

@@ -1,0 +1,1 @@
+"""Generators of labelled shapes, for the demo and the tests."""
