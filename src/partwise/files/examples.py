@@ -1,0 +1,137 @@
+"""Finding labelled examples: meshes with parts files, meshes with named parts, and PartNet folders."""
+
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum
+from pathlib import Path, PurePath
+
+from partwise.errors import PartwiseError, blaming
+from partwise.files.meshes import MESH_SUFFIXES, read_shape
+from partwise.files.names import parts_from_names
+from partwise.files.partnet import is_partnet_folder, read_partnet
+from partwise.files.parts_file import PARTS_SUFFIX, parts_path_beside, read_parts
+from partwise.parts import Example, Parts
+
+
+class _Skip(Enum):
+    """Why a file is no example."""
+
+    UNLABELLED = "has no parts file of its own, and its group and node names are not labels"
+    PREDICTED = "its labels are partwise's own predictions"
+    NO_MESH = "is a prediction with no mesh beside it"
+
+
+def find_examples(
+    sources: Sequence[Path],
+    *,
+    trust_predictions: bool = False,
+    skipped: Callable[[Path, str], None] = lambda path, reason: None,
+) -> Iterator[Example]:
+    """Read the examples in folders and mesh files one at a time, each once, in the order of their paths.
+
+    Files that are no example go to `skipped`, with the reason. A damaged file is an error, and so is a source
+    with no examples, though that may only show after the last example of the other sources.
+    """
+    candidates = {source: {_identity(path): path for path in _candidates(source)} for source in sources}
+    for source, found in candidates.items():
+        if not found:
+            raise PartwiseError(f"{source}: has no examples: it holds no meshes ({', '.join(MESH_SUFFIXES)})")
+
+    paths = {identity: path for found in candidates.values() for identity, path in found.items()}
+    skips: dict[Path, _Skip] = {}
+    for identity, path in sorted(paths.items()):
+        outcome = _read_candidate(path, trust_predictions)
+        if isinstance(outcome, Example):
+            yield outcome
+        else:
+            skips[identity] = outcome
+            skipped(path, outcome.value)
+
+    for source, found in candidates.items():
+        if found.keys() <= skips.keys():
+            raise PartwiseError(f"{source}: has no examples: {_explain({skips[key] for key in found})}")
+
+
+def _identity(path: Path) -> Path:
+    """The same for every route to a file. A linked mesh stays where the link is, as its parts file lies there."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+def _candidates(source: Path) -> list[Path]:
+    with blaming(source):
+        source.stat()
+        if source.name.endswith(PARTS_SUFFIX):
+            raise PartwiseError("is a parts file; give its mesh, or the folder that holds both")
+    return list(_search(source, set())) if source.is_dir() else [source]
+
+
+def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    """PartNet folders, meshes, and parts files that have no mesh. `visited` keeps links from leading in circles."""
+    if folder.resolve() in visited:
+        return
+    visited.add(folder.resolve())
+    with blaming(folder):
+        if is_partnet_folder(folder):
+            yield folder
+            return
+        entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+        subfolders = [path for path in entries if path.is_dir()]
+    meshes = [path for path in entries if path.suffix.lower() in MESH_SUFFIXES and not path.is_dir()]
+    claimed = set(map(parts_path_beside, meshes))
+    yield from meshes
+    yield from (path for path in entries if path.name.endswith(PARTS_SUFFIX) and path not in claimed)
+    for subfolder in subfolders:
+        yield from _search(subfolder, visited)
+
+
+def _read_candidate(path: Path, trust_predictions: bool) -> Example | _Skip:
+    if path.is_dir():
+        return read_partnet(path)
+    if not path.name.endswith(PARTS_SUFFIX):
+        return _read_mesh(path, trust_predictions)
+    if read_parts(path).made_by is None:
+        raise PartwiseError(f"{path}: has no mesh beside it with the same name ({', '.join(MESH_SUFFIXES)})")
+    return _Skip.NO_MESH
+
+
+def _read_mesh(mesh: Path, trust_predictions: bool) -> Example | _Skip:
+    shape = read_shape(mesh)
+    parts_path = parts_path_beside(mesh)
+    parts = read_parts(parts_path) if parts_path.exists() else None
+    if parts and (trust_predictions or not parts.made_by):
+        with blaming(parts_path):
+            if _belongs_to(parts, mesh):
+                parts.check_fits(shape)
+                return Example(shape, parts, str(parts_path))
+
+    if shape.predicted and not trust_predictions:
+        return _Skip.PREDICTED
+    if named := parts_from_names(shape):
+        return Example(shape, named, str(mesh))
+    return _Skip.PREDICTED if parts and parts.made_by and not trust_predictions else _Skip.UNLABELLED
+
+
+def _belongs_to(parts: Parts, mesh: Path) -> bool:
+    """Meshes of one stem share the path of a parts file. Its source's suffix picks one, so a pair can be renamed."""
+    own, named = mesh.suffix.lower(), PurePath(parts.source.name).suffix.lower()
+    if named == own:
+        return True
+    others = [
+        suffix
+        for suffix in MESH_SUFFIXES
+        if suffix != own and (mesh.with_suffix(suffix).exists() or mesh.with_suffix(suffix.upper()).exists())
+    ]
+    if named in MESH_SUFFIXES:
+        if named not in others and not parts.made_by:
+            raise PartwiseError(f"is for {parts.source.name}, which is not beside it")
+        return False
+    if others:
+        raise PartwiseError(f'could be for {mesh.name} or {mesh.stem}{others[0]}; say which in its "source" "name"')
+    return True
+
+
+def _explain(skips: set[_Skip]) -> str:
+    if _Skip.PREDICTED in skips:
+        return "its only labels are partwise's own predictions; correct them, or pass --trust-predictions"
+    if _Skip.UNLABELLED in skips:
+        return f"no mesh has a {PARTS_SUFFIX} file beside it, or group or node names that are labels"
+    return "it holds only predictions, without the meshes that even --trust-predictions needs beside them"

@@ -1,0 +1,52 @@
+"""Any mesh file to a Shape."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from partwise.errors import PartwiseError, blaming
+from partwise.files.gltf import read_gltf
+from partwise.files.obj import read_obj
+from partwise.files.off import read_off
+from partwise.files.ply import read_ply
+from partwise.files.stl import read_stl
+from partwise.shape import Shape
+
+# A reader takes the file's bytes, and its path for finding side files.
+_READERS: dict[str, Callable[[bytes, Path], Shape]] = {
+    ".obj": read_obj,
+    ".glb": read_gltf,
+    ".gltf": read_gltf,
+    ".ply": read_ply,
+    ".stl": read_stl,
+    ".off": read_off,
+}
+MESH_SUFFIXES = tuple(_READERS)
+
+
+def read_shape(path: Path) -> Shape:
+    """Read a mesh in the format that its suffix names, in either case."""
+    with blaming(path):
+        if path.is_dir():
+            raise PartwiseError("is a folder, not a mesh file")
+        if (reader := _READERS.get(path.suffix.lower())) is None:
+            path.stat()  # A mistyped path is missing, whatever it ends in.
+            raise PartwiseError(f"is not in a format that partwise reads: {', '.join(MESH_SUFFIXES)}")
+        data = path.read_bytes()
+        _refuse_failed_download(data)
+        with np.errstate(invalid="ignore", over="ignore"):  # Shape refuses the NaNs and infinities that matter.
+            shape = reader(data, path)
+        return replace(shape, name=path.name, sha256=hashlib.sha256(data).hexdigest())
+
+
+def _refuse_failed_download(data: bytes) -> None:
+    if not data or data.isspace():
+        raise PartwiseError("is empty")
+    opening = data[:1024].lstrip().lower()
+    if opening.startswith((b"<!doctype html", b"<html")):
+        raise PartwiseError("is a web page, not a mesh; download the raw file")
+    if opening.startswith(b"version https://git-lfs"):
+        raise PartwiseError("is a Git LFS pointer, not a mesh; run `git lfs pull`")

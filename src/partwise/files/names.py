@@ -1,0 +1,110 @@
+"""Labels from the names that a modeller gave to groups and nodes."""
+
+import re
+from collections.abc import Iterable
+from itertools import takewhile
+from pathlib import PurePath
+from typing import NamedTuple
+
+import numpy as np
+
+from partwise.parts import Part, Parts, Source
+from partwise.shape import Shape
+
+_BLENDER_MESHES = "Cube|Plane|Circle|Sphere|Icosphere|Cylinder|Cone|Torus|Grid|Suzanne|Mesh|BezierCurve|BezierCircle"
+
+# A name made only of these words, numbers and punctuation was chosen by a tool.
+_TOOL_WORD = re.compile(
+    rf"""{_BLENDER_MESHES} | empty | armature | collection | scene | root | (scene)?root(node)? | gltfscenerootnode | gltf
+    | world | node | group | grp | object | obj | model | geometry | geom | geo | shape | solid | submesh | primitive
+    | part | component | instance | id | default | defaultobject | defaultmaterial | unnamed | untitled | none | null
+    | sketchfab | (polysurface | p(cube|plane|sphere|cylinder|cone|torus|pipe))(shape)?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_3DS_MAX_DEFAULT = re.compile(r"(Box|Line|Tube|Rectangle|ChamferBox|ChamferCyl)\d{2,}")
+
+# Blender's OBJ exporter joins the object's name to its mesh's. Each pattern picks the object's out again.
+_BLENDER_PAIRS = [
+    re.compile(r"(.+?\.\d{3})_.+"),
+    re.compile(rf"(.+)_(?:{_BLENDER_MESHES})(?:\.\d+)?"),
+    re.compile(r"(.+)_\1(?:\.\d+)?"),
+]
+_COUNTER_CHARACTERS = "0123456789 ._-#:"
+
+
+class _Piece(NamedTuple):
+    """The faces of one group in one node. `labels` are those of its ancestors and itself, outermost first."""
+
+    name: str
+    labels: tuple[str, ...]
+
+
+def label_from_name(name: str) -> str | None:
+    """`leg.001` is a `leg`, `base/leg_2` a `base/leg`, and `Cube.001` nothing."""
+    return "/".join(filter(None, map(_step_label, name.split("/")))) or None
+
+
+def parts_from_names(shape: Shape) -> Parts | None:
+    """One part for each group or node that has faces. None if the names don't tell any faces apart.
+
+    Whether to trust the names of a `predicted` shape is the caller's choice.
+    """
+    none = np.full(shape.face_count, -1)
+    node_of = shape.nodes.of_face if shape.nodes else none
+    group_of = shape.groups.of_face if shape.groups else none
+    pair_of = (node_of.astype(np.int64) + 1) * (int(group_of.max()) + 2) + group_of + 1
+    _, first_faces, part_of = np.unique(pair_of, return_index=True, return_inverse=True)
+
+    nodes = _node_pieces(shape)
+    pieces = []
+    for face in first_faces:
+        piece = nodes[node_of[face]] if node_of[face] >= 0 else _Piece("", ())
+        if shape.groups and group_of[face] >= 0:
+            piece = _child(piece, shape.groups.items[group_of[face]])
+        pieces.append(piece)
+    if len({piece.labels for piece in pieces}) == 1:
+        return None
+
+    shared = _shared_length(piece.labels for piece in pieces)
+    file_label = label_from_name(PurePath(shape.name).stem)
+    parts = tuple(Part(piece.name or None, _label(piece, shared, file_label)) for piece in pieces)
+    return Parts(parts, part_of, Source.of(shape))
+
+
+def _step_label(name: str) -> str | None:
+    name = name.strip()
+    if pair := next(filter(None, (pattern.fullmatch(name) for pattern in _BLENDER_PAIRS)), None):
+        name = pair[1]
+    if _3DS_MAX_DEFAULT.fullmatch(name) or all(_TOOL_WORD.fullmatch(word) for word in re.findall(r"[^\W\d_]+", name)):
+        return None
+    return re.sub(r"\(\d+\)$", "", name).rstrip(_COUNTER_CHARACTERS)
+
+
+def _node_pieces(shape: Shape) -> list[_Piece]:
+    pieces: list[_Piece] = []
+    for node in shape.nodes.items if shape.nodes else ():
+        pieces.append(_child(_Piece("", ()) if node.parent is None else pieces[node.parent], node.name))
+    return pieces
+
+
+def _child(parent: _Piece, name: str) -> _Piece:
+    label = label_from_name(name)
+    if label is None or parent.labels[-1:] == (label,):
+        return _Piece(name, parent.labels)
+    if label.startswith("/".join(parent.labels) + "/"):  # The name spells out its own path.
+        return _Piece(name, (label,))
+    return _Piece(name, (*parent.labels, label))
+
+
+def _shared_length(paths: Iterable[tuple[str, ...]]) -> int:
+    """How many leading steps all the paths have in common."""
+    return len(list(takewhile(lambda steps: len(set(steps)) == 1, zip(*paths, strict=False))))
+
+
+def _label(piece: _Piece, shared: int, file_label: str | None) -> str | None:
+    """Ancestors of every face name the whole object, not a part of it."""
+    if path := "/".join(piece.labels[shared:]):
+        return path
+    # But modellers also hang the legs from the seat, whose own faces are still a seat.
+    own = label_from_name(piece.name)
+    return own if own and own.casefold() != (file_label or "").casefold() else None

@@ -1,0 +1,140 @@
+"""The parts file: every task's answer, and a labelled example when it lies beside its mesh."""
+
+import json
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from partwise.errors import PartwiseError, blaming
+from partwise.parts import MadeBy, Part, Parts, Source
+from partwise.shape import Ints
+
+PARTS_SUFFIX = ".parts.json"
+_VERSION = 1
+_FORMAT = f"partwise-parts/{_VERSION}"
+
+
+def parts_path_beside(mesh: Path) -> Path:
+    return mesh.with_name(mesh.stem + PARTS_SUFFIX)
+
+
+def encode_parts(parts: Parts) -> bytes:
+    """UTF-8 JSON that a person can correct: one part a line, and `part_of` on the last."""
+    entries = {"format": _dump(_FORMAT), "source": _dump(_known_fields(parts.source))}
+    if parts.made_by:
+        entries["made_by"] = _dump(_known_fields(parts.made_by))
+    # An unknown label is written as null, which shows where to type one.
+    lines = [_dump({"id": i, **_known_fields(part), "label": part.label}) for i, part in enumerate(parts.parts)]
+    entries["parts"] = "[\n    " + ",\n    ".join(lines) + "\n  ]"
+    entries["part_of"] = json.dumps(parts.part_of.tolist(), separators=(",", ":"))
+    text = "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in entries.items()) + "\n}\n"
+    return text.encode(errors="backslashreplace")  # The stray bytes of a file's name become JSON escapes.
+
+
+def read_parts(path: Path) -> Parts:
+    """Keys that this version does not know are ignored. With no `source`, the source's name is empty."""
+    with blaming(path):
+        document = read_json(path)
+        if not isinstance(document, dict):
+            raise PartwiseError("is not a parts file")
+        _check_format(document.get("format", _FORMAT))
+        return Parts(
+            parts=_parts(document.get("parts")),
+            part_of=_part_of(document.get("part_of")),
+            source=_source(document.get("source")),
+            made_by=_made_by(document["made_by"]) if "made_by" in document else None,
+        )
+
+
+def read_json(path: Path) -> Any:
+    if not (data := path.read_bytes()).strip():
+        raise PartwiseError("is empty")
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise PartwiseError(f"is cut short or is not valid JSON: {error}") from error
+
+
+def _dump(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, default=float)  # `default` takes NumPy's floats.
+
+
+def _known_fields(record: Part | Source | MadeBy) -> dict[str, object]:
+    return {key: value for key, value in asdict(record).items() if value is not None}
+
+
+def _check_format(name: object) -> None:
+    if name == _FORMAT:
+        return
+    if (version := re.fullmatch(r"partwise-parts/(\d{1,9})", str(name))) and int(version[1]) > _VERSION:
+        raise PartwiseError(f"is in the newer format {name}, and this partwise reads {_FORMAT}; upgrade partwise")
+    raise PartwiseError(f"is not a parts file: its format is {_quote(name)}, not {_FORMAT}")
+
+
+def _parts(entries: object) -> tuple[Part, ...]:
+    if not isinstance(entries, list):
+        raise PartwiseError('needs "parts", a list')
+    by_id: dict[int, Part] = {}
+    for place, entry in enumerate(entries):
+        with blaming(f"parts[{place}]"):
+            if not isinstance(entry, dict) or type(entry.get("id")) is not int:
+                raise PartwiseError('needs an "id" that is a whole number')
+            if entry["id"] in by_id or not 0 <= entry["id"] < len(entries):
+                raise PartwiseError(
+                    f"has the id {entry['id']}, but ids must run from 0 to {len(entries) - 1}, once each"
+                )
+            by_id[entry["id"]] = Part(_text(entry, "name"), _text(entry, "label"), _confidence(entry.get("confidence")))
+    return tuple(by_id[index] for index in range(len(entries)))
+
+
+def _confidence(value: Any) -> float | None:
+    if value is None:
+        return None
+    if type(value) not in (int, float) or not 0 <= value <= 1:
+        raise PartwiseError(f'"confidence" must be a number from 0 to 1, not {_quote(value)}')
+    return float(value)
+
+
+def _part_of(entries: object) -> Ints:
+    if not isinstance(entries, list):
+        raise PartwiseError('needs "part_of", a list with the id of a part for each face')
+    if set(map(type, entries)) - {int}:  # NumPy would quietly take 1.5, true or "1".
+        place = next(place for place, entry in enumerate(entries) if type(entry) is not int)
+        raise PartwiseError(f"part_of[{place}] must be a whole number, not {_quote(entries[place])}")
+    try:
+        return np.array(entries, np.int64)
+    except OverflowError as error:
+        raise PartwiseError("part_of names a part that does not exist") from error
+
+
+def _source(entry: object) -> Source:
+    if entry is None:
+        return Source("")
+    if not isinstance(entry, dict):
+        raise PartwiseError(f'"source" must be an object, not {_quote(entry)}')
+    with blaming("source"):
+        element = _text(entry, "element") or "face"
+        if element not in ("face", "point"):
+            raise PartwiseError(f'"element" must be "face" or "point", not {_quote(element)}')
+        return Source(_text(entry, "name") or "", "face" if element == "face" else "point", _text(entry, "sha256"))
+
+
+def _made_by(entry: object) -> MadeBy:
+    """Never refuses and never gives None, so that a prediction cannot pass for a person's work."""
+    fields = {key: value for key, value in entry.items() if isinstance(value, str)} if isinstance(entry, dict) else {}
+    return MadeBy(fields.get("command", "unknown"), fields.get("model"), fields.get("version"))
+
+
+def _text(entry: dict[str, Any], key: str) -> str | None:
+    """An optional string. A blank one is none."""
+    value = entry.get(key)
+    if value is not None and not isinstance(value, str):
+        raise PartwiseError(f'"{key}" must be text in quotes, not {_quote(value)}')
+    return (value or "").strip() or None
+
+
+def _quote(value: object) -> str:
+    return json.dumps(value)[:40]

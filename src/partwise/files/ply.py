@@ -1,0 +1,183 @@
+"""Stanford PLY: text, or binary in either byte order, with polygons of mixed sizes."""
+
+import re
+import struct
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise.errors import PartwiseError
+from partwise.files.ragged import as_indices, spans, starts_of
+from partwise.files.text_rows import decode, parse_rows
+from partwise.shape import Floats, Ints, Shape
+
+# Codes that `struct` and NumPy read alike.
+_TYPES = {
+    "char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I", "float": "f", "double": "d",
+    "int8": "b", "uint8": "B", "int16": "h", "uint16": "H", "int32": "i", "uint32": "I", "int64": "q", "uint64": "Q",
+    "float32": "f", "float64": "d",
+}  # fmt: skip
+_BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">"}
+_CORNER_NAMES = ("vertex_indices", "vertex_index")
+_UV_NAMES = (("s", "t"), ("u", "v"), ("texture_u", "texture_v"))
+_WANTED = {"x", "y", "z", "texcoord", *_CORNER_NAMES, *(name for pair in _UV_NAMES for name in pair)}
+
+
+class _Property(NamedTuple):
+    """`length` is the type of a list's length, and None for a single value."""
+
+    name: str
+    value: struct.Struct
+    length: struct.Struct | None
+
+
+class _Element(NamedTuple):
+    name: str
+    rows: int
+    properties: list[_Property]
+
+
+class _Column(NamedTuple):
+    """One property of every row: all the values end to end, and the (R,) number of them in each row."""
+
+    values: NDArray[Any]
+    sizes: Ints
+
+
+def read_ply(data: bytes, path: Path) -> Shape:
+    tables = _read_tables(data)
+    vertex, face = tables.get("vertex", {}), tables.get("face", {})
+    if (positions := _stack(vertex, ("x", "y", "z"))) is None:
+        raise PartwiseError("has no vertices with x, y and z")
+    no_faces = _Column(np.empty(0), np.empty(0, np.int64))
+    polygons = next((face[name] for name in _CORNER_NAMES if name in face), no_faces)
+    shape = Shape(positions, as_indices(polygons.values), starts_of(polygons.sizes))
+
+    if "texcoord" in face:
+        return replace(shape, uvs=_corner_uvs(face["texcoord"], polygons.sizes))
+    for names in _UV_NAMES:
+        if (vertex_uvs := _stack(vertex, names)) is not None:
+            return replace(shape, uvs=vertex_uvs[shape.corners])
+    return shape
+
+
+def _corner_uvs(texcoord: _Column, face_sizes: Ints) -> Floats:
+    """(C, 2) from MeshLab's list for each face, which is empty where the face has no texture."""
+    textured = texcoord.sizes == 2 * face_sizes
+    uvs = np.full((face_sizes.sum(), 2), np.nan)
+    uvs[np.repeat(textured, face_sizes)] = texcoord.values[np.repeat(textured, texcoord.sizes)].reshape(-1, 2)
+    return uvs
+
+
+def _stack(table: dict[str, _Column], names: tuple[str, ...]) -> Floats | None:
+    """(R, len(names)) float64, if every row has one value of each."""
+    if not all(name in table and (table[name].sizes == 1).all() for name in names):
+        return None
+    return np.column_stack([table[name].values for name in names]).astype(np.float64)
+
+
+def _read_tables(data: bytes) -> dict[str, dict[str, _Column]]:
+    """The wanted properties of each element, by their names."""
+    if not decode(data[:64]).lstrip().lower().startswith("ply"):
+        raise PartwiseError("is not a PLY file")
+    if not (end := re.search(rb"[\r\n][ \t]*end_header[ \t]*(?:\r\n|\r|\n)", data)):
+        raise PartwiseError("is cut short: its header has no end")
+    encoding, elements = _parse_header(decode(data[: end.start()]))
+    body = data[end.end() :]
+    if encoding == "ascii":  # Text is read as a binary file in which every number is a double.
+        body = parse_rows(decode(body)).values.tobytes()
+
+    tables, offset = {}, 0
+    for element in elements:
+        if element.rows and element.properties:
+            tables[element.name], offset = _read_element(body, offset, element)
+    if body[offset:].strip(b"\0\r\n\t "):
+        raise PartwiseError("has false counts: it holds more than its header declares")
+    return tables
+
+
+def _parse_header(text: str) -> tuple[str, list[_Element]]:
+    encoding = ""
+    elements: list[_Element] = []
+
+    def number_type(name: str) -> struct.Struct:
+        return struct.Struct("=d" if encoding == "ascii" else _BYTE_ORDERS[encoding] + _TYPES[name])
+
+    for line in text.split("\n"):
+        try:
+            match line.split():
+                case ["format", name, *_]:
+                    encoding = name
+                case ["element", name, rows] if int(rows) >= 0:
+                    elements.append(_Element(name, int(rows), []))
+                case ["property", "list", length, value, name]:
+                    elements[-1].properties.append(_Property(name, number_type(value), number_type(length)))
+                case ["property", value, name]:
+                    elements[-1].properties.append(_Property(name, number_type(value), None))
+                case ["element" | "property", *_]:
+                    raise ValueError
+        except (ValueError, LookupError):
+            raise PartwiseError(f"has a damaged header, at or before {line[:60]!r}") from None
+    return encoding, elements
+
+
+def _read_element(body: bytes, offset: int, element: _Element) -> tuple[dict[str, _Column], int]:
+    """The element's wanted columns, and the offset of its end."""
+    smallest_row = sum((each.length or each.value).size for each in element.properties)
+    if offset + element.rows * smallest_row > len(body):
+        raise _cut_short(element)
+
+    # Rows are nearly always laid out like the first, and then need not be walked one by one.
+    offsets, sizes, first_end = _walk_rows(body, offset, element, 1)
+    shifts = np.arange(element.rows) * (first_end - offset)
+    end = offset + element.rows * (first_end - offset)
+    alike = end <= len(body) and all(
+        (_gather(body, each.length, offsets[0, i] - each.length.size + shifts) == sizes[0, i]).all()
+        for i, each in enumerate(element.properties)
+        if each.length
+    )
+    if not alike:
+        offsets, sizes, end = _walk_rows(body, offset, element, element.rows)
+        shifts = np.zeros_like(shifts)
+
+    columns = {}
+    for i, each in enumerate(element.properties):
+        if each.name in _WANTED:
+            row_sizes = np.broadcast_to(sizes[:, i], element.rows)
+            value_offsets = spans(offsets[:, i] + shifts, row_sizes, each.value.size)
+            columns[each.name] = _Column(_gather(body, each.value, value_offsets), row_sizes)
+    return columns, end
+
+
+def _walk_rows(body: bytes, offset: int, element: _Element, rows: int) -> tuple[Ints, Ints, int]:
+    """(rows, P) byte offsets of each property's first value, (rows, P) numbers of values, and where the rows end."""
+    offsets, sizes = [], []
+    for _ in range(rows):
+        for _, value, length in element.properties:
+            size = 1
+            if length:
+                if offset + length.size > len(body):
+                    raise _cut_short(element)
+                (size,) = length.unpack_from(body, offset)
+                if size < 0 or size % 1 != 0:
+                    raise PartwiseError(f"has {size:g} where the length of a list should be")
+                offset += length.size
+            offsets.append(offset)
+            sizes.append(int(size))
+            offset += int(size) * value.size
+    if offset > len(body):
+        raise _cut_short(element)
+    return np.reshape(offsets, (rows, -1)), np.reshape(sizes, (rows, -1)), offset
+
+
+def _gather(body: bytes, number: struct.Struct, offsets: Ints) -> NDArray[Any]:
+    """The numbers that start at these byte offsets, aligned or not."""
+    at_every_byte = np.ndarray(max(0, len(body) - number.size + 1), number.format, body, strides=(1,))
+    return at_every_byte[offsets]
+
+
+def _cut_short(element: _Element) -> PartwiseError:
+    return PartwiseError(f"is cut short: it holds less than the {element.rows} {element.name} entries that it declares")

@@ -1,0 +1,26 @@
+"""The material and buffer files that a mesh names. A mesh is not trusted to point anywhere it likes."""
+
+import os
+import re
+from pathlib import Path
+
+from partwise.errors import PartwiseError
+
+_URL_OR_ABSOLUTE = re.compile(r"[a-zA-Z][\w+.-]*:|/")
+
+
+def read_side_file(mesh: Path, name: str) -> bytes:
+    """Read `name`, which must be a relative path that stays inside the folder above the mesh's own."""
+    relative = name.replace("\\", "/")
+    if _URL_OR_ABSOLUTE.match(relative) or "\0" in relative:
+        raise PartwiseError(f"names {name!r}, but a mesh may name other files only by relative path")
+    folder = mesh.parent.resolve()
+    path = Path(os.path.realpath(folder / relative))
+    if not path.is_relative_to(folder.parent):
+        raise PartwiseError(f"names {name!r}, which is outside the folder above its own")
+    try:
+        if not path.is_file():
+            raise PartwiseError(f"needs {name!r}, which is missing")
+        return path.read_bytes()
+    except OSError as error:
+        raise PartwiseError(f"needs {name!r}, which cannot be read: {error.strerror}") from error
