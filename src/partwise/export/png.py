@@ -1,0 +1,27 @@
+"""A picture of a result: two views and a legend, side by side."""
+
+from io import BytesIO
+
+from PIL import Image
+
+from partwise.export.legend import draw_legend
+from partwise.export.views import draw_views
+from partwise.parts import Parts
+from partwise.shape import Shape
+
+_MARGIN = 20  # pixels
+
+
+def encode_png(shape: Shape, parts: Parts) -> bytes:
+    """The parts from the front and from the rear, coloured by label, as a PNG file. Needs no display."""
+    panels = [*draw_views(shape, parts), draw_legend(parts)]
+    width = sum(panel.width + _MARGIN for panel in panels) + _MARGIN
+    height = max(panel.height for panel in panels) + 2 * _MARGIN
+    picture = Image.new("RGB", (width, height), "white")
+    left = _MARGIN
+    for panel in panels:
+        picture.paste(panel, (left, (height - panel.height) // 2))
+        left += panel.width + _MARGIN
+    file = BytesIO()
+    picture.save(file, "PNG")
+    return file.getvalue()

@@ -1,0 +1,115 @@
+"""Shaded and outlined views of a shape's parts, drawn with no display."""
+
+import numpy as np
+from PIL import Image, ImageChops, ImageFilter
+
+from partwise.export.colours import label_colours
+from partwise.export.frame import rotation_to_y_up
+from partwise.geometry.raster import rasterise
+from partwise.geometry.triangles import area_vectors, triangulate
+from partwise.parts import Parts
+from partwise.shape import Bools, Floats, Ints, Shape
+
+_AZIMUTHS = (-34, 146)  # degrees about the up axis from the front
+_ELEVATION = 20  # degrees
+_EYE_DISTANCE = 7  # in radii of the shape: a long lens
+_LARGEST_VIEW = (640, 720)  # pixels, without the border
+_BORDER = 40  # pixels, for the shadow to fade in
+_OVERSAMPLING = 2
+_SHADOW_COARSENESS = 4  # pixels to a sample: it is blurred anyway
+_DEPTH_EDGE = 10  # samples by which depth must leave a straight line to get an outline
+_KEY_LIGHT = np.array([0.42, 0.68, 0.6])  # in the eye's frame: from above the right shoulder
+
+
+def draw_views(shape: Shape, parts: Parts) -> list[Image.Image]:
+    """Three-quarter views from the front and from the rear, on white, at one scale and of one height."""
+    corners, face = triangulate(shape)
+    points, triangles = _upright_in_unit_ball(shape, shape.corners[corners])
+    part_of = parts.part_of[face].astype(np.int32)
+    palette = label_colours(parts)
+    colours = np.array([palette[part.label] for part in parts.parts], np.float32)[part_of]
+    normals = area_vectors(points.astype(np.float32)[triangles])
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-30)
+    on_floor = points * [1, 0, 1] + [0, points[:, 1].min(), 0]
+
+    cameras = [_camera(azimuth) for azimuth in _AZIMUTHS]
+    projected = np.array([[_project(each @ camera.T) for each in (points, on_floor)] for camera in cameras])
+    low, high = projected.min(axis=(1, 2)), projected.max(axis=(1, 2))
+    low[:, 1], high[:, 1] = low[:, 1].min(), high[:, 1].max()
+    scale = (_LARGEST_VIEW / (high - low)[:, :2].clip(1e-3)).min()
+    sizes = np.ceil((high - low)[:, :2] * scale).astype(int) + 2 * _BORDER
+
+    views = []
+    for camera, in_view, corner, (width, height) in zip(cameras, projected, low, sizes.tolist(), strict=True):
+        body, footprint = (in_view - corner) * scale + [_BORDER, _BORDER, 0]
+        lit = colours * _brightness(normals @ camera.T)[:, None]
+        view = _draw_shadow(footprint, triangles, width, height)
+        drawing = _draw_body(body, triangles, part_of, lit, width, height)
+        view.paste(drawing, mask=drawing)
+        views.append(view)
+    return views
+
+
+def _upright_in_unit_ball(shape: Shape, triangles: Ints) -> tuple[Floats, Ints]:
+    """Only the vertices in use, since the others may lie anywhere, and the triangles renumbered to suit."""
+    used = np.zeros(len(shape.vertices), bool)
+    used[triangles] = True
+    points = shape.vertices[used] @ rotation_to_y_up(shape).T
+    points -= (points.min(axis=0) + points.max(axis=0)) / 2
+    return points / (np.linalg.norm(points, axis=1).max() or 1), (np.cumsum(used) - 1)[triangles]
+
+
+def _camera(azimuth: float) -> Floats:
+    """(3, 3) whose rows point to the right, upwards and towards the eye."""
+    turn, tilt = np.radians([azimuth, _ELEVATION])
+    right = np.array([np.cos(turn), 0, -np.sin(turn)])
+    towards = np.array([np.sin(turn) * np.cos(tilt), np.sin(tilt), np.cos(turn) * np.cos(tilt)])
+    return np.array([right, np.cross(towards, right), towards])
+
+
+def _project(points: Floats) -> Floats:
+    """(V, 3) in the eye's frame to right, down and away. Depth is foreshortened too, so that planes stay planes."""
+    return points * [1, -1, -1] * _EYE_DISTANCE / (_EYE_DISTANCE - points[:, 2:])
+
+
+def _brightness(normals: Floats) -> Floats:
+    """(T,) from (T, 3) unit normals in the eye's frame. Both sides of a face are lit alike."""
+    facing = np.where(normals[:, 2:] < 0, -normals, normals)
+    return 0.66 + 0.3 * (facing @ _KEY_LIGHT).clip(0) + 0.14 * facing[:, 2]
+
+
+def _draw_shadow(points: Floats, triangles: Ints, width: int, height: int) -> Image.Image:
+    """White, with a soft patch where the flattened triangles lie, which stands the shape on a floor."""
+    samples = rasterise(points / _SHADOW_COARSENESS, triangles, *(n // _SHADOW_COARSENESS for n in (width, height)))
+    patch = Image.fromarray(np.where(samples.triangle < 0, 255, 232).astype(np.uint8)).resize((width, height))
+    return patch.filter(ImageFilter.GaussianBlur(_BORDER / 3.5)).convert("RGB")
+
+
+def _draw_body(points: Floats, triangles: Ints, part_of: Ints, colours: Floats, width: int, height: int) -> Image.Image:
+    """RGBA, from (V, 3) points in pixels and each triangle's part and (T, 3) lit colour."""
+    # Parts often share a plane. A tiny offset in depth for each lets one win throughout, where rounding would speckle.
+    copies, renumbered = np.unique(triangles + len(points) * part_of[:, None].astype(np.int64), return_inverse=True)
+    part, original = np.divmod(copies, len(points))
+    points = points[original] * _OVERSAMPLING
+    points[:, 2] += 0.1 * (part * 0.618034 % 1)
+    triangle, depth = rasterise(points, renumbered.reshape(-1, 3), width * _OVERSAMPLING, height * _OVERSAMPLING)
+
+    # The background's index, -1, picks the entry appended for it.
+    opaque = np.pad(colours.clip(0, 255).astype(np.uint8), ((0, 0), (0, 1)), constant_values=255)
+    fill = Image.fromarray(np.pad(opaque, ((0, 1), (0, 0))).take(triangle, axis=0))
+    ink = ImageChops.add(fill.point(lambda value: value * 0.42), Image.new("RGBA", fill.size, (0, 0, 0, 150)))
+    fill.paste(ink, mask=Image.fromarray(_outlines(np.append(part_of, -1)[triangle], depth)))
+    return fill.reduce(_OVERSAMPLING)
+
+
+def _outlines(part: Ints, depth: Floats) -> Bools:
+    """(H, W): the samples on either side of a border between parts, or of a jump in depth."""
+    depth = np.where(part < 0, 0, depth)
+    outlines = np.zeros(part.shape, bool)
+    for marks, ids, distance in ((outlines, part, depth), (outlines.T, part.T, depth.T)):
+        border = ids[1:] != ids[:-1]
+        marks[1:] |= border
+        marks[:-1] |= border
+        # The second difference ignores planes, however steeply they are seen.
+        marks[1:-1] |= np.abs(distance[2:] + distance[:-2] - 2 * distance[1:-1]) > _DEPTH_EDGE
+    return outlines

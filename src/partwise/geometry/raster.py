@@ -1,0 +1,75 @@
+"""A z-buffer in NumPy: which triangle is nearest at each pixel."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from partwise.shape import Floats, Ints
+
+# Triangles, rows or pixels in hand at once. This bounds memory, and small arrays stay in the cache.
+_BATCH = 1 << 15
+_DEPTH_STEPS = 1 << 30
+_EMPTY = np.iinfo(np.int64).max
+
+
+class Raster(NamedTuple):
+    """`triangle` is (H, W): the nearest one, or -1 for none. `depth` is (H, W) float32, infinite for none."""
+
+    triangle: Ints
+    depth: Floats
+
+
+def rasterise(points: Floats, triangles: Ints, width: int, height: int) -> Raster:
+    """Sample (T, 3) triangles, of either winding, at the pixels' centres.
+
+    `points` is (V, 3): x to the right and y downwards in pixels, and depth away from the eye.
+    Triangles are cut into rows and rows into pixels, so the time goes with the area covered, whatever their sizes.
+    """
+    nearest = points[:, 2].min()
+    step = (np.ptp(points[:, 2]) or 1) / _DEPTH_STEPS
+    points = (points - [0.5, 0.5, nearest]) / [1, 1, step]  # pixel centres fall on whole numbers
+
+    # With depth in the high bits and the triangle in the low ones, one minimum finds both.
+    buffer = np.full(height * width, _EMPTY)
+    for first in range(0, len(triangles), _BATCH):
+        for triangle, pixel, depth in _fragments(points[triangles[first : first + _BATCH]], width, height):
+            np.minimum.at(buffer, pixel, depth.astype(np.int64) << 32 | (first + triangle))
+
+    buffer = buffer.reshape(height, width)
+    depth = (buffer >> 32).astype(np.float32) * np.float32(step) + np.float32(nearest)
+    depth[buffer == _EMPTY] = np.inf
+    return Raster(buffer.astype(np.int32), depth)  # the low bits of _EMPTY are -1
+
+
+def _fragments(corners: Floats, width: int, height: int) -> Iterator[tuple[Ints, Ints, Floats]]:
+    """Batches of the triangle, flat pixel index and depth of each pixel inside (T, 3, 3) triangles."""
+    by_height = np.take_along_axis(corners, corners[:, :, 1].argsort(axis=1)[:, :, None], axis=1)
+    top, middle, bottom = by_height.swapaxes(0, 1)
+    for triangle, row in _whole_numbers_between(top[:, 1], bottom[:, 1], height):
+        above_middle = (row < middle[triangle, 1])[:, None]
+        short_start = np.where(above_middle, top[triangle], middle[triangle])
+        short_end = np.where(above_middle, middle[triangle], bottom[triangle])
+        x0, depth0 = _crossing(top[triangle], bottom[triangle], row)
+        x1, depth1 = _crossing(short_start, short_end, row)
+        slope = (depth1 - depth0) / np.where(x0 == x1, 1, x1 - x0)
+        for span, column in _whole_numbers_between(np.minimum(x0, x1), np.maximum(x0, x1), width):
+            yield triangle[span], row[span] * width + column, depth0[span] + (column - x0[span]) * slope[span]
+
+
+def _crossing(upper: Floats, lower: Floats, row: Ints) -> tuple[Floats, Floats]:
+    """The x and depth at which (n, 3) edges meet their rows. Neighbours get the same x, so no crack opens."""
+    along = lower - upper
+    share = (row - upper[:, 1]) / along[:, 1]
+    return upper[:, 0] + share * along[:, 0], upper[:, 2] + share * along[:, 2]
+
+
+def _whole_numbers_between(low: Floats, high: Floats, limit: int) -> Iterator[tuple[Ints, Ints]]:
+    """Batches of pairs (i, n) for every n with low[i] <= n < high[i] and 0 <= n < limit."""
+    first, stop = np.ceil([low, high]).clip(0, limit).astype(np.int64)
+    counts = stop - first
+    before = np.cumsum(counts) - counts
+    cuts = np.flatnonzero(np.diff(before // _BATCH)) + 1
+    for batch in np.split(np.arange(len(counts)), cuts):
+        owner = np.repeat(batch, counts[batch])
+        yield owner, np.arange(len(owner)) + before[batch[0]] + (first - before)[owner]
