@@ -54,8 +54,10 @@ def _extended_palette() -> tuple[Colour, ...]:
     chroma, brightness = np.ptp(candidates, axis=1), candidates.mean(axis=1)
     candidates = candidates[(chroma > 50) & (chroma < 160) & (brightness > 75) & (brightness < 215)]  # not dull or loud
     palette = [UNLABELLED, *_FAVOURITES]
-    while len(palette) <= _MOST_COLOURS:
+    distances = np.full(len(candidates), np.inf)
+    for rank in range(_MOST_COLOURS):
         # The weights are a cheap stand-in for the eye's sensitivity to each channel.
-        distances = (candidates[:, None] - palette) ** 2 @ [3, 4, 2]
-        palette.append(tuple(candidates[distances.min(axis=1).argmax()].tolist()))
+        np.minimum(distances, (candidates - palette[rank]) ** 2 @ [3, 4, 2], out=distances)
+        if rank == len(palette) - 1:
+            palette.append(tuple(candidates[distances.argmax()].tolist()))
     return tuple(palette[1:])

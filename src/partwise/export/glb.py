@@ -150,7 +150,7 @@ def _accessors_and_primitives(meshes: _Meshes) -> tuple[list[Json], list[Json]]:
 def _views_and_buffer(meshes: _Meshes) -> tuple[list[Json], bytes]:
     arrays: list[Ints | Floats] = [meshes.indices, meshes.positions]
     if meshes.uvs is not None:
-        arrays.append(np.nan_to_num(meshes.uvs, posinf=0, neginf=0))
+        arrays.append(np.where(np.isfinite(meshes.uvs), meshes.uvs, np.array([0, 1], "<f4")))  # gaps go to the origin
     views, offset = [], 0
     for array in arrays:
         view = {"buffer": 0, "byteOffset": offset, "byteLength": array.nbytes, "target": _ELEMENT_ARRAY_BUFFER}

@@ -1,6 +1,7 @@
 """A z-buffer in NumPy: which triangle is nearest at each pixel."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -31,12 +32,11 @@ def rasterise(points: Floats, triangles: Ints, width: int, height: int) -> Raste
     points = (points - [0.5, 0.5, nearest]) / [1, 1, step]  # pixel centres fall on whole numbers
 
     # With depth in the high bits and the triangle in the low ones, one minimum finds both.
-    buffer = np.full(height * width, _EMPTY)
+    buffer = np.full((height, width), _EMPTY)
     for first in range(0, len(triangles), _BATCH):
         for triangle, pixel, depth in _fragments(points[triangles[first : first + _BATCH]], width, height):
-            np.minimum.at(buffer, pixel, depth.astype(np.int64) << 32 | (first + triangle))
+            np.minimum.at(buffer.ravel(), pixel, depth.astype(np.int64) << 32 | (first + triangle))
 
-    buffer = buffer.reshape(height, width)
     depth = (buffer >> 32).astype(np.float32) * np.float32(step) + np.float32(nearest)
     depth[buffer == _EMPTY] = np.inf
     return Raster(buffer.astype(np.int32), depth)  # the low bits of _EMPTY are -1
@@ -69,7 +69,7 @@ def _whole_numbers_between(low: Floats, high: Floats, limit: int) -> Iterator[tu
     first, stop = np.ceil([low, high]).clip(0, limit).astype(np.int64)
     counts = stop - first
     before = np.cumsum(counts) - counts
-    cuts = np.flatnonzero(np.diff(before // _BATCH)) + 1
-    for batch in np.split(np.arange(len(counts)), cuts):
-        owner = np.repeat(batch, counts[batch])
-        yield owner, np.arange(len(owner)) + before[batch[0]] + (first - before)[owner]
+    batch_starts = np.flatnonzero(np.diff(before // _BATCH, prepend=-1))
+    for start, end in pairwise([*batch_starts, len(counts)]):
+        owner = np.repeat(np.arange(start, end), counts[start:end])
+        yield owner, first[owner] + np.arange(len(owner)) + before[start] - before[owner]
