@@ -15,10 +15,11 @@ _BLENDER_MESHES = "Cube|Plane|Circle|Sphere|Icosphere|Cylinder|Cone|Torus|Grid|S
 
 # A name made only of these words, numbers and punctuation was chosen by a tool.
 _TOOL_WORD = re.compile(
-    rf"""{_BLENDER_MESHES} | empty | armature | collection | scene | root | (scene)?root(node)? | gltfscenerootnode | gltf
-    | world | node | group | grp | object | obj | model | geometry | geom | geo | shape | solid | submesh | primitive
-    | part | component | instance | id | default | defaultobject | defaultmaterial | unnamed | untitled | none | null
-    | sketchfab | (polysurface | p(cube|plane|sphere|cylinder|cone|torus|pipe))(shape)?""",
+    rf"""{_BLENDER_MESHES} | empty | armature | collection | scene | world | gltf | sketchfab
+    | node | (scene)?root(node)? | group | grp | object | obj | model | part | component | instance | id
+    | geometry | geom | geo | shape | solid | submesh | primitive
+    | default(object|material)? | unnamed | untitled | none | null
+    | (polysurface | p(cube|plane|sphere|cylinder|cone|torus|pipe))(shape)?""",
     re.VERBOSE | re.IGNORECASE,
 )
 _3DS_MAX_DEFAULT = re.compile(r"(Box|Line|Tube|Rectangle|ChamferBox|ChamferCyl)\d{2,}")

@@ -67,7 +67,9 @@ class _Statements:
 
 
 def read_obj(data: bytes, path: Path) -> Shape:
-    text = decode(data).replace("\t", " ") + "\n"
+    text = decode(data).removesuffix("\0").replace("\t", " ") + "\n"
+    if "\0" in text:  # Unknown lines are passed over, so a blanked stretch would silently lose faces.
+        raise PartwiseError("holds zero bytes: it is corrupt, or is not UTF-8 text")
     if "\\\n" in text:
         text = _CONTINUED_LINE.sub(r"\1 ", text)
     statements = _Statements(text)

@@ -2,9 +2,11 @@
 
 import re
 import struct
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +49,9 @@ class _Column(NamedTuple):
     sizes: Ints
 
 
+_Table: TypeAlias = dict[str, _Column]
+
+
 def read_ply(data: bytes, path: Path) -> Shape:
     tables = _read_tables(data)
     vertex, face = tables.get("vertex", {}), tables.get("face", {})
@@ -72,31 +77,23 @@ def _corner_uvs(texcoord: _Column, face_sizes: Ints) -> Floats:
     return uvs
 
 
-def _stack(table: dict[str, _Column], names: tuple[str, ...]) -> Floats | None:
+def _stack(table: _Table, names: tuple[str, ...]) -> Floats | None:
     """(R, len(names)) float64, if every row has one value of each."""
     if not all(name in table and (table[name].sizes == 1).all() for name in names):
         return None
     return np.column_stack([table[name].values for name in names]).astype(np.float64)
 
 
-def _read_tables(data: bytes) -> dict[str, dict[str, _Column]]:
+def _read_tables(data: bytes) -> dict[str, _Table]:
     """The wanted properties of each element, by their names."""
     if not decode(data[:64]).lstrip().lower().startswith("ply"):
         raise PartwiseError("is not a PLY file")
     if not (end := re.search(rb"[\r\n][ \t]*end_header[ \t]*(?:\r\n|\r|\n)", data)):
         raise PartwiseError("is cut short: its header has no end")
     encoding, elements = _parse_header(decode(data[: end.start()]))
-    body = data[end.end() :]
-    if encoding == "ascii":  # Text is read as a binary file in which every number is a double.
-        body = parse_rows(decode(body)).values.tobytes()
-
-    tables, offset = {}, 0
-    for element in elements:
-        if element.rows and element.properties:
-            tables[element.name], offset = _read_element(body, offset, element)
-    if body[offset:].strip(b"\0\r\n\t "):
-        raise PartwiseError("has false counts: it holds more than its header declares")
-    return tables
+    elements = [element for element in elements if element.rows and element.properties]
+    read_body = _read_text if encoding == "ascii" else _read_binary
+    return dict(read_body(data[end.end() :], elements))
 
 
 def _parse_header(text: str) -> tuple[str, list[_Element]]:
@@ -124,37 +121,49 @@ def _parse_header(text: str) -> tuple[str, list[_Element]]:
     return encoding, elements
 
 
-def _read_element(body: bytes, offset: int, element: _Element) -> tuple[dict[str, _Column], int]:
-    """The element's wanted columns, and the offset of its end."""
-    smallest_row = sum((each.length or each.value).size for each in element.properties)
-    if offset + element.rows * smallest_row > len(body):
+def _read_text(body: bytes, elements: list[_Element]) -> Iterator[tuple[str, _Table]]:
+    """Text is read as a binary file in which every number is a double, and every line a row."""
+    lines = parse_rows(decode(body))
+    declared = sum(element.rows for element in elements)
+    if len(lines.sizes) != declared:
+        fault = "is cut short" if len(lines.sizes) < declared else "has false counts"
+        raise PartwiseError(f"{fault}: its header declares {declared} lines, but it has {len(lines.sizes)}")
+    doubles, bounds = lines.values.tobytes(), starts_of(lines.sizes) * lines.values.itemsize
+    for element in elements:
+        yield element.name, _read_rows(doubles, bounds[: element.rows + 1], element)[0]
+        bounds = bounds[element.rows :]
+
+
+def _read_binary(body: bytes, elements: list[_Element]) -> Iterator[tuple[str, _Table]]:
+    offset = 0
+    for element in elements:
+        table, offset = _read_binary_element(body, offset, element)
+        yield element.name, table
+    if body[offset:].strip(b"\0\r\n\t "):
+        raise PartwiseError("has false counts: it holds more than its header declares")
+
+
+def _read_binary_element(body: bytes, offset: int, element: _Element) -> tuple[_Table, int]:
+    """The element's table, and the offset of its end."""
+    if offset + element.rows * sum((each.length or each.value).size for each in element.properties) > len(body):
         raise _cut_short(element)
 
-    # Rows are nearly always laid out like the first, and then need not be walked one by one.
-    offsets, sizes, first_end = _walk_rows(body, offset, element, 1)
-    shifts = np.arange(element.rows) * (first_end - offset)
-    end = offset + element.rows * (first_end - offset)
-    alike = end <= len(body) and all(
-        (_gather(body, each.length, offsets[0, i] - each.length.size + shifts) == sizes[0, i]).all()
-        for i, each in enumerate(element.properties)
-        if each.length
-    )
-    if not alike:
-        offsets, sizes, end = _walk_rows(body, offset, element, element.rows)
-        shifts = np.zeros_like(shifts)
-
-    columns = {}
-    for i, each in enumerate(element.properties):
-        if each.name in _WANTED:
-            row_sizes = np.broadcast_to(sizes[:, i], element.rows)
-            value_offsets = spans(offsets[:, i] + shifts, row_sizes, each.value.size)
-            columns[each.name] = _Column(_gather(body, each.value, value_offsets), row_sizes)
-    return columns, end
+    # Rows are nearly always as long as the first, and then need not be walked one by one.
+    # That guess is right if each row, read from where it would start, ends where the next would.
+    row_size = _walk_rows(body, offset, element, 1)[1] - offset
+    bounds = offset + np.arange(element.rows + 1) * row_size
+    if bounds[-1] <= len(body):
+        with suppress(PartwiseError):
+            table, ends = _read_rows(body, bounds, element)
+            if np.array_equal(ends, bounds[1:]):
+                return table, int(bounds[-1])
+    bounds = _walk_rows(body, offset, element, element.rows)
+    return _read_rows(body, bounds, element)[0], int(bounds[-1])
 
 
-def _walk_rows(body: bytes, offset: int, element: _Element, rows: int) -> tuple[Ints, Ints, int]:
-    """(rows, P) byte offsets of each property's first value, (rows, P) numbers of values, and where the rows end."""
-    offsets, sizes = [], []
+def _walk_rows(body: bytes, offset: int, element: _Element, rows: int) -> Ints:
+    """(rows + 1,) the byte offsets at which the rows start, and at which the last ends."""
+    bounds = [offset]
     for _ in range(rows):
         for _, value, length in element.properties:
             size = 1
@@ -165,12 +174,31 @@ def _walk_rows(body: bytes, offset: int, element: _Element, rows: int) -> tuple[
                 if size < 0 or size % 1 != 0:
                     raise PartwiseError(f"has {size:g} where the length of a list should be")
                 offset += length.size
-            offsets.append(offset)
-            sizes.append(int(size))
             offset += int(size) * value.size
+        bounds.append(offset)
     if offset > len(body):
         raise _cut_short(element)
-    return np.reshape(offsets, (rows, -1)), np.reshape(sizes, (rows, -1)), offset
+    return np.array(bounds)
+
+
+def _read_rows(body: bytes, bounds: Ints, element: _Element) -> tuple[_Table, Ints]:
+    """The wanted columns of the rows within these (R + 1,) byte offsets, and the (R,) offsets where reading stopped."""
+    table, cursor, one = {}, bounds[:-1], np.ones(element.rows, np.int64)
+
+    def advance(sizes: Ints, number: struct.Struct) -> Ints:
+        if (short := np.flatnonzero((sizes < 0) | (sizes > (bounds[1:] - cursor) // number.size))).size:
+            raise PartwiseError(f"{element.name} {short[0] + 1} has fewer numbers than it declares")
+        return cursor + sizes * number.size
+
+    for name, value, length in element.properties:
+        sizes: Ints = one
+        if length:
+            start, cursor = cursor, advance(one, length)
+            sizes = as_indices(_gather(body, length, start))
+        start, cursor = cursor, advance(sizes, value)
+        if name in _WANTED:
+            table[name] = _Column(_gather(body, value, spans(start, sizes, value.size)), sizes)
+    return table, cursor
 
 
 def _gather(body: bytes, number: struct.Struct, offsets: Ints) -> NDArray[Any]:

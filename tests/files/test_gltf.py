@@ -1,0 +1,189 @@
+import base64
+import json
+
+import DracoPy
+import numpy as np
+import pytest
+
+from partwise.errors import PartwiseError
+from partwise.files import gltf
+from partwise.files.meshes import read_shape
+from partwise.geometry.triangles import area_vectors
+from partwise.shape import Material, Node
+
+TRIANGLE = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0]], "<f4")
+COMPONENTS = {"uint8": 5121, "int16": 5122, "uint16": 5123, "float32": 5126}
+
+
+def add_view(document, data, **fields):
+    uri = "data:application/octet-stream;base64," + base64.b64encode(data).decode()
+    document.setdefault("buffers", []).append({"uri": uri, "byteLength": len(data)})
+    views = document.setdefault("bufferViews", [])
+    views.append({"buffer": len(views), "byteLength": len(data), **fields})
+    return len(views) - 1
+
+
+def add_accessor(document, values, **fields):
+    kind = "SCALAR" if values.ndim == 1 else f"VEC{values.shape[1]}"
+    accessor = {"componentType": COMPONENTS[values.dtype.name], "count": len(values), "type": kind}
+    document.setdefault("accessors", []).append(
+        accessor | {"bufferView": add_view(document, values.tobytes())} | fields
+    )
+    return len(document["accessors"]) - 1
+
+
+def one_mesh(positions=TRIANGLE, nodes=({"mesh": 0},), roots=(0,), **primitive):
+    document = {"asset": {"version": "2.0"}, "nodes": list(nodes), "scenes": [{"nodes": list(roots)}]}
+    primitive["attributes"] = {"POSITION": add_accessor(document, positions)}
+    return document | {"meshes": [{"name": "leg", "primitives": [primitive]}]}
+
+
+def primitive_of(document):
+    return document["meshes"][0]["primitives"][0]
+
+
+@pytest.fixture
+def read(write):
+    return lambda document: read_shape(write("a.gltf", json.dumps(document)))
+
+
+def test_instances_count_depth_first_with_their_transforms(read):
+    quarter_turn = [0, 0, 0.5**0.5, 0.5**0.5]
+    nodes = [
+        {"mesh": 0, "name": "last", "matrix": [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 7, 8, 9, 1]},
+        {"mesh": 0, "translation": [1, 0, 0]},
+        {"name": "base", "children": [1], "rotation": quarter_turn, "scale": [2, 3, 1], "translation": [0, 0, 5]},
+        {"mesh": 0, "name": "in no scene"},
+    ]
+    shape = read(one_mesh(nodes=nodes, roots=[2, 0]))
+    assert shape.nodes.items == (Node("base"), Node("leg", 0), Node("last"))
+    assert shape.nodes.of_face.tolist() == [1, 2]
+    expected = [[0, 2, 5], [0, 4, 5], [-3, 2, 5], [7, 8, 9], [8, 8, 9], [7, 9, 9]]
+    np.testing.assert_allclose(shape.vertices[shape.corners], expected, atol=1e-12)
+    assert (shape.up, shape.metres_per_unit) == ("y", 1)
+
+
+def test_a_mirrored_node_still_faces_outward_and_keeps_its_uvs(read):
+    document = one_mesh(nodes=[{"mesh": 0, "scale": [-1, 1, 1]}])
+    primitive_of(document)["attributes"]["TEXCOORD_0"] = add_accessor(document, TRIANGLE[:, :2])
+    shape = read(document)
+    corners = shape.vertices[shape.corners]
+    assert area_vectors(corners[None]).tolist() == [[0, 0, 0.5]]
+    assert shape.uvs.tolist() == [[-x, 1 - y] for x, y, _ in corners]
+
+
+@pytest.mark.parametrize(("mode", "corners"), [(5, [0, 1, 2, 1, 3, 2, 2, 3, 4]), (6, [1, 2, 0, 2, 3, 0, 3, 4, 0])])
+def test_strips_and_fans(read, mode, corners):
+    assert read(one_mesh(np.eye(5, 3, dtype="<f4"), mode=mode)).corners.tolist() == corners
+
+
+def test_primitives_follow_each_other_and_lines_are_no_faces(read):
+    document = one_mesh(np.arange(15, dtype="<f4").reshape(5, 3), mode=1)
+    document["materials"] = [{"name": "oak", "pbrMetallicRoughness": {"baseColorFactor": [1, 0.5, 0, 1]}}]
+    shared = {"attributes": {"POSITION": 0}}
+    document["meshes"][0]["primitives"] += [
+        shared | {"indices": add_accessor(document, np.array([4, 2, 3], "u1"))},
+        shared | {"indices": add_accessor(document, np.array([0, 1, 4], "<u2")), "material": 0},
+    ]
+    shape = read(document)
+    assert shape.vertices[shape.corners, 0].tolist() == [12, 6, 9, 0, 3, 12]
+    assert shape.materials.items == (Material("oak", (1, 0.5, 0, 1)),)
+    assert shape.materials.of_face.tolist() == [-1, 0]
+
+
+def test_interleaved_normalised_and_sparse_accessors(read):
+    document = one_mesh(np.zeros((3, 3), "<i2"))
+    rows = np.array([[9, 0, 0, 0], [9, 32767, 0, -32768], [9, 5, 5, 5]], "<i2")
+    sparse = {
+        "count": 1,
+        "indices": {"bufferView": add_view(document, b"\2"), "componentType": 5121},
+        "values": {"bufferView": add_view(document, np.array([0, 32767, 0], "<i2").tobytes())},
+    }
+    view = add_view(document, rows.tobytes(), byteStride=8)
+    document["accessors"][0] |= {"bufferView": view, "byteOffset": 2, "normalized": True, "sparse": sparse}
+    assert read(document).vertices.tolist() == [[0, 0, 0], [1, 0, -1], [0, 1, 0]]
+
+
+def test_draco(read):
+    document = one_mesh()
+    del document["accessors"][0]["bufferView"]
+    packed = DracoPy.encode(TRIANGLE, np.array([[2, 0, 1]]), preserve_order=True)
+    draco = {"bufferView": add_view(document, packed), "attributes": {"POSITION": 0}}
+    primitive_of(document)["extensions"] = {"KHR_draco_mesh_compression": draco}
+    shape = read(document)
+    np.testing.assert_allclose(shape.vertices[shape.corners], TRIANGLE[[2, 0, 1]], atol=1e-3)
+
+    draco["bufferView"] = add_view(document, packed[:20])
+    with pytest.raises(PartwiseError, match="damaged Draco"):
+        read(document)
+
+
+def test_files_without_scenes_or_nodes(read):
+    document = one_mesh(nodes=[{"mesh": 0}, {"name": "base", "children": [0]}])
+    del document["scenes"]
+    assert read(document).nodes.items == (Node("base"), Node("leg", 0))
+    del document["nodes"]
+    assert read(document).nodes.items == (Node("leg"),)
+
+
+def test_our_own_files_are_predicted(read):
+    assert not read(one_mesh()).predicted
+    assert read(one_mesh() | {"asset": {"version": "2.0", "generator": "partwise 0.1.0"}}).predicted
+    assert read(one_mesh() | {"scenes": [{"nodes": [0], "extras": {"made_by": {}}}]}).predicted
+
+
+def test_buffers_must_be_nearby_files(write, refusal):
+    def naming(uri):
+        return write("set/meshes/a.gltf", json.dumps(one_mesh() | {"buffers": [{"uri": uri, "byteLength": 36}]}))
+
+    near = write("set/my data.bin", TRIANGLE.tobytes())
+    write("far.bin", TRIANGLE.tobytes())
+    assert read_shape(naming("../my%20data.bin")).vertices.tolist() == TRIANGLE.tolist()
+    assert "'gone.bin', which is missing" in refusal(naming("gone.bin"))
+    assert "outside" in refusal(naming("%2e%2e/../far.bin"))
+    assert "relative path" in refusal(naming(str(near)))
+    assert "relative path" in refusal(naming(near.as_uri()))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda d: d["accessors"][0].update(count=10**12), "false count"),
+        (lambda d: d.update(accessors=[{"count": 10**12, "type": "VEC3", "componentType": 5126}]), "false count"),
+        (lambda d: d["bufferViews"][0].update(byteLength=99), "cut short"),
+        (lambda d: d["nodes"][0].update(children=[0]), "not a tree"),
+        (lambda d: d["nodes"][0].update(mesh=-1), "meshes[-1]"),
+        (lambda d: primitive_of(d).update(indices=add_accessor(d, np.array([0, 1, 3], "u1"))), "does not exist"),
+        (lambda d: d.update(extensionsRequired=["EXT_meshopt_compression"]), "EXT_meshopt_compression"),
+        (lambda d: d["asset"].update(version="1.0"), "version '1.0'"),
+    ],
+)
+def test_refusals(write, refusal, change, cause):
+    document = one_mesh(nodes=[{"mesh": 0}])
+    change(document)
+    assert cause in refusal(write("a.gltf", json.dumps(document)))
+
+
+def test_too_many_instances(read, monkeypatch):
+    monkeypatch.setattr(gltf, "MAX_FACES", 2)
+    with pytest.raises(PartwiseError, match="more than 2 faces"):
+        read(one_mesh(nodes=[{"mesh": 0}] * 3, roots=range(3)))
+
+
+def test_any_value_of_any_type_gives_a_shape_or_one_line(read):
+    def places(value):
+        for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+            yield value, key
+            yield from places(value[key])
+
+    document = one_mesh(nodes=[{"children": [1], "rotation": [0, 0, 0, 1]}, {"mesh": 0}])
+    primitive_of(document)["indices"] = add_accessor(document, np.array([0, 1, 2], "u1"))
+    for holder, key in list(places(document)):
+        sound = holder[key]
+        for wrong in (None, -1, 1.5, 10**30, "x\ny", [], {}):
+            holder[key] = wrong
+            try:
+                assert read(document).face_count == 1
+            except PartwiseError as error:
+                assert "\n" not in str(error)
+        holder[key] = sound

@@ -1,0 +1,51 @@
+import io
+
+import numpy as np
+import pytest
+import trimesh
+
+from partwise.errors import PartwiseError
+from partwise.files.names import parts_from_names
+from partwise.files.trimesh_objects import shape_from_trimesh
+from partwise.shape import Node
+
+
+def stool():
+    scene = trimesh.Scene()
+    scene.graph.update("base", matrix=trimesh.transformations.translation_matrix([0, 0, 5]))
+    scene.add_geometry(trimesh.creation.box(), node_name="leg_1", geom_name="box", parent_node_name="base")
+    scene.graph.update("leg_2", "base", matrix=np.diag([-2.0, 1, 1, 1]), geometry="box")
+    scene.add_geometry(trimesh.creation.box(), node_name="seat")
+    return scene
+
+
+def test_a_mesh_keeps_its_faces():
+    box = trimesh.creation.box()
+    box.units = "mm"
+    shape = shape_from_trimesh(box)
+    assert shape.corners.tolist() == box.faces.ravel().tolist()
+    assert shape.vertices.tolist() == box.vertices.tolist()
+    assert shape.metres_per_unit == pytest.approx(0.001)
+
+
+def test_a_scene_keeps_nodes_instances_and_outward_faces():
+    shape = shape_from_trimesh(stool())
+    assert shape.nodes.items == (Node("base"), Node("leg_1", 0), Node("leg_2", 0), Node("seat"))
+    assert shape.nodes.of_face.tolist() == [1] * 12 + [2] * 12 + [3] * 12
+    mirrored = trimesh.Trimesh(shape.vertices, shape.corners.reshape(-1, 3)[12:24])
+    assert mirrored.volume == pytest.approx(2)
+    assert mirrored.bounds.tolist() == [[-1, -0.5, 4.5], [1, 0.5, 5.5]]
+    assert [part.label for part in parts_from_names(shape).parts] == ["base/leg", "base/leg", "seat"]
+
+
+@pytest.mark.parametrize("extras", [{}, {"made_by": {"command": "label"}}])
+def test_a_scene_from_our_own_glb_is_predicted(extras):
+    glb = stool().export(file_type="glb", tree_postprocessor=lambda tree: tree["scenes"][0].update(extras=extras))
+    shape = shape_from_trimesh(trimesh.load(io.BytesIO(glb), file_type="glb"))
+    assert (shape.predicted, shape.up) == (bool(extras), "y")
+
+
+@pytest.mark.parametrize("thing", [None, trimesh.PointCloud(np.eye(3)), trimesh.Scene(), trimesh.Trimesh()])
+def test_anything_else_is_refused(thing):
+    with pytest.raises(PartwiseError, match=r"expected a trimesh|no faces"):
+        shape_from_trimesh(thing)
