@@ -1,1 +1,53 @@
-"""Name the parts of a 3D mesh."""
+"""Name the parts of a 3D mesh, and learn a new kind of object from ten examples.
+
+The public functions load on first use, so that importing this package, and `partwise --help`, cost nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from partwise.errors import PartwiseError
+from partwise.version import __version__
+
+if TYPE_CHECKING:
+    from partwise.api.catalogue import models as models
+    from partwise.api.demonstration import demo as demo
+    from partwise.api.evaluation import evaluate as evaluate
+    from partwise.api.naming import label as label
+    from partwise.api.naming import learn as learn
+    from partwise.api.naming import load_model as load_model
+    from partwise.api.outputs import save as save
+    from partwise.batch import label_files as label_files
+    from partwise.files.parts_file import read_parts as read_parts
+    from partwise.grammar import Grammar as Grammar
+    from partwise.parts import Part as Part
+    from partwise.parts import Parts as Parts
+    from partwise.shape import Shape as Shape
+
+_HOMES = {
+    "label": "api.naming",
+    "label_files": "batch",
+    "learn": "api.naming",
+    "load_model": "api.naming",
+    "save": "api.outputs",
+    "read_parts": "files.parts_file",
+    "evaluate": "api.evaluation",
+    "models": "api.catalogue",
+    "demo": "api.demonstration",
+    "Grammar": "grammar",
+    "Part": "parts",
+    "Parts": "parts",
+    "Shape": "shape",
+}
+__all__ = ["PartwiseError", "__version__"]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'partwise' has no attribute {name!r}")
+    return getattr(import_module(f"partwise.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

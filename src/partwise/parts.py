@@ -68,8 +68,12 @@ class Parts:
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """A shape with its true parts. `origin` names where the labels came from, for messages."""
+    """A shape with its true parts.
+
+    `origin` names where the labels came from, for messages. `weight` is how often learning draws it, beside others.
+    """
 
     shape: Shape
     parts: Parts
     origin: str
+    weight: float = 1.0

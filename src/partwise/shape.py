@@ -78,7 +78,7 @@ class Shape:
         if (stray := np.flatnonzero((self.corners < 0) | (self.corners >= len(self.vertices)))).size:
             face = np.searchsorted(self.face_starts, stray[0], side="right")
             raise PartwiseError(f"face {face} uses a vertex that does not exist; there are {len(self.vertices)}")
-        if not np.isfinite(self.vertices).all(axis=1)[self.corners].all():
+        if not np.isfinite(self.vertices.sum(axis=1))[self.corners].all():
             raise PartwiseError("a face uses a vertex whose position is not a finite number")
 
     @classmethod

@@ -24,3 +24,15 @@ def write_atomically(path: Path, data: bytes) -> None:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def check_writable(path: Path) -> None:
+    """Refuse now, with nothing made, a path that `write_atomically` would refuse after a long job."""
+    with blaming(path):
+        if path.is_dir():
+            raise PartwiseError("is a folder; give the path of a file")
+        nearest = next(folder for folder in path.absolute().parents if folder.exists())
+        if not nearest.is_dir():
+            raise PartwiseError(f"{nearest} is a file, not a folder")
+        if not os.access(nearest, os.W_OK):
+            raise PartwiseError(f"{nearest} is not writable")

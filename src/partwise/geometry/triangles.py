@@ -44,7 +44,8 @@ def area_vectors(triangles: Floats) -> Floats:
 def face_areas(shape: Shape) -> Floats:
     """(F,) in the shape's own units."""
     corners, face = triangulate(shape)
-    return np.bincount(face, np.linalg.norm(area_vectors(shape.vertices[shape.corners[corners]]), axis=1))
+    areas = np.linalg.norm(area_vectors(shape.vertices[shape.corners[corners]]), axis=1)
+    return np.bincount(face, areas).astype(np.float64)
 
 
 def _clip_ears(outline: Floats, normal: Floats) -> Ints:

@@ -1,0 +1,77 @@
+"""Time labelling beside a plain random forest, and reading beside trimesh, in one run.
+
+    python benchmarks/speed.py --data DIR
+
+Prints Markdown tables of wall-clock times, without start-up.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import trimesh
+from sklearn.ensemble import RandomForestClassifier
+
+import partwise
+from partwise.files.meshes import read_shape
+from partwise.naming.features import describe
+from partwise.naming.labelled import gather_training_set
+from partwise.naming.regions import find_regions
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
+from convert_data import load_examples
+
+
+def milliseconds_each(job, items):
+    job(items[0])
+    start = time.perf_counter()
+    for item in items:
+        job(item)
+    return f"{1000 * (time.perf_counter() - start) / len(items):.0f} ms"
+
+
+def time_labelling(data):
+    training = gather_training_set(islice(load_examples(data, "box-chairs", "train"), 40), None, print)
+    forest = RandomForestClassifier(100, random_state=0).fit(
+        np.concatenate([describe(shape.regions).features for shape in training.shapes]),
+        np.concatenate([shape.terminals for shape in training.shapes]),
+    )
+    jobs = {
+        "A random forest on the same features": lambda shape: forest.predict(describe(find_regions(shape)[0]).features)
+    }
+    jobs |= {f"`label`, k = {k:,}": partial(partwise.label, k=k) for k in (1, 100, 1000, 10_000)}
+    sets = [
+        [example.shape for example in load_examples(data, *where)]
+        for where in [("box-chairs", "val"), ("partnet/chair", "train")]
+    ]
+    print("| A shape in memory | Box chair | PartNet chair |\n|---|---|---|")
+    for name, job in jobs.items():
+        print(f"| {name} |", " | ".join(milliseconds_each(job, shapes) for shapes in sets), "|")
+
+
+def time_reading():
+    sphere, suffixes = trimesh.creation.icosphere(7), ["obj", "off", "glb", "stl", "ply"]
+    readers = {"partwise": read_shape, "trimesh": partial(trimesh.load, process=False)}
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"sphere.{suffix}") for suffix in suffixes]
+        for path in paths:
+            sphere.export(path)
+        print(
+            f"\n| Reading {len(sphere.faces):,} faces |",
+            " | ".join(suffixes).upper(),
+            "|\n|---" + "|---" * len(paths) + "|",
+        )
+        for name, read in readers.items():
+            print(f"| {name} |", " | ".join(milliseconds_each(read, [path] * 3) for path in paths), "|")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    time_labelling(parser.parse_args().data)
+    time_reading()

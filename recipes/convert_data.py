@@ -1,0 +1,57 @@
+"""Write labelled shapes from NumPy archives as OBJ files with parts files, which `partwise learn` reads.
+
+    python recipes/convert_data.py --data DIR box-chairs/chair --split train -o examples
+
+DIR holds `index.csv`, with the columns set, id, split and category, and a `<set>/<id>.npz` for each row. An archive has
+`vertices` (V, 3), `faces` (F, 3), `face_part` (F,), `part_label` (parts,) and perhaps `face_region` (F,).
+"""
+
+import argparse
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from partwise.export.obj import encode_obj
+from partwise.files.atomic import write_atomically
+from partwise.files.parts_file import encode_parts, parts_path_beside
+from partwise.parts import Example, Part, Parts, Source
+from partwise.shape import FaceTable, Shape
+
+
+def load_examples(data: Path, where: str, *splits: str) -> Iterator[Example]:
+    """The labelled shapes of `SET` or `SET/CATEGORY`, in the index's order."""
+    name, _, category = where.partition("/")
+    with (data / "index.csv").open(newline="") as index:
+        rows = list(csv.DictReader(index))
+    for row in rows:
+        if row["set"] != name or row["split"] not in splits or category not in ("", row["category"]):
+            continue
+        with np.load(data / name / f"{row['id']}.npz") as arrays:
+            if "part_label" not in arrays:
+                continue
+            groups = None
+            if "face_region" in arrays:
+                region = arrays["face_region"].astype(np.int64)
+                groups = FaceTable(tuple(f"mesh{i}" for i in range(region.max() + 1)), region)
+            shape = Shape.from_arrays(arrays["vertices"], arrays["faces"], groups=groups, name=f"{row['id']}.obj")
+            parts = tuple(Part(label=label or None) for label in arrays["part_label"].tolist())
+            yield Example(shape, Parts(parts, arrays["face_part"].astype(np.int64), Source.of(shape)), row["id"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("where", metavar="SET[/CATEGORY]")
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--split", default="train")
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    options = parser.parse_args()
+    for example in load_examples(options.data, options.where, options.split):
+        mesh = options.output / example.shape.name
+        write_atomically(mesh, encode_obj(example.shape))
+        write_atomically(parts_path_beside(mesh), encode_parts(example.parts))
+
+
+if __name__ == "__main__":
+    main()

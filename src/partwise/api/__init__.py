@@ -1,0 +1,1 @@
+"""The public functions. They take paths, trimesh objects or arrays."""

@@ -1,0 +1,32 @@
+"""`demo`."""
+
+from pathlib import Path
+
+from partwise import defaults
+from partwise.api.inputs import AnyPath
+from partwise.api.naming import label
+from partwise.api.outputs import save
+from partwise.errors import PartwiseError, blaming
+from partwise.export.obj import encode_obj
+from partwise.files.atomic import write_atomically
+from partwise.files.meshes import read_shape
+from partwise.parts import Parts
+from partwise.synth.chairs import make_chair
+
+_ARMCHAIR = 19
+
+
+def demo(output: AnyPath = defaults.FOLDER, *, force: bool = False) -> tuple[Parts, list[Path]]:
+    """Generate a chair, save it as an OBJ with nameless groups, and label that file.
+
+    Returns the parts, and the paths of the OBJ, the parts file, the GLB and the picture.
+    """
+    mesh = Path(output, "demo_chair.obj")
+    data = encode_obj(make_chair(_ARMCHAIR).shape)
+    with blaming(mesh):
+        if mesh.exists() and mesh.read_bytes() != data and not force:
+            raise PartwiseError("is not the demo's own; choose another folder with -o, or replace it with --force")
+    write_atomically(mesh, data)
+    shape = read_shape(mesh)
+    parts = label(shape, category="chair")
+    return parts, [mesh, *save(shape, parts, mesh.with_suffix(""), to=("glb", "png"), force=force)]

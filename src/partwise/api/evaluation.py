@@ -1,0 +1,149 @@
+"""`evaluate`: predicted parts against true ones."""
+
+from collections.abc import Callable, Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from partwise.api.inputs import AnyPath, Labels, Mesh, as_parts, as_shape
+from partwise.errors import PartwiseError, blaming
+from partwise.files.grammars import bundled_grammars, read_grammar
+from partwise.files.meshes import MESH_SUFFIXES, read_shape
+from partwise.files.parts_file import PARTS_SUFFIX, read_parts
+from partwise.geometry.triangles import face_areas
+from partwise.grammar import Grammar, lineage
+from partwise.metrics import NamingScore, confusion, score_naming
+from partwise.parts import Parts
+from partwise.shape import Floats, Ints, Shape
+
+
+class _Side(NamedTuple):
+    """One labelling of a shape: for each overlap of a true and a predicted part, the label that this side gives."""
+
+    origin: str
+    labels: list[str | None]
+
+    def terminals(self, grammar: Grammar) -> Ints:
+        with blaming(self.origin):
+            index = {label: grammar.terminal_index(label) for label in dict.fromkeys(self.labels)}
+        return np.array([index[label] for label in self.labels])
+
+
+class _Comparison(NamedTuple):
+    predicted: _Side
+    truth: _Side
+    areas: Floats
+    model: str | None
+
+
+def evaluate(
+    predicted: AnyPath | Sequence[Labels],
+    truth: AnyPath | Sequence[Labels],
+    meshes: Sequence[Mesh] | None = None,
+    *,
+    grammar: Grammar | AnyPath | None = None,
+    unweighted: Callable[[Path], None] = lambda truth: None,
+) -> NamingScore:
+    """Score predicted labels against true ones, by area. True labels coarser than a terminal are not counted.
+
+    Args:
+        predicted, truth: two parts files, or two folders of them with the same relative paths.
+            Or two lists, of `Parts` or of labels by face.
+        meshes: the mesh of each item, where those are lists. A file's mesh is looked for beside it.
+        grammar: what finer labels map up to. By default the bundled model's, or else the predicted labels.
+        unweighted: hears of each true file with no mesh beside it, whose faces then count equally.
+    """
+    if isinstance(predicted, str | PathLike) and isinstance(truth, str | PathLike):
+        comparisons = list(_compare_files(Path(predicted), Path(truth), unweighted))
+    elif isinstance(predicted, Sequence) and isinstance(truth, Sequence) and meshes:
+        comparisons = list(_compare_lists(predicted, truth, meshes))
+    else:
+        raise PartwiseError("give two paths, or lists of the predictions, the truths and their meshes")
+
+    if not any(label for comparison in comparisons for label in comparison.truth.labels):
+        raise PartwiseError(f"{comparisons[0].truth.origin}: has no labels to score against")
+    if not isinstance(grammar, Grammar):
+        grammar = _default_grammar(comparisons) if grammar is None else read_grammar(Path(grammar))
+    tables = [
+        confusion(c.truth.terminals(grammar), c.predicted.terminals(grammar), c.areas, grammar) for c in comparisons
+    ]
+    if not np.any(tables):
+        raise PartwiseError(f"{comparisons[0].truth.origin}: none of its labels is as fine as a terminal")
+    return score_naming(tables, grammar)
+
+
+def _compare_lists(
+    predicted: Sequence[Labels], truth: Sequence[Labels], meshes: Sequence[Mesh]
+) -> Iterator[_Comparison]:
+    if not len(predicted) == len(truth) == len(meshes):
+        raise PartwiseError(f"there are {len(predicted)} predictions, {len(truth)} truths and {len(meshes)} meshes")
+    for number, (guess, true, mesh) in enumerate(zip(predicted, truth, meshes, strict=True), 1):
+        with blaming(origin := f"shape {number}"):
+            shape = as_shape(mesh)
+            yield _compare(as_parts(guess, shape), as_parts(true, shape), face_areas(shape), origin, origin)
+
+
+def _compare_files(predicted: Path, truth: Path, unweighted: Callable[[Path], None]) -> Iterator[_Comparison]:
+    for true_path, true in _true_files(truth):
+        guess_path = predicted
+        if predicted.is_dir():
+            guess_path = predicted / (true_path.relative_to(truth) if truth.is_dir() else true_path.name)
+        elif truth.is_dir():
+            raise PartwiseError(f"{predicted}: is not a folder, and {truth} is one")
+        guess = read_parts(guess_path)
+        if len(guess.part_of) != len(true.part_of):
+            raise PartwiseError(
+                f"{guess_path}: has {len(guess.part_of)} faces, but {true_path} has {len(true.part_of)}"
+            )
+        if shape := _mesh_beside(true_path, true) or _mesh_beside(guess_path, guess):
+            for path, parts in (true_path, true), (guess_path, guess):
+                with blaming(path):
+                    parts.check_fits(shape)
+        else:
+            unweighted(true_path)
+        areas = face_areas(shape) if shape else np.ones(len(true.part_of))
+        yield _compare(guess, true, areas, str(guess_path), str(true_path))
+
+
+def _true_files(truth: Path) -> Iterator[tuple[Path, Parts]]:
+    """A named file is taken as it is. In a folder, predictions are passed over: they may be the ones to score."""
+    if not truth.is_dir():
+        yield truth, read_parts(truth)
+        return
+    found = False
+    for path in sorted(truth.rglob(f"[!.]*{PARTS_SUFFIX}")):
+        if (parts := read_parts(path)).made_by is None:
+            found = True
+            yield path, parts
+    if not found:
+        raise PartwiseError(f"{truth}: holds no true {PARTS_SUFFIX} files, which are those without made_by")
+
+
+def _mesh_beside(path: Path, parts: Parts) -> Shape | None:
+    suffixes = [Path(parts.source.name).suffix, *MESH_SUFFIXES, *map(str.upper, MESH_SUFFIXES)]
+    meshes = (path.with_name(path.name.removesuffix(PARTS_SUFFIX) + suffix) for suffix in suffixes)
+    return next((read_shape(mesh) for mesh in meshes if mesh.suffix.lower() in MESH_SUFFIXES and mesh.is_file()), None)
+
+
+def _compare(guess: Parts, true: Parts, areas: Floats, guess_origin: str, true_origin: str) -> _Comparison:
+    overlaps, overlap_of = np.unique(
+        guess.part_of.astype(np.int64) * len(true.parts) + true.part_of, return_inverse=True
+    )
+    guessed, meant = np.divmod(overlaps, len(true.parts))
+    return _Comparison(
+        _Side(guess_origin, [guess.parts[index].label for index in guessed]),
+        _Side(true_origin, [true.parts[index].label for index in meant]),
+        np.bincount(overlap_of, areas).astype(np.float64),
+        guess.made_by.model if guess.made_by else None,
+    )
+
+
+def _default_grammar(comparisons: Sequence[_Comparison]) -> Grammar:
+    guessed = {label for comparison in comparisons for label in comparison.predicted.labels if label}
+    for name in sorted({comparison.model or "" for comparison in comparisons} & bundled_grammars().keys()):
+        if guessed <= set((bundled := read_grammar(bundled_grammars()[name])).terminals):
+            return bundled
+    meant = [label for comparison in comparisons for label in comparison.truth.labels if label]
+    return Grammar.infer([*sorted(guessed), *(next(filter(guessed.__contains__, lineage(x)), x) for x in meant)])

@@ -1,0 +1,88 @@
+"""Whatever a caller has, as shapes and examples."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from partwise.errors import PartwiseError, blaming
+from partwise.files.examples import find_examples
+from partwise.files.meshes import read_shape
+from partwise.files.names import parts_from_names
+from partwise.files.trimesh_objects import shape_from_trimesh
+from partwise.parts import Example, Part, Parts, Source
+from partwise.shape import FaceTable, Shape
+
+if TYPE_CHECKING:
+    import trimesh
+
+AnyPath: TypeAlias = str | PathLike[str]
+Arrays: TypeAlias = tuple[ArrayLike, ArrayLike] | tuple[ArrayLike, ArrayLike, ArrayLike]
+"""(V, 3) vertices and (F, n) faces, and perhaps (F,) the group of each face."""
+Mesh: TypeAlias = "AnyPath | Shape | Arrays | trimesh.Trimesh | trimesh.Scene"
+Labels: TypeAlias = Parts | Iterable[str | None]
+"""Parts, or a label for each face."""
+ExampleSource: TypeAlias = "AnyPath | Example | tuple[Mesh, Labels] | Shape | trimesh.Scene"
+
+
+def as_shape(mesh: Mesh) -> Shape:
+    if isinstance(mesh, Shape):
+        return mesh
+    if isinstance(mesh, str | PathLike):
+        return read_shape(Path(mesh))
+    if not isinstance(mesh, tuple | list):
+        return shape_from_trimesh(mesh)
+    if len(mesh) not in (2, 3):
+        raise PartwiseError("a mesh of arrays is (vertices, faces) or (vertices, faces, groups)")
+    shape = Shape.from_arrays(*mesh[:2])
+    if len(mesh) == 2:
+        return shape
+    names, of_face = np.unique(mesh[2], return_inverse=True)
+    if of_face.shape != (shape.face_count,):
+        raise PartwiseError(f"there are {shape.face_count} faces, but the groups have the shape {of_face.shape}")
+    return replace(shape, groups=FaceTable(tuple(map(str, names)), of_face))
+
+
+def as_parts(labels: Labels, shape: Shape) -> Parts:
+    """Parts that fit `shape`."""
+    if not isinstance(labels, Parts):
+        index: dict[str | None, int] = {}
+        part_of = np.array([index.setdefault(None if x is None else str(x), len(index)) for x in labels], np.int64)
+        labels = Parts(tuple(Part(label=label or None) for label in index), part_of, Source.of(shape))
+    labels.check_fits(shape)
+    return labels
+
+
+def as_examples(
+    sources: "ExampleSource | Iterable[ExampleSource]", trust_predictions: bool, skipped: Callable[[str, str], None]
+) -> Iterator[Example]:
+    """Those in memory in the order given, and then those on disk."""
+    paths: list[Path] = []
+    listed: Iterable[Any] = [sources] if isinstance(sources, str) or not isinstance(sources, Iterable) else sources
+    for number, source in enumerate(listed, 1):
+        if isinstance(source, str | PathLike):
+            paths.append(Path(source))
+            continue
+        with blaming(origin := f"example {number}"):
+            example = source if isinstance(source, Example) else Example(*_shape_and_parts(source), origin)
+            from_names = not isinstance(source, tuple | list | Example)
+            if (example.parts.made_by or (from_names and example.shape.predicted)) and not trust_predictions:
+                raise PartwiseError("its labels are partwise's own predictions; trust_predictions=True takes them")
+        yield example
+    yield from find_examples(paths, trust_predictions=trust_predictions, skipped=lambda p, why: skipped(str(p), why))
+
+
+def _shape_and_parts(source: Any) -> tuple[Shape, Parts]:
+    if isinstance(source, tuple | list):
+        if len(source) != 2 or isinstance(source[0], np.ndarray):
+            raise PartwiseError("must be a pair of a mesh and its labels, such as ((vertices, faces), labels)")
+        shape = as_shape(source[0])
+        return shape, as_parts(source[1], shape)
+    shape = as_shape(source)
+    if (parts := parts_from_names(shape)) is None:
+        raise PartwiseError("its group and node names are not labels; give it as a pair with its labels")
+    return shape, parts

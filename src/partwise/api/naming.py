@@ -1,0 +1,114 @@
+"""`label` and `learn`."""
+
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+from partwise import defaults
+from partwise.api.inputs import AnyPath, ExampleSource, Mesh, as_examples, as_shape
+from partwise.errors import PartwiseError, blaming
+from partwise.files.atomic import check_writable, write_atomically
+from partwise.files.grammars import read_grammar
+from partwise.grammar import Grammar
+from partwise.naming.labelled import gather_training_set
+from partwise.naming.model import NamingModel
+from partwise.naming.model_file import encode_naming_model, read_naming_model
+from partwise.nets.store import bundled_models, read_header
+from partwise.parts import Parts
+
+ModelSource: TypeAlias = NamingModel | AnyPath
+
+
+def label(
+    mesh: Mesh, model: ModelSource | None = None, *, category: str | None = None, k: int = defaults.PROPOSALS
+) -> Parts:
+    """Name the parts of a mesh that stands and faces as the model's examples did.
+
+    Args:
+        mesh: a path, a trimesh mesh or scene, `(vertices, faces)` or `(vertices, faces, groups)`.
+        model: from `learn`, or the path of its file.
+        category: a bundled model, in place of `model`. With neither, the mesh is taken for a chair.
+        k: how many of the guide's best labellings the likelihoods choose among.
+    """
+    check_proposals(k)
+    shape, namer = as_shape(mesh), load_model(model, category=category)
+    with blaming(mesh) if isinstance(mesh, str | PathLike) else nullcontext():
+        return namer.label(shape, k)
+
+
+def learn(
+    examples: "ExampleSource | Iterable[ExampleSource]",
+    output: AnyPath | None = None,
+    *,
+    grammar: Grammar | AnyPath | None = None,
+    seed: int = 0,
+    effort: float = 1.0,
+    jobs: int | None = None,
+    trust_predictions: bool = False,
+    force: bool = False,
+    progress: Callable[[str, float], None] = lambda stage, done: None,
+    skipped: Callable[[str, str], None] = lambda origin, reason: None,
+) -> NamingModel:
+    """Learn to name the parts of one kind of object. The model's `card` says how well it expects to do.
+
+    Args:
+        examples: a folder, or a list of folders, mesh files, trimesh scenes whose node names are labels, and pairs of a
+            mesh and its labels (`Parts`, or a label for each face).
+        output: where to write the model.
+        grammar: a `Grammar`, a file, or a bundled one's name. By default it is inferred from the examples.
+        effort: scales the training time.
+        jobs: how many processes train. The model does not depend on it.
+        trust_predictions: take partwise's own output for truth too.
+        force: replace `output` even if it is not a model.
+        progress: hears a stage's name, and the share of it that is done.
+        skipped: hears of each file that is no example, and why.
+    """
+    from partwise.naming.learning import learn_model  # Labelling should not wait for what only training needs.
+
+    if seed < 0 or not 0 < effort <= 100 or (jobs is not None and jobs < 1):
+        raise PartwiseError("the seed must be 0 or more, the effort above 0 and at most 100, and the jobs 1 or more")
+    path = None if output is None else Path(output)
+    if path:
+        _check_model_output(path, force)
+    if grammar is not None and not isinstance(grammar, Grammar):
+        grammar = read_grammar(Path(grammar))
+    training = gather_training_set(as_examples(examples, trust_predictions, skipped), grammar, skipped)
+    model = learn_model(training, path.stem if path else "learnt", seed, effort, jobs, progress)
+    if path:
+        write_atomically(path, encode_naming_model(model))
+    return model
+
+
+def load_model(model: ModelSource | None = None, *, category: str | None = None) -> NamingModel:
+    """Read a model once, to use it many times."""
+    if model is None:
+        return _bundled(category or defaults.CATEGORY)
+    if category is not None:
+        raise PartwiseError("give a model or a category, not both")
+    return model if isinstance(model, NamingModel) else read_naming_model(Path(model))
+
+
+def check_proposals(k: int) -> None:
+    if not 1 <= k <= defaults.MOST_PROPOSALS:
+        raise PartwiseError(f"k must be from 1 to {defaults.MOST_PROPOSALS:,}, not {k:,}")
+
+
+@cache
+def _bundled(category: str) -> NamingModel:
+    if (path := bundled_models().get(category.casefold())) is None:
+        known = ", ".join(bundled_models())
+        raise PartwiseError(f"no model for {category!r} is bundled, only {known}; `partwise learn` makes your own")
+    return read_naming_model(path)
+
+
+def _check_model_output(path: Path, force: bool) -> None:
+    """Fail before the training, not after it."""
+    check_writable(path)
+    if path.exists() and path.stat().st_size and not force:
+        try:
+            read_header(path)
+        except PartwiseError as error:
+            raise PartwiseError(f"{path}: exists and is not a partwise model; --force replaces it") from error

@@ -1,0 +1,21 @@
+"""The `partwise` command: parse, call, print."""
+
+from collections.abc import Sequence
+
+from partwise.cli.arguments import build_parser
+from partwise.errors import PartwiseError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0 for an answer and 1 for bad input. A mistyped command exits with 2."""
+    options = vars(build_parser().parse_args(argv))
+    from partwise.cli import commands, printing  # After parsing, so that `--help` loads nothing.
+
+    try:
+        return getattr(commands, f"run_{options.pop('command')}")(**options)
+    except PartwiseError as error:
+        printing.note(f"error: {error}")
+        return 1
+    except KeyboardInterrupt:
+        printing.note("interrupted")
+        return 130

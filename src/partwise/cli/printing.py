@@ -1,0 +1,47 @@
+"""The terminal. Results go to standard output, and all else to standard error."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import Progress, TaskID, TimeElapsedColumn
+
+_results, _notes = Console(), Console(stderr=True)
+
+
+def show(lines: Iterable[str]) -> None:
+    _results.out("\n".join(_printable(line, _results) for line in lines), highlight=False)
+
+
+def note(line: str) -> None:
+    _notes.out(_printable(line, _notes), highlight=False)
+
+
+@contextmanager
+def progress_display() -> Iterator[Callable[[str, float], None]]:
+    """Gives a function that takes a stage and the share done: a bar on a terminal, and a line a quarter in a log."""
+    bars = Progress(*Progress.get_default_columns()[:-1], TimeElapsedColumn(), console=_notes)
+    tasks: dict[str, TaskID] = {}
+    logged: set[tuple[str, int]] = set()
+
+    def update(stage: str, done: float) -> None:
+        if _notes.is_terminal:
+            if stage not in tasks:
+                bars.start()
+                tasks[stage] = bars.add_task(stage, total=1)
+            bars.update(tasks[stage], completed=done)
+        elif (stage, quarter := int(4 * done)) not in logged:
+            logged.add((stage, quarter))
+            note(f"{stage}: {25 * quarter}%")
+
+    try:
+        yield update
+    finally:
+        if tasks:
+            bars.stop()
+
+
+def _printable(line: str, console: Console) -> str:
+    """A label or a file's name stays text: it cannot move the cursor, start a line, or fail to encode."""
+    plain = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
+    return plain.encode(console.encoding, "replace").decode(console.encoding)

@@ -1,0 +1,78 @@
+"""Results as lines of text."""
+
+from collections.abc import Iterator, Mapping
+
+from partwise.grammar import ROOT, Grammar, last_word, lineage, parent
+from partwise.metrics import NamingScore
+from partwise.naming.card import FEW_EXAMPLES, Card
+from partwise.parts import Part, Parts
+
+
+def parts_tree(title: str, parts: Parts) -> list[str]:
+    """The labels as a tree. Each terminal has its number of parts, and the range of their confidences."""
+    by_label: dict[str, list[Part]] = {}
+    for part in parts.parts:
+        if part.label:
+            by_label.setdefault(part.label, []).append(part)
+    if not by_label:
+        return [title, "Not labelled: it is one connected piece with no groups, and fused meshes cannot be cut yet."]
+    notes = {}
+    for label, own in by_label.items():
+        confidences = sorted({f"{part.confidence:.2f}" for part in own})
+        notes[label] = f"{len(own):>3}   {' to '.join(dict.fromkeys([confidences[0], confidences[-1]]))}"
+    return [title, *_tree(notes)]
+
+
+def score_table(score: NamingScore) -> list[str]:
+    notes = {label: f"{100 * iou:5.1f}" for label, iou in score.ious.items()}
+    return ["IoU by label", *_tree(notes), "", f"{_figures(score)} on {_count(score.shapes, 'shape')}"]
+
+
+def learning_report(card: Card, grammar: Grammar) -> list[str]:
+    notes = {}
+    for label in grammar.terminals:
+        scarce = "   too few" if label in card.scarce else ""
+        notes[label] = f"{card.examples[label]:>4}   {100 * card.expected.ious.get(label, 0):5.1f}{scarce}"
+    lines = ["Examples of each label, and its IoU on held-out shapes", *_tree(notes), ""]
+    lines += [f"Never mixed: {' | '.join(map(last_word, choice))}" for choice in grammar.choices]
+    if card.scarce:
+        lines.append(f"Too few examples (under {FEW_EXAMPLES}) of {_count(len(card.scarce), 'label')}; add more.")
+    if card.unseen:
+        lines.append(f"No example, so never given: {', '.join(card.unseen)}")
+    lines.append(f"Expected, by cross-validation on {card.expected.shapes} shapes: {_figures(card.expected)}.")
+    if card.scarce:
+        lines.append("New shapes often do better than that, as a rare label cannot be both learnt and held out.")
+    return lines
+
+
+def model_summary(card: Card) -> list[str]:
+    return [
+        f"{card.name}: {_count(len(card.examples) - len(card.unseen), 'label')}",
+        f"  Data:     {card.data}",
+        f"  Terms:    {card.terms}",
+        f"  Held out: {_figures(card.expected)}, by cross-validation on those shapes",
+    ]
+
+
+def _tree(notes: Mapping[str, str]) -> list[str]:
+    """The labels of `notes` and their ancestors as a tree, with the notes in one column."""
+    labels = list(dict.fromkeys(ancestor for label in notes for ancestor in lineage(label)))
+
+    def branches(above: str, indent: str) -> Iterator[tuple[str, str]]:
+        children = [label for label in labels if parent(label) == above]
+        for child in children:
+            fork, stem = ("└── ", "    ") if child == children[-1] else ("├── ", "│   ")
+            yield indent + fork + last_word(child), notes.get(child, "")
+            yield from branches(child, indent + stem)
+
+    rows = list(branches(ROOT, ""))
+    width = max(len(branch) for branch, _ in rows)
+    return [f"{branch:{width}} {note}".rstrip() for branch, note in rows]
+
+
+def _figures(score: NamingScore) -> str:
+    return f"mIoU {100 * score.miou:.1f} and accuracy {100 * score.accuracy:.1f}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

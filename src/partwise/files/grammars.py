@@ -1,0 +1,24 @@
+"""Grammar files, and the six that are bundled."""
+
+from pathlib import Path
+
+from partwise.errors import PartwiseError, blaming
+from partwise.grammar import Grammar
+
+_BUNDLED = Path(__file__).parents[1] / "grammars"
+
+
+def bundled_grammars() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_BUNDLED.glob("*.txt"))}
+
+
+def read_grammar(source: str | Path) -> Grammar:
+    """From a text file or, where there is no such file, from the name of a bundled grammar."""
+    path = Path(source) if Path(source).is_file() else bundled_grammars().get(str(source))
+    with blaming(source):
+        if path is None:
+            raise PartwiseError(f"is neither a file nor a bundled grammar ({', '.join(bundled_grammars())})")
+        try:
+            return Grammar.parse(path.read_text(encoding="utf-8-sig"))
+        except UnicodeDecodeError as error:
+            raise PartwiseError("is not UTF-8 text") from error

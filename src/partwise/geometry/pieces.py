@@ -1,0 +1,65 @@
+"""Connected pieces of a triangle mesh."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from partwise.shape import Floats, Ints
+
+
+def row_ids(rows: Ints | Floats) -> Ints:
+    """(n, k) to (n,): equal rows get equal ids, which count up from 0 in the rows' sorted order."""
+    order = np.lexsort(rows.T[::-1])
+    ids = np.zeros(len(rows), np.int64)
+    ids[order[1:]] = np.cumsum((rows[order[1:]] != rows[order[:-1]]).any(axis=1))
+    return ids
+
+
+def components(count: int, first: Ints, second: Ints) -> Ints:
+    """(count,) the component of each node of the graph with edges from `first[i]` to `second[i]`."""
+    graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def position_ids(vertices: Floats, step: float) -> Ints:
+    """(V, 3) to (V,): one id for vertices that round to one place. The ids do not depend on the vertices' order."""
+    return row_ids(np.round(vertices / step))
+
+
+def connected_pieces(triangles: Ints, position: Ints, group: Ints) -> Ints:
+    """The piece of each triangle, counted from 0. No piece spans two groups.
+
+    Triangles that share a vertex are one piece. Open borders at one position are joined too, which mends UV seams and
+    triangle soup, and still keeps apart two closed solids that only touch.
+
+    Args:
+        triangles: (T, 3) vertex indices.
+        position: (V,) from `position_ids`.
+        group: (T,) integers from 0.
+    """
+    keys, nodes = np.unique(group[:, None] * len(position) + triangles, return_inverse=True)
+    nodes = nodes.reshape(-1, 3)
+    node_group, node_vertex = np.divmod(keys, len(position))
+
+    border = _border_nodes(nodes)
+    place = node_group[border] * len(position) + position[node_vertex[border]]
+    _, first_there, same_place = np.unique(place, return_index=True, return_inverse=True)
+    first = np.concatenate([nodes[:, 0], nodes[:, 0], border])
+    second = np.concatenate([nodes[:, 1], nodes[:, 2], border[first_there][same_place]])
+    return components(len(keys), first, second)[nodes[:, 0]].astype(np.int64)
+
+
+def merge_copies(piece: Ints, triangle: Ints) -> Ints:
+    """Renumber `piece` (T,) so that pieces of the very same triangles are one. `triangle` is (T,), equal for copies."""
+    ids, owners = np.divmod(np.unique(triangle * (piece.max() + 1) + piece), piece.max() + 1)
+    codes = np.random.default_rng(0).random(triangle.max() + 1)
+    return np.unique(np.bincount(owners, codes[ids]), return_inverse=True)[1][piece]
+
+
+def _border_nodes(triangles: Ints) -> Ints:
+    """The ends of edges that only one triangle has. A doubled triangle counts once."""
+    ordered = np.sort(triangles, axis=1)
+    single = ordered[np.unique(row_ids(ordered), return_index=True)[1]]
+    count = triangles.max() + 1
+    edges, uses = np.unique(single[:, [0, 0, 1]] * count + single[:, [1, 2, 2]], return_counts=True)
+    return np.unique(np.divmod(edges[uses == 1], count))

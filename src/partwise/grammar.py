@@ -1,0 +1,191 @@
+"""A tree of label paths, such as `chair/chair_base/regular_leg_base/leg`."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partwise.errors import PartwiseError, blaming
+
+ROOT = ""
+"""The label above all others, so that `seat` and `leg` make a tree without a word in front."""
+
+EXAMPLES_TO_LEARN_A_CHOICE = 6
+"""With fewer examples of a label, its children may have stayed apart by chance."""
+
+_CHOICE_LINE = re.compile(r"one of\s*:(.*)", re.IGNORECASE)
+
+
+def lineage(label: str) -> list[str]:
+    """`a/b/c` to `a`, `a/b`, `a/b/c`."""
+    words = label.split("/")
+    return ["/".join(words[:count]) for count in range(1, len(words) + 1)]
+
+
+def parent(label: str) -> str:
+    return label.rpartition("/")[0]
+
+
+def last_word(label: str) -> str:
+    return label.rpartition("/")[2]
+
+
+@dataclass(frozen=True)
+class Grammar:
+    """`terminals` are the finest labels. A shape has at most one label of each tuple in `choices`."""
+
+    terminals: tuple[str, ...]
+    choices: tuple[tuple[str, ...], ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read one path a line, `# comments`, and choices as `one of: a | b` or `one of: parent/*`."""
+        lines = [re.sub(r"(^|\s)#.*", "", line).strip() for line in text.splitlines()]
+        grammar = cls._of_paths(line for line in lines if not _CHOICE_LINE.match(line))
+        choices = []
+        for number, line in enumerate(lines, 1):
+            if match := _CHOICE_LINE.match(line):
+                with blaming(f"line {number}"):
+                    choices.append(grammar._parse_choice(match[1]))
+        return replace(grammar, choices=tuple(choices))
+
+    @classmethod
+    def infer(cls, labels: Iterable[str]) -> Self:
+        """The grammar that a set of examples speaks. The commonest spelling of a label wins."""
+        paths = [path for path, _ in Counter(map(_tidy, labels)).most_common()]
+        tails = {tail for path in paths for full in lineage(_key(path)) for tail in _tails(full)[1:]}
+        heads = {full for path in paths for full in lineage(_key(path))[:-1]}
+        # `leg` beside `chair/base/leg` is a short name for it, and not a label of its own.
+        grammar = cls._of_paths(path for path in paths if _key(path) not in tails - heads)
+        return replace(grammar, terminals=tuple(sorted(grammar.terminals)))
+
+    @classmethod
+    def _of_paths(cls, paths: Iterable[str]) -> Self:
+        spelling = {ROOT: ROOT}
+        for path in filter(None, map(_tidy, paths)):
+            for label in lineage(path):
+                spelling.setdefault(_key(label), f"{spelling[_key(parent(label))]}/{last_word(label)}".lstrip("/"))
+        inner = {parent(label) for label in spelling.values()}
+        if not (terminals := tuple(label for label in spelling.values() if label not in inner)):
+            raise PartwiseError("has no labels")
+        return cls(terminals)
+
+    def _parse_choice(self, text: str) -> tuple[str, ...]:
+        members: list[str] = []
+        for name in map(_tidy, text.split("|")):
+            members += self.children(self.find(parent(name))) if last_word(name) == "*" else [self.find(name)]
+        if len(set(members)) < 2 or len({parent(member) for member in members}) > 1:
+            raise PartwiseError("`one of:` needs two or more children of one label")
+        return tuple(dict.fromkeys(members))
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """Every label, inner ones too. ROOT is first, and parents come before their children."""
+        return (ROOT, *dict.fromkeys(label for terminal in self.terminals for label in lineage(terminal)))
+
+    @cached_property
+    def covers(self) -> NDArray[np.bool_]:
+        """(labels, terminals): whether the terminal lies at or below the label."""
+        lines = [{ROOT, *lineage(terminal)} for terminal in self.terminals]
+        return np.array([[label in line for line in lines] for label in self.labels])
+
+    @cached_property
+    def parents(self) -> NDArray[np.int64]:
+        """(labels,) the index of each label's parent. ROOT is its own."""
+        return np.array([self.labels.index(parent(label)) for label in self.labels])
+
+    @cached_property
+    def child_table(self) -> NDArray[np.int64]:
+        """(labels, widest rule) the indices of each label's children, padded with -1."""
+        rows = [np.flatnonzero(self.parents[1:] == index) + 1 for index in range(len(self.labels))]
+        widest = max(map(len, rows))
+        return np.array([np.pad(row, (0, widest - len(row)), constant_values=-1) for row in rows])
+
+    @cached_property
+    def terminal_rows(self) -> NDArray[np.int64]:
+        """(terminals,) the index of each terminal in `labels`."""
+        return np.array([self.labels.index(terminal) for terminal in self.terminals])
+
+    @cached_property
+    def choice_covers(self) -> tuple[NDArray[np.bool_], ...]:
+        """For each choice, (alternatives, terminals): the rows of `covers` that exclude each other."""
+        return tuple(self.covers[[self.labels.index(label) for label in choice]] for choice in self.choices)
+
+    @cached_property
+    def distances(self) -> NDArray[np.int64]:
+        """(terminals, terminals): steps along the tree."""
+        shared = self.covers.T.astype(np.int64) @ self.covers
+        return shared.diagonal() + shared.diagonal()[:, None] - 2 * shared
+
+    def children(self, label: str) -> list[str]:
+        return [child for child in self.labels[1:] if parent(child) == label]
+
+    def find(self, name: str) -> str:
+        """The label that `name` means: a whole path, a path without its root, or an end that only one label has.
+
+        Case, and spaces for underscores, do not matter. A name finer than a terminal gives the terminal.
+        """
+        key = _key(name)
+        for head in [key, *reversed(lineage(key)[:-1])]:
+            found = self._labels_called(head)
+            if head != key:
+                found = [label for label in found if label in self.terminals]
+            if len(found) > 1:
+                raise PartwiseError(f"the label {name!r} is ambiguous; use one of {', '.join(found)}")
+            if found:
+                return found[0]
+        words = {_key(last_word(label)): label for label in self.labels[1:]}
+        close = difflib.get_close_matches(last_word(key), words, n=1)
+        hint = f"; the nearest is {words[close[0]]}" if close else ""
+        raise PartwiseError(f"the label {name!r} is not in the grammar{hint}")
+
+    def terminal_index(self, name: str | None) -> int:
+        """Where `name` falls in `terminals`, or -1 if it is None or coarser than a terminal."""
+        label = self.find(name) if name else ROOT
+        return self.terminals.index(label) if label in self.terminals else -1
+
+    def _labels_called(self, key: str) -> list[str]:
+        ends = self._ends.get(key, [])
+        whole = [label for dropped, label in ends if dropped == 0]
+        rootless = [label for dropped, label in ends if dropped == 1 and len(self.children(ROOT)) == 1]
+        return whole or rootless or [label for _, label in ends]
+
+    @cached_property
+    def _ends(self) -> dict[str, list[tuple[int, str]]]:
+        """For each way to end a label: how many words it drops, and the label."""
+        ends: dict[str, list[tuple[int, str]]] = {}
+        for label in self.labels:
+            for dropped, tail in enumerate(_tails(_key(label))):
+                ends.setdefault(tail, []).append((dropped, label))
+        return ends
+
+    def fitted_to(self, examples: Sequence[set[str]]) -> Self:
+        """Keep the terminals that the examples use, and add a choice wherever they never mix a label's children."""
+        used = replace(self, terminals=tuple(t for t in self.terminals if any(t in example for example in examples)))
+        choices = [tuple(label for label in choice if label in used.labels) for choice in self.choices]
+        occupied = [{label for terminal in example for label in lineage(terminal)} for example in examples]
+        for label in used.labels:
+            children = used.children(label)
+            counts = Counter(len(labels.intersection(children)) for labels in occupied)
+            if max(counts) == 1 and counts[1] >= EXAMPLES_TO_LEARN_A_CHOICE:
+                choices.append(tuple(children))
+        return replace(used, choices=tuple(dict.fromkeys(choice for choice in choices if len(choice) > 1)))
+
+
+def _tidy(path: str) -> str:
+    return "/".join(filter(None, (word.strip() for word in path.split("/"))))
+
+
+def _key(path: str) -> str:
+    return re.sub(r"[\s_-]+", "_", _tidy(path).casefold())
+
+
+def _tails(path: str) -> list[str]:
+    words = path.split("/")
+    return ["/".join(words[start:]) for start in range(len(words))]

@@ -1,0 +1,49 @@
+"""How well one labelling matches another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from partwise.grammar import Grammar
+from partwise.shape import Floats, Ints
+
+
+@dataclass(frozen=True)
+class NamingScore:
+    """All from 0 to 1.
+
+    Attributes:
+        miou: the mean of `ious`, as in NGSP.
+        accuracy: the share of a shape's labelled area that has the right terminal, as a mean over shapes.
+        ious: for each label but the root, inner ones too, its intersection over union pooled over all shapes.
+            A label that is neither true nor predicted anywhere is left out.
+    """
+
+    miou: float
+    accuracy: float
+    ious: dict[str, float]
+    shapes: int
+
+
+def confusion(truth: Ints, guess: Ints, areas: Floats, grammar: Grammar) -> Floats:
+    """(T, T + 1) the share of one shape's area by true and guessed terminal.
+
+    Where `truth` is -1 nothing is counted. A `guess` of -1 counts in the last column.
+    """
+    table = np.zeros((len(grammar.terminals), len(grammar.terminals) + 1))
+    known = truth >= 0
+    np.add.at(table, (truth[known], guess[known]), areas[known] / areas.sum())
+    return table
+
+
+def score_naming(confusions: Sequence[Floats], grammar: Grammar) -> NamingScore:
+    """Score a set of shapes from their `confusion` tables. At least one of them must have labelled area."""
+    scored = [table for table in confusions if table.any()]
+    total, covers = np.sum(scored, axis=0), grammar.covers
+    both = (covers @ total[:, :-1] * covers).sum(axis=1)
+    either = covers @ total.sum(axis=1) + covers @ total[:, :-1].sum(axis=0) - both
+    is_root = covers.all(axis=1) & (grammar.parents == 0) & ~np.isin(grammar.labels, grammar.terminals)
+    ious = {grammar.labels[i]: float(both[i] / either[i]) for i in np.flatnonzero((either > 0) & ~is_root)}
+    accuracy = np.mean([table.trace() / table.sum() for table in scored])
+    return NamingScore(float(np.mean(list(ious.values()))), float(accuracy), ious, len(scored))

@@ -1,0 +1,40 @@
+"""What a naming model says about itself. Reading this needs no networks."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from partwise.metrics import NamingScore
+
+FEW_EXAMPLES = 3
+"""A label that fewer examples have is rarely learnt well."""
+
+
+@dataclass(frozen=True)
+class Card:
+    """A model's name, its training seed, and what it can be trusted with.
+
+    Attributes:
+        examples: for each terminal of the grammar, how many examples had it. One with none is never predicted.
+        expected: the score on the examples, each labelled by networks that had not seen it.
+        data: what it learnt from, and `terms`: what its use is bound by. Recipes set these.
+    """
+
+    name: str
+    seed: int
+    examples: dict[str, int]
+    expected: NamingScore
+    data: str = ""
+    terms: str = ""
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        return replace(cls(**fields), expected=NamingScore(**fields["expected"]))
+
+    @property
+    def scarce(self) -> dict[str, int]:
+        """The terminals that had some examples, but too few."""
+        return {label: count for label, count in self.examples.items() if 0 < count < FEW_EXAMPLES}
+
+    @property
+    def unseen(self) -> list[str]:
+        return [label for label, count in self.examples.items() if count == 0]

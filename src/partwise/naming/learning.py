@@ -1,0 +1,159 @@
+"""Learn a category: guides first, then likelihoods on the guides' mistakes, then the weights between them.
+
+Every example is held out of one fold. What the networks say of shapes that they have not seen is the likelihoods'
+training data, fits the weights and confidences, and is the score to expect.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from partwise.metrics import NamingScore, confusion, score_naming
+from partwise.naming.augment import Augmenter
+from partwise.naming.card import Card
+from partwise.naming.guide import Guide, consensus, train_guide
+from partwise.naming.instances import train_joiner
+from partwise.naming.labelled import TrainingSet, balanced_folds
+from partwise.naming.likelihood_training import train_likelihoods
+from partwise.naming.likelihoods import LikelihoodNet
+from partwise.naming.model import NamingModel
+from partwise.naming.samples import Sample, draw_samples
+from partwise.naming.scoring import (
+    Ranking,
+    Scorer,
+    confidence_evidence,
+    fit_calibration,
+    fit_term_weights,
+    occurrence_odds,
+)
+from partwise.nets.forest import Forest
+from partwise.nets.workers import Report, Workers
+from partwise.shape import Bools, Floats, Ints
+
+FOLDS = 4
+WHOLE_GUIDES = 2
+"""Guides that see every example. The model keeps their networks and trees, and the folds' networks too."""
+REGIONS_PER_STEP = 14
+"""Fresh variations to draw. Measuring one costs more than a pass through the network, so each is used several times."""
+LIKELIHOOD_STEPS = 0.7
+"""As a share of the guide's."""
+HELD_OUT_PROPOSALS = 200
+HELD_OUT_VARIATIONS = 60
+
+
+class _HeldOut(NamedTuple):
+    """A fold's own examples and then variations of them, with the opinions of a guide that had not seen them.
+
+    `taught` is (T,): the terminals that the guide had examples of.
+    """
+
+    examples: Ints
+    samples: list[Sample]
+    opinions: list[Floats]
+    taught: Bools
+
+    def countable(self, sample: Sample) -> Bools:
+        """(R,) The finished model has met every terminal, so one that this guide never met says nothing about it."""
+        return (sample.terminals >= 0) & self.taught[sample.terminals]
+
+
+def learn_model(
+    training: TrainingSet, name: str, seed: int, effort: float, jobs: int | None, progress: Callable[[str, float], None]
+) -> NamingModel:
+    """`effort` scales the training time. `progress` hears the name of a stage and the share of it that is done."""
+    rng, grammar, count = np.random.default_rng(seed), training.grammar, len(training.shapes)
+    fold_of = balanced_folds(training.has_terminal, min(FOLDS, count), rng)
+    regions = sum(len(shape.terminals) for shape in training.shapes)
+    steps = max(10, round(effort * min(3000, 700 * (regions / 150) ** 0.4)))
+
+    with Workers(jobs) as workers:
+        held_out_sets = [fold_of == fold for fold in range(fold_of.max() + 1)] + [np.zeros(count, bool)] * WHOLE_GUIDES
+        guide_jobs = [partial(_guide_job, training, held_out, steps) for held_out in held_out_sets]
+        guides, joiners, folds = zip(*workers.run(guide_jobs, rng, partial(progress, "guide")), strict=True)
+        folds = folds[:-WHOLE_GUIDES]
+        likelihood_jobs = [partial(_likelihood_job, training, folds, fold, steps) for fold in range(len(folds))]
+        likelihoods, rankings = zip(*workers.run(likelihood_jobs, rng, partial(progress, "likelihoods")), strict=True)
+
+    weights, calibration = _fit_scoring(folds, rankings, count)
+    counts = training.has_terminal.sum(axis=0)
+    examples = dict(zip(grammar.terminals, counts.tolist(), strict=True)) | dict.fromkeys(training.unused, 0)
+    return NamingModel(
+        card=Card(name, seed, examples, _expected_score(training, folds, rankings, weights)),
+        guide=Guide([g.nets[0] for g in guides], Forest.join([g.forest for g in guides[-WHOLE_GUIDES:]])),
+        scorer=Scorer(grammar, likelihoods, occurrence_odds(training.has_terminal, grammar)),
+        weights=weights,
+        calibration=calibration,
+        joiner=joiners[-1],
+    )
+
+
+def _guide_job(
+    training: TrainingSet, held_out: Bools, steps: int, rng: Generator, report: Report
+) -> tuple[Guide, Forest, _HeldOut]:
+    def samples_of(chosen: Ints, regions: int) -> list[Sample]:
+        shapes = [training.shapes[index] for index in chosen]
+        variations = draw_samples(Augmenter(training, chosen), regions, rng) if shapes else []
+        return [*map(Sample.of, shapes), *variations]
+
+    samples = samples_of(np.flatnonzero(~held_out), steps * REGIONS_PER_STEP)
+    guide = train_guide(samples, training.grammar, steps, rng, report)
+    joiner = train_joiner(samples, training.grammar, rng)
+    taught = training.has_terminal[~held_out].max(axis=0)
+    unseen = samples_of(np.flatnonzero(held_out), steps * REGIONS_PER_STEP // FOLDS)
+    opinions = [guide.opinions(sample.description) for sample in unseen]
+    return guide, joiner, _HeldOut(np.flatnonzero(held_out), unseen, opinions, taught)
+
+
+def _likelihood_job(
+    training: TrainingSet, folds: Sequence[_HeldOut], fold: int, steps: int, rng: Generator, report: Report
+) -> tuple[LikelihoodNet, list[Ranking]]:
+    """Likelihoods from the other folds, and how they rank the proposals for the first of this fold's samples."""
+    others = [other for other in folds if other is not folds[fold]]
+    samples = [sample for other in others for sample in other.samples]
+    guesses = [consensus(opinions) for other in others for opinions in other.opinions]
+    net = train_likelihoods(samples, guesses, training.grammar, round(LIKELIHOOD_STEPS * steps), rng, report)
+    occurrence = occurrence_odds(np.delete(training.has_terminal, folds[fold].examples, axis=0), training.grammar)
+    scorer = Scorer(training.grammar, [net], occurrence)
+    own = list(zip(folds[fold].samples, folds[fold].opinions, strict=True))
+    ranked = own[: len(folds[fold].examples) + HELD_OUT_VARIATIONS]
+    return net, [scorer.rank(sample.description, opinion, HELD_OUT_PROPOSALS) for sample, opinion in ranked]
+
+
+def _fit_scoring(
+    folds: Sequence[_HeldOut], rankings: Sequence[Sequence[Ranking]], examples: int
+) -> tuple[Floats, Floats]:
+    """The terms' weights and the confidence's calibration."""
+    cases = [
+        (ranking, sample, opinions, fold.countable(sample))
+        for fold, ranked in zip(folds, rankings, strict=True)
+        for ranking, sample, opinions in zip(ranked, fold.samples, fold.opinions, strict=False)
+    ]
+    weights = fit_term_weights(
+        [ranking for ranking, *_ in cases],
+        [sample.terminals for _, sample, _, _ in cases],
+        [np.where(countable, np.sqrt(sample.description.shares), 0) for _, sample, _, countable in cases],
+        examples,
+    )
+    evidence, right, per_part = [], [], []
+    for ranking, sample, opinions, countable in cases:
+        best = ranking.best(weights)
+        evidence.append(confidence_evidence(opinions, best, sample.description.shares))
+        right.append(best == sample.terminals)
+        per_part.append(countable / np.bincount(sample.parts)[sample.parts])
+    return weights, fit_calibration(np.concatenate(evidence), np.concatenate(right), np.concatenate(per_part), examples)
+
+
+def _expected_score(
+    training: TrainingSet, folds: Sequence[_HeldOut], rankings: Sequence[Sequence[Ranking]], weights: Floats
+) -> NamingScore:
+    """By the examples' true faces, so that a region which straddles two parts counts against it."""
+    truth = np.append(np.arange(len(training.grammar.terminals)), -1)
+    tables = []
+    for fold, ranked in zip(folds, rankings, strict=True):
+        for example, ranking in zip(fold.examples, ranked, strict=False):
+            true, guess = np.meshgrid(truth, ranking.best(weights))
+            tables.append(confusion(true, guess, training.areas[example], training.grammar))
+    return score_naming(tables, training.grammar)

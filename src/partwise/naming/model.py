@@ -1,0 +1,76 @@
+"""A learnt category, and how it names the parts of a shape."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from partwise.grammar import Grammar, last_word
+from partwise.naming.card import Card
+from partwise.naming.features import describe
+from partwise.naming.guide import Guide
+from partwise.naming.instances import find_instances
+from partwise.naming.regions import find_regions
+from partwise.naming.scoring import Scorer, confidence_evidence
+from partwise.nets.forest import Forest
+from partwise.parts import MadeBy, Part, Parts, Source
+from partwise.shape import Floats, Shape
+from partwise.version import __version__
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NamingModel:
+    """`weights` and `calibration` come from `scoring`, and `joiner` from `instances`."""
+
+    card: Card
+    guide: Guide
+    scorer: Scorer
+    weights: Floats
+    calibration: Floats
+    joiner: Forest
+
+    @property
+    def grammar(self) -> Grammar:
+        """The terminals that the examples had, and the choices that were declared or learnt."""
+        return self.scorer.grammar
+
+    def __repr__(self) -> str:
+        return f"<NamingModel {self.card.name!r}: {len(self.grammar.terminals)} labels>"
+
+    def label(self, shape: Shape, k: int) -> Parts:
+        """The best of the guide's k best labellings, as one part an instance.
+
+        A shape of a single region offers nothing to tell apart, and gets one part with no label.
+        """
+        regions, region_of = find_regions(shape)
+        made_by = MadeBy("label", self.card.name, __version__)
+        if len(regions) == 1:
+            return Parts((Part("unnamed"),), region_of, Source.of(shape), made_by)
+
+        description = describe(regions)
+        opinions = self.guide.opinions(description)
+        terminals = self.scorer.rank(description, opinions, k).best(self.weights)
+        confidences = expit(confidence_evidence(opinions, terminals, description.shares) @ self.calibration)
+        instance_of = find_instances(self.joiner, description, terminals, self.grammar)
+
+        areas = np.bincount(instance_of, description.shares)
+        confidences = np.bincount(instance_of, confidences * description.shares) / areas
+        first_regions = np.unique(instance_of, return_index=True)[1]
+        # In the grammar's order, and then by place, so that `leg_1` is the same leg on every chair.
+        places = np.round(description.boxes[first_regions].mean(axis=1), 1)
+        order = np.lexsort([*places.T, terminals[first_regions]])
+        labels = [self.grammar.terminals[terminal] for terminal in terminals[first_regions[order]]]
+        parts = map(Part, _numbered(labels), labels, np.round(confidences[order], 3).tolist())
+        return Parts(tuple(parts), np.argsort(order)[instance_of[region_of]], Source.of(shape), made_by)
+
+
+def _numbered(labels: Sequence[str]) -> list[str]:
+    """`leg_1` to `leg_4`. Labels that end in one word share a count, so no two names are the same."""
+    counts: Counter[str] = Counter()
+    names = []
+    for word in map(last_word, labels):
+        counts[word] += 1
+        names.append(f"{word}_{counts[word]}")
+    return names

@@ -1,0 +1,43 @@
+"""A model as one safetensors file: named arrays, and a JSON header. Loading one runs no code from it."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from partwise.errors import PartwiseError, blaming
+
+FORMAT = "partwise-model/1"
+BUNDLED = Path(__file__).parents[1] / "bundled"
+
+
+def bundled_models() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors"))}
+
+
+def encode_model(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
+    # One metadata key, because safetensors writes several in no fixed order.
+    metadata = {"partwise": json.dumps({"format": FORMAT, **header})}
+    return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()}, metadata)
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    with blaming(path):
+        path.open("rb").close()  # For the system's own word on a missing file or a folder.
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                header = json.loads(file.metadata()["partwise"])
+            found = header["format"]
+        except (safetensors.SafetensorError, LookupError, TypeError, ValueError) as error:
+            raise PartwiseError("is not a partwise model, or is cut short") from error
+        if found != FORMAT:
+            raise PartwiseError(f"has the format {found}, and this partwise reads {FORMAT}; upgrade partwise")
+    return header
+
+
+def read_model(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    return read_header(path), safetensors.numpy.load_file(path)

@@ -1,0 +1,50 @@
+"""The one training loop."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+
+Batch = TypeVar("Batch")
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def train(
+    net: nn.Module,
+    loss_of: Callable[[Batch], Tensor],
+    batches: Sequence[Batch],
+    steps: int,
+    rng: Generator,
+    report: Callable[[float], None],
+    rate: float = 3e-3,
+) -> None:
+    """Run AdamW on one cycle of the learning rate, on a GPU if there is one. `net` ends on the CPU, ready to infer.
+
+    `batches` are tuples of tensors, which may nest. `report` hears the share of the steps that is done.
+    """
+    device = best_device()
+    net.to(device).train()
+    optimiser = torch.optim.AdamW(net.parameters(), rate, weight_decay=0.05, fused=True)
+    waiting: list[int] = []
+    for step in range(steps):
+        done = (step + 0.5) / steps
+        optimiser.param_groups[0]["lr"] = rate * min(done / 0.1, (1 - done) / 0.9)
+        waiting = waiting or rng.permutation(len(batches)).tolist()
+        optimiser.zero_grad()
+        loss_of(_moved(batches[waiting.pop()], device)).backward()
+        nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], 1.0, foreach=True)
+        optimiser.step()
+        report(done)
+    optimiser.zero_grad()
+    net.cpu().half().float().eval()  # Rounded as it will be stored, so that saving it changes no answer.
+
+
+def _moved(batch: Any, device: torch.device) -> Any:
+    if isinstance(batch, Tensor):
+        return batch.to(device)
+    return getattr(batch, "_make", tuple)(_moved(item, device) for item in batch)

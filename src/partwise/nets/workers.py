@@ -1,0 +1,64 @@
+"""Run training jobs side by side, one core each, with one figure of progress and the same results on any machine."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from pathlib import Path
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+import torch
+from joblib import cpu_count
+from joblib.externals.loky import ProcessPoolExecutor
+from numpy.random import Generator
+from threadpoolctl import threadpool_limits
+
+T = TypeVar("T")
+Report: TypeAlias = Callable[[float], None]
+Job: TypeAlias = Callable[[Generator, Report], T]
+"""Takes its own random numbers, and a function to tell the share of it that is done."""
+
+MOST_WORKERS = 6
+
+
+class Workers:
+    """A context that holds the processes. Unlike `multiprocessing`, loky needs no `__main__` guard in the caller."""
+
+    def __init__(self, count: int | None = None) -> None:
+        self._count = min(count or cpu_count(), MOST_WORKERS)
+        self._pool = ProcessPoolExecutor(self._count)
+
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._pool.shutdown(kill_workers=True)
+
+    def run(self, jobs: Sequence[Job[T]], rng: Generator, report: Report) -> list[T]:
+        with tempfile.TemporaryDirectory(prefix="partwise-", ignore_cleanup_errors=True) as folder:
+            board_path = Path(folder, "progress")
+            board = np.memmap(board_path, np.float32, "w+", shape=len(jobs))
+            streams = rng.spawn(len(jobs))
+            futures: list[Future[T]] = []
+            running: set[Future[T]] = set()
+            while running or len(futures) < len(jobs):
+                # No job waits in the pool's own queue, where it would hold a copy of its data.
+                while len(running) < self._count and (slot := len(futures)) < len(jobs):
+                    futures.append(self._pool.submit(_run, jobs[slot], streams[slot], board_path, slot))
+                    running.add(futures[slot])
+                finished, running = wait(running, timeout=0.2, return_when=FIRST_COMPLETED)
+                for future in finished:
+                    future.result()  # Fail now, not after the other jobs.
+                report(float(board.mean()))
+        return [future.result() for future in futures]
+
+
+def _run(job: Job[T], rng: Generator, board_path: Path, slot: int) -> T:
+    board = np.memmap(board_path, np.float32, "r+")
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    torch.manual_seed(int(rng.integers(1 << 62)))
+    with threadpool_limits(1):
+        result = job(rng, lambda done: board.put(slot, done))
+    board[slot] = 1
+    return result

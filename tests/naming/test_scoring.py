@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from partwise.naming.scoring import TERMS, USUAL_WEIGHTS, Ranking, fit_calibration, fit_term_weights
+
+
+def planted_rankings(rng):
+    """Two proposals a shape. Only the layout term knows which is right."""
+    rankings, truths = [], []
+    for right in rng.integers(2, size=200):
+        terms = rng.normal(size=(2, len(TERMS)))
+        terms[:, TERMS.index("layout")] = (np.arange(2) == right) * 1.0
+        rankings.append(Ranking(np.array([[0], [1]]), terms))
+        truths.append(np.array([right]))
+    return rankings, truths
+
+
+def test_weights_go_to_the_term_that_is_right_as_examples_grow():
+    rankings, truths = planted_rankings(np.random.default_rng(0))
+    few, many = (fit_term_weights(rankings, truths, [np.ones(1)] * 200, examples) for examples in (1, 400))
+    assert np.mean([ranking.best(many) == truth for ranking, truth in zip(rankings, truths, strict=True)]) > 0.95
+    assert few / few.sum() == pytest.approx(USUAL_WEIGHTS / USUAL_WEIGHTS.sum(), abs=0.03)
+
+
+def test_calibration_recovers_the_true_chances():
+    rng = np.random.default_rng(0)
+    evidence = np.column_stack([rng.normal(1, 2, (20_000, 3)), np.ones(20_000)])
+    chances = expit(evidence @ [0.1, 0.4, 0.2, -0.5])
+    fitted = fit_calibration(evidence, rng.random(len(chances)) < chances, np.ones(len(chances)), 400)
+    assert np.abs(expit(evidence @ fitted) - chances).mean() < 0.02
