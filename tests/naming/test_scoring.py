@@ -2,7 +2,11 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+import partwise
+from partwise.naming.features import describe
+from partwise.naming.regions import find_regions
 from partwise.naming.scoring import TERMS, USUAL_WEIGHTS, Ranking, fit_calibration, fit_term_weights
+from partwise.synth.chairs import make_chair
 
 
 def planted_rankings(rng):
@@ -21,6 +25,17 @@ def test_weights_go_to_the_term_that_is_right_as_examples_grow():
     few, many = (fit_term_weights(rankings, truths, [np.ones(1)] * 200, examples) for examples in (1, 400))
     assert np.mean([ranking.best(many) == truth for ranking, truth in zip(rankings, truths, strict=True)]) > 0.95
     assert few / few.sum() == pytest.approx(USUAL_WEIGHTS / USUAL_WEIGHTS.sum(), abs=0.03)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_stopping_early_gives_the_answer_of_scoring_every_proposal(seed):
+    rng, model = np.random.default_rng(seed), partwise.load_model()
+    description = describe(find_regions(make_chair(seed).shape)[0])
+    opinions = model.guide.opinions(description)
+    opinions = opinions / 3 + rng.normal(0, 0.6, opinions.shape)  # A poor guide, which the likelihoods overrule.
+    weights = model.weights * rng.uniform(0.05, 2, len(TERMS))
+    expected = model.scorer.rank(description, opinions, 10_000).best(weights)
+    assert (model.scorer.best(description, opinions, weights, 10_000) == expected).all()
 
 
 def test_calibration_recovers_the_true_chances():

@@ -51,14 +51,14 @@ class NamingModel:
 
         description = describe(regions)
         opinions = self.guide.opinions(description)
-        terminals = self.scorer.rank(description, opinions, k).best(self.weights)
+        terminals = self.scorer.best(description, opinions, self.weights, k)
         confidences = expit(confidence_evidence(opinions, terminals, description.shares) @ self.calibration)
         instance_of = find_instances(self.joiner, description, terminals, self.grammar)
 
         areas = np.bincount(instance_of, description.shares)
         confidences = np.bincount(instance_of, confidences * description.shares) / areas
         first_regions = np.unique(instance_of, return_index=True)[1]
-        # In the grammar's order, and then by place, so that `leg_1` is the same leg on every chair.
+        # In the grammar's order, and then by place, so that the numbers do not depend on the order in the file.
         places = np.round(description.boxes[first_regions].mean(axis=1), 1)
         order = np.lexsort([*places.T, terminals[first_regions]])
         labels = [self.grammar.terminals[terminal] for terminal in terminals[first_regions[order]]]

@@ -22,6 +22,7 @@ from partwise.shape import Bools, Floats, Ints
 
 TERMS = ("guide", *LIKELIHOOD_TERMS, "occurrence")
 USUAL_WEIGHTS = np.array([1.0, 1.0, 1.0, 0.5, 0.5, 0.3])
+FIRST_ROUND = 300
 USUAL_CALIBRATION = np.array([0.3, 0.7, 0.0, 0.0])
 
 
@@ -55,6 +56,20 @@ class Scorer:
             claims.made @ self.occurrence[claims.label],
         ]
         return Ranking(labellings, np.column_stack(terms))
+
+    def best(self, description: Description, opinions: Floats, weights: Floats, k: int) -> Ints:
+        """`rank(...).best(weights)`, without scoring proposals that cannot win.
+
+        No likelihood is above 0, so the guide's term bounds the score of every later proposal.
+        """
+        most_for_occurrence = weights[-1] * self.occurrence.clip(min=0).sum()
+        count = min(k, FIRST_ROUND)
+        while True:
+            ranking = self.rank(description, opinions, count)
+            bound = weights[0] * ranking.terms[-1, 0] + most_for_occurrence
+            if count == k or len(ranking.terms) < count or bound < (ranking.terms @ weights).max():
+                return ranking.best(weights)
+            count = min(k, 10 * count)
 
 
 def occurrence_odds(has_terminal: Bools, grammar: Grammar) -> Floats:
