@@ -3,21 +3,25 @@
     python benchmarks/naming_terms.py --data DIR --split test --keep FOLDER [ROW ...]
 
 A row is SET/CATEGORY:N, which learns from the first N training shapes, once for each seed. Models are kept in FOLDER
-and not learnt again. Prints Markdown tables of the mean and standard deviation over the seeds.
+and not learnt again. With no N, it takes the bundled model. Prints Markdown tables of the mean and standard
+deviation over the seeds.
 """
 
 import argparse
 import sys
 from collections import defaultdict
-from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 import numpy as np
 
 import partwise
+from partwise.files.grammars import read_grammar
 from partwise.geometry.triangles import face_areas
-from partwise.naming.scoring import TERMS
+from partwise.metrics import confusion, score_naming
+from partwise.naming.features import describe
+from partwise.naming.regions import find_regions
+from partwise.naming.scoring import TERMS, Ranking
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
@@ -25,6 +29,7 @@ from convert_data import load_examples
 ROWS = [
     *(f"box-chairs/chair:{count}" for count in (10, 40, 400)),
     *("partnet/storage:20", "partnet/table:17", "partnet/faucet:10"),
+    "partnet/chair",
 ]
 TERM_SETS = {
     "guide alone": ["guide"],
@@ -41,48 +46,64 @@ KS = [1, 10, 100, 1000, 10_000]
 CONFIDENCE_BINS = [0, 0.5, 0.7, 0.85, 0.95, 1.001]
 
 
-def parts_right(answers, tests, grammar):
-    """(parts, 2): each part's confidence, and whether most of its labelled area has its label."""
-    rows = []
-    for answer, test in zip(answers, tests, strict=True):
-        truth = np.array([grammar.terminal_index(part.label) for part in test.parts.parts])[test.parts.part_of]
-        guess = np.array([grammar.terminal_index(part.label) for part in answer.parts])[answer.part_of]
-        areas = face_areas(test.shape) * (truth >= 0)
-        known, right = np.bincount(answer.part_of, areas), np.bincount(answer.part_of, areas * (truth == guess))
-        rows += [(p.confidence, 2 * r > k) for p, k, r in zip(answer.parts, known, right, strict=True) if k and p.label]
-    return rows
+def judge_shape(model, test, grammar):
+    """A confusion table for each setting; and for each part, its confidence and whether most of its area is right."""
+    truth = np.array([grammar.terminal_index(part.label) for part in test.parts.parts])[test.parts.part_of]
+    areas = face_areas(test.shape)
+    regions, region_of = find_regions(test.shape)
+    description = describe(regions)
+    labellings, terms = model.scorer.rank(description, model.guide.opinions(description), KS[-1])
+    in_grammar = np.array([grammar.terminal_index(terminal) for terminal in model.grammar.terminals])
+    settings = {name: (used, KS[-1]) for name, used in TERM_SETS.items()} | {k: (TERMS, k) for k in KS}
+    tables = {}
+    for name, (used, k) in settings.items():
+        best = Ranking(labellings[:k], terms[:k]).best(model.weights * np.isin(TERMS, used))
+        tables[name] = confusion(truth, in_grammar[best][region_of], areas, grammar)
+
+    answer = partwise.label(test.shape, model)
+    guess = np.array([grammar.terminal_index(part.label) for part in answer.parts])[answer.part_of]
+    known, right = (np.bincount(answer.part_of, areas * counted) for counted in (truth >= 0, truth == guess))
+    parts = zip(answer.parts, known, right, strict=True)
+    return tables, [(part.confidence, 2 * good > all_) for part, all_, good in parts if all_ and part.label]
 
 
-def measure(row, options):
-    """For each column of the tables, its figures on each seed."""
-    where, count = row.split(":")
-    grammar = partwise.Grammar.parse((options.data / "grammars" / f"{where.split('/')[1]}.txt").read_text())
-    tests = list(load_examples(options.data, where, options.split))
-    shapes, truths = [test.shape for test in tests], [test.parts for test in tests]
-    figures, confidences = defaultdict(list), []
-    for seed in range(options.seeds):
-        path = options.keep / f"{row.replace('/', '-').replace(':', '-')}-seed{seed}"
+def models_of(row, grammar, options):
+    where, _, count = row.partition(":")
+    if not count:
+        yield partwise.load_model()
+    for seed in range(options.seeds if count else 0):
+        path = options.keep / f"{where.replace('/', '-')}-{count}-seed{seed}"
         if not path.exists():
             examples = islice(load_examples(options.data, where, "train"), int(count))
             partwise.learn(examples, path, grammar=grammar, seed=seed)
-        model = partwise.load_model(path)
-        settings = {name: (terms, KS[-1]) for name, terms in TERM_SETS.items()} | {k: (TERMS, k) for k in KS}
-        for column, (terms, k) in settings.items():
-            ablated = replace(model, weights=model.weights * np.isin(TERMS, terms))
-            answers = [partwise.label(shape, ablated, k=k) for shape in shapes]
-            score = partwise.evaluate(answers, truths, shapes, grammar=grammar)
-            figures[column].append([100 * score.miou, 100 * score.accuracy])
-        confidences += parts_right(answers, tests, grammar)
+        yield partwise.load_model(path)
+
+
+def measure(row, options):
+    """The cells of one row's column, in all three tables."""
+    where = row.partition(":")[0]
+    grammar = read_grammar(options.data / "grammars" / f"{where.split('/')[1]}.txt")
+    tests = list(load_examples(options.data, where, options.split))
+    figures, confidences = defaultdict(list), []
+    for model in models_of(row, grammar, options):
+        tables, parts = zip(*(judge_shape(model, test, grammar) for test in tests), strict=True)
+        confidences += chain(*parts)
+        for name in tables[0]:
+            score = score_naming([table[name] for table in tables], grammar)
+            figures[name].append([100 * score.miou, 100 * score.accuracy])
 
     cells = {}
     for column, values in figures.items():
-        spreads = np.std(values, axis=0, ddof=min(1, len(values) - 1))
-        cells[column] = " / ".join(f"{m:.1f} ±{s:.1f}" for m, s in zip(np.mean(values, axis=0), spreads, strict=True))
+        cells[column] = " / ".join(map(mean_and_spread, np.transpose(values)))
     confidence, right = np.array(confidences).T
     for low, high in pairwise(CONFIDENCE_BINS):
         own = (low <= confidence) & (confidence < high)
         cells[low, high] = f"{confidence[own].mean():.2f} → {right[own].mean():.2f} ({own.sum()})" if own.any() else ""
     return cells
+
+
+def mean_and_spread(values):
+    return f"{values.mean():.1f}" + (f" ±{values.std(ddof=1):.1f}" if len(values) > 1 else "")
 
 
 def print_table(title, results, names):
