@@ -60,6 +60,12 @@ def test_a_prediction_is_truth_only_when_trusted(write):
         found(write("a.obj", UNNAMED))
 
 
+def test_our_glb_beside_its_source_is_not_a_second_example(write, tmp_path):
+    write("a.obj", NAMED)
+    write("a.parts.glb", "not even read")
+    assert found(tmp_path, trust_predictions=True) == [("a.obj", ["seat", "leg"])]
+
+
 def test_a_folder_of_our_own_output(write, tmp_path, refusal):
     scene = trimesh.Scene({"seat": trimesh.creation.box()})
     scene.add_geometry(trimesh.creation.box(), node_name="leg_1")

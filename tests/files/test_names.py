@@ -22,7 +22,15 @@ def labels(nodes, with_faces, groups=None):
     "name",
     [
         *("leg", "leg.001", "leg_2", "leg 3", "leg-04", "leg1", "leg (2)", "leg_1.002"),
-        *("leg_Cube", "leg.001_Cube.004", "leg_Cylinder.002", "leg_leg.001", "leg.002_post.001", "Scene/leg_1"),
+        *(
+            "leg_Cube",
+            "leg_Cube.001_Wood",
+            "leg.001_Cube.004",
+            "leg_Cylinder.002",
+            "leg_leg.001",
+            "leg.002_post.001",
+            "Scene/leg_1",
+        ),
     ],
 )
 def test_a_leg(name):
@@ -55,9 +63,9 @@ def test_nested_nodes_give_paths_below_the_shared_root():
     assert labels(nodes, [5, 7, 8]) == ["base/leg", "seat", None]
 
 
-def test_a_shared_root_with_faces_keeps_its_label_unless_named_after_the_file():
-    assert labels([("seat",), ("leg", 0)], [0, 1]) == ["seat", "leg"]
-    assert labels([("Chair",), ("leg", 0)], [0, 1]) == [None, "leg"]
+def test_a_node_with_faces_is_a_part_and_no_step_of_a_path():
+    nodes = [("seat",), ("base", 0), ("leg", 1), ("foot", 2), ("mesh0", 2), ("back",)]
+    assert labels(nodes, [0, 2, 3, 4, 5]) == ["seat", "base/leg", "base/foot", "base/leg", "back"]
 
 
 def test_groups_lie_inside_objects():

@@ -77,7 +77,8 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
         subfolders = [path for path in entries if path.is_dir()]
     meshes = [path for path in entries if path.suffix.lower() in MESH_SUFFIXES and not path.is_dir()]
     claimed = set(map(parts_path_beside, meshes))
-    yield from meshes
+    copies = {f"{mesh.stem}.parts.glb" for mesh in meshes}  # Our own results, of a shape that is here already.
+    yield from (mesh for mesh in meshes if mesh.name not in copies)
     yield from (path for path in entries if path.name.endswith(PARTS_SUFFIX) and path not in claimed)
     for subfolder in subfolders:
         yield from _search(subfolder, visited)
@@ -131,7 +132,10 @@ def _belongs_to(parts: Parts, mesh: Path) -> bool:
 
 def _explain(skips: set[_Skip]) -> str:
     if _Skip.PREDICTED in skips:
-        return "its only labels are partwise's own predictions; correct them, or pass --trust-predictions"
+        return (
+            "its only labels are partwise's own predictions; "
+            'delete "made_by" from each parts file that you have checked, or pass --trust-predictions'
+        )
     if _Skip.UNLABELLED in skips:
         return f"no mesh has a {PARTS_SUFFIX} file beside it, or group or node names that are labels"
     return "it holds only predictions, without the meshes that even --trust-predictions needs beside them"

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from itertools import takewhile
-from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -34,10 +33,15 @@ _COUNTER_CHARACTERS = "0123456789 ._-#:"
 
 
 class _Piece(NamedTuple):
-    """The faces of one group in one node. `labels` are those of its ancestors and itself, outermost first."""
+    """The faces of one group in one node. `labels` are those of its ancestors and itself, outermost first.
+
+    `levels` are the labels that its children go under. A node with faces is a part and no level: modellers hang a
+    foot from its leg, or the legs from the seat, only so that they move together.
+    """
 
     name: str
-    labels: tuple[str, ...]
+    labels: tuple[str, ...] = ()
+    levels: tuple[str, ...] = ()
 
 
 def label_from_name(name: str) -> str | None:
@@ -56,10 +60,10 @@ def parts_from_names(shape: Shape) -> Parts | None:
     pair_of = (node_of.astype(np.int64) + 1) * (int(group_of.max()) + 2) + group_of + 1
     _, first_faces, part_of = np.unique(pair_of, return_index=True, return_inverse=True)
 
-    nodes = _node_pieces(shape)
+    nodes = _node_pieces(shape, with_faces=set(np.unique(node_of[group_of < 0]).tolist()))
     pieces = []
     for face in first_faces:
-        piece = nodes[node_of[face]] if node_of[face] >= 0 else _Piece("", ())
+        piece = nodes[node_of[face]] if node_of[face] >= 0 else _Piece("")
         if shape.groups and group_of[face] >= 0:
             piece = _child(piece, shape.groups.items[group_of[face]])
         pieces.append(piece)
@@ -67,34 +71,36 @@ def parts_from_names(shape: Shape) -> Parts | None:
         return None
 
     shared = _shared_length(piece.labels for piece in pieces)
-    file_label = label_from_name(PurePath(shape.name).stem)
-    parts = tuple(Part(piece.name or None, _label(piece, shared, file_label)) for piece in pieces)
+    parts = tuple(Part(piece.name or None, _label(piece, shared)) for piece in pieces)
     return Parts(parts, part_of, Source.of(shape))
 
 
 def _step_label(name: str) -> str | None:
     name = name.strip()
-    if pair := next(filter(None, (pattern.fullmatch(name) for pattern in _BLENDER_PAIRS)), None):
-        name = pair[1]
+    for pattern in _BLENDER_PAIRS:
+        if pair := pattern.fullmatch(name):
+            name = pair[1]
     if _3DS_MAX_DEFAULT.fullmatch(name) or all(_TOOL_WORD.fullmatch(word) for word in re.findall(r"[^\W\d_]+", name)):
         return None
     return re.sub(r"\(\d+\)$", "", name).rstrip(_COUNTER_CHARACTERS)
 
 
-def _node_pieces(shape: Shape) -> list[_Piece]:
+def _node_pieces(shape: Shape, with_faces: set[int]) -> list[_Piece]:
     pieces: list[_Piece] = []
-    for node in shape.nodes.items if shape.nodes else ():
-        pieces.append(_child(_Piece("", ()) if node.parent is None else pieces[node.parent], node.name))
+    for index, node in enumerate(shape.nodes.items if shape.nodes else ()):
+        parent = _Piece("") if node.parent is None else pieces[node.parent]
+        piece = _child(parent, node.name)
+        pieces.append(piece._replace(levels=parent.levels) if index in with_faces else piece)
     return pieces
 
 
 def _child(parent: _Piece, name: str) -> _Piece:
     label = label_from_name(name)
     if label is None or parent.labels[-1:] == (label,):
-        return _Piece(name, parent.labels)
-    if label.startswith("/".join(parent.labels) + "/"):  # The name spells out its own path.
-        return _Piece(name, (label,))
-    return _Piece(name, (*parent.labels, label))
+        return parent._replace(name=name)
+    spells_its_path = label.startswith("/".join(parent.levels) + "/")
+    labels = (label,) if spells_its_path else (*parent.levels, label)
+    return _Piece(name, labels, labels)
 
 
 def _shared_length(paths: Iterable[tuple[str, ...]]) -> int:
@@ -102,10 +108,6 @@ def _shared_length(paths: Iterable[tuple[str, ...]]) -> int:
     return len(list(takewhile(lambda steps: len(set(steps)) == 1, zip(*paths, strict=False))))
 
 
-def _label(piece: _Piece, shared: int, file_label: str | None) -> str | None:
+def _label(piece: _Piece, shared: int) -> str | None:
     """Ancestors of every face name the whole object, not a part of it."""
-    if path := "/".join(piece.labels[shared:]):
-        return path
-    # But modellers also hang the legs from the seat, whose own faces are still a seat.
-    own = label_from_name(piece.name)
-    return own if own and own.casefold() != (file_label or "").casefold() else None
+    return "/".join(piece.labels[shared:]) or label_from_name(piece.name)
