@@ -41,8 +41,10 @@ def test_a_label_outside_the_grammar_is_refused(name):
 
 
 def test_a_slip_of_the_pen_gets_a_hint():
-    with pytest.raises(PartwiseError, match=f"nearest is {LEG}"):
+    with pytest.raises(PartwiseError, match=f"did you mean {LEG}"):
         CHAIR.find("legs")
+    with pytest.raises(PartwiseError, match="chair/chair_seat/seat_surface"):
+        CHAIR.find("seat")
 
 
 def test_a_file_as_people_type_it(tmp_path):
@@ -55,7 +57,15 @@ def test_a_file_as_people_type_it(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("# nothing", "has no labels"), ("a/b\nc/d\none of: b | d", "line 3: `one of:`"), ("a\none of: a | z", "line 2")],
+    [
+        ("a\nb\none of a | b", "line 3"),
+        ("a\n  b\n  c", "line 2"),
+        ("- a\n- b", "line 1"),
+        ("a, b, c", "has only"),
+        ("# nothing", "has no labels"),
+        ("a/b\nc/d\none of: b | d", "line 3: `one of:`"),
+        ("a\none of: a | z", "line 2"),
+    ],
 )
 def test_a_bad_grammar_file_is_named(tmp_path, text, cause):
     (path := tmp_path / "bad.txt").write_text(text)
@@ -64,16 +74,24 @@ def test_a_bad_grammar_file_is_named(tmp_path, text, cause):
 
 
 def test_inference_keeps_the_examples_spelling_and_adds_no_root():
-    assert Grammar.infer(["Seat", "leg", "Leg", "Leg"]).terminals == ("Leg", "Seat")
+    assert Grammar.infer([["Seat", "leg"], ["Leg", "Leg"]]).terminals == ("Leg", "Seat")
 
 
 def test_inference_takes_short_and_coarse_names_for_what_they_are():
-    grammar = Grammar.infer(["stool/base/leg", "leg", "stool/base", "stool/seat"])
+    grammar = Grammar.infer([["stool/base/leg", "stool/seat"], ["leg", "stool/base"]])
     assert grammar.terminals == ("stool/base/leg", "stool/seat")
 
 
 def test_inference_joins_paths_that_lost_their_root():
-    assert Grammar.infer(["stool/base/leg", "base/leg", "stool/seat"]).terminals == ("stool/base/leg", "stool/seat")
+    assert Grammar.infer([["stool/base/leg"], ["base/leg", "stool/seat"]]).terminals == ("stool/base/leg", "stool/seat")
+
+
+def test_inference_keeps_apart_what_one_example_tells_apart():
+    assert Grammar.infer([["top", "hutch/top"], ["top"]]).terminals == ("hutch/top", "top")
+
+
+def test_composed_and_decomposed_letters_are_one_spelling():
+    assert Grammar.infer([["R\u00fccken"], ["Ru\u0308cken"]]).terminals == ("R\u00fccken",)
 
 
 def test_choices_are_learnt_only_from_enough_examples_that_never_mix():

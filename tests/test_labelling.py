@@ -106,6 +106,49 @@ def test_a_persons_parts_file_is_replaced_only_by_force(chair, capsys):
     assert len(list(Path("in").iterdir())) == 3
 
 
+def test_a_corrected_prediction_is_not_replaced(chair, capsys):
+    main(["label", str(chair)])
+    result = Path("parts/chair.parts.json")
+    result.write_text(json.dumps(json.loads(result.read_text()), indent=4))
+    assert main(["label", str(chair)]) == 0
+    result.write_text(corrected := result.read_text().replace('/leg"', '/foot"', 1))
+    assert main(["label", str(chair)]) == 1
+    assert "has been corrected" in capsys.readouterr().err
+    assert result.read_text() == corrected
+
+
+def test_a_closed_pipe_does_not_stop_the_labelling(chair):
+    Path("in/second.obj").write_bytes(chair.read_bytes())
+    with subprocess.Popen([sys.executable, "-m", "partwise", "label", "in"], stdout=subprocess.PIPE) as command:
+        command.stdout.close()
+    assert command.returncode == 0
+    assert Path("parts/second.parts.json").exists()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda mesh: partwise.learn([]),
+        lambda mesh: partwise.learn([(mesh, [-1] * mesh.face_count)]),
+        lambda mesh: partwise.learn([(mesh, "missing.parts.json")]),
+        lambda mesh: partwise.label((mesh.vertices, [[0, 1, 2], [0, 1, 2, 3]])),
+        lambda mesh: partwise.label((mesh.vertices, [[0, 1, 2]], [None, 1])),
+        lambda mesh: partwise.label(42),
+        lambda mesh: partwise.read_parts("missing.parts.json"),
+    ],
+)
+def test_bad_input_from_python_is_a_partwise_error(call, table):
+    with pytest.raises(partwise.PartwiseError):
+        call(table(0).shape)
+
+
+@pytest.mark.parametrize("truth", [("Top", "Leg/shaft"), ("t/top", "t/leg/shaft"), ("top", "leg")])
+def test_eval_sees_through_spelling_and_depth(boxes, truth):
+    shape = boxes([((0, 1, 0), (2, 2, 2)), ((0, 0, 0), (1, 1, 1))])
+    score = partwise.evaluate([np.repeat(["t/top", "t/leg"], 6)], [np.repeat(truth, 6)], [shape])
+    assert score.ious == {"t/leg": 1, "t/top": 1}
+
+
 def test_another_tasks_result_needs_force(chair, capsys):
     main(["label", str(chair)])
     result = Path("parts/chair.parts.json")

@@ -1,6 +1,7 @@
 """`learn`, end to end. One small model is shared, as each takes some seconds."""
 
 import json
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ import trimesh
 import partwise
 from partwise.cli import main
 from partwise.nets.store import encode_model, read_model
+from partwise.nets.workers import Workers
 from partwise.parts import MadeBy
 
 EFFORT = 0.15
@@ -124,6 +126,11 @@ def test_an_interrupted_run_leaves_the_old_model(examples, model_path, tmp_path)
         partwise.learn(examples, path, progress=interrupt)
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_bytes() == model_path.read_bytes()
+
+
+def test_a_killed_worker_gets_one_line():
+    with pytest.raises(partwise.PartwiseError, match="--jobs 1"), Workers(1) as workers:
+        workers.run([lambda rng, report: os._exit(9)], np.random.default_rng(0), lambda done: None)
 
 
 def test_damaged_and_foreign_models_get_one_line(examples, model_path, tmp_path, capsys):

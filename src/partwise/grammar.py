@@ -2,6 +2,8 @@
 
 import difflib
 import re
+import textwrap
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +21,9 @@ ROOT = ""
 EXAMPLES_TO_LEARN_A_CHOICE = 6
 """With fewer examples of a label, its children may have stayed apart by chance."""
 
-_CHOICE_LINE = re.compile(r"one of\s*:(.*)", re.IGNORECASE)
+_CHOICE_LINE = re.compile(r"\s*one[\s_-]of\s*:(.*)", re.IGNORECASE)
+_NOT_A_PATH = re.compile(r"[|*]|^\s*[-+•] |^\s+[^/\s][^/]*$")
+"""A mistyped choice, a bullet, or a word that is indented to show a tree."""
 
 
 def lineage(label: str) -> list[str]:
@@ -46,23 +50,30 @@ class Grammar:
     @classmethod
     def parse(cls, text: str) -> Self:
         """Read one path a line, `# comments`, and choices as `one of: a | b` or `one of: parent/*`."""
-        lines = [re.sub(r"(^|\s)#.*", "", line).strip() for line in text.splitlines()]
+        lines = textwrap.dedent("\n".join(re.sub(r"(^|\s)#.*", "", line) for line in text.splitlines())).split("\n")
         grammar = cls._of_paths(line for line in lines if not _CHOICE_LINE.match(line))
         choices = []
         for number, line in enumerate(lines, 1):
             if match := _CHOICE_LINE.match(line):
                 with blaming(f"line {number}"):
                     choices.append(grammar._parse_choice(match[1]))
+            elif _NOT_A_PATH.search(line):
+                raise PartwiseError(f"line {number}: write a whole path, as in `chair/back`, or `one of: a | b`")
+        if len(grammar.terminals) == 1:
+            raise PartwiseError(f"has only the label {grammar.terminals[0]!r}; write one a line")
         return replace(grammar, choices=tuple(choices))
 
     @classmethod
-    def infer(cls, labels: Iterable[str]) -> Self:
-        """The grammar that a set of examples speaks. The commonest spelling of a label wins."""
-        paths = [path for path, _ in Counter(map(_tidy, labels)).most_common()]
-        tails = {tail for path in paths for full in lineage(_key(path)) for tail in _tails(full)[1:]}
-        heads = {full for path in paths for full in lineage(_key(path))[:-1]}
-        # `leg` beside `chair/base/leg` is a short name for it, and not a label of its own.
-        grammar = cls._of_paths(path for path in paths if _key(path) not in tails - heads)
+    def infer(cls, examples: Iterable[Iterable[str]]) -> Self:
+        """The grammar that examples speak, from the labels of each. The commonest spelling of a label wins."""
+        spelt = [[_tidy(label) for label in labels] for labels in examples]
+        keyed = [set(map(_key, labels)) for labels in spelt]
+        keys = set().union(*keyed)
+        # `top` is a short name for `desk/top`, unless it has children of its own or one example tells the two apart.
+        own = {head for key in keys for head in lineage(key)[:-1]}.union(*(x & _short_names(x) for x in keyed))
+        short = _short_names(keys) - own
+        paths = [path for path, _ in Counter(path for labels in spelt for path in labels).most_common()]
+        grammar = cls._of_paths(path for path in paths if _key(path) not in short)
         return replace(grammar, terminals=tuple(sorted(grammar.terminals)))
 
     @classmethod
@@ -140,9 +151,10 @@ class Grammar:
                 raise PartwiseError(f"the label {name!r} is ambiguous; use one of {', '.join(found)}")
             if found:
                 return found[0]
-        words = {_key(last_word(label)): label for label in self.labels[1:]}
-        close = difflib.get_close_matches(last_word(key), words, n=1)
-        hint = f"; the nearest is {words[close[0]]}" if close else ""
+        word, words = last_word(key), {label: _key(last_word(label)) for label in self.labels[1:]}
+        close = difflib.get_close_matches(word, words.values(), n=1)
+        alike = [label for label, own in words.items() if own in close or word in own.split("_")]
+        hint = f"; did you mean {' or '.join(alike[:4])}?" if alike else ""
         raise PartwiseError(f"the label {name!r} is not in the grammar{hint}")
 
     def terminal_index(self, name: str | None) -> int:
@@ -183,7 +195,11 @@ def _tidy(path: str) -> str:
 
 
 def _key(path: str) -> str:
-    return re.sub(r"[\s_-]+", "_", _tidy(path).casefold())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", _tidy(path)).casefold())
+
+
+def _short_names(keys: Iterable[str]) -> set[str]:
+    return {tail for key in keys for label in lineage(key) for tail in _tails(label)[1:]}
 
 
 def _tails(path: str) -> list[str]:

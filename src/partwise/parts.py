@@ -31,11 +31,12 @@ class Source:
 
 @dataclass(frozen=True)
 class MadeBy:
-    """What made a prediction."""
+    """What made a prediction. `edited` is whether someone has changed its file since."""
 
     command: str
     model: str | None = None
     version: str | None = None
+    edited: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -84,11 +84,14 @@ class Shape:
     @classmethod
     def from_arrays(cls, vertices: ArrayLike, faces: ArrayLike, **fields: Any) -> Self:
         """From (V, 3) positions and (F, n) vertex indices: triangles, or quads, or any one size of polygon."""
-        polygons = np.asarray(faces)
+        try:
+            positions, polygons = np.asarray(vertices, np.float64), np.asarray(faces)
+        except (TypeError, ValueError) as error:
+            raise PartwiseError("vertices and faces must each be rows of numbers, all of one length") from error
         if polygons.ndim != 2 or polygons.dtype.kind not in "iu":
             raise PartwiseError(f"faces must be integers of shape (F, n), not {polygons.dtype} {polygons.shape}")
         starts = np.arange(len(polygons) + 1) * polygons.shape[1]
-        return cls(np.asarray(vertices, np.float64), polygons.astype(np.int64).ravel(), starts, **fields)
+        return cls(positions, polygons.astype(np.int64).ravel(), starts, **fields)
 
     @property
     def face_count(self) -> int:

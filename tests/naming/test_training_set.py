@@ -24,6 +24,7 @@ def test_unlabelled_and_coarse_parts_stay_as_context(table):
     training = gather([relabelled(table(1), {1: None, 2: "Table/Base"}), table(3)])
     assert [(shape.terminals < 0).sum() for shape in training.shapes] == [2, 0]
     assert len(training.shapes[0].regions) == 7
+    assert training.too_coarse == {"Table/Base": 1}
 
 
 def test_terminals_with_no_example_are_set_aside(table):
@@ -39,6 +40,17 @@ def test_a_fused_example_is_skipped_with_the_reason(table, boxes):
     skips = []
     assert len(gather_training_set([fused, table(0), table(1)], None, lambda *skip: skips.append(skip)).shapes) == 2
     assert skips == [("fused", "its parts are not separate groups, nodes or pieces")]
+
+
+def test_examples_that_break_a_declared_choice_are_named(table):
+    flaps = "Table/Left Flap", "Table/Right Flap"
+    with pytest.raises(PartwiseError, match="table 3: has both Table/Left Flap and Table/Right Flap"):
+        gather([table(1), table(3)], Grammar((*flaps, "Table/Top", "Table/Base"), (flaps,)))
+
+
+def test_a_name_that_was_not_utf8_is_refused(table):
+    with pytest.raises(PartwiseError, match=r"table 1: .* is not UTF-8"):
+        gather([relabelled(table(1), {0: b"F\xfc\xdfe".decode(errors="replace")}), table(3)])
 
 
 def test_one_example_is_not_enough(table):

@@ -1,19 +1,20 @@
 """`evaluate`: predicted parts against true ones."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from partwise.api.inputs import AnyPath, Labels, Mesh, as_parts, as_shape
+from partwise.api.inputs import AnyPath, GrammarSource, Labels, Mesh, as_grammar, as_parts, as_shape
 from partwise.errors import PartwiseError, blaming
 from partwise.files.grammars import bundled_grammars, read_grammar
 from partwise.files.meshes import MESH_SUFFIXES, read_shape
 from partwise.files.parts_file import PARTS_SUFFIX, read_parts
 from partwise.geometry.triangles import face_areas
-from partwise.grammar import Grammar, lineage
+from partwise.grammar import Grammar
 from partwise.metrics import NamingScore, confusion, score_naming
 from partwise.parts import Parts
 from partwise.shape import Floats, Ints, Shape
@@ -43,8 +44,8 @@ def evaluate(
     truth: AnyPath | Sequence[Labels],
     meshes: Sequence[Mesh] | None = None,
     *,
-    grammar: Grammar | AnyPath | None = None,
-    unweighted: Callable[[Path], None] = lambda truth: None,
+    grammar: GrammarSource | None = None,
+    warn: Callable[[str], None] = lambda line: None,
 ) -> NamingScore:
     """Score predicted labels against true ones, by area. True labels coarser than a terminal are not counted.
 
@@ -53,10 +54,10 @@ def evaluate(
             Or two lists, of `Parts` or of labels by face.
         meshes: the mesh of each item, where those are lists. A file's mesh is looked for beside it.
         grammar: what finer labels map up to. By default the bundled model's, or else the predicted labels.
-        unweighted: hears of each true file with no mesh beside it, whose faces then count equally.
+        warn: hears of a true file that is a prediction, or has no mesh beside it.
     """
     if isinstance(predicted, str | PathLike) and isinstance(truth, str | PathLike):
-        comparisons = list(_compare_files(Path(predicted), Path(truth), unweighted))
+        comparisons = list(_compare_files(Path(predicted), Path(truth), warn))
     elif isinstance(predicted, Sequence) and isinstance(truth, Sequence) and meshes:
         comparisons = list(_compare_lists(predicted, truth, meshes))
     else:
@@ -64,8 +65,7 @@ def evaluate(
 
     if not any(label for comparison in comparisons for label in comparison.truth.labels):
         raise PartwiseError(f"{comparisons[0].truth.origin}: has no labels to score against")
-    if not isinstance(grammar, Grammar):
-        grammar = _default_grammar(comparisons) if grammar is None else read_grammar(Path(grammar))
+    grammar = _default_grammar(comparisons) if grammar is None else as_grammar(grammar)
     tables = [
         confusion(c.truth.terminals(grammar), c.predicted.terminals(grammar), c.areas, grammar) for c in comparisons
     ]
@@ -85,7 +85,7 @@ def _compare_lists(
             yield _compare(as_parts(guess, shape), as_parts(true, shape), face_areas(shape), origin, origin)
 
 
-def _compare_files(predicted: Path, truth: Path, unweighted: Callable[[Path], None]) -> Iterator[_Comparison]:
+def _compare_files(predicted: Path, truth: Path, warn: Callable[[str], None]) -> Iterator[_Comparison]:
     for true_path, true in _true_files(truth):
         guess_path = predicted
         if predicted.is_dir():
@@ -102,7 +102,9 @@ def _compare_files(predicted: Path, truth: Path, unweighted: Callable[[Path], No
                 with blaming(path):
                     parts.check_fits(shape)
         else:
-            unweighted(true_path)
+            warn(f"{true_path}: has no mesh beside it, so its faces count equally and not by area")
+        if true.made_by:
+            warn(f"{true_path}: is a prediction, so this measures agreement and not accuracy")
         areas = face_areas(shape) if shape else np.ones(len(true.part_of))
         yield _compare(guess, true, areas, str(guess_path), str(true_path))
 
@@ -145,5 +147,12 @@ def _default_grammar(comparisons: Sequence[_Comparison]) -> Grammar:
     for name in sorted({comparison.model or "" for comparison in comparisons} & bundled_grammars().keys()):
         if guessed <= set((bundled := read_grammar(bundled_grammars()[name])).terminals):
             return bundled
-    meant = [label for comparison in comparisons for label in comparison.truth.labels if label]
-    return Grammar.infer([*sorted(guessed), *(next(filter(guessed.__contains__, lineage(x)), x) for x in meant)])
+    meant = [[label for label in comparison.truth.labels if label] for comparison in comparisons]
+    known = Grammar.infer([sorted(guessed)]) if guessed else Grammar(())
+
+    def as_predicted(label: str) -> str:
+        with suppress(PartwiseError):
+            return known.find(label)
+        return label
+
+    return Grammar.infer([known.terminals, *(map(as_predicted, dict.fromkeys(labels)) for labels in meant)])

@@ -11,9 +11,12 @@ from numpy.typing import ArrayLike
 
 from partwise.errors import PartwiseError, blaming
 from partwise.files.examples import find_examples
+from partwise.files.grammars import read_grammar
 from partwise.files.meshes import read_shape
 from partwise.files.names import parts_from_names
+from partwise.files.parts_file import read_parts
 from partwise.files.trimesh_objects import shape_from_trimesh
+from partwise.grammar import Grammar
 from partwise.parts import Example, Part, Parts, Source
 from partwise.shape import FaceTable, Shape
 
@@ -24,8 +27,10 @@ AnyPath: TypeAlias = str | PathLike[str]
 Arrays: TypeAlias = tuple[ArrayLike, ArrayLike] | tuple[ArrayLike, ArrayLike, ArrayLike]
 """(V, 3) vertices and (F, n) faces, and perhaps (F,) the group of each face."""
 Mesh: TypeAlias = "AnyPath | Shape | Arrays | trimesh.Trimesh | trimesh.Scene"
-Labels: TypeAlias = Parts | Iterable[str | None]
-"""Parts, or a label for each face."""
+Labels: TypeAlias = Parts | AnyPath | Iterable[str | None]
+"""Parts, a parts file, or a label for each face."""
+GrammarSource: TypeAlias = Grammar | AnyPath | Iterable[str]
+"""A grammar, its file, a bundled one's name, or its lines."""
 ExampleSource: TypeAlias = "AnyPath | Example | tuple[Mesh, Labels] | Shape | trimesh.Scene"
 
 
@@ -41,7 +46,7 @@ def as_shape(mesh: Mesh) -> Shape:
     shape = Shape.from_arrays(*mesh[:2])
     if len(mesh) == 2:
         return shape
-    names, of_face = np.unique(mesh[2], return_inverse=True)
+    names, of_face = np.unique(np.asarray(mesh[2]).astype(str), return_inverse=True)
     if of_face.shape != (shape.face_count,):
         raise PartwiseError(f"there are {shape.face_count} faces, but the groups have the shape {of_face.shape}")
     return replace(shape, groups=FaceTable(tuple(map(str, names)), of_face))
@@ -49,12 +54,22 @@ def as_shape(mesh: Mesh) -> Shape:
 
 def as_parts(labels: Labels, shape: Shape) -> Parts:
     """Parts that fit `shape`."""
-    if not isinstance(labels, Parts):
+    if isinstance(labels, str | PathLike):
+        labels = read_parts(Path(labels))
+    elif not isinstance(labels, Parts):
         index: dict[str | None, int] = {}
-        part_of = np.array([index.setdefault(None if x is None else str(x), len(index)) for x in labels], np.int64)
-        labels = Parts(tuple(Part(label=label or None) for label in index), part_of, Source.of(shape))
+        part_of = np.array([index.setdefault(label, len(index)) for label in labels], np.int64)
+        if odd := [label for label in index if not isinstance(label, str | None)]:
+            raise PartwiseError(f"a face's label must be text, or None where it is unknown, and not {odd[0]}")
+        labels = Parts(tuple(Part(label=str(label) if label else None) for label in index), part_of, Source.of(shape))
     labels.check_fits(shape)
     return labels
+
+
+def as_grammar(grammar: GrammarSource) -> Grammar:
+    if isinstance(grammar, str | PathLike):
+        return read_grammar(Path(grammar))
+    return grammar if isinstance(grammar, Grammar) else Grammar.parse("\n".join(grammar))
 
 
 def as_examples(

@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import TypeAlias
 
 from partwise import defaults
-from partwise.api.inputs import AnyPath, ExampleSource, Mesh, as_examples, as_shape
+from partwise.api.inputs import AnyPath, ExampleSource, GrammarSource, Mesh, as_examples, as_grammar, as_shape
 from partwise.errors import PartwiseError, blaming
 from partwise.files.atomic import check_writable, write_atomically
-from partwise.files.grammars import read_grammar
-from partwise.grammar import Grammar
 from partwise.naming.labelled import gather_training_set
 from partwise.naming.model import NamingModel
 from partwise.naming.model_file import encode_naming_model, read_naming_model
@@ -43,7 +41,7 @@ def learn(
     examples: "ExampleSource | Iterable[ExampleSource]",
     output: AnyPath | None = None,
     *,
-    grammar: Grammar | AnyPath | None = None,
+    grammar: GrammarSource | None = None,
     seed: int = 0,
     effort: float = 1.0,
     jobs: int | None = None,
@@ -58,7 +56,7 @@ def learn(
         examples: a folder, or a list of folders, mesh files, trimesh scenes whose node names are labels, and pairs of a
             mesh and its labels (`Parts`, or a label for each face).
         output: where to write the model.
-        grammar: a `Grammar`, a file, or a bundled one's name. By default it is inferred from the examples.
+        grammar: a file, a list of its lines, or a bundled one's name. By default it is inferred from the examples.
         effort: scales the training time.
         jobs: how many processes train. The model does not depend on it.
         trust_predictions: take partwise's own output for truth too.
@@ -73,8 +71,7 @@ def learn(
     path = None if output is None else Path(output)
     if path:
         _check_model_output(path, force)
-    if grammar is not None and not isinstance(grammar, Grammar):
-        grammar = read_grammar(Path(grammar))
+    grammar = None if grammar is None else as_grammar(grammar)
     training = gather_training_set(as_examples(examples, trust_predictions, skipped), grammar, skipped)
     model = learn_model(training, path.stem if path else "learnt", seed, effort, jobs, progress)
     if path:
@@ -88,7 +85,10 @@ def load_model(model: ModelSource | None = None, *, category: str | None = None)
         return _bundled(category or defaults.CATEGORY)
     if category is not None:
         raise PartwiseError("give a model or a category, not both")
-    return model if isinstance(model, NamingModel) else read_naming_model(Path(model))
+    if isinstance(model, NamingModel):
+        return model
+    is_bundled = str(model) in bundled_models() and not Path(model).is_file()
+    return _bundled(str(model)) if is_bundled else read_naming_model(Path(model))
 
 
 def check_proposals(k: int) -> None:

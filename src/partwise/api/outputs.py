@@ -18,7 +18,7 @@ def save(
 ) -> list[Path]:
     """Write `<stem>.parts.json`, and `<stem>.parts.<format>` for each format in `to`. Returns their paths.
 
-    An earlier prediction of the same task is replaced. Anything else needs `force`.
+    An earlier prediction of the same task is replaced, unless it has been edited. Anything else needs `force`.
     """
     formats = check_formats(to)
     shape = as_shape(mesh)
@@ -55,6 +55,8 @@ def _other_owner(path: Path, parts: Parts) -> str | None:
         return "cannot be read, and may be a person's work"
     if made_by is None:
         return "is a person's work"
+    if made_by.edited:
+        return "has been corrected since partwise wrote it"
     if parts.made_by and made_by.command != parts.made_by.command:
         return f"is a result of `{made_by.command}`"
     return None

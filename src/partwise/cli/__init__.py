@@ -1,5 +1,6 @@
 """The `partwise` command: parse, call, print."""
 
+import signal
 from collections.abc import Sequence
 
 from partwise.cli.arguments import build_parser
@@ -11,6 +12,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(argv))
     from partwise.cli import commands, printing  # After parsing, so that `--help` loads nothing.
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that training processes end with this one.
     try:
         return getattr(commands, f"run_{options.pop('command')}")(**options)
     except PartwiseError as error:

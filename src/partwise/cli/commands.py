@@ -47,11 +47,7 @@ def run_learn(output: Path, **options: Any) -> int:
 
 
 def run_eval(**options: Any) -> int:
-    unweighted: list[Path] = []
-    printing.show(reports.score_table(partwise.evaluate(unweighted=unweighted.append, **options)))
-    if unweighted:
-        which = f"{unweighted[0]}" + (f" and {len(unweighted) - 1} more" if len(unweighted) > 1 else "")
-        printing.note(f"No mesh lies beside {which}, so faces count equally there, and not by area.")
+    printing.show(reports.score_table(partwise.evaluate(warn=printing.note, **options)))
     return 0
 
 

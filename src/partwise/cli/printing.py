@@ -1,12 +1,22 @@
 """The terminal. Results go to standard output, and all else to standard error."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import Progress, TaskID, TimeElapsedColumn
 
-_results, _notes = Console(), Console(stderr=True)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """`partwise label folder | head` still labels the whole folder."""
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), self.file.fileno())
+
+
+_results, _notes = _Console(), _Console(stderr=True)
 
 
 def show(lines: Iterable[str]) -> None:

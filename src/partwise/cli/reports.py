@@ -37,6 +37,9 @@ def learning_report(card: Card, grammar: Grammar) -> list[str]:
     lines += [f"Never mixed: {' | '.join(map(last_word, choice))}" for choice in grammar.choices]
     if card.scarce:
         lines.append(f"Too few examples (under {FEW_EXAMPLES}) of {_count(len(card.scarce), 'label')}; add more.")
+    if card.too_coarse:
+        coarse = ", ".join(f"{label} ({_count(count, 'example')})" for label, count in card.too_coarse.items())
+        lines.append(f"Not learnt, because there are finer labels below: {coarse}")
     if card.unseen:
         lines.append(f"No example, so never given: {', '.join(card.unseen)}")
     lines.append(f"Expected, by cross-validation on {card.expected.shapes} shapes: {_figures(card.expected)}.")

@@ -73,7 +73,7 @@ def encode_glb(shape: Shape, parts: Parts) -> bytes:
 
     scene: Json = {"nodes": roots}
     if parts.made_by:
-        scene["extras"] = {"made_by": {key: value for key, value in asdict(parts.made_by).items() if value is not None}}
+        scene["extras"] = {"made_by": {key: value for key, value in asdict(parts.made_by).items() if value}}
     document = {
         "asset": {"version": "2.0", "generator": f"partwise {__version__}"},
         "scene": 0,

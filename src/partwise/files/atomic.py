@@ -29,8 +29,8 @@ def write_atomically(path: Path, data: bytes) -> None:
 def check_writable(path: Path) -> None:
     """Refuse now, with nothing made, a path that `write_atomically` would refuse after a long job."""
     with blaming(path):
-        if path.is_dir():
-            raise PartwiseError("is a folder; give the path of a file")
+        if path.exists() and not path.is_file():
+            raise PartwiseError(f"is a {'folder' if path.is_dir() else 'device or pipe'}; give the path of a file")
         nearest = next(folder for folder in path.absolute().parents if folder.exists())
         if not nearest.is_dir():
             raise PartwiseError(f"{nearest} is a file, not a folder")

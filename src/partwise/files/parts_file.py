@@ -1,8 +1,9 @@
 """The parts file: every task's answer, and a labelled example when it lies beside its mesh."""
 
+import hashlib
 import json
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,9 @@ def encode_parts(parts: Parts) -> bytes:
     """UTF-8 JSON that a person can correct: one part a line, and `part_of` on the last."""
     entries = {"format": _dump(_FORMAT), "source": _dump(_known_fields(parts.source))}
     if parts.made_by:
-        entries["made_by"] = _dump(_known_fields(parts.made_by))
+        made_by = _known_fields(parts.made_by)
+        made_by["digest"] = "edited" if made_by.pop("edited") else _digest(parts)
+        entries["made_by"] = _dump(made_by)
     # An unknown label is written as null, which shows where to type one.
     lines = [_dump({"id": i, **_known_fields(part), "label": part.label}) for i, part in enumerate(parts.parts)]
     entries["parts"] = "[\n    " + ",\n    ".join(lines) + "\n  ]"
@@ -34,19 +37,19 @@ def encode_parts(parts: Parts) -> bytes:
     return text.encode(errors="backslashreplace")  # The stray bytes of a file's name become JSON escapes.
 
 
-def read_parts(path: Path) -> Parts:
+def read_parts(path: str | Path) -> Parts:
     """Keys that this version does not know are ignored. With no `source`, the source's name is empty."""
     with blaming(path):
-        document = read_json(path)
+        document = read_json(Path(path))
         if not isinstance(document, dict):
             raise PartwiseError("is not a parts file")
         _check_format(document.get("format", _FORMAT))
-        return Parts(
+        parts = Parts(
             parts=_parts(document.get("parts")),
             part_of=_part_of(document.get("part_of")),
             source=_source(document.get("source")),
-            made_by=_made_by(document["made_by"]) if "made_by" in document else None,
         )
+    return replace(parts, made_by=_made_by(document["made_by"], parts)) if "made_by" in document else parts
 
 
 def read_json(path: Path) -> Any:
@@ -122,10 +125,17 @@ def _source(entry: object) -> Source:
         return Source(_text(entry, "name") or "", "face" if element == "face" else "point", _text(entry, "sha256"))
 
 
-def _made_by(entry: object) -> MadeBy:
+def _made_by(entry: object, parts: Parts) -> MadeBy:
     """Never refuses and never gives None, so that a prediction cannot pass for a person's work."""
     fields = {key: value for key, value in entry.items() if isinstance(value, str)} if isinstance(entry, dict) else {}
-    return MadeBy(fields.get("command", "unknown"), fields.get("model"), fields.get("version"))
+    edited = "digest" in fields and fields["digest"] != _digest(parts)
+    return MadeBy(fields.get("command", "unknown"), fields.get("model"), fields.get("version"), edited)
+
+
+def _digest(parts: Parts) -> str:
+    """Of what a person might correct, and not of how the file is laid out."""
+    words = json.dumps([[(text or "").strip() for text in (part.name, part.label)] for part in parts.parts])
+    return hashlib.sha256(words.encode() + parts.part_of.astype("<i8").tobytes()).hexdigest()[:16]
 
 
 def _text(entry: dict[str, Any], key: str) -> str | None:

@@ -15,6 +15,7 @@ class Card:
 
     Attributes:
         examples: for each terminal of the grammar, how many examples had it. One with none is never predicted.
+        too_coarse: likewise for the inner labels that examples gave to parts, which were only context.
         expected: the score on the examples, each labelled by networks that had not seen it.
         data: what it learnt from, and `terms`: what its use is bound by. Recipes set these.
     """
@@ -22,6 +23,7 @@ class Card:
     name: str
     seed: int
     examples: dict[str, int]
+    too_coarse: dict[str, int]
     expected: NamingScore
     data: str = ""
     terms: str = ""

@@ -7,17 +7,18 @@ from numpy.random import Generator
 
 from partwise.geometry.pieces import components
 from partwise.grammar import Grammar
-from partwise.naming.features import FEATURES, RELATIONS, Description
+from partwise.naming.features import RELATIONS, Description
 from partwise.naming.samples import Sample
 from partwise.nets.forest import Forest
 from partwise.shape import Floats, Ints
 
-TREES, LEAVES, MOST_PAIRS = 24, 300, 12_000
-_SIZE_FEATURES = np.s_[:9]
+TREES, LEAVES, MOST_PAIRS = 16, 300, 12_000
+_SIZE_FEATURES = 9
+"""A region's first features are the sides of its boxes."""
 
 
 def pair_width(grammar: Grammar) -> int:
-    return RELATIONS + 2 * len(range(FEATURES)[_SIZE_FEATURES]) + len(grammar.labels)
+    return RELATIONS + 2 * _SIZE_FEATURES + len(grammar.labels)
 
 
 def train_joiner(samples: Sequence[Sample], grammar: Grammar, rng: Generator) -> Forest:
@@ -50,6 +51,6 @@ def _touching_pairs(description: Description, terminals: Ints, grammar: Grammar)
     rank = np.argsort(np.argsort(-description.shares, kind="stable"))
     alike = (terminals[:, None] == terminals) & (terminals >= 0)
     larger, smaller = np.nonzero(alike & (description.touch > 0.1) & (rank[:, None] < rank))
-    sizes = description.features[:, _SIZE_FEATURES]
+    sizes = description.features[:, :_SIZE_FEATURES]
     columns = description.relations[larger, smaller], sizes[larger], sizes[smaller], grammar.covers.T[terminals[larger]]
     return larger, smaller, np.column_stack(columns).astype(np.float32)

@@ -1,5 +1,6 @@
 """Examples as labelled regions in one grammar, and their division into folds."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -42,7 +43,7 @@ class TrainingSet(NamedTuple):
     """`grammar` has only the terminals that `shapes` use. `unused` are the others of the grammar that was given.
 
     `areas` has, for each shape, (R, T + 1) its area by region and true terminal, with unlabelled area last.
-    `weights` is (shapes,), from the examples.
+    `weights` is (shapes,), from the examples. `too_coarse` counts the examples that give a part each inner label.
     """
 
     shapes: list[LabelledRegions]
@@ -50,6 +51,7 @@ class TrainingSet(NamedTuple):
     weights: Floats
     grammar: Grammar
     unused: tuple[str, ...]
+    too_coarse: dict[str, int]
 
     @property
     def has_terminal(self) -> Bools:
@@ -75,18 +77,22 @@ def gather_training_set(
 ) -> TrainingSet:
     """Cut each example into regions and resolve its labels. One that teaches nothing goes to `skipped`, with why."""
     cuts = [_cut(example) for example in examples]
+    if not cuts:
+        raise PartwiseError("no examples were given")
     if grammar is None:
-        if not (labels := [label for cut in cuts for label in cut.labels if label]):
+        if not any(labels := [[label for label in cut.labels if label] for cut in cuts]):
             raise PartwiseError(f"{cuts[0].origin}: has no labels, and no other example has any")
         grammar = Grammar.infer(labels)
 
     kept, problem = [], ""
+    too_coarse: Counter[str] = Counter()
     for cut in cuts:
         with blaming(cut.origin):
             index = {label: grammar.terminal_index(label) for label in dict.fromkeys(cut.labels)}
+        too_coarse.update(sorted({grammar.find(label) for label in index if label and index[label] < 0}))
         areas = cut.by_terminal(np.array([index[label] for label in cut.labels]), len(grammar.terminals))
         terminals = np.where(areas[:, :-1].max(axis=1) > PURE * areas.sum(axis=1), areas.argmax(axis=1), -1)
-        if reason := _why_useless(terminals, areas):
+        if reason := _why_useless(terminals, areas, grammar):
             skipped(cut.origin, reason)
             problem = f" ({cut.origin}: {reason})"
         else:
@@ -107,24 +113,30 @@ def gather_training_set(
         weights=np.array([cut.weight for cut, *_ in kept]),
         grammar=fitted,
         unused=tuple(terminal for terminal in grammar.terminals if terminal not in fitted.terminals),
+        too_coarse=dict(too_coarse),
     )
 
 
 def _cut(example: Example) -> _Cut:
     with blaming(example.origin):
         regions, region_of = find_regions(example.shape)
-    labels = [part.label for part in example.parts.parts]
+        labels = [part.label for part in example.parts.parts]
+        if garbled := [label for label in labels if label and "\N{REPLACEMENT CHARACTER}" in label]:
+            raise PartwiseError(f"the name {garbled[0]!r} is not UTF-8 text; save the file as UTF-8")
     areas = face_areas(example.shape)
     table = coo_array((areas / areas.sum(), (region_of, example.parts.part_of)), shape=(len(regions), len(labels)))
     table.sum_duplicates()
     return _Cut(example.origin, example.weight, regions, labels, table)
 
 
-def _why_useless(terminals: Ints, areas: Floats) -> str | None:
+def _why_useless(terminals: Ints, areas: Floats, grammar: Grammar) -> str | None:
     if not areas[:, :-1].any():
         return "none of its labels is as fine as a terminal"
     if len(terminals) == 1 or (terminals < 0).all():
         return "its parts are not separate groups, nodes or pieces"
+    for choice, covers in zip(grammar.choices, grammar.choice_covers, strict=True):
+        if len(mixed := np.flatnonzero(covers[:, terminals[terminals >= 0]].any(axis=1))) > 1:
+            return f"has both {choice[mixed[0]]} and {choice[mixed[1]]}, and the grammar allows only one of them"
     return None
 
 

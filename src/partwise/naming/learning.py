@@ -6,7 +6,7 @@ training data, fits the weights and confidences, and is the score to expect.
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -30,7 +30,7 @@ from partwise.naming.scoring import (
     occurrence_odds,
 )
 from partwise.nets.forest import Forest
-from partwise.nets.workers import Report, Workers
+from partwise.nets.workers import Job, Report, Workers
 from partwise.shape import Bools, Floats, Ints
 
 FOLDS = 4
@@ -70,10 +70,10 @@ def learn_model(
     steps = max(10, round(effort * min(3000, 700 * (regions / 150) ** 0.4)))
 
     with Workers(jobs) as workers:
-        held_out_sets = [fold_of == fold for fold in range(fold_of.max() + 1)] + [np.zeros(count, bool)] * WHOLE_GUIDES
-        guide_jobs = [partial(_guide_job, training, held_out, steps) for held_out in held_out_sets]
-        guides, joiners, folds = zip(*workers.run(guide_jobs, rng, partial(progress, "guide")), strict=True)
-        folds = folds[:-WHOLE_GUIDES]
+        guide_jobs: list[Job[tuple[Guide, Any]]] = [partial(_whole_guide_job, training, steps)] * WHOLE_GUIDES
+        guide_jobs += [partial(_fold_guide_job, training, fold_of == fold, steps) for fold in np.unique(fold_of)]
+        guides, extras = zip(*workers.run(guide_jobs, rng, partial(progress, "guide")), strict=True)
+        joiners, folds = extras[:WHOLE_GUIDES], extras[WHOLE_GUIDES:]
         likelihood_jobs = [partial(_likelihood_job, training, folds, fold, steps) for fold in range(len(folds))]
         likelihoods, rankings = zip(*workers.run(likelihood_jobs, rng, partial(progress, "likelihoods")), strict=True)
 
@@ -81,30 +81,34 @@ def learn_model(
     counts = training.has_terminal.sum(axis=0)
     examples = dict(zip(grammar.terminals, counts.tolist(), strict=True)) | dict.fromkeys(training.unused, 0)
     return NamingModel(
-        card=Card(name, seed, examples, _expected_score(training, folds, rankings, weights)),
-        guide=Guide([g.nets[0] for g in guides], Forest.join([g.forest for g in guides[-WHOLE_GUIDES:]])),
+        card=Card(name, seed, examples, training.too_coarse, _expected_score(training, folds, rankings, weights)),
+        guide=Guide([g.nets[0] for g in guides], Forest.join([g.forest for g in guides[:WHOLE_GUIDES]])),
         scorer=Scorer(grammar, likelihoods, occurrence_odds(training.has_terminal, grammar)),
         weights=weights,
         calibration=calibration,
-        joiner=joiners[-1],
+        joiner=Forest.join(joiners),
     )
 
 
-def _guide_job(
-    training: TrainingSet, held_out: Bools, steps: int, rng: Generator, report: Report
-) -> tuple[Guide, Forest, _HeldOut]:
-    def samples_of(chosen: Ints, regions: int) -> list[Sample]:
-        shapes = [training.shapes[index] for index in chosen]
-        variations = draw_samples(Augmenter(training, chosen), regions, rng) if shapes else []
-        return [*map(Sample.of, shapes), *variations]
+def _samples(training: TrainingSet, chosen: Bools, regions: int, rng: Generator) -> list[Sample]:
+    """The chosen examples, and then variations of them."""
+    augmenter = Augmenter(training, np.flatnonzero(chosen))
+    return [*map(Sample.of, augmenter.examples), *draw_samples(augmenter, regions, rng)]
 
-    samples = samples_of(np.flatnonzero(~held_out), steps * REGIONS_PER_STEP)
-    guide = train_guide(samples, training.grammar, steps, rng, report)
-    joiner = train_joiner(samples, training.grammar, rng)
-    taught = training.has_terminal[~held_out].max(axis=0)
-    unseen = samples_of(np.flatnonzero(held_out), steps * REGIONS_PER_STEP // FOLDS)
+
+def _fold_guide_job(
+    training: TrainingSet, held_out: Bools, steps: int, rng: Generator, report: Report
+) -> tuple[Guide, _HeldOut]:
+    regions = steps * REGIONS_PER_STEP
+    guide = train_guide(_samples(training, ~held_out, regions, rng), training.grammar, steps, rng, report)
+    unseen = _samples(training, held_out, regions // FOLDS, rng)
     opinions = [guide.opinions(sample.description) for sample in unseen]
-    return guide, joiner, _HeldOut(np.flatnonzero(held_out), unseen, opinions, taught)
+    return guide, _HeldOut(np.flatnonzero(held_out), unseen, opinions, training.has_terminal[~held_out].max(axis=0))
+
+
+def _whole_guide_job(training: TrainingSet, steps: int, rng: Generator, report: Report) -> tuple[Guide, Forest]:
+    samples = _samples(training, np.ones(len(training.shapes), bool), steps * REGIONS_PER_STEP, rng)
+    return train_guide(samples, training.grammar, steps, rng, report), train_joiner(samples, training.grammar, rng)
 
 
 def _likelihood_job(

@@ -3,15 +3,15 @@
 Each is a labelling (R,). The five that concern a single label give -1 to the regions outside it.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from partwise.grammar import Grammar
-from partwise.shape import Bools, Floats, Ints
+from partwise.shape import Bools, Ints
 
+# How many regions a perturbed labelling changes: the paper's eleven levels, each a count or a share.
 _CHANGED_COUNTS = np.array([1, 2, 3, 4, 5, 0, 0, 0, 0, 0, 0])
 _CHANGED_SHARES = np.array([0, 0, 0, 0, 0, 0.1, 0.2, 0.3, 0.4, 0.5, 1])
 
@@ -52,31 +52,24 @@ def with_redrawn_children(target: Target, rng: Generator) -> Ints:
     return np.where(target.inside, np.where(rng.random(len(redrawn)) < 0.5, redrawn, target.truth), -1)
 
 
-class _Kind(NamedTuple):
-    make: Callable[[Target, Generator], Ints]
-    shape_has_label: bool
-    chance: float
-
-
-# Half of all negatives are perturbed labellings. These chances are the means of the paper's two columns.
-_KINDS = (
-    _Kind(with_added_regions, True, 0.1125),
-    _Kind(with_removed_regions, True, 0.1125),
-    _Kind(only_other_regions, True, 0.1125),
-    _Kind(only_other_regions, False, 0.0375),
-    _Kind(with_redrawn_children, True, 0.125),
-)
-
-
 def draw_negatives(truth: Ints, count: int, grammar: Grammar, rng: Generator) -> Ints:
-    """Up to (count, R) negatives of all six kinds for the complete labelling `truth`."""
+    """(count, R) negatives of all six kinds for the complete labelling `truth`. Half are perturbed labellings."""
     inside = grammar.covers[:, truth]
-    chances: Floats = np.array([kind.chance for kind in _KINDS])
-    negatives = list(perturbed(truth, count // 2, grammar, rng))
-    for kind in (_KINDS[index] for index in rng.choice(len(_KINDS), count // 2, p=chances / chances.sum())):
-        if (labels := np.flatnonzero(inside.any(axis=1) == kind.shape_has_label)).size:
-            label = labels[rng.integers(len(labels))]
-            negatives.append(kind.make(Target(truth, inside[label], np.flatnonzero(grammar.covers[label])), rng))
+    regions, terminals = inside.sum(axis=1), grammar.covers.sum(axis=1)
+    leaves_some_out = (regions > 0) & (regions < len(truth))
+    # Each kind, the labels that it can change, and the mean of its chances for geometry and layout in the paper.
+    kinds = [
+        (with_added_regions, leaves_some_out, 0.1125),
+        (with_removed_regions, regions > 1, 0.1125),
+        (only_other_regions, leaves_some_out, 0.1125),
+        (only_other_regions, regions == 0, 0.0375),  # Regions of a shape that lacks the label.
+        (with_redrawn_children, (regions > 0) & (terminals > 1), 0.125),
+    ]
+    chances = np.array([chance * labels.any() for _, labels, chance in kinds])
+    negatives = list(perturbed(truth, count - count // 2, grammar, rng))
+    for make, labels, _ in (kinds[index] for index in rng.choice(len(kinds), count // 2, p=chances / chances.sum())):
+        label = rng.choice(np.flatnonzero(labels))
+        negatives.append(make(Target(truth, inside[label], np.flatnonzero(grammar.covers[label])), rng))
     return np.array(negatives)
 
 

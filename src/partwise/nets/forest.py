@@ -1,5 +1,6 @@
 """Extremely randomised trees as plain arrays, so that they are stored without pickles and run without scikit-learn."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -38,7 +39,7 @@ class Forest:
         return forest
 
     @classmethod
-    def join(cls, forests: list[Self]) -> Self:
+    def join(cls, forests: Sequence[Self]) -> Self:
         """All the trees of forests that were grown with one bound on their leaves."""
         return cls(*(np.concatenate([getattr(f, name) for f in forests]) for name in ("feature", "threshold", "left")))
 

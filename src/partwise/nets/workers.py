@@ -9,9 +9,11 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 import torch
 from joblib import cpu_count
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 from numpy.random import Generator
 from threadpoolctl import threadpool_limits
+
+from partwise.errors import PartwiseError
 
 T = TypeVar("T")
 Report: TypeAlias = Callable[[float], None]
@@ -31,8 +33,10 @@ class Workers:
     def __enter__(self) -> "Workers":
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._pool.shutdown(kill_workers=True)
+        if isinstance(error, BrokenProcessPool):
+            raise PartwiseError("a training process was killed, perhaps for lack of memory; try --jobs 1") from error
 
     def run(self, jobs: Sequence[Job[T]], rng: Generator, report: Report) -> list[T]:
         with tempfile.TemporaryDirectory(prefix="partwise-", ignore_cleanup_errors=True) as folder:
