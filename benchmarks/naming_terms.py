@@ -48,12 +48,12 @@ CONFIDENCE_BINS = [0, 0.5, 0.7, 0.85, 0.95, 1.001]
 
 def judge_shape(model, test, grammar):
     """A confusion table for each setting; and for each part, its confidence and whether most of its area is right."""
-    truth = np.array([grammar.terminal_index(part.label) for part in test.parts.parts])[test.parts.part_of]
+    truth = grammar.terminal_indices([part.label for part in test.parts.parts])[test.parts.part_of]
     areas = face_areas(test.shape)
     regions, region_of = find_regions(test.shape)
     description = describe(regions)
     labellings, terms = model.scorer.rank(description, model.guide.opinions(description), KS[-1])
-    in_grammar = np.array([grammar.terminal_index(terminal) for terminal in model.grammar.terminals])
+    in_grammar = grammar.terminal_indices(model.grammar.terminals)
     settings = {name: (used, KS[-1]) for name, used in TERM_SETS.items()} | {k: (TERMS, k) for k in KS}
     tables = {}
     for name, (used, k) in settings.items():
@@ -61,7 +61,7 @@ def judge_shape(model, test, grammar):
         tables[name] = confusion(truth, in_grammar[best][region_of], areas, grammar)
 
     answer = partwise.label(test.shape, model)
-    guess = np.array([grammar.terminal_index(part.label) for part in answer.parts])[answer.part_of]
+    guess = grammar.terminal_indices([part.label for part in answer.parts])[answer.part_of]
     known, right = (np.bincount(answer.part_of, areas * counted) for counted in (truth >= 0, truth == guess))
     parts = zip(answer.parts, known, right, strict=True)
     return tables, [(part.confidence, 2 * good > all_) for part, all_, good in parts if all_ and part.label]

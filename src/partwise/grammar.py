@@ -162,6 +162,10 @@ class Grammar:
         label = self.find(name) if name else ROOT
         return self.terminals.index(label) if label in self.terminals else -1
 
+    def terminal_indices(self, names: Sequence[str | None]) -> NDArray[np.int64]:
+        index = {name: self.terminal_index(name) for name in dict.fromkeys(names)}
+        return np.array([index[name] for name in names], np.int64)
+
     def _labels_called(self, key: str) -> list[str]:
         ends = self._ends.get(key, [])
         whole = [label for dropped, label in ends if dropped == 0]

@@ -53,6 +53,11 @@ def test_a_name_that_was_not_utf8_is_refused(table):
         gather([relabelled(table(1), {0: b"F\xfc\xdfe".decode(errors="replace")}), table(3)])
 
 
+def test_too_many_labels_are_refused(table):
+    with pytest.raises(PartwiseError, match="501 different labels"):
+        gather([table(0), table(1)], Grammar(tuple(f"part {index}" for index in range(501))))
+
+
 def test_one_example_is_not_enough(table):
     with pytest.raises(PartwiseError, match="table 0: is the only usable example"):
         gather([table(0)])

@@ -28,8 +28,7 @@ class _Side(NamedTuple):
 
     def terminals(self, grammar: Grammar) -> Ints:
         with blaming(self.origin):
-            index = {label: grammar.terminal_index(label) for label in dict.fromkeys(self.labels)}
-        return np.array([index[label] for label in self.labels])
+            return grammar.terminal_indices(self.labels)
 
 
 class _Comparison(NamedTuple):

@@ -16,6 +16,7 @@ from partwise.naming.regions import Regions, find_regions
 from partwise.parts import Example
 from partwise.shape import Bools, Floats, Ints
 
+MOST_TERMINALS = 500
 PURE = 0.6
 """A region takes a terminal only if that holds this much of its area. A more mixed region is context."""
 
@@ -68,9 +69,6 @@ class _Cut(NamedTuple):
     labels: list[str | None]
     areas: coo_array
 
-    def by_terminal(self, terminal_of_part: Ints, terminals: int) -> Floats:
-        return self.areas @ np.eye(terminals + 1)[terminal_of_part]
-
 
 def gather_training_set(
     examples: Iterable[Example], grammar: Grammar | None, skipped: Callable[[str, str], None]
@@ -83,14 +81,17 @@ def gather_training_set(
         if not any(labels := [[label for label in cut.labels if label] for cut in cuts]):
             raise PartwiseError(f"{cuts[0].origin}: has no labels, and no other example has any")
         grammar = Grammar.infer(labels)
+    if (count := len(grammar.terminals)) > MOST_TERMINALS:
+        raise PartwiseError(f"there are {count} different labels, and a model can have at most {MOST_TERMINALS}")
 
     kept, problem = [], ""
     too_coarse: Counter[str] = Counter()
     for cut in cuts:
         with blaming(cut.origin):
-            index = {label: grammar.terminal_index(label) for label in dict.fromkeys(cut.labels)}
-        too_coarse.update(sorted({grammar.find(label) for label in index if label and index[label] < 0}))
-        areas = cut.by_terminal(np.array([index[label] for label in cut.labels]), len(grammar.terminals))
+            terminal_of_part = grammar.terminal_indices(cut.labels)
+        context = (cut.labels[part] for part in np.flatnonzero(terminal_of_part < 0))
+        too_coarse.update(sorted({grammar.find(label) for label in context if label}))
+        areas = cut.areas @ np.eye(len(grammar.terminals) + 1)[terminal_of_part]
         terminals = np.where(areas[:, :-1].max(axis=1) > PURE * areas.sum(axis=1), areas.argmax(axis=1), -1)
         if reason := _why_useless(terminals, areas, grammar):
             skipped(cut.origin, reason)
