@@ -86,6 +86,14 @@ def test_scenes_and_arrays_are_examples_too(table):
     assert stages == {"guide", "likelihoods"}
 
 
+def test_one_example_gives_a_model_and_promises_nothing(examples, table, tmp_path, capsys):
+    assert main(["learn", str(examples / "1.obj"), "-o", str(tmp_path / "model"), "--effort", str(EFFORT)]) == 0
+    assert "no score to expect" in capsys.readouterr().out
+    model = partwise.load_model(tmp_path / "model")
+    assert (model.card.expected, set(model.card.examples.values())) == (None, {1})
+    assert face_labels(partwise.label(table(3).shape, model)) == face_labels(table(3).parts)
+
+
 def test_predictions_in_memory_are_not_truth(table):
     guess = replace(table(0).parts, made_by=MadeBy("label"))
     with pytest.raises(partwise.PartwiseError, match=r"example 1: .*own predictions"):

@@ -58,11 +58,6 @@ def test_too_many_labels_are_refused(table):
         gather([table(0), table(1)], Grammar(tuple(f"part {index}" for index in range(501))))
 
 
-def test_one_example_is_not_enough(table):
-    with pytest.raises(PartwiseError, match="table 0: is the only usable example"):
-        gather([table(0)])
-
-
 @pytest.mark.parametrize("seed", range(5))
 def test_folds_are_even_and_share_out_a_rare_label(table, seed):
     has_terminal = gather([table(seed) for seed in [0, 2, 4, 6, *range(1, 20, 2)]]).has_terminal

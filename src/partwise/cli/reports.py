@@ -32,7 +32,8 @@ def learning_report(card: Card, grammar: Grammar) -> list[str]:
     notes = {}
     for label in grammar.terminals:
         scarce = "   too few" if label in card.scarce else ""
-        notes[label] = f"{card.examples[label]:>4}   {100 * card.expected.ious.get(label, 0):5.1f}{scarce}"
+        iou = f"{100 * card.expected.ious.get(label, 0):5.1f}" if card.expected else "    -"
+        notes[label] = f"{card.examples[label]:>4}   {iou}{scarce}"
     lines = ["Examples of each label, and its IoU on held-out shapes", *_tree(notes), ""]
     lines += [f"Never mixed: {' | '.join(map(last_word, choice))}" for choice in grammar.choices]
     if card.scarce:
@@ -42,18 +43,19 @@ def learning_report(card: Card, grammar: Grammar) -> list[str]:
         lines.append(f"Not learnt, because there are finer labels below: {coarse}")
     if card.unseen:
         lines.append(f"No example, so never given: {', '.join(card.unseen)}")
+    if card.expected is None:
+        return [*lines, "With one example nothing can be held out, so there is no score to expect."]
     lines.append(f"Expected, by cross-validation on {card.expected.shapes} shapes: {_figures(card.expected)}.")
     if card.scarce:
-        lines.append("New shapes often do better than that, as a rare label cannot be both learnt and held out.")
+        lines.append("That is hard on rare labels, as an example cannot be both learnt and held out.")
     return lines
 
 
 def model_summary(card: Card) -> list[str]:
     return [
         f"{card.name}: {_count(len(card.examples) - len(card.unseen), 'label')}",
-        f"  Data:     {card.data}",
-        f"  Terms:    {card.terms}",
-        f"  Held out: {_figures(card.expected)}, by cross-validation on those shapes",
+        f"  Data:  {card.data}",
+        f"  Terms: {card.terms}",
     ]
 
 

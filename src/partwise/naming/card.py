@@ -16,7 +16,7 @@ class Card:
     Attributes:
         examples: for each terminal of the grammar, how many examples had it. One with none is never predicted.
         too_coarse: likewise for the inner labels that examples gave to parts, which were only context.
-        expected: the score on the examples, each labelled by networks that had not seen it.
+        expected: the score on the examples, each labelled by networks that had not seen it. None with one example.
         data: what it learnt from, and `terms`: what its use is bound by. Recipes set these.
     """
 
@@ -24,13 +24,13 @@ class Card:
     seed: int
     examples: dict[str, int]
     too_coarse: dict[str, int]
-    expected: NamingScore
+    expected: NamingScore | None
     data: str = ""
     terms: str = ""
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        return replace(cls(**fields), expected=NamingScore(**fields["expected"]))
+        return replace(cls(**fields), expected=fields["expected"] and NamingScore(**fields["expected"]))
 
     @property
     def scarce(self) -> dict[str, int]:

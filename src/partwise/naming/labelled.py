@@ -95,12 +95,11 @@ def gather_training_set(
         terminals = np.where(areas[:, :-1].max(axis=1) > PURE * areas.sum(axis=1), areas.argmax(axis=1), -1)
         if reason := _why_useless(terminals, areas, grammar):
             skipped(cut.origin, reason)
-            problem = f" ({cut.origin}: {reason})"
+            problem = f"{cut.origin}: {reason}"
         else:
             kept.append((cut, areas, terminals))
-    if len(kept) < 2:
-        only = f"{kept[0][0].origin}: is the only usable example" if kept else "no example is usable"
-        raise PartwiseError(f"{only}, and learning needs at least two{problem}")
+    if not kept:
+        raise PartwiseError(f"{problem}; no example is usable")
 
     fitted = grammar.fitted_to([{grammar.terminals[t] for t in terminals if t >= 0} for *_, terminals in kept])
     if len(fitted.terminals) < 2:

@@ -5,6 +5,7 @@ training data, fits the weights and confidences, and is the score to expect.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,6 +23,8 @@ from partwise.naming.likelihoods import LikelihoodNet
 from partwise.naming.model import NamingModel
 from partwise.naming.samples import Sample, draw_samples
 from partwise.naming.scoring import (
+    USUAL_CALIBRATION,
+    USUAL_WEIGHTS,
     Ranking,
     Scorer,
     confidence_evidence,
@@ -64,6 +67,8 @@ def learn_model(
     training: TrainingSet, name: str, seed: int, effort: float, jobs: int | None, progress: Callable[[str, float], None]
 ) -> NamingModel:
     """`effort` scales the training time. `progress` hears the name of a stage and the share of it that is done."""
+    if len(training.shapes) == 1:
+        return _learn_from_one(training, name, seed, effort, jobs, progress)
     rng, grammar, count = np.random.default_rng(seed), training.grammar, len(training.shapes)
     fold_of = balanced_folds(training.has_terminal, min(FOLDS, count), rng)
     regions = sum(len(shape.terminals) for shape in training.shapes)
@@ -88,6 +93,14 @@ def learn_model(
         calibration=calibration,
         joiner=Forest.join(joiners),
     )
+
+
+def _learn_from_one(training: TrainingSet, *settings: Any) -> NamingModel:
+    """With nothing to hold out, a copy stands in for a second example. What is measured on it is then thrown away."""
+    twice = training._replace(shapes=training.shapes * 2, areas=training.areas * 2, weights=np.ones(2))
+    model = learn_model(twice, *settings)
+    card = replace(model.card, examples={label: n // 2 for label, n in model.card.examples.items()}, expected=None)
+    return replace(model, card=card, weights=USUAL_WEIGHTS, calibration=USUAL_CALIBRATION)
 
 
 def _samples(training: TrainingSet, chosen: Bools, regions: int, rng: Generator) -> list[Sample]:
