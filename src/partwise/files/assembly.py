@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from partwise.files.ragged import starts_of
+from partwise.geometry.ragged import starts_of
 from partwise.shape import FaceTable, Floats, Material, Node, Shape
 
 

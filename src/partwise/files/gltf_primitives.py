@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError
 from partwise.files.gltf_document import Document, Json
-from partwise.files.ragged import as_indices
+from partwise.files.indices import as_indices
 from partwise.shape import FaceTable, Ints, Material, Shape
 
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6

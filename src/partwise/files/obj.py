@@ -9,8 +9,8 @@ import numpy as np
 
 from partwise.errors import PartwiseError
 from partwise.files.mtl import read_materials
-from partwise.files.ragged import starts_of
 from partwise.files.text_rows import decode, parse_rows, without_comments, words_per_line
+from partwise.geometry.ragged import starts_of
 from partwise.shape import FaceTable, Floats, Ints, Material, Node, Shape
 
 T = TypeVar("T")

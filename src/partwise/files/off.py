@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from partwise.errors import PartwiseError
-from partwise.files.ragged import as_indices, spans, starts_of
+from partwise.files.indices import as_indices
 from partwise.files.text_rows import decode, parse_rows, without_comments
+from partwise.geometry.ragged import spans, starts_of
 from partwise.shape import Shape
 
 # The keyword is optional, and ModelNet glues the counts to it.

@@ -11,6 +11,7 @@ from partwise.errors import PartwiseError, blaming
 from partwise.files.assembly import joined
 from partwise.files.meshes import read_shape
 from partwise.files.parts_file import read_json
+from partwise.grammar import last_word
 from partwise.parts import Example, Part, Parts, Source
 from partwise.shape import FaceTable
 
@@ -33,7 +34,7 @@ def read_partnet(folder: Path) -> Example:
             # A branch lists its leaves' files again. Any others are its own, and get its coarser label.
             if unclaimed := [name for name in objs if name not in part_of_obj]:
                 part_of_obj |= dict.fromkeys(unclaimed, len(parts))
-                parts.append(Part(label.rpartition("/")[2], label))
+                parts.append(Part(last_word(label), label))
         if not parts:
             raise PartwiseError("lists no OBJ files")
         if missing := [name for name in part_of_obj if name not in files]:

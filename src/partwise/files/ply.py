@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError
-from partwise.files.ragged import as_indices, spans, starts_of
+from partwise.files.indices import as_indices
 from partwise.files.text_rows import decode, parse_rows
+from partwise.geometry.ragged import spans, starts_of
 from partwise.shape import Floats, Ints, Shape
 
 # Codes that `struct` and NumPy read alike.

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError
+from partwise.geometry.ragged import starts_of
 from partwise.shape import Ints
 
 
@@ -51,7 +52,7 @@ def parse_rows(text: str, kind: type[float] | type[int] = float) -> Rows:
             values = np.fromstring(text, kind, sep=" ")
     if len(values) != sizes.sum():
         raise PartwiseError(_describe_bad_number(text, kind))
-    return Rows(values, np.cumsum(sizes) - sizes, sizes)
+    return Rows(values, starts_of(sizes)[:-1], sizes)
 
 
 def words_per_line(text: str) -> Ints:

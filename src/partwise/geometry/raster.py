@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from partwise.geometry.ragged import spans, starts_of
 from partwise.shape import Floats, Ints
 
 # Triangles, rows or pixels in hand at once. This bounds memory, and small arrays stay in the cache.
@@ -68,8 +69,8 @@ def _whole_numbers_between(low: Floats, high: Floats, limit: int) -> Iterator[tu
     """Batches of pairs (i, n) for every n with low[i] <= n < high[i] and 0 <= n < limit."""
     first, stop = np.ceil([low, high]).clip(0, limit).astype(np.int64)
     counts = stop - first
-    before = np.cumsum(counts) - counts
+    before = starts_of(counts)[:-1]
     batch_starts = np.flatnonzero(np.diff(before // _BATCH, prepend=-1))
     for start, end in pairwise([*batch_starts, len(counts)]):
         owner = np.repeat(np.arange(start, end), counts[start:end])
-        yield owner, first[owner] + np.arange(len(owner)) + before[start] - before[owner]
+        yield owner, spans(first[start:end], counts[start:end])

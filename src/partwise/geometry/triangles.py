@@ -5,6 +5,7 @@ from typing import NamedTuple
 import mapbox_earcut
 import numpy as np
 
+from partwise.geometry.ragged import spans, starts_of
 from partwise.shape import Floats, Ints, Shape
 
 
@@ -19,10 +20,9 @@ def triangulate(shape: Shape) -> Triangles:
     """Cut each polygon of n corners into n - 2 triangles that keep its winding. Concave ones are cut properly."""
     counts = shape.face_sizes - 2
     face = np.repeat(np.arange(shape.face_count), counts)
-    first_triangle = np.cumsum(counts) - counts
-    start = shape.face_starts[face]
-    step = np.arange(len(face)) - first_triangle[face]
-    corners = np.stack([start, start + step + 1, start + step + 2], axis=1)
+    first_triangle = starts_of(counts)[:-1]
+    second = spans(shape.face_starts[:-1] + 1, counts)
+    corners = np.stack([shape.face_starts[face], second, second + 1], axis=1)
     if len(face) == shape.face_count:
         return Triangles(corners, face)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from partwise.geometry.ragged import spans
 from partwise.grammar import Grammar
 from partwise.shape import Bools, Floats, Ints
 
@@ -76,7 +77,7 @@ def _cheapest(costs: Floats, k: int, bound: float, settled: Bools) -> tuple[Ints
         if not counts[1:].any():
             break
         option = np.repeat(np.arange(len(counts)), counts)
-        prefix = np.arange(len(option)) - (np.cumsum(counts) - counts)[option]
+        prefix = spans(np.zeros_like(counts), counts)
         extended = regrets[prefix] + options[region, option]
         order = np.argsort(extended, kind="stable")[:k]
         regrets = extended[order]

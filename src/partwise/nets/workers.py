@@ -1,4 +1,4 @@
-"""Run training jobs side by side, one core each, with one figure of progress and the same results on any machine."""
+"""Run training jobs side by side, one core each, with one figure of progress. The cores do not change the results."""
 
 import tempfile
 from collections.abc import Callable, Sequence

@@ -1,11 +1,7 @@
 """Index arithmetic for lists of any lengths, such as polygons."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from partwise.errors import PartwiseError
 from partwise.shape import Ints
 
 
@@ -18,11 +14,3 @@ def spans(firsts: Ints, sizes: Ints, step: int = 1) -> Ints:
     """`firsts[i]`, `firsts[i] + step`... for `sizes[i]` steps, for each i in turn."""
     starts = starts_of(sizes)
     return np.repeat(firsts - starts[:-1] * step, sizes) + np.arange(starts[-1]) * step
-
-
-def as_indices(values: NDArray[Any]) -> Ints:
-    """Numbers of any type to int64, refusing fractions."""
-    indices = values.astype(np.int64)
-    if (wrong := np.flatnonzero(indices != values)).size:
-        raise PartwiseError(f"has {values[wrong[0]]:g} where a count or an index should be")
-    return indices
