@@ -1,10 +1,14 @@
-"""The answer of every task, and the truth in every example: which part each face belongs to."""
+"""The answer of every task, and the truth in every example: which part each face or point belongs to."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
+
+import numpy as np
 
 from partwise.errors import PartwiseError
-from partwise.shape import Ints, Shape
+from partwise.shape import Element, Floats, Ints, Shape
+
+INVALID = "invalid"
 
 
 @dataclass(frozen=True)
@@ -21,12 +25,12 @@ class Source:
     """The file that parts belong to."""
 
     name: str
-    element: Literal["face", "point"] = "face"
+    element: Element = "face"
     sha256: str | None = None
 
     @classmethod
     def of(cls, shape: Shape) -> Self:
-        return cls(shape.name, "face", shape.sha256)
+        return cls(shape.name, shape.element, shape.sha256)
 
 
 @dataclass(frozen=True)
@@ -40,8 +44,61 @@ class MadeBy:
 
 
 @dataclass(frozen=True, eq=False)
+class MergeTree:
+    """Every level of a split, from L small patches to one part.
+
+    Attributes:
+        leaf_of: (elements,) the patch of each face or point, from 0 to L - 1, or -1 for a point with no position.
+        merges: (L - 1, 2) the nodes joined, in order. Merge i makes node L + i, as in SciPy's linkage.
+        chances: (L - 1,) from 0 to 1, the model's chance that the two were one part.
+    """
+
+    leaf_of: Ints
+    merges: Ints
+    chances: Floats
+
+    def __post_init__(self) -> None:
+        if self.leaf_of.ndim != 1 or self.leaf_of.dtype.kind not in "iu" or not self.leaf_of.size:
+            raise PartwiseError("the tree's leaf_of must be a list of whole numbers, one for each face or point")
+        if self.merges.shape[1:] != (2,) or self.merges.dtype.kind not in "iu":
+            raise PartwiseError("the tree's merges must be pairs of whole numbers")
+        leaves = self.leaf_count
+        if self.leaf_of.min() < -1 or self.leaf_of.max() >= leaves:
+            raise PartwiseError(f"the tree's leaf_of names a leaf that does not exist; its merges join {leaves}")
+        if (empty := np.flatnonzero(np.bincount(self.leaf_of[self.leaf_of >= 0], minlength=leaves) == 0)).size:
+            raise PartwiseError(f"the tree's leaf {empty[0]} has no face or point")
+        if (self.merges < 0).any() or (self.merges >= leaves + np.arange(leaves - 1)[:, None]).any():
+            raise PartwiseError("the tree's merges join a node that has not been made yet")
+        if len(np.unique(self.merges)) != self.merges.size:
+            raise PartwiseError("the tree's merges join a node twice")
+        if self.chances.shape != (leaves - 1,) or not ((self.chances >= 0) & (self.chances <= 1)).all():
+            raise PartwiseError("the tree's chances must be numbers from 0 to 1, one for each merge")
+
+    @property
+    def leaf_count(self) -> int:
+        return len(self.merges) + 1
+
+    def cut(self, count: int) -> Ints:
+        """(L,) the part of each leaf after the first L - count merges, numbered in order of lowest leaf."""
+        leaves = self.leaf_count
+        check_part_count(count)
+        if count > leaves:
+            raise PartwiseError(f"cannot be split into {count} parts; the most is {leaves}")
+        top = list(range(2 * leaves - count))
+        for merge, (left, right) in reversed(list(enumerate(self.merges[: leaves - count].tolist()))):
+            top[left] = top[right] = top[leaves + merge]
+        numbers: dict[int, int] = {}
+        return np.array([numbers.setdefault(node, len(numbers)) for node in top[:leaves]])
+
+
+def check_part_count(count: int) -> None:
+    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
+        raise PartwiseError(f"the number of parts must be a whole number of 1 or more, not {count!r}")
+
+
+@dataclass(frozen=True, eq=False)
 class Parts:
-    """`part_of` is (F,): for each of the source's own faces, an index into `parts`.
+    """`part_of` is (elements,): for each of the source's own faces or points, an index into `parts`.
 
     Parts without `made_by` are a person's work.
     """
@@ -50,19 +107,39 @@ class Parts:
     part_of: Ints
     source: Source
     made_by: MadeBy | None = None
+    tree: MergeTree | None = None
 
     def __post_init__(self) -> None:
         if self.part_of.ndim != 1 or self.part_of.dtype.kind not in "iu" or not self.part_of.size:
-            raise PartwiseError("part_of must be a list of whole numbers, one for each face")
+            raise PartwiseError("part_of must be a list of whole numbers, one for each face or point")
         if self.part_of.min() < 0 or self.part_of.max() >= len(self.parts):
             raise PartwiseError(f"part_of names a part that does not exist; there are {len(self.parts)}")
+        if self.tree is not None and len(self.tree.leaf_of) != len(self.part_of):
+            raise PartwiseError(
+                f"the tree's leaf_of has {len(self.tree.leaf_of)} entries, and part_of {len(self.part_of)}"
+            )
+
+    @classmethod
+    def from_tree(cls, tree: MergeTree, count: int, source: Source, made_by: MadeBy | None = None) -> Self:
+        """`count` parts with no labels. Points with no position share one more, the last, which is named `invalid`."""
+        part_of = np.append(tree.cut(count), count)[tree.leaf_of]
+        parts = tuple(Part(f"part_{number}") for number in range(1, count + 1))
+        return cls((*parts, Part(INVALID)) if tree.leaf_of.min() < 0 else parts, part_of, source, made_by, tree)
+
+    def at(self, count: int) -> Self:
+        """The same split at another level, with `count` parts. Names and labels start afresh."""
+        if self.tree is None:
+            raise PartwiseError("these parts have no merge tree to cut again; `split` makes one")
+        return self.from_tree(self.tree, count, self.source, self.made_by)
 
     def check_fits(self, shape: Shape) -> None:
-        """Refuse parts that were made for another mesh, or for another version of this one."""
-        if self.source.element != "face":
-            raise PartwiseError(f"gives the parts of points, but {shape.name} is a mesh")
-        if len(self.part_of) != shape.face_count:
-            raise PartwiseError(f"gives parts for {len(self.part_of)} faces, but {shape.name} has {shape.face_count}")
+        """Refuse parts that were made for another shape, or for another version of this one."""
+        element, count = self.source.element, shape.element_count
+        if element != shape.element:
+            kind = "point cloud" if shape.is_cloud else "mesh"
+            raise PartwiseError(f"gives the parts of {element}s, but {shape.name} is a {kind}")
+        if len(self.part_of) != count:
+            raise PartwiseError(f"gives parts for {len(self.part_of)} {element}s, but {shape.name} has {count}")
         if self.source.sha256 and shape.sha256 and self.source.sha256.lower() != shape.sha256:
             raise PartwiseError(f"was made for another version of {shape.name}: the sha256 differs")
 

@@ -1,4 +1,4 @@
-"""A mesh exactly as its file gives it: nothing is reordered, welded, triangulated or rescaled."""
+"""A mesh or a point cloud exactly as its file gives it: nothing is reordered, welded, triangulated or rescaled."""
 
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar
@@ -11,6 +11,7 @@ from partwise.errors import PartwiseError
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+Element: TypeAlias = Literal["face", "point"]
 
 T = TypeVar("T")
 
@@ -43,6 +44,8 @@ class Material:
 class Shape:
     """Polygons in the file's own order, frame and units. Node transforms are already applied.
 
+    A shape with no faces is a cloud. Its points may be NaN or infinite, as scanners write them, and keep their places.
+
     Attributes:
         vertices: (V, 3) float64.
         corners: (C,) the vertex at each corner of each polygon, polygon after polygon.
@@ -53,6 +56,7 @@ class Shape:
         name: the file's name, without its folder.
         sha256: of the file's bytes.
         predicted: whether partwise wrote the file, so that its names are guesses and not a person's.
+        normals: (V, 3) of a cloud, as the file gives them: they may be zero, not finite, or of any length.
     """
 
     vertices: Floats
@@ -67,18 +71,33 @@ class Shape:
     name: str = "mesh"
     sha256: str | None = None
     predicted: bool = False
+    normals: Floats | None = None
 
     def __post_init__(self) -> None:
         if self.vertices.ndim != 2 or self.vertices.shape[1] != 3:
             raise PartwiseError(f"vertices must have the shape (V, 3), not {self.vertices.shape}")
-        if self.face_count == 0:
-            raise PartwiseError("has points but no faces; a mesh is needed" if len(self.vertices) else "has no faces")
+        if self.is_cloud:
+            self._check_points()
+        else:
+            self._check_faces()
+
+    def _check_points(self) -> None:
+        if not len(self.vertices):
+            raise PartwiseError("has no faces or points")
+        if not self.is_finite.any():
+            raise PartwiseError("has no point whose position is a finite number")
+        if self.normals is not None and self.normals.shape != self.vertices.shape:
+            raise PartwiseError(f"normals must have the points' shape {self.vertices.shape}, not {self.normals.shape}")
+
+    def _check_faces(self) -> None:
+        if self.normals is not None:
+            raise PartwiseError("only a point cloud takes normals")
         if (short := np.flatnonzero(self.face_sizes < 3)).size:
             raise PartwiseError(f"face {short[0] + 1} has fewer than three corners")
         if (stray := np.flatnonzero((self.corners < 0) | (self.corners >= len(self.vertices)))).size:
             face = np.searchsorted(self.face_starts, stray[0], side="right")
             raise PartwiseError(f"face {face} uses a vertex that does not exist; there are {len(self.vertices)}")
-        if not np.isfinite(self.vertices.sum(axis=1))[self.corners].all():
+        if not self.is_finite[self.corners].all():
             raise PartwiseError("a face uses a vertex whose position is not a finite number")
 
     @classmethod
@@ -92,6 +111,34 @@ class Shape:
             raise PartwiseError(f"faces must be integers of shape (F, n), not {polygons.dtype} {polygons.shape}")
         starts = np.arange(len(polygons) + 1) * polygons.shape[1]
         return cls(positions, polygons.astype(np.int64).ravel(), starts, **fields)
+
+    @classmethod
+    def from_points(cls, points: ArrayLike, normals: ArrayLike | None = None, **fields: Any) -> Self:
+        """A cloud, from (N, 3) positions and perhaps (N, 3) normals."""
+        try:
+            positions = np.asarray(points, np.float64)
+            directions = None if normals is None else np.asarray(normals, np.float64)
+        except (TypeError, ValueError) as error:
+            raise PartwiseError("points and normals must each be rows of three numbers") from error
+        return cls(positions, np.zeros(0, np.int64), np.zeros(1, np.int64), normals=directions, **fields)
+
+    @property
+    def is_cloud(self) -> bool:
+        return self.face_count == 0
+
+    @property
+    def element(self) -> Element:
+        """What the shape's parts are made of."""
+        return "point" if self.is_cloud else "face"
+
+    @property
+    def element_count(self) -> int:
+        return len(self.vertices) if self.is_cloud else self.face_count
+
+    @property
+    def is_finite(self) -> Bools:
+        """(V,) whether each vertex or point has a position."""
+        return np.isfinite(self.vertices).all(axis=1)
 
     @property
     def face_count(self) -> int:
