@@ -1,4 +1,4 @@
-"""Name the parts of a 3D mesh, and learn a new kind of object from ten examples.
+"""Split a 3D mesh or point cloud into parts, name them, and learn a new kind of object from ten examples.
 
 The public functions load on first use, so that importing this package, and `partwise --help`, cost nothing.
 """
@@ -17,9 +17,12 @@ if TYPE_CHECKING:
     from partwise.api.naming import learn as learn
     from partwise.api.naming import load_model as load_model
     from partwise.api.outputs import save as save
+    from partwise.api.splitting import split as split
     from partwise.batch import label_files as label_files
+    from partwise.batch import split_files as split_files
     from partwise.files.parts_file import read_parts as read_parts
     from partwise.grammar import Grammar as Grammar
+    from partwise.parts import MergeTree as MergeTree
     from partwise.parts import Part as Part
     from partwise.parts import Parts as Parts
     from partwise.shape import Shape as Shape
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "label": "api.naming",
     "label_files": "batch",
+    "split": "api.splitting",
+    "split_files": "batch",
     "learn": "api.naming",
     "load_model": "api.naming",
     "save": "api.outputs",
@@ -35,6 +40,7 @@ _HOMES = {
     "models": "api.catalogue",
     "demo": "api.demonstration",
     "Grammar": "grammar",
+    "MergeTree": "parts",
     "Part": "parts",
     "Parts": "parts",
     "Shape": "shape",

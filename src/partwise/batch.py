@@ -2,54 +2,94 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from partwise import defaults
 from partwise.api.inputs import AnyPath
-from partwise.api.naming import ModelSource, check_proposals, label, load_model
+from partwise.api.measures import part_shares
 from partwise.api.outputs import check_formats, save
+from partwise.api.splitting import split
 from partwise.errors import PartwiseError, blaming
-from partwise.files.meshes import MESH_SUFFIXES, read_shape
-from partwise.parts import Parts
+from partwise.files.meshes import SHAPE_SUFFIXES, read_shape
+from partwise.parts import Parts, check_part_count
+from partwise.shape import Floats, Shape
+
+if TYPE_CHECKING:
+    from partwise.api.naming import ModelSource
 
 
-class Labelled(NamedTuple):
+class Result(NamedTuple):
+    """`shares` is (parts,): how much of the area, or of the points, each part has."""
+
     source: Path
     parts: Parts
     written: list[Path]
+    shares: Floats
 
 
 def label_files(
     sources: AnyPath | Iterable[AnyPath],
     output: AnyPath = defaults.FOLDER,
-    model: ModelSource | None = None,
+    model: "ModelSource | None" = None,
     *,
     category: str | None = None,
     k: int = defaults.PROPOSALS,
-    to: str | Sequence[str] = defaults.FORMATS,
+    to: str | Sequence[str] | None = None,
     force: bool = False,
-) -> Iterator[Labelled | PartwiseError]:
-    """Label mesh files, and the meshes in folders, into `output`. Yields each result, or its error, as it is made."""
+) -> Iterator[Result | PartwiseError]:
+    """Label files, and the meshes and clouds in folders, into `output`. Yields each result, or its error, in turn."""
+    from partwise.api.naming import check_proposals, label, load_model  # Splitting should not wait for these.
+
     check_proposals(k)
-    check_formats(to)
-    stems = result_stems([Path(sources)] if isinstance(sources, str | os.PathLike) else [*map(Path, sources)])
+    stems = _plan(sources, to)
     namer = load_model(model, category=category)
+    yield from _run(lambda shape: label(shape, namer, k=k), stems, output, to, force)
+
+
+def split_files(
+    sources: AnyPath | Iterable[AnyPath],
+    output: AnyPath = defaults.FOLDER,
+    parts: int | None = None,
+    *,
+    to: str | Sequence[str] | None = None,
+    force: bool = False,
+) -> Iterator[Result | PartwiseError]:
+    """Split files, and the meshes and clouds in folders, into `output`. Yields each result, or its error, in turn."""
+    if parts is not None:
+        check_part_count(parts)
+    yield from _run(lambda shape: split(shape, parts), _plan(sources, to), output, to, force)
+
+
+def _plan(sources: AnyPath | Iterable[AnyPath], to: str | Sequence[str] | None) -> dict[Path, Path]:
+    """The files' result stems, with all that can be refused before any work."""
+    check_formats(to or ())
+    return result_stems([Path(sources)] if isinstance(sources, str | os.PathLike) else [*map(Path, sources)])
+
+
+def _run(
+    task: Callable[[Shape], Parts],
+    stems: dict[Path, Path],
+    output: AnyPath,
+    to: str | Sequence[str] | None,
+    force: bool,
+) -> Iterator[Result | PartwiseError]:
     for source, stem in stems.items():
         try:
             shape = read_shape(source)
             with blaming(source):
-                parts = label(shape, namer, k=k)
-            yield Labelled(source, parts, save(shape, parts, Path(output, stem), to=to, force=force))
+                parts = task(shape)
+            written = save(shape, parts, Path(output, stem), to=to, force=force)
+            yield Result(source, parts, written, part_shares(shape, parts))
         except PartwiseError as error:
             yield error
 
 
 def result_stems(sources: Sequence[Path]) -> dict[Path, Path]:
-    """Each mesh, once, with the relative path of its results less their suffixes.
+    """Each file, once, with the relative path of its results less their suffixes.
 
-    A folder's files keep their paths within it. Meshes that would collide are told apart by folder, and then by suffix.
+    A folder's files keep their paths within it. Files that would collide are told apart by folder, and then by suffix.
     """
     found: dict[str, tuple[Path, Path]] = {}
     for source in sources:
@@ -67,7 +107,7 @@ def result_stems(sources: Sequence[Path]) -> dict[Path, Path]:
         stems |= {absolute: Path(absolute).relative_to(shared).with_suffix("") for absolute in clashing()}
     stems |= {absolute: stems[absolute].with_name(Path(absolute).name) for absolute in clashing()}
     if still := clashing():
-        raise PartwiseError(f"{still[0]}: its results would have the same name as another file's; label it on its own")
+        raise PartwiseError(f"{still[0]}: its results would have the same name as another file's; give it on its own")
     return {mesh: stems[absolute] for absolute, (mesh, _) in found.items()}
 
 
@@ -76,9 +116,9 @@ def _meshes_in(folder: Path) -> list[Path]:
     meshes = [
         path
         for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in MESH_SUFFIXES and not path.stem.endswith(".parts") and not path.is_dir()
+        if path.suffix.lower() in SHAPE_SUFFIXES and not path.stem.endswith(".parts") and not path.is_dir()
         if not any(name.startswith(".") for name in path.relative_to(folder).parts)
     ]
     if not meshes:
-        raise PartwiseError(f"{folder}: holds no meshes ({', '.join(MESH_SUFFIXES)})")
+        raise PartwiseError(f"{folder}: holds no meshes or clouds ({', '.join(SHAPE_SUFFIXES)})")
     return meshes

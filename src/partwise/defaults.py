@@ -4,4 +4,5 @@ CATEGORY = "chair"
 PROPOSALS = 10_000
 MOST_PROPOSALS = 100_000
 FOLDER = "parts"
-FORMATS = ("glb",)
+MESH_FORMAT = "glb"
+CLOUD_FORMAT = "ply"

@@ -126,6 +126,15 @@ class Parts:
         parts = tuple(Part(f"part_{number}") for number in range(1, count + 1))
         return cls((*parts, Part(INVALID)) if tree.leaf_of.min() < 0 else parts, part_of, source, made_by, tree)
 
+    @property
+    def is_labelled(self) -> bool:
+        """Whether any part has a label. A split has none."""
+        return any(part.label for part in self.parts)
+
+    def name_of(self, index: int) -> str:
+        """Something to call a part, even one with no name."""
+        return self.parts[index].name or f"part_{index}"
+
     def at(self, count: int) -> Self:
         """The same split at another level, with `count` parts. Names and labels start afresh."""
         if self.tree is None:

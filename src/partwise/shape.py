@@ -138,7 +138,8 @@ class Shape:
     @property
     def is_finite(self) -> Bools:
         """(V,) whether each vertex or point has a position."""
-        return np.isfinite(self.vertices).all(axis=1)
+        x, y, z = np.isfinite(self.vertices).T
+        return x & y & z
 
     @property
     def face_count(self) -> int:

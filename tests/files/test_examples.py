@@ -91,7 +91,7 @@ def test_the_source_says_whose_parts_file_it_is(write, tmp_path):
         ("a", {"part_of": [0]}, "1 faces, but a.obj has 2"),
         ("a", {"source": {"sha256": "00"}}, "sha256 differs"),
         ("a", {"source": {"name": "a.glb"}}, "is for a.glb, which is not beside it"),
-        ("b", {}, "has no mesh beside it"),
+        ("b", {}, "has no mesh or cloud beside it"),
     ],
 )
 def test_a_persons_parts_file_that_fits_no_mesh(write, tmp_path, refusal, name, entries, cause):

@@ -10,7 +10,7 @@ import pytest
 import trimesh
 
 from partwise.errors import PartwiseError
-from partwise.files.meshes import MESH_SUFFIXES, read_shape
+from partwise.files.meshes import SHAPE_SUFFIXES, read_shape
 
 
 def numbers(rows, prefix=""):
@@ -84,6 +84,14 @@ def test_polygons_keep_their_order_and_vertices_their_precision(write, name):
         assert faces_of(shape) == faces
 
 
+@pytest.mark.parametrize("name", POLYGONAL)
+def test_vertices_alone_are_a_cloud_that_keeps_its_invalid_points(write, name):
+    points = [[np.nan, 0, 0], *VERTICES, [0, np.inf, 0]]
+    cloud = read_shape(write(name, POLYGONAL[name](points, [])))
+    assert cloud.is_cloud and cloud.normals is None
+    np.testing.assert_array_equal(cloud.vertices, points)
+
+
 def test_mixed_polygons_that_average_the_size_of_the_first(write):
     faces = [[0, 1, 2, 3], [0, 1, 2], [0, 1, 2, 3, 4]]
     assert faces_of(read_shape(write("a.ply", as_binary_ply(VERTICES, faces)))) == faces
@@ -130,7 +138,7 @@ def test_damage_gives_a_shape_or_one_line(write, name):
     for content in damaged:
         path = write(name, content)
         try:
-            assert read_shape(path).face_count > 0
+            assert read_shape(path).face_count > 0 or name == "a.obj"  # An OBJ's first lines are a cloud.
         except PartwiseError as error:
             assert str(error).startswith(f"{path}: ")
             assert "\n" not in str(error)
@@ -148,7 +156,6 @@ def test_a_missing_end_is_noticed(write, refusal, name):
         (VERTICES, [[0, 1, 2], [0, 1, 5]], "face 2 uses a vertex that does not exist"),
         (VERTICES, [[0, 1, -1]], "face 1 uses a vertex that does not exist"),
         (VERTICES, [[0, 1]], "fewer than three corners"),
-        (VERTICES, [], "has points but no faces"),
         ([[np.nan, 0, 0], *VERTICES], FACES, "not a finite number"),
     ],
 )
@@ -163,7 +170,7 @@ def test_false_counts(write, refusal, name, count, cause):
     assert cause in refusal(write(name, data))
 
 
-@pytest.mark.parametrize("suffix", MESH_SUFFIXES)
+@pytest.mark.parametrize("suffix", SHAPE_SUFFIXES)
 def test_files_that_are_no_mesh(write, refusal, tmp_path, suffix):
     assert "no such file" in refusal(tmp_path / f"missing{suffix}")
     assert refusal(write(f"a{suffix}", "")) == "is empty"

@@ -45,7 +45,12 @@ def test_a_scene_from_our_own_glb_is_predicted(extras):
     assert (shape.predicted, shape.up) == (bool(extras), "y")
 
 
-@pytest.mark.parametrize("thing", [None, trimesh.PointCloud(np.eye(3)), trimesh.Scene(), trimesh.Trimesh()])
+def test_a_point_cloud_is_a_cloud():
+    cloud = shape_from_trimesh(trimesh.PointCloud(np.eye(3)))
+    assert cloud.is_cloud and cloud.vertices.tolist() == np.eye(3).tolist()
+
+
+@pytest.mark.parametrize("thing", [None, trimesh.Scene(), trimesh.Trimesh()])
 def test_anything_else_is_refused(thing):
     with pytest.raises(PartwiseError, match=r"expected a trimesh|no faces"):
         shape_from_trimesh(thing)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from partwise.api.inputs import AnyPath, GrammarSource, Labels, Mesh, as_grammar, as_parts, as_shape
+from partwise.api.measures import element_weights
 from partwise.errors import PartwiseError, blaming
 from partwise.files.grammars import bundled_grammars, read_grammar
-from partwise.files.meshes import MESH_SUFFIXES, read_shape
+from partwise.files.meshes import READABLE_SUFFIXES, SHAPE_SUFFIXES, read_shape
 from partwise.files.parts_file import PARTS_SUFFIX, read_parts
-from partwise.geometry.triangles import face_areas
 from partwise.grammar import Grammar
 from partwise.metrics import NamingScore, confusion, score_naming
 from partwise.parts import Parts
@@ -46,12 +46,12 @@ def evaluate(
     grammar: GrammarSource | None = None,
     warn: Callable[[str], None] = lambda line: None,
 ) -> NamingScore:
-    """Score predicted labels against true ones, by area. True labels coarser than a terminal are not counted.
+    """Score predicted labels against true ones, by area or by point. True labels above a terminal are not counted.
 
     Args:
         predicted, truth: two parts files, or two folders of them with the same relative paths.
-            Or two lists, of `Parts` or of labels by face.
-        meshes: the mesh of each item, where those are lists. A file's mesh is looked for beside it.
+            Or two lists, of `Parts` or of labels by face or point.
+        meshes: the mesh or cloud of each item, where those are lists. A file's is looked for beside it.
         grammar: what finer labels map up to. By default the bundled model's, or else the predicted labels.
         warn: hears of a true file that is a prediction, or has no mesh beside it.
     """
@@ -81,7 +81,7 @@ def _compare_lists(
     for number, (guess, true, mesh) in enumerate(zip(predicted, truth, meshes, strict=True), 1):
         with blaming(origin := f"shape {number}"):
             shape = as_shape(mesh)
-            yield _compare(as_parts(guess, shape), as_parts(true, shape), face_areas(shape), origin, origin)
+            yield _compare(as_parts(guess, shape), as_parts(true, shape), element_weights(shape), origin, origin)
 
 
 def _compare_files(predicted: Path, truth: Path, warn: Callable[[str], None]) -> Iterator[_Comparison]:
@@ -93,18 +93,19 @@ def _compare_files(predicted: Path, truth: Path, warn: Callable[[str], None]) ->
             raise PartwiseError(f"{predicted}: is not a folder, and {truth} is one")
         guess = read_parts(guess_path)
         if len(guess.part_of) != len(true.part_of):
-            raise PartwiseError(
-                f"{guess_path}: has {len(guess.part_of)} faces, but {true_path} has {len(true.part_of)}"
-            )
+            size = f"{len(guess.part_of)} {guess.source.element}s"
+            raise PartwiseError(f"{guess_path}: has {size}, but {true_path} has {len(true.part_of)}")
         if shape := _mesh_beside(true_path, true) or _mesh_beside(guess_path, guess):
             for path, parts in (true_path, true), (guess_path, guess):
                 with blaming(path):
                     parts.check_fits(shape)
+        elif true.source.element == "point":
+            warn(f"{true_path}: has no cloud beside it, so any points with no position count too")
         else:
             warn(f"{true_path}: has no mesh beside it, so its faces count equally and not by area")
         if true.made_by:
             warn(f"{true_path}: is a prediction, so this measures agreement and not accuracy")
-        areas = face_areas(shape) if shape else np.ones(len(true.part_of))
+        areas = element_weights(shape) if shape else np.ones(len(true.part_of))
         yield _compare(guess, true, areas, str(guess_path), str(true_path))
 
 
@@ -123,9 +124,11 @@ def _true_files(truth: Path) -> Iterator[tuple[Path, Parts]]:
 
 
 def _mesh_beside(path: Path, parts: Parts) -> Shape | None:
-    suffixes = [Path(parts.source.name).suffix, *MESH_SUFFIXES, *map(str.upper, MESH_SUFFIXES)]
+    suffixes = [Path(parts.source.name).suffix, *SHAPE_SUFFIXES, *map(str.upper, SHAPE_SUFFIXES)]
     meshes = (path.with_name(path.name.removesuffix(PARTS_SUFFIX) + suffix) for suffix in suffixes)
-    return next((read_shape(mesh) for mesh in meshes if mesh.suffix.lower() in MESH_SUFFIXES and mesh.is_file()), None)
+    return next(
+        (read_shape(mesh) for mesh in meshes if mesh.suffix.lower() in READABLE_SUFFIXES and mesh.is_file()), None
+    )
 
 
 def _compare(guess: Parts, true: Parts, areas: Floats, guess_origin: str, true_origin: str) -> _Comparison:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from partwise.errors import PartwiseError, blaming
 from partwise.files.examples import find_examples
@@ -15,6 +15,7 @@ from partwise.files.grammars import read_grammar
 from partwise.files.meshes import read_shape
 from partwise.files.names import parts_from_names
 from partwise.files.parts_file import read_parts
+from partwise.files.point_columns import cloud_from_columns
 from partwise.files.trimesh_objects import shape_from_trimesh
 from partwise.grammar import Grammar
 from partwise.parts import Example, Part, Parts, Source
@@ -26,9 +27,10 @@ if TYPE_CHECKING:
 AnyPath: TypeAlias = str | PathLike[str]
 Arrays: TypeAlias = tuple[ArrayLike, ArrayLike] | tuple[ArrayLike, ArrayLike, ArrayLike]
 """(V, 3) vertices and (F, n) faces, and perhaps (F,) the group of each face."""
-Mesh: TypeAlias = "AnyPath | Shape | Arrays | trimesh.Trimesh | trimesh.Scene"
+Mesh: TypeAlias = "AnyPath | Shape | Arrays | NDArray[Any] | trimesh.Trimesh | trimesh.Scene | trimesh.PointCloud"
+"""A mesh or a cloud. An array alone is a cloud: (N, 3), or (N, 6) with normals."""
 Labels: TypeAlias = Parts | AnyPath | Iterable[str | None]
-"""Parts, a parts file, or a label for each face."""
+"""Parts, a parts file, or a label for each face or point."""
 GrammarSource: TypeAlias = Grammar | AnyPath | Iterable[str]
 """A grammar, its file, a bundled one's name, or its lines."""
 ExampleSource: TypeAlias = "AnyPath | Example | tuple[Mesh, Labels] | Shape | trimesh.Scene"
@@ -39,10 +41,14 @@ def as_shape(mesh: Mesh) -> Shape:
         return mesh
     if isinstance(mesh, str | PathLike):
         return read_shape(Path(mesh))
+    if isinstance(mesh, np.ndarray):
+        if mesh.shape[1:] not in ((3,), (6,)) or mesh.dtype.kind not in "fiu":
+            raise PartwiseError(f"a cloud must be numbers of shape (N, 3) or (N, 6), not {mesh.dtype} {mesh.shape}")
+        return cloud_from_columns(mesh.astype(np.float64))
     if not isinstance(mesh, tuple | list):
         return shape_from_trimesh(mesh)
     if len(mesh) not in (2, 3):
-        raise PartwiseError("a mesh of arrays is (vertices, faces) or (vertices, faces, groups)")
+        raise PartwiseError("a mesh of arrays is (vertices, faces) or (vertices, faces, groups); a cloud is one array")
     shape = Shape.from_arrays(*mesh[:2])
     if len(mesh) == 2:
         return shape
@@ -60,7 +66,7 @@ def as_parts(labels: Labels, shape: Shape) -> Parts:
         index: dict[str | None, int] = {}
         part_of = np.array([index.setdefault(label, len(index)) for label in labels], np.int64)
         if odd := [label for label in index if not isinstance(label, str | None)]:
-            raise PartwiseError(f"a face's label must be text, or None where it is unknown, and not {odd[0]}")
+            raise PartwiseError(f"a label must be text, or None where it is unknown, and not {odd[0]}")
         labels = Parts(tuple(Part(label=str(label) if label else None) for label in index), part_of, Source.of(shape))
     labels.check_fits(shape)
     return labels
@@ -91,10 +97,15 @@ def as_examples(
     yield from find_examples(paths, trust_predictions=trust_predictions, skipped=lambda p, why: skipped(str(p), why))
 
 
+def _is_table(rows: Any) -> bool:
+    """Faces are, and the labels of a cloud's points are not."""
+    return isinstance(rows, np.ndarray | list | tuple) and len(rows) > 0 and np.ndim(rows[0]) > 0
+
+
 def _shape_and_parts(source: Any) -> tuple[Shape, Parts]:
     if isinstance(source, tuple | list):
-        if len(source) != 2 or isinstance(source[0], np.ndarray):
-            raise PartwiseError("must be a pair of a mesh and its labels, such as ((vertices, faces), labels)")
+        if len(source) != 2 or (isinstance(source[0], np.ndarray) and _is_table(source[1])):
+            raise PartwiseError("must be a pair of a shape and its labels, such as ((vertices, faces), labels)")
         shape = as_shape(source[0])
         return shape, as_parts(source[1], shape)
     shape = as_shape(source)

@@ -23,10 +23,10 @@ ModelSource: TypeAlias = NamingModel | AnyPath
 def label(
     mesh: Mesh, model: ModelSource | None = None, *, category: str | None = None, k: int = defaults.PROPOSALS
 ) -> Parts:
-    """Name the parts of a mesh that stands and faces as the model's examples did.
+    """Name the parts of a mesh or a cloud that stands and faces as the model's examples did.
 
     Args:
-        mesh: a path, a trimesh mesh or scene, `(vertices, faces)` or `(vertices, faces, groups)`.
+        mesh: a path, a trimesh object, `(vertices, faces)`, `(vertices, faces, groups)`, or an array of points.
         model: from `learn`, or the path of its file.
         category: a bundled model, in place of `model`. With neither, the mesh is taken for a chair.
         k: how many of the guide's best labellings the likelihoods choose among.
@@ -54,7 +54,7 @@ def learn(
 
     Args:
         examples: a folder, or a list of folders, mesh files, trimesh scenes whose node names are labels, and pairs of a
-            mesh and its labels (`Parts`, or a label for each face).
+            mesh or a cloud and its labels (`Parts`, or a label for each face or point).
         output: where to write the model.
         grammar: a file, a list of its lines, or a bundled one's name. By default it is inferred from the examples.
         effort: scales the training time.

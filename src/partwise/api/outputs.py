@@ -14,14 +14,17 @@ from partwise.parts import Parts
 
 
 def save(
-    mesh: Mesh, parts: Parts, stem: AnyPath, *, to: str | Sequence[str] = defaults.FORMATS, force: bool = False
+    mesh: Mesh, parts: Parts, stem: AnyPath, *, to: str | Sequence[str] | None = None, force: bool = False
 ) -> list[Path]:
     """Write `<stem>.parts.json`, and `<stem>.parts.<format>` for each format in `to`. Returns their paths.
 
+    By default that is a GLB for a mesh, and a PLY for a cloud.
     An earlier prediction of the same task is replaced, unless it has been edited. Anything else needs `force`.
     """
-    formats = check_formats(to)
+    formats = None if to is None else check_formats(to)
     shape = as_shape(mesh)
+    if formats is None:
+        formats = [defaults.CLOUD_FORMAT if shape.is_cloud else defaults.MESH_FORMAT]
     parts.check_fits(shape)
     parts_path = Path(f"{stem}{PARTS_SUFFIX}")
     paths = {Path(f"{stem}.parts.{name}"): name for name in formats}
@@ -46,7 +49,7 @@ def check_formats(to: str | Sequence[str]) -> list[str]:
 def _other_owner(path: Path, parts: Parts) -> str | None:
     """Why the file at `path` is not ours to replace. Nobody corrects labels in a picture, so those always are."""
     try:
-        if path.suffix == ".glb":
+        if path.suffix in (".glb", ".ply"):
             return None if read_shape(path).predicted else "was not written by partwise"
         if path.suffix != ".json":
             return None

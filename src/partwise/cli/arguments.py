@@ -14,11 +14,13 @@ class _Parser(ArgumentParser):
 
 
 def build_parser() -> ArgumentParser:
-    parser = _Parser(prog="partwise", description="Name the parts of a 3D mesh, and learn new kinds of object.")
+    purpose = "Split a 3D mesh or point cloud into parts, name them, and learn new kinds of object."
+    parser = _Parser(prog="partwise", description=purpose)
     parser.add_argument("--version", action="version", version=f"partwise {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary, add_options in (
-        ("label", "name the parts of meshes", _label_options),
+        ("label", "name the parts of meshes and point clouds", _label_options),
+        ("split", "cut meshes and point clouds of any kind of object into parts", _split_options),
         ("learn", "learn a kind of object from labelled examples", _learn_options),
         ("eval", "score predicted parts files against true ones", _eval_options),
         ("models", "list the bundled models, with their data and terms", lambda command: None),
@@ -30,18 +32,21 @@ def build_parser() -> ArgumentParser:
 
 def _label_options(command: ArgumentParser) -> None:
     add = command.add_argument
-    add("sources", metavar="FILE", type=Path, nargs="+", help="an OBJ, GLB, glTF, PLY, STL or OFF file, or a folder")
-    _folder_options(command)
+    _file_options(command)
     add_either = command.add_mutually_exclusive_group().add_argument
     add_either("--category", help=f"a bundled model (default: {defaults.CATEGORY})")
     add_either("--model", type=Path, help="a file that `partwise learn` wrote")
-    add("--to", metavar="FORMAT", action="append", help="glb (the default) or png, beside the parts file; may repeat")
     add("-k", "--k", type=int, default=defaults.PROPOSALS, help="labellings to choose among (default: %(default)s)")
+
+
+def _split_options(command: ArgumentParser) -> None:
+    _file_options(command)
+    command.add_argument("--parts", metavar="N", type=int, help="exactly this many (default: as many as it sees)")
 
 
 def _learn_options(command: ArgumentParser) -> None:
     add = command.add_argument
-    add("examples", metavar="DIR", type=Path, nargs="+", help="meshes with parts files or named parts; PartNet folders")
+    add("examples", metavar="DIR", type=Path, nargs="+", help="shapes with parts files or named parts; PartNet folders")
     add("-o", "--output", metavar="MODEL", type=Path, required=True, help="the file to write")
     _grammar_option(command, "the examples' labels")
     add("--seed", type=int, default=0, help="the same seed gives the same model (default: %(default)s)")
@@ -53,13 +58,22 @@ def _learn_options(command: ArgumentParser) -> None:
 
 def _eval_options(command: ArgumentParser) -> None:
     command.add_argument("predicted", metavar="PREDICTED", type=Path, help="a parts file, or a folder of them")
-    command.add_argument("truth", metavar="TRUTH", type=Path, help="the true ones, with their meshes beside them")
+    command.add_argument("truth", metavar="TRUTH", type=Path, help="the true ones, with their shapes beside them")
     _grammar_option(command, "the bundled model's, or the predicted labels")
 
 
 def _grammar_option(command: ArgumentParser, default: str) -> None:
     names = "chair, knife, lamp, storage, table or vase"
     command.add_argument("--grammar", metavar="FILE", help=f"one label path a line; or {names} (default: {default})")
+
+
+def _file_options(command: ArgumentParser) -> None:
+    kinds = "a mesh (OBJ, GLB, glTF, PLY, STL, OFF), a point cloud (PLY, XYZ, PTS, CSV), or a folder"
+    command.add_argument("sources", metavar="FILE", type=Path, nargs="+", help=kinds)
+    _folder_options(command)
+    usual = f"{defaults.MESH_FORMAT} for a mesh, {defaults.CLOUD_FORMAT} for a cloud"
+    formats = f"glb, ply or png, beside the parts file; may repeat (default: {usual})"
+    command.add_argument("--to", metavar="FORMAT", action="append", help=formats)
 
 
 def _folder_options(command: ArgumentParser) -> None:

@@ -1,32 +1,37 @@
 """What each command calls and prints. Each takes the parsed options and returns the exit code."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import partwise
 from partwise import defaults
+from partwise.batch import Result
 from partwise.cli import printing, reports
 from partwise.errors import PartwiseError
 
 
-def run_label(model: Path | None, category: str | None, to: list[str] | None, **options: Any) -> int:
-    failures = successes = 0
-    for outcome in partwise.label_files(model=model, category=category, to=to or defaults.FORMATS, **options):
-        if isinstance(outcome, PartwiseError):
-            printing.note(f"error: {outcome}")
-            failures += 1
-            continue
-        if not successes and model is None and category is None:
-            printing.note(
-                f"Using the default model, {defaults.CATEGORY}, which expects Y up and the front towards +Z. "
-                "For other objects, see `partwise learn`."
-            )
-        successes += 1
-        printing.show(reports.parts_tree(str(outcome.source), outcome.parts))
-        printing.show([f"Wrote {', '.join(map(str, outcome.written))}", ""])
-    if failures and successes:
-        printing.note(f"Labelled {successes} of {successes + failures} files.")
-    return int(failures > 0)
+def run_label(model: Path | None, category: str | None, **options: Any) -> int:
+    notes = []
+    if model is None and category is None:
+        notes.append(
+            f"Using the default model, {defaults.CATEGORY}, which expects Y up and the front towards +Z. "
+            "For other objects, see `partwise learn`."
+        )
+
+    def report(result: Result) -> list[str]:
+        if notes:
+            printing.note(notes.pop())
+        return reports.parts_tree(str(result.source), result.parts)
+
+    return _show_outcomes(partwise.label_files(model=model, category=category, **options), report, "Labelled")
+
+
+def run_split(**options: Any) -> int:
+    def report(result: Result) -> list[str]:
+        return reports.split_table(str(result.source), result.parts, result.shares)
+
+    return _show_outcomes(partwise.split_files(**options), report, "Split")
 
 
 def run_learn(output: Path, **options: Any) -> int:
@@ -62,3 +67,17 @@ def run_demo(**options: Any) -> int:
     printing.show(reports.parts_tree(str(mesh), parts))
     printing.show([f"Wrote {', '.join(map(str, results))}", f"The picture is at {picture.resolve()}"])
     return 0
+
+
+def _show_outcomes(outcomes: Iterable[Result | PartwiseError], report: Callable[[Result], list[str]], done: str) -> int:
+    failures = successes = 0
+    for outcome in outcomes:
+        if isinstance(outcome, PartwiseError):
+            printing.note(f"error: {outcome}")
+            failures += 1
+        else:
+            printing.show([*report(outcome), f"Wrote {', '.join(map(str, outcome.written))}", ""])
+            successes += 1
+    if failures and successes:
+        printing.note(f"{done} {successes} of {successes + failures} files.")
+    return int(failures > 0)

@@ -1,11 +1,19 @@
 """Results as lines of text."""
 
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from partwise.grammar import ROOT, Grammar, last_word, lineage, parent
 from partwise.metrics import NamingScore
-from partwise.naming.card import FEW_EXAMPLES, Card
-from partwise.parts import Part, Parts
+from partwise.parts import INVALID, Part, Parts
+from partwise.shape import Floats
+
+if TYPE_CHECKING:
+    from partwise.naming.card import Card
+
+_MOST_ROWS = 12
 
 
 def parts_tree(title: str, parts: Parts) -> list[str]:
@@ -15,7 +23,7 @@ def parts_tree(title: str, parts: Parts) -> list[str]:
         if part.label:
             by_label.setdefault(part.label, []).append(part)
     if not by_label:
-        return [title, "Not labelled: it is one connected piece with no groups, and fused meshes cannot be cut yet."]
+        return [title, "No part could be labelled."]
     notes = {}
     for label, own in by_label.items():
         confidences = sorted({f"{part.confidence:.2f}" for part in own})
@@ -23,12 +31,33 @@ def parts_tree(title: str, parts: Parts) -> list[str]:
     return [title, *_tree(notes)]
 
 
+def split_table(title: str, parts: Parts, shares: Floats) -> list[str]:
+    """The largest parts with their (parts,) shares, and the other numbers of parts that the shape can be cut into."""
+    ranked = [index for index in np.argsort(-shares, kind="stable").tolist() if parts.parts[index].name != INVALID]
+    shown = ranked if len(ranked) <= _MOST_ROWS else ranked[: _MOST_ROWS - 1]
+    rows = [(parts.name_of(index), shares[index]) for index in shown]
+    if rest := ranked[len(shown) :]:
+        rows.append((f"{len(rest)} more", shares[rest].sum()))
+    width = max(len(name) for name, _ in rows)
+    measure = "points" if parts.source.element == "point" else "area"
+    lines = [f"{title}: {_count(len(ranked), 'part')}, by share of the {measure}"]
+    lines += [f"  {name:{width}}  {'<0.1%' if 0 < share < 0.001 else f'{share:.1%}':>6}" for name, share in rows]
+    if invalid := int(np.isin(parts.part_of, ranked, invert=True).sum()):
+        lines.append(f"One more part, `{INVALID}`, holds {_count(invalid, 'point')} with no position.")
+    if parts.tree:
+        most = parts.tree.leaf_count
+        lines.append(f"--parts takes 1 to {most}." if most > 1 else "It cannot be cut any finer.")
+    return lines
+
+
 def score_table(score: NamingScore) -> list[str]:
     notes = {label: f"{100 * iou:5.1f}" for label, iou in score.ious.items()}
     return ["IoU by label", *_tree(notes), "", f"{_figures(score)} on {_count(score.shapes, 'shape')}"]
 
 
-def learning_report(card: Card, grammar: Grammar) -> list[str]:
+def learning_report(card: "Card", grammar: Grammar) -> list[str]:
+    from partwise.naming.card import FEW_EXAMPLES  # Here, so that splitting loads nothing of naming.
+
     notes = {}
     for label in grammar.terminals:
         scarce = "   too few" if label in card.scarce else ""
@@ -51,7 +80,7 @@ def learning_report(card: Card, grammar: Grammar) -> list[str]:
     return lines
 
 
-def model_summary(card: Card) -> list[str]:
+def model_summary(card: "Card") -> list[str]:
     return [
         f"{card.name}: {_count(len(card.examples) - len(card.unseen), 'label')}",
         f"  Data:  {card.data}",

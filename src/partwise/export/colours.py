@@ -1,4 +1,4 @@
-"""One colour a label, the same in the GLB and in the picture."""
+"""One colour a label, or a part where there are no labels. They are the same in every format."""
 
 from functools import cache
 from typing import TypeAlias
@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partwise.parts import Parts
+from partwise.parts import INVALID, Parts
 from partwise.shape import Floats
 
 Colour: TypeAlias = tuple[int, int, int]
@@ -29,14 +29,22 @@ _FAVOURITES: tuple[Colour, ...] = (
     (176, 66, 138),  # plum
     (36, 112, 124),  # petrol
 )
-_MOST_COLOURS = 64
+_MOST_COLOURS = 512
+
+
+def part_colours(parts: Parts) -> list[Colour]:
+    """Each part's label's colour or, where no part has a label, one of its own."""
+    if parts.is_labelled:
+        by_label = label_colours(parts)
+        return [by_label[part.label] for part in parts.parts]
+    own = zip(parts.parts, _palette(len(parts.parts)), strict=True)
+    return [UNLABELLED if part.name == INVALID else colour for part, colour in own]
 
 
 def label_colours(parts: Parts) -> dict[str | None, Colour]:
-    """A colour for each label in `parts`, and grey for None. Colours repeat only beyond 64 labels."""
+    """A colour for each label in `parts`, and grey for None."""
     labels = sorted({part.label for part in parts.parts if part.label})
-    palette = _FAVOURITES if len(labels) <= len(_FAVOURITES) else _extended_palette()
-    colours = {label: palette[rank % len(palette)] for rank, label in enumerate(labels)}
+    colours = dict(zip(labels, _palette(len(labels)), strict=True))
     return {part.label: colours.get(part.label or "", UNLABELLED) for part in parts.parts}
 
 
@@ -46,8 +54,14 @@ def to_linear(colours: ArrayLike) -> Floats:
     return np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
 
 
+def _palette(count: int) -> list[Colour]:
+    """A longer one starts with a shorter. Colours repeat only beyond `_MOST_COLOURS`."""
+    distinct = _FAVOURITES if count <= len(_FAVOURITES) else _extended_palette(min(count, _MOST_COLOURS))
+    return [distinct[rank % len(distinct)] for rank in range(count)]
+
+
 @cache
-def _extended_palette() -> tuple[Colour, ...]:
+def _extended_palette(count: int) -> tuple[Colour, ...]:
     """The favourites, then again and again the colour that is farthest from all before it."""
     levels = np.arange(40, 256, 19)
     candidates = np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(-1, 3)
@@ -55,7 +69,7 @@ def _extended_palette() -> tuple[Colour, ...]:
     candidates = candidates[(chroma > 50) & (chroma < 160) & (brightness > 75) & (brightness < 215)]  # not dull or loud
     palette = [UNLABELLED, *_FAVOURITES]
     distances = np.full(len(candidates), np.inf)
-    for rank in range(_MOST_COLOURS):
+    for rank in range(count):
         # The weights are a cheap stand-in for the eye's sensitivity to each channel.
         np.minimum(distances, (candidates - palette[rank]) ** 2 @ [3, 4, 2], out=distances)
         if rank == len(palette) - 1:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from partwise.export.glb import encode_glb
+from partwise.export.ply import encode_ply
 from partwise.parts import Parts
 from partwise.shape import Shape
 
@@ -13,4 +14,4 @@ def _encode_png(shape: Shape, parts: Parts) -> bytes:
     return encode_png(shape, parts)
 
 
-ENCODERS: dict[str, Callable[[Shape, Parts], bytes]] = {"glb": encode_glb, "png": _encode_png}
+ENCODERS: dict[str, Callable[[Shape, Parts], bytes]] = {"glb": encode_glb, "ply": encode_ply, "png": _encode_png}

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from partwise.errors import PartwiseError
-from partwise.export.colours import Colour, label_colours, to_linear
+from partwise.export.colours import Colour, part_colours, to_linear
 from partwise.export.frame import rotation_to_y_up
+from partwise.geometry.ragged import starts_of
 from partwise.geometry.triangles import triangulate
 from partwise.parts import Part, Parts
 from partwise.shape import Floats, Ints, Shape
@@ -19,16 +20,16 @@ Json: TypeAlias = dict[str, Any]
 
 _UNSIGNED_INT, _FLOAT = 5125, 5126
 _ARRAY_BUFFER, _ELEMENT_ARRAY_BUFFER = 34962, 34963
-_INDEX_VIEW, _POSITION_VIEW, _UV_VIEW = range(3)
+_POINTS = 0
 
 
 class _Meshes(NamedTuple):
-    """The geometry of the M parts that have faces, part after part.
+    """The geometry of the M parts that have faces or points, part after part.
 
     Attributes:
         part: (M,) each mesh's index among all the parts.
         centres: (M, 3) float64, the middle of each mesh's bounding box.
-        indices: (3T,) uint32, counted from the mesh's own first vertex.
+        indices: (3T,) uint32, counted from the mesh's own first vertex. None for a cloud.
         index_starts: (M + 1,).
         positions: (N, 3) float32, relative to the mesh's centre.
         uvs: (N, 2) float32 with v pointing down, NaN where there is none.
@@ -37,7 +38,7 @@ class _Meshes(NamedTuple):
 
     part: Ints
     centres: Floats
-    indices: Ints
+    indices: Ints | None
     index_starts: Ints
     positions: Floats
     uvs: Floats | None
@@ -45,23 +46,24 @@ class _Meshes(NamedTuple):
 
 
 def encode_glb(shape: Shape, parts: Parts) -> bytes:
-    """The parts as a GLB file, coloured by label. A part with no faces is left out.
+    """The parts as a GLB file. Points with no position are left out, and so is a part with nothing to draw.
 
     Each part's origin is its centre, which JSON holds in float64, so far-off coordinates keep their precision.
     No normals are written: glTF then asks for flat shading.
     """
-    meshes = _split_into_meshes(shape, parts)
+    meshes = _split_into_clouds(shape, parts) if shape.is_cloud else _split_into_meshes(shape, parts)
     accessors, primitives = _accessors_and_primitives(meshes)
     views, binary = _views_and_buffer(meshes)
-    colours = label_colours(parts)
-    material_of = {label: index for index, label in enumerate(colours)}
+    colours, is_labelled = part_colours(parts), parts.is_labelled
+    materials: dict[tuple[str, Colour], int] = {}
 
     part_nodes, mesh_entries, labels = [], [], []
     for mesh, (index, centre) in enumerate(zip(meshes.part.tolist(), meshes.centres.tolist(), strict=True)):
-        part = parts.parts[index]
-        name = part.name or f"part_{index}"
+        part, name = parts.parts[index], parts.name_of(index)
+        material_name = (part.label or "unlabelled") if is_labelled else name
+        material = materials.setdefault((material_name, colours[index]), len(materials))
         part_nodes.append({"name": name, "mesh": mesh, "translation": centre, "extras": _extras(part)})
-        mesh_entries.append({"name": name, "primitives": [primitives[mesh] | {"material": material_of[part.label]}]})
+        mesh_entries.append({"name": name, "primitives": [primitives[mesh] | {"material": material}]})
         labels.append(part.label)
     nodes, roots = _nest(part_nodes, labels)
 
@@ -80,7 +82,7 @@ def encode_glb(shape: Shape, parts: Parts) -> bytes:
         "scenes": [scene],
         "nodes": nodes,
         "meshes": mesh_entries,
-        "materials": _materials(colours),
+        "materials": _materials(list(materials)),
         "accessors": accessors,
         "bufferViews": views,
         "buffers": [{"byteLength": len(binary)}],
@@ -105,20 +107,34 @@ def _split_into_meshes(shape: Shape, parts: Parts) -> _Meshes:
 
     every_mesh = np.arange(len(present) + 1)
     vertex_starts = np.searchsorted(mesh[first_use], every_mesh)
-    positions = shape.vertices[shape.corners[corner[first_use]]].astype(np.float64)
-    centres = np.mean(_bounds(positions, vertex_starts), axis=0)
-    positions -= centres[mesh[first_use]]
-    if np.abs(positions).max() > np.finfo(np.float32).max:
-        raise PartwiseError("is too large for a GLB, whose coordinates are 32-bit numbers")
+    centres, positions = _centred(shape.vertices[shape.corners[corner[first_use]]], vertex_starts)
     return _Meshes(
         part=present,
         centres=centres,
         indices=(vertex - vertex_starts[mesh]).astype("<u4"),
         index_starts=np.searchsorted(mesh, every_mesh),
-        positions=positions.astype("<f4"),
+        positions=positions,
         uvs=None if uvs is None else uvs[first_use],
         vertex_starts=vertex_starts,
     )
+
+
+def _split_into_clouds(shape: Shape, parts: Parts) -> _Meshes:
+    valid = np.flatnonzero(shape.is_finite)
+    order = valid[np.argsort(parts.part_of[valid], kind="stable")]
+    present, counts = np.unique(parts.part_of[order], return_counts=True)
+    starts = starts_of(counts)
+    centres, positions = _centred(shape.vertices[order], starts)
+    return _Meshes(present, centres, None, np.zeros_like(starts), positions, None, starts)
+
+
+def _centred(positions: Floats, starts: Ints) -> tuple[Floats, Floats]:
+    """The (M, 3) centre of each run of (N, 3) positions, and the positions about their centres in float32."""
+    lowest, highest = _bounds(positions.astype(np.float64, copy=False), starts)
+    centres = lowest / 2 + highest / 2
+    if (highest - centres).max() > np.finfo(np.float32).max:
+        raise PartwiseError("is too large for a GLB, whose coordinates are 32-bit numbers")
+    return centres, (positions - np.repeat(centres, np.diff(starts), axis=0)).astype("<f4")
 
 
 def _bounds(positions: Floats, starts: Ints) -> tuple[Floats, Floats]:
@@ -128,6 +144,7 @@ def _bounds(positions: Floats, starts: Ints) -> tuple[Floats, Floats]:
 
 def _accessors_and_primitives(meshes: _Meshes) -> tuple[list[Json], list[Json]]:
     accessors: list[Json] = []
+    position_view, uv_view, index_view = 0, 1, 1 if meshes.uvs is None else 2
 
     def add(view: int, component: int, kind: str, width: int, run: list[int], **limits: list[float]) -> int:
         where = {"bufferView": view, "byteOffset": 4 * width * run[0], "count": run[1] - run[0]}
@@ -136,21 +153,26 @@ def _accessors_and_primitives(meshes: _Meshes) -> tuple[list[Json], list[Json]]:
 
     lowest, highest = (bound.tolist() for bound in _bounds(meshes.positions, meshes.vertex_starts))
     index_starts, vertex_starts = meshes.index_starts.tolist(), meshes.vertex_starts.tolist()
-    primitives = []
+    primitives: list[Json] = []
     for mesh in range(len(meshes.part)):
         run = vertex_starts[mesh : mesh + 2]
-        attributes = {"POSITION": add(_POSITION_VIEW, _FLOAT, "VEC3", 3, run, min=lowest[mesh], max=highest[mesh])}
+        attributes = {"POSITION": add(position_view, _FLOAT, "VEC3", 3, run, min=lowest[mesh], max=highest[mesh])}
         if meshes.uvs is not None and np.isfinite(meshes.uvs[run[0] : run[1]]).any():
-            attributes["TEXCOORD_0"] = add(_UV_VIEW, _FLOAT, "VEC2", 2, run)
-        indices = add(_INDEX_VIEW, _UNSIGNED_INT, "SCALAR", 1, index_starts[mesh : mesh + 2])
-        primitives.append({"attributes": attributes, "indices": indices})
+            attributes["TEXCOORD_0"] = add(uv_view, _FLOAT, "VEC2", 2, run)
+        if meshes.indices is None:
+            primitives.append({"attributes": attributes, "mode": _POINTS})
+        else:
+            indices = add(index_view, _UNSIGNED_INT, "SCALAR", 1, index_starts[mesh : mesh + 2])
+            primitives.append({"attributes": attributes, "indices": indices})
     return accessors, primitives
 
 
 def _views_and_buffer(meshes: _Meshes) -> tuple[list[Json], bytes]:
-    arrays: list[Ints | Floats] = [meshes.indices, meshes.positions]
+    arrays: list[Ints | Floats] = [meshes.positions]
     if meshes.uvs is not None:
         arrays.append(np.where(np.isfinite(meshes.uvs), meshes.uvs, np.array([0, 1], "<f4")))  # gaps go to the origin
+    if meshes.indices is not None:
+        arrays.append(meshes.indices)
     views, offset = [], 0
     for array in arrays:
         view = {"buffer": 0, "byteOffset": offset, "byteLength": array.nbytes, "target": _ELEMENT_ARRAY_BUFFER}
@@ -183,15 +205,16 @@ def _nest(part_nodes: list[Json], labels: list[str | None]) -> tuple[list[Json],
     return nodes, children_of[()]
 
 
-def _materials(colours: dict[str | None, Colour]) -> list[Json]:
+def _materials(swatches: list[tuple[str, Colour]]) -> list[Json]:
     """Matt, and double-sided because real files have flipped faces."""
+    names, colours = zip(*swatches, strict=True)
     return [
         {
-            "name": label or "unlabelled",
+            "name": name,
             "pbrMetallicRoughness": {"baseColorFactor": [*linear, 1], "metallicFactor": 0, "roughnessFactor": 0.7},
             "doubleSided": True,
         }
-        for label, linear in zip(colours, to_linear(list(colours.values())).round(5).tolist(), strict=True)
+        for name, linear in zip(names, to_linear(colours).round(5).tolist(), strict=True)
     ]
 
 

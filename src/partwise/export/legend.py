@@ -1,4 +1,4 @@
-"""The picture's legend: the label hierarchy as an indented list, with a swatch and a count for each label."""
+"""The picture's legend: the label hierarchy, with a swatch and a count for each label. With no labels, the parts."""
 
 from collections import Counter
 from math import ceil
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw
 
-from partwise.export.colours import Colour, label_colours
+from partwise.export.colours import Colour, label_colours, part_colours
 from partwise.export.lettering import legible, shortened
 from partwise.parts import Parts
 
@@ -19,7 +19,7 @@ _INK, _FAINT_INK = (36, 40, 46), (112, 118, 128)
 
 
 class Row(NamedTuple):
-    """A label with its colour and its number of parts, or else a heading."""
+    """A label with its colour and its number of parts, a part with its colour, or else a heading."""
 
     depth: int
     text: str
@@ -29,6 +29,8 @@ class Row(NamedTuple):
 
 def legend_rows(parts: Parts) -> list[Row]:
     """Depth first through the hierarchy, in alphabetical order, with unlabelled parts last."""
+    if not parts.is_labelled:
+        return [Row(0, parts.name_of(index), colour) for index, colour in enumerate(part_colours(parts))]
     colours = label_colours(parts)
     counts = Counter(part.label for part in parts.parts)
     rows, listed = [], set[tuple[str, ...]]()
@@ -41,7 +43,7 @@ def legend_rows(parts: Parts) -> list[Row]:
 
 def draw_legend(parts: Parts) -> Image.Image:
     """On white, in as many columns as it needs."""
-    columns = _columns(legend_rows(parts))
+    columns = _columns(legend_rows(parts), "labels" if parts.is_labelled else "parts")
     widest_column = _DEEPEST_INDENT * _INDENT + 2 * _WIDEST_NAME
     canvas = Image.new("RGB", (len(columns) * widest_column, max(map(len, columns)) * _ROW_HEIGHT), "white")
     draw = ImageDraw.Draw(canvas)
@@ -51,11 +53,11 @@ def draw_legend(parts: Parts) -> Image.Image:
     return canvas.crop((0, 0, ceil(left), canvas.height)).reduce(_OVERSAMPLING)
 
 
-def _columns(rows: list[Row]) -> list[list[Row]]:
+def _columns(rows: list[Row], things: str) -> list[list[Row]]:
     room = _MOST_ROWS * _MOST_COLUMNS
     if len(rows) > room:
         left_out = sum(row.colour is not None for row in rows[room - 1 :])
-        rows = [*rows[: room - 1], Row(0, f"and {left_out} more labels")]
+        rows = [*rows[: room - 1], Row(0, f"and {left_out} more {things}")]
     length = ceil(len(rows) / ceil(len(rows) / _MOST_ROWS))
     columns: list[list[Row]] = [[]]
     for row in rows:
@@ -72,6 +74,8 @@ def _draw_row(draw: ImageDraw.ImageDraw, row: Row, left: float, y: float) -> flo
         return _write(draw, row.text, x, y, _FAINT_INK)
     draw.rounded_rectangle((x, y - _SWATCH / 2, x + _SWATCH, y + _SWATCH / 2), _SWATCH / 4, row.colour)
     x = _write(draw, row.text, x + _SWATCH + _SPACE, y, _INK) + _SPACE
+    if not row.instances:
+        return x
     for rise in (-_CROSS / 2, _CROSS / 2):  # the bundled font has no multiplication sign
         draw.line((x, y + 3 - rise, x + _CROSS, y + 3 + rise), _FAINT_INK, width=3)
     return _write(draw, str(row.instances), x + _CROSS + _SPACE / 4, y, _FAINT_INK)

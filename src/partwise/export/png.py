@@ -13,7 +13,7 @@ _MARGIN = 20  # pixels
 
 
 def encode_png(shape: Shape, parts: Parts) -> bytes:
-    """The parts from the front and from the rear, coloured by label, as a PNG file. Needs no display."""
+    """The parts from the front and from the rear, as a PNG file. Needs no display."""
     panels = [*draw_views(shape, parts), draw_legend(parts)]
     width = sum(panel.width + _MARGIN for panel in panels) + _MARGIN
     height = max(panel.height for panel in panels) + 2 * _MARGIN

@@ -1,9 +1,13 @@
 """Shaded and outlined views of a shape's parts, drawn with no display."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 from PIL import Image, ImageChops, ImageFilter
 
-from partwise.export.colours import label_colours
+from partwise.export.colours import part_colours
+from partwise.export.dots import draw_dots, points_to_draw, spacing
 from partwise.export.frame import rotation_to_y_up
 from partwise.geometry.raster import rasterise
 from partwise.geometry.triangles import area_vectors, triangulate
@@ -18,45 +22,75 @@ _BORDER = 40  # pixels, for the shadow to fade in
 _OVERSAMPLING = 2
 _SHADOW_COARSENESS = 4  # pixels to a sample: it is blurred anyway
 _DEPTH_EDGE = 10  # samples by which depth must leave a straight line to get an outline
+_DOT_RADIUS = 1.3  # in distances between neighbouring points
 _KEY_LIGHT = np.array([0.42, 0.68, 0.6])  # in the eye's frame: from above the right shoulder
+
+
+class _View(NamedTuple):
+    """`body` is the (V, 3) points in pixels, and `footprint` the same on the floor. `scale` is pixels a unit."""
+
+    camera: Floats
+    body: Floats
+    footprint: Floats
+    scale: float
+    width: int
+    height: int
 
 
 def draw_views(shape: Shape, parts: Parts) -> list[Image.Image]:
     """Three-quarter views from the front and from the rear, on white, at one scale and of one height."""
+    return list(_cloud_views(shape, parts) if shape.is_cloud else _mesh_views(shape, parts))
+
+
+def _cloud_views(shape: Shape, parts: Parts) -> Iterator[Image.Image]:
+    drawn = points_to_draw(shape.vertices)
+    points, place = _upright_in_unit_ball(shape, drawn)
+    points, colours = points[place], np.array(part_colours(parts), np.float32)[parts.part_of[drawn]]
+    radius = _DOT_RADIUS * spacing(points)
+    for view in _lay_out(points):
+        covered = np.zeros((view.height // _SHADOW_COARSENESS, view.width // _SHADOW_COARSENESS), bool)
+        column, row = (view.footprint[:, :2] // _SHADOW_COARSENESS).astype(int).T
+        covered[row, column] = True
+        size = (view.width * _OVERSAMPLING, view.height * _OVERSAMPLING)
+        dots = draw_dots(view.body * _OVERSAMPLING, colours, radius * view.scale * _OVERSAMPLING, *size)
+        yield _over_shadow(dots.reduce(_OVERSAMPLING), covered)
+
+
+def _mesh_views(shape: Shape, parts: Parts) -> Iterator[Image.Image]:
     corners, face = triangulate(shape)
     points, triangles = _upright_in_unit_ball(shape, shape.corners[corners])
     part_of = parts.part_of[face].astype(np.int32)
-    palette = label_colours(parts)
-    colours = np.array([palette[part.label] for part in parts.parts], np.float32)[part_of]
+    colours = np.array(part_colours(parts), np.float32)[part_of]
     normals = area_vectors(points.astype(np.float32)[triangles])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-30)
-    on_floor = points * [1, 0, 1] + [0, points[:, 1].min(), 0]
+    for view in _lay_out(points):
+        coarse = (view.width // _SHADOW_COARSENESS, view.height // _SHADOW_COARSENESS)
+        covered = rasterise(view.footprint / _SHADOW_COARSENESS, triangles, *coarse).triangle >= 0
+        lit = colours * _brightness(normals @ view.camera.T)[:, None]
+        yield _over_shadow(_draw_body(view.body, triangles, part_of, lit, view.width, view.height), covered)
 
+
+def _lay_out(points: Floats) -> Iterator[_View]:
+    """Where (V, 3) points in the unit ball fall in each view."""
+    on_floor = points * [1, 0, 1] + [0, points[:, 1].min(), 0]
     cameras = [_camera(azimuth) for azimuth in _AZIMUTHS]
     projected = np.array([[_project(each @ camera.T) for each in (points, on_floor)] for camera in cameras])
     low, high = projected.min(axis=(1, 2)), projected.max(axis=(1, 2))
     low[:, 1], high[:, 1] = low[:, 1].min(), high[:, 1].max()
     scale = (_LARGEST_VIEW / (high - low)[:, :2].clip(1e-3)).min()
     sizes = np.ceil((high - low)[:, :2] * scale).astype(int) + 2 * _BORDER
-
-    views = []
     for camera, in_view, corner, (width, height) in zip(cameras, projected, low, sizes.tolist(), strict=True):
         body, footprint = (in_view - corner) * scale + [_BORDER, _BORDER, 0]
-        lit = colours * _brightness(normals @ camera.T)[:, None]
-        view = _draw_shadow(footprint, triangles, width, height)
-        drawing = _draw_body(body, triangles, part_of, lit, width, height)
-        view.paste(drawing, mask=drawing)
-        views.append(view)
-    return views
+        yield _View(camera, body, footprint, scale, width, height)
 
 
-def _upright_in_unit_ball(shape: Shape, triangles: Ints) -> tuple[Floats, Ints]:
-    """Only the vertices in use, since the others may lie anywhere, and the triangles renumbered to suit."""
+def _upright_in_unit_ball(shape: Shape, indices: Ints) -> tuple[Floats, Ints]:
+    """Only the vertices in use, since the others may lie anywhere, and the indices renumbered to suit."""
     used = np.zeros(len(shape.vertices), bool)
-    used[triangles] = True
+    used[indices] = True
     points = shape.vertices[used] @ rotation_to_y_up(shape).T
     points -= (points.min(axis=0) + points.max(axis=0)) / 2
-    return points / (np.linalg.norm(points, axis=1).max() or 1), (np.cumsum(used) - 1)[triangles]
+    return points / (np.linalg.norm(points, axis=1).max() or 1), (np.cumsum(used) - 1)[indices]
 
 
 def _camera(azimuth: float) -> Floats:
@@ -78,11 +112,12 @@ def _brightness(normals: Floats) -> Floats:
     return 0.66 + 0.3 * (facing @ _KEY_LIGHT).clip(0) + 0.14 * facing[:, 2]
 
 
-def _draw_shadow(points: Floats, triangles: Ints, width: int, height: int) -> Image.Image:
-    """White, with a soft patch where the flattened triangles lie, which stands the shape on a floor."""
-    samples = rasterise(points / _SHADOW_COARSENESS, triangles, *(n // _SHADOW_COARSENESS for n in (width, height)))
-    patch = Image.fromarray(np.where(samples.triangle < 0, 255, 232).astype(np.uint8)).resize((width, height))
-    return patch.filter(ImageFilter.GaussianBlur(_BORDER / 3.5)).convert("RGB")
+def _over_shadow(drawing: Image.Image, covered: Bools) -> Image.Image:
+    """On white, with a soft patch where a coarse grid of samples is `covered`, which stands the shape on a floor."""
+    patch = Image.fromarray(np.where(covered, 232, 255).astype(np.uint8)).resize(drawing.size)
+    view = patch.filter(ImageFilter.GaussianBlur(_BORDER / 3.5)).convert("RGB")
+    view.paste(drawing, mask=drawing)
+    return view
 
 
 def _draw_body(points: Floats, triangles: Ints, part_of: Ints, colours: Floats, width: int, height: int) -> Image.Image:

@@ -1,11 +1,11 @@
-"""Finding labelled examples: meshes with parts files, meshes with named parts, and PartNet folders."""
+"""Finding labelled examples: meshes and clouds with parts files, meshes with named parts, and PartNet folders."""
 
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from pathlib import Path, PurePath
 
 from partwise.errors import PartwiseError, blaming
-from partwise.files.meshes import MESH_SUFFIXES, read_shape
+from partwise.files.meshes import SHAPE_SUFFIXES, read_shape
 from partwise.files.names import parts_from_names
 from partwise.files.partnet import is_partnet_folder, read_partnet
 from partwise.files.parts_file import PARTS_SUFFIX, parts_path_beside, read_parts
@@ -34,7 +34,9 @@ def find_examples(
     candidates = {source: {_identity(path): path for path in _candidates(source)} for source in sources}
     for source, found in candidates.items():
         if not found:
-            raise PartwiseError(f"{source}: has no examples: it holds no meshes ({', '.join(MESH_SUFFIXES)})")
+            raise PartwiseError(
+                f"{source}: has no examples: it holds no meshes or clouds ({', '.join(SHAPE_SUFFIXES)})"
+            )
 
     paths = {identity: path for found in candidates.values() for identity, path in found.items()}
     skips: dict[Path, _Skip] = {}
@@ -75,9 +77,10 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
             return
         entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
         subfolders = [path for path in entries if path.is_dir()]
-    meshes = [path for path in entries if path.suffix.lower() in MESH_SUFFIXES and not path.is_dir()]
+    meshes = [path for path in entries if path.suffix.lower() in SHAPE_SUFFIXES and not path.is_dir()]
     claimed = set(map(parts_path_beside, meshes))
-    copies = {f"{mesh.stem}.parts.glb" for mesh in meshes}  # Our own results, of a shape that is here already.
+    # Our own results, of a shape that is here already.
+    copies = {f"{mesh.stem}.parts{suffix}" for mesh in meshes for suffix in (".glb", ".ply")}
     yield from (mesh for mesh in meshes if mesh.name not in copies)
     yield from (path for path in entries if path.name.endswith(PARTS_SUFFIX) and path not in claimed)
     for subfolder in subfolders:
@@ -90,7 +93,7 @@ def _read_candidate(path: Path, trust_predictions: bool) -> Example | _Skip:
     if not path.name.endswith(PARTS_SUFFIX):
         return _read_mesh(path, trust_predictions)
     if read_parts(path).made_by is None:
-        raise PartwiseError(f"{path}: has no mesh beside it with the same name ({', '.join(MESH_SUFFIXES)})")
+        raise PartwiseError(f"{path}: has no mesh or cloud beside it with the same name ({', '.join(SHAPE_SUFFIXES)})")
     return _Skip.NO_MESH
 
 
@@ -118,10 +121,10 @@ def _belongs_to(parts: Parts, mesh: Path) -> bool:
         return True
     others = [
         suffix
-        for suffix in MESH_SUFFIXES
+        for suffix in SHAPE_SUFFIXES
         if suffix != own and (mesh.with_suffix(suffix).exists() or mesh.with_suffix(suffix.upper()).exists())
     ]
-    if named in MESH_SUFFIXES:
+    if named in SHAPE_SUFFIXES:
         if named not in others and not parts.made_by:
             raise PartwiseError(f"is for {parts.source.name}, which is not beside it")
         return False
@@ -137,5 +140,5 @@ def _explain(skips: set[_Skip]) -> str:
             'delete "made_by" from each parts file that you have checked, or pass --trust-predictions'
         )
     if _Skip.UNLABELLED in skips:
-        return f"no mesh has a {PARTS_SUFFIX} file beside it, or group or node names that are labels"
+        return f"no mesh or cloud has a {PARTS_SUFFIX} file beside it, or group or node names that are labels"
     return "it holds only predictions, without the meshes that even --trust-predictions needs beside them"

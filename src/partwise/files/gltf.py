@@ -9,7 +9,7 @@ import numpy as np
 from partwise.errors import PartwiseError, blaming
 from partwise.files.assembly import flattened_scene, joined
 from partwise.files.gltf_document import Document, Json
-from partwise.files.gltf_primitives import read_primitive
+from partwise.files.gltf_primitives import read_points, read_primitive
 from partwise.shape import Floats, Node, Shape
 
 # Through instances, a small file can ask for any amount of memory.
@@ -53,13 +53,23 @@ def _read_document(document: Document) -> Shape:
                 face_count += mesh.face_count
                 _check_size(face_count)
         nodes.append(Node(str(name or ""), parent))
-    if not instances:
-        raise PartwiseError("has no faces")
+    shape = flattened_scene(nodes, instances) if instances else _read_cloud(document, scene)
 
     # The scene's extras outlive a trip through another program, which puts its own name as the generator.
     extras = scene.get("extras")
     predicted = str(asset.get("generator")).startswith("partwise") or (isinstance(extras, dict) and "made_by" in extras)
-    return replace(flattened_scene(nodes, instances), up="y", metres_per_unit=1.0, predicted=predicted)
+    return replace(shape, up="y", metres_per_unit=1.0, predicted=predicted)
+
+
+def _read_cloud(document: Document, scene: Json) -> Shape:
+    pieces, count = [np.zeros((0, 3))], 0
+    for node, _, matrix in _walk(document, scene.get("nodes", [])):
+        if (index := node.get("mesh")) is not None:
+            for primitive in document.item("meshes", index)["primitives"]:
+                pieces.append(read_points(document, primitive) @ matrix[:3, :3].T + matrix[:3, 3])
+                count += len(pieces[-1])
+                _check_size(count, "points")
+    return Shape.from_points(np.concatenate(pieces))
 
 
 def _default_scene(document: Document) -> Json:
@@ -110,6 +120,6 @@ def _read_mesh(document: Document, index: int) -> Shape | None:
     return joined(pieces) if pieces else None
 
 
-def _check_size(face_count: int) -> None:
-    if face_count > MAX_FACES:
-        raise PartwiseError(f"has more than {MAX_FACES:,} faces, counting every instance")
+def _check_size(count: int, elements: str = "faces") -> None:
+    if count > MAX_FACES:
+        raise PartwiseError(f"has more than {MAX_FACES:,} {elements}, counting every instance")

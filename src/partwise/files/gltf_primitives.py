@@ -1,4 +1,4 @@
-"""A glTF primitive as triangles: lists, strips and fans, plain or packed with Draco."""
+"""A glTF primitive as triangles: lists, strips and fans, plain or packed with Draco. Or as points."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from partwise.errors import PartwiseError
 from partwise.files.gltf_document import Document, Json
 from partwise.files.indices import as_indices
-from partwise.shape import FaceTable, Ints, Material, Shape
+from partwise.shape import FaceTable, Floats, Ints, Material, Shape
 
-_TRIANGLES, _STRIP, _FAN = 4, 5, 6
+_POINTS, _TRIANGLES, _STRIP, _FAN = 0, 4, 5, 6
 _ATTRIBUTES = ("POSITION", "TEXCOORD_0")
 
 
@@ -43,6 +43,16 @@ def read_primitive(document: Document, primitive: Json) -> Shape | None:
         material = _material(document, primitive["material"])
         shape = replace(shape, materials=FaceTable((material,), np.zeros(shape.face_count, np.int64)))
     return shape
+
+
+def read_points(document: Document, primitive: Json) -> Floats:
+    """(N, 3) in the mesh's own frame. Empty for anything but points."""
+    if primitive.get("mode") != _POINTS or "POSITION" not in primitive["attributes"]:
+        return np.zeros((0, 3))
+    if "KHR_draco_mesh_compression" in primitive.get("extensions", {}):
+        raise PartwiseError("has points packed with Draco, which partwise does not read; export it without")
+    positions = document.accessor(primitive["attributes"]["POSITION"])
+    return positions[_indices(document, primitive, len(positions))].astype(np.float64)
 
 
 def _indices(document: Document, primitive: Json, vertex_count: int) -> Ints:

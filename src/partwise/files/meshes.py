@@ -1,4 +1,4 @@
-"""Any mesh file to a Shape."""
+"""Any mesh or point cloud file to a Shape."""
 
 import hashlib
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from partwise.files.obj import read_obj
 from partwise.files.off import read_off
 from partwise.files.ply import read_ply
 from partwise.files.stl import read_stl
+from partwise.files.xyz import read_xyz
 from partwise.shape import Shape
 
 # A reader takes the file's bytes, and its path for finding side files.
@@ -23,18 +24,23 @@ _READERS: dict[str, Callable[[bytes, Path], Shape]] = {
     ".ply": read_ply,
     ".stl": read_stl,
     ".off": read_off,
+    ".xyz": read_xyz,
+    ".pts": read_xyz,
+    ".csv": read_xyz,
 }
-MESH_SUFFIXES = tuple(_READERS)
+READABLE_SUFFIXES = tuple(_READERS)
+SHAPE_SUFFIXES = tuple(suffix for suffix in _READERS if suffix != ".csv")
+"""What a folder is searched for. Most CSV files are not clouds, so those are read only when named."""
 
 
 def read_shape(path: Path) -> Shape:
-    """Read a mesh in the format that its suffix names, in either case."""
+    """Read a mesh or a cloud in the format that its suffix names, in either case."""
     with blaming(path):
         if path.is_dir():
-            raise PartwiseError("is a folder, not a mesh file")
+            raise PartwiseError("is a folder, not a mesh or point cloud file")
         if (reader := _READERS.get(path.suffix.lower())) is None:
             path.stat()  # A mistyped path is missing, whatever it ends in.
-            raise PartwiseError(f"is not in a format that partwise reads: {', '.join(MESH_SUFFIXES)}")
+            raise PartwiseError(f"is not in a format that partwise reads: {', '.join(READABLE_SUFFIXES)}")
         data = path.read_bytes()
         _refuse_failed_download(data)
         with np.errstate(invalid="ignore", over="ignore"):  # Shape refuses the NaNs and infinities that matter.

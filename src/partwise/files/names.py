@@ -54,6 +54,8 @@ def parts_from_names(shape: Shape) -> Parts | None:
 
     Whether to trust the names of a `predicted` shape is the caller's choice.
     """
+    if shape.is_cloud:
+        return None
     none = np.full(shape.face_count, -1)
     node_of = shape.nodes.of_face if shape.nodes else none
     group_of = shape.groups.of_face if shape.groups else none

@@ -1,4 +1,7 @@
-"""Wavefront OBJ. Only polygons count as faces: lines, points and free-form surfaces are passed over."""
+"""Wavefront OBJ. Only polygons count as faces: lines, points and free-form surfaces are passed over.
+
+A file of vertices alone is a cloud.
+"""
 
 import re
 from collections.abc import Sequence
@@ -37,6 +40,8 @@ class _Statements:
     def __init__(self, text: str) -> None:
         self.vertices: list[str] = []
         self.uvs: list[str] = []
+        self.normals: list[str] = []
+        self.has_curves = False
         self.faces: list[_FaceRun] = []
         self.objects: list[str] = []
         self.libraries: list[str] = []
@@ -51,6 +56,10 @@ class _Statements:
                 case "vt":
                     self.uvs.append(lines)
                     uv_count += lines.count("\n")
+                case "vn":
+                    self.normals.append(lines)
+                case "l" | "curv" | "surf":
+                    self.has_curves = True
                 case "f":
                     self.faces.append(_FaceRun(lines, vertex_count, uv_count, node, group, material))
                 case "g":
@@ -73,7 +82,9 @@ def read_obj(data: bytes, path: Path) -> Shape:
     if "\\\n" in text:
         text = _CONTINUED_LINE.sub(r"\1 ", text)
     statements = _Statements(text)
-    runs = statements.faces
+    vertices = parse_rows(_arguments("v", statements.vertices)).leading(3, "vertex")
+    if not (runs := statements.faces):
+        return _cloud(vertices, statements)
     run_sizes = np.array([run.text.count("\n") for run in runs], np.int64)
 
     face_text = _arguments("f", [run.text for run in runs])
@@ -85,7 +96,7 @@ def read_obj(data: bytes, path: Path) -> Shape:
     corners_per_run = np.diff(face_starts[starts_of(run_sizes)])
 
     uvs = None
-    if statements.uvs and runs:
+    if statements.uvs:
         uv_index = _from_zero(corners.column_or_zero(1), [run.uvs_before for run in runs], corners_per_run)
         uvs = _look_up_uvs(_arguments("vt", statements.uvs), uv_index)
 
@@ -93,7 +104,7 @@ def read_obj(data: bytes, path: Path) -> Shape:
     materials = [library.get(run.material, Material(run.material)) if run.material else None for run in runs]
     nodes = _table([run.node for run in runs], run_sizes)
     return Shape(
-        vertices=parse_rows(_arguments("v", statements.vertices)).leading(3, "vertex"),
+        vertices=vertices,
         corners=_from_zero(corners.values[corners.starts], [run.vertices_before for run in runs], corners_per_run),
         face_starts=face_starts,
         groups=_table([run.group for run in runs], run_sizes),
@@ -103,6 +114,15 @@ def read_obj(data: bytes, path: Path) -> Shape:
     )
 
 
+def _cloud(points: Floats, statements: _Statements) -> Shape:
+    if statements.has_curves:
+        raise PartwiseError("has lines or free-form surfaces but no faces; export it as polygons")
+    if statements.uvs:
+        raise PartwiseError("has texture coordinates but no faces; it may be cut short")
+    normals = parse_rows(_arguments("vn", statements.normals)).leading(3, "normal")
+    return Shape.from_points(points, normals if len(normals) == len(points) else None)
+
+
 def _names(lines: str) -> list[str]:
     """What follows each line's keyword. `Material #25` is a name, so only a # that stands alone starts a comment."""
     return [line.strip().partition(" ")[2].partition(" # ")[0].strip() for line in lines[:-1].split("\n")]
@@ -110,7 +130,10 @@ def _names(lines: str) -> list[str]:
 
 def _arguments(keyword: str, runs: list[str]) -> str:
     """The lines without their keyword. An empty statement keeps it, and so fails to parse instead of vanishing."""
-    return re.sub(rf"{keyword} +(?=[-+.\w])", "", without_comments("".join(runs)))
+    text = without_comments("".join(runs))
+    if " \n" in text:
+        text = re.sub(rf"{keyword} +\n", f"{keyword}\n", text)
+    return text.replace(f"{keyword} ", " ")
 
 
 def _from_zero(indices: Ints, counts_before: list[int], corners_per_run: Ints) -> Ints:

@@ -41,6 +41,8 @@ def read_partnet(folder: Path) -> Example:
             raise PartwiseError(f"lists {missing[0]!r}, which is not in objs/")
 
     pieces = [read_shape(files[name]) for name in part_of_obj]
+    if clouds := [piece.name for piece in pieces if piece.is_cloud]:
+        raise PartwiseError(f"{folder / 'objs' / clouds[0]}: has points but no faces")
     obj_of_face = np.repeat(np.arange(len(pieces)), [piece.face_count for piece in pieces])
     groups = FaceTable(tuple(part_of_obj), obj_of_face)
     shape = replace(joined(pieces), groups=groups, up="y", name=folder.resolve().name)

@@ -1,4 +1,4 @@
-"""The parts file: every task's answer, and a labelled example when it lies beside its mesh."""
+"""The parts file: every task's answer, and a labelled example when it lies beside its mesh or cloud."""
 
 import hashlib
 import json
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from partwise.errors import PartwiseError, blaming
-from partwise.parts import MadeBy, Part, Parts, Source
-from partwise.shape import Ints
+from partwise.parts import MadeBy, MergeTree, Part, Parts, Source
+from partwise.shape import Floats, Ints
 
 PARTS_SUFFIX = ".parts.json"
 _VERSION = 1
@@ -23,7 +23,7 @@ def parts_path_beside(mesh: Path) -> Path:
 
 
 def encode_parts(parts: Parts) -> bytes:
-    """UTF-8 JSON that a person can correct: one part a line, and `part_of` on the last."""
+    """UTF-8 JSON that a person can correct: one part a line, and then the long lists, each on one."""
     entries = {"format": _dump(_FORMAT), "source": _dump(_known_fields(parts.source))}
     if parts.made_by:
         made_by = _known_fields(parts.made_by)
@@ -32,7 +32,14 @@ def encode_parts(parts: Parts) -> bytes:
     # An unknown label is written as null, which shows where to type one.
     lines = [_dump({"id": i, **_known_fields(part), "label": part.label}) for i, part in enumerate(parts.parts)]
     entries["parts"] = "[\n    " + ",\n    ".join(lines) + "\n  ]"
-    entries["part_of"] = json.dumps(parts.part_of.tolist(), separators=(",", ":"))
+    entries["part_of"] = _compact_indices(parts.part_of)
+    if tree := parts.tree:
+        lists = {
+            "leaf_of": _compact_indices(tree.leaf_of),
+            "merges": _compact(tree.merges),
+            "chances": _compact(tree.chances.astype(float).round(4)),
+        }
+        entries["tree"] = "{\n" + ",\n".join(f'    "{key}": {each}' for key, each in lists.items()) + "\n  }"
     text = "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in entries.items()) + "\n}\n"
     return text.encode(errors="backslashreplace")  # The stray bytes of a file's name become JSON escapes.
 
@@ -48,6 +55,7 @@ def read_parts(path: str | Path) -> Parts:
             parts=_parts(document.get("parts")),
             part_of=_part_of(document.get("part_of")),
             source=_source(document.get("source")),
+            tree=_tree(document.get("tree")),
         )
     return replace(parts, made_by=_made_by(document["made_by"], parts)) if "made_by" in document else parts
 
@@ -63,6 +71,16 @@ def read_json(path: Path) -> Any:
 
 def _dump(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False, default=float)  # `default` takes NumPy's floats.
+
+
+def _compact(numbers: Ints | Floats) -> str:
+    return json.dumps(numbers.tolist(), separators=(",", ":"))
+
+
+def _compact_indices(indices: Ints) -> str:
+    """As `_compact`, for (N,) numbers from -1 up. Spelling each value once is several times quicker."""
+    words = np.array([f"{index}," for index in [*range(int(indices.max()) + 1), -1]], "S")
+    return f"[{words[indices].tobytes().translate(None, bytes(1))[:-1].decode()}]"
 
 
 def _known_fields(record: Part | Source | MadeBy) -> dict[str, object]:
@@ -103,14 +121,36 @@ def _confidence(value: Any) -> float | None:
 
 def _part_of(entries: object) -> Ints:
     if not isinstance(entries, list):
-        raise PartwiseError('needs "part_of", a list with the id of a part for each face')
+        raise PartwiseError('needs "part_of", a list with the id of a part for each face or point')
+    return _whole_numbers(entries, "part_of", "part")
+
+
+def _tree(entry: object) -> MergeTree | None:
+    if entry is None:
+        return None
+    if not isinstance(entry, dict) or any(type(entry.get(key)) is not list for key in ("leaf_of", "merges", "chances")):
+        raise PartwiseError('"tree" must be an object with the lists "leaf_of", "merges" and "chances"')
+    if not all(isinstance(pair, list) and len(pair) == 2 for pair in entry["merges"]):
+        raise PartwiseError("the tree's merges must be pairs of whole numbers")
+    if not all(type(chance) in (int, float) and 0 <= chance <= 1 for chance in entry["chances"]):
+        raise PartwiseError("the tree's chances must be numbers from 0 to 1")
+    merges = [_whole_numbers(pair, f"the tree's merges[{place}]", "node") for place, pair in enumerate(entry["merges"])]
+    return MergeTree(
+        _whole_numbers(entry["leaf_of"], "the tree's leaf_of", "leaf"),
+        np.array(merges, np.int64).reshape(-1, 2),
+        np.array(entry["chances"], np.float64),
+    )
+
+
+def _whole_numbers(entries: list[Any], key: str, thing: str) -> Ints:
+    """The list under `key`, each entry of which is the index of a `thing`."""
     if set(map(type, entries)) - {int}:  # NumPy would quietly take 1.5, true or "1".
         place = next(place for place, entry in enumerate(entries) if type(entry) is not int)
-        raise PartwiseError(f"part_of[{place}] must be a whole number, not {_quote(entries[place])}")
+        raise PartwiseError(f"{key}[{place}] must be a whole number, not {_quote(entries[place])}")
     try:
         return np.array(entries, np.int64)
     except OverflowError as error:
-        raise PartwiseError("part_of names a part that does not exist") from error
+        raise PartwiseError(f"{key} names a {thing} that does not exist") from error
 
 
 def _source(entry: object) -> Source:

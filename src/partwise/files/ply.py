@@ -1,4 +1,4 @@
-"""Stanford PLY: text, or binary in either byte order, with polygons of mixed sizes."""
+"""Stanford PLY: text, or binary in either byte order, with polygons of mixed sizes or with none."""
 
 import re
 import struct
@@ -17,6 +17,9 @@ from partwise.files.text_rows import decode, parse_rows
 from partwise.geometry.ragged import spans, starts_of
 from partwise.shape import Floats, Ints, Shape
 
+WRITTEN_BY = "written by partwise"
+"""The comment that marks a file as a result."""
+
 # Codes that `struct` and NumPy read alike.
 _TYPES = {
     "char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I", "float": "f", "double": "d",
@@ -26,7 +29,8 @@ _TYPES = {
 _BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">"}
 _CORNER_NAMES = ("vertex_indices", "vertex_index")
 _UV_NAMES = (("s", "t"), ("u", "v"), ("texture_u", "texture_v"))
-_WANTED = {"x", "y", "z", "texcoord", *_CORNER_NAMES, *(name for pair in _UV_NAMES for name in pair)}
+_NORMAL_NAMES = (("nx", "ny", "nz"), ("normal_x", "normal_y", "normal_z"))
+_WANTED = {"x", "y", "z", "texcoord", *_CORNER_NAMES, *(name for each in _UV_NAMES + _NORMAL_NAMES for name in each)}
 
 
 class _Property(NamedTuple):
@@ -54,12 +58,20 @@ _Table: TypeAlias = dict[str, _Column]
 
 
 def read_ply(data: bytes, path: Path) -> Shape:
-    tables = _read_tables(data)
+    header, tables = _read_tables(data)
+    return replace(_shape(tables), predicted=f"\ncomment {WRITTEN_BY}" in header)
+
+
+def _shape(tables: dict[str, _Table]) -> Shape:
     vertex, face = tables.get("vertex", {}), tables.get("face", {})
     if (positions := _stack(vertex, ("x", "y", "z"))) is None:
         raise PartwiseError("has no vertices with x, y and z")
-    no_faces = _Column(np.empty(0), np.empty(0, np.int64))
-    polygons = next((face[name] for name in _CORNER_NAMES if name in face), no_faces)
+    if (polygons := next((face[name] for name in _CORNER_NAMES if name in face), None)) is None:
+        # A scanner's range grid lists vertices too, and only says which pixel saw each.
+        if "face" in tables or any(tables[name].keys() & _CORNER_NAMES for name in tables.keys() - {"range_grid"}):
+            raise PartwiseError("has strips, or faces that partwise cannot read; export it as polygons")
+        normals = (_stack(vertex, names) for names in _NORMAL_NAMES)
+        return Shape.from_points(positions, next((each for each in normals if each is not None), None))
     shape = Shape(positions, as_indices(polygons.values), starts_of(polygons.sizes))
 
     if "texcoord" in face:
@@ -85,16 +97,16 @@ def _stack(table: _Table, names: tuple[str, ...]) -> Floats | None:
     return np.column_stack([table[name].values for name in names]).astype(np.float64)
 
 
-def _read_tables(data: bytes) -> dict[str, _Table]:
-    """The wanted properties of each element, by their names."""
+def _read_tables(data: bytes) -> tuple[str, dict[str, _Table]]:
+    """The header's text, and the wanted properties of each element, by their names."""
     if not decode(data[:64]).lstrip().lower().startswith("ply"):
         raise PartwiseError("is not a PLY file")
     if not (end := re.search(rb"[\r\n][ \t]*end_header[ \t]*(?:\r\n|\r|\n)", data)):
         raise PartwiseError("is cut short: its header has no end")
-    encoding, elements = _parse_header(decode(data[: end.start()]))
+    encoding, elements = _parse_header(header := decode(data[: end.start()]))
     elements = [element for element in elements if element.rows and element.properties]
     read_body = _read_text if encoding == "ascii" else _read_binary
-    return dict(read_body(data[end.end() :], elements))
+    return header, dict(read_body(data[end.end() :], elements))
 
 
 def _parse_header(text: str) -> tuple[str, list[_Element]]:

@@ -1,4 +1,4 @@
-"""trimesh's meshes and scenes as Shapes."""
+"""trimesh's meshes, scenes and clouds as Shapes."""
 
 from __future__ import annotations
 
@@ -20,13 +20,16 @@ def shape_from_trimesh(obj: object) -> Shape:
     """Faces keep trimesh's order. In a scene they count depth first through the nodes, once for each instance."""
     import trimesh  # Slow to import, but whoever has such an object has paid for that already.
 
-    if isinstance(obj, trimesh.Trimesh):
+    meshes: list[trimesh.Trimesh] = []
+    if isinstance(obj, trimesh.PointCloud):
+        shape = Shape.from_points(np.array(obj.vertices).reshape(-1, 3))
+    elif isinstance(obj, trimesh.Trimesh):
         shape, meshes = _from_mesh(obj), [obj]
     elif isinstance(obj, trimesh.Scene):
         by_name = {name: m for name, m in obj.geometry.items() if isinstance(m, trimesh.Trimesh) and len(m.faces)}
         shape, meshes = _from_scene(obj, by_name), list(by_name.values())
     else:
-        raise PartwiseError(f"expected a trimesh.Trimesh or a trimesh.Scene, not {type(obj).__name__}")
+        raise PartwiseError(f"expected a trimesh.Trimesh, Scene or PointCloud, not {type(obj).__name__}")
 
     if obj.units:
         with suppress(KeyError, ValueError):  # Units are free text.

@@ -1,0 +1,138 @@
+"""Text clouds: a point a line, as scanners and spreadsheets write them."""
+
+import csv
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from partwise.errors import PartwiseError
+from partwise.files.point_columns import cloud_from_columns
+from partwise.files.text_rows import decode
+from partwise.shape import Floats, Shape
+
+_NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
+_COUNT = re.compile(r"\d{1,18}", re.ASCII)
+_QUOTED_DECIMAL_COMMA = re.compile(r'"([-+]?\d+),(\d+(?:[eE][-+]?\d+)?)"')
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE)!)")
+_UNIT = re.compile(r"[ _]*[(\[].*?[)\]]")
+_NORMAL_NAMES = (("nx", "ny", "nz"), ("normal_x", "normal_y", "normal_z"))
+
+
+def read_xyz(data: bytes, path: Path) -> Shape:
+    if b"\0" in data:
+        raise PartwiseError("holds zero bytes: it is corrupt, or is not UTF-8 text")
+    text = decode(data)
+    if cell := _SPREADSHEET_ERROR.search(text):  # It would pass for a comment, and its point would vanish.
+        number = text.count("\n", 0, cell.start()) + 1
+        raise PartwiseError(f"line {number} has {cell[0]!r} where a number should be")
+    lines = text.split("\n")
+    first, names, count = _read_header(lines)
+    # Blank lines stay for now, so that a message can give a line's number.
+    body = [line.partition("#")[0].partition("//")[0].rstrip(" \t,;") for line in lines[first:]]
+    if not (rows := [line for line in body if line]):
+        raise PartwiseError("has no lines that start with x, y and z")
+    if count is not None and count != len(rows):
+        fault = "is cut short" if len(rows) < count else "has a false count"
+        raise PartwiseError(f"{fault}: it declares {count} points, but has {len(rows)}")
+
+    separator = _separator(rows[0])
+    fields = _fields(rows[0], separator)
+    position, normal = _named(names, ("x", "y", "z")), [i for each in _NORMAL_NAMES for i in _named(names, each)][:3]
+    rows = _with_decimal_points(rows, separator, len(names) or 3)
+    if normal or position not in ([], [0, 1, 2]):
+        if len(names) != len(fields):
+            raise PartwiseError(f"its header names {len(names)} columns, but its first point has {len(fields)}")
+        columns = position + normal
+    else:
+        columns = [0, 1, 2, *(i for i in range(3, len(fields)) if _NUMBER.fullmatch(fields[i]))]
+    try:
+        table: Floats = np.loadtxt(rows, delimiter=separator, usecols=columns, comments=None, quotechar='"', ndmin=2)
+    except ValueError as error:
+        raise PartwiseError(_describe_bad_line(body, first, separator, columns)) from error
+    if normal:
+        return replace(cloud_from_columns(table[:, :3]), normals=table[:, 3:].copy())
+    return cloud_from_columns(table)
+
+
+def _read_header(lines: list[str]) -> tuple[int, list[str], int | None]:
+    """The index of the first point's line, the columns' names if x, y and z are among them, and the declared count."""
+    names: list[str] = []
+    count = None
+    for index, line in enumerate(lines):
+        words = re.split(r"[\s,;]+", line.replace('"', " ").strip(" \t,;"))
+        if len(words) == 1 and _COUNT.fullmatch(words[0]):
+            count = int(words[0])
+        elif _is_point(words):
+            return index, names, count
+        elif {"x", "y", "z"} <= set(found := _column_names(line)):
+            is_prose = (":" in line or line.lstrip().startswith(("#", "//"))) and found[0] not in ("x", "id", "index")
+            names = names if is_prose else found
+    return len(lines), names, count
+
+
+def _is_point(words: list[str]) -> bool:
+    """Even one that starts with a name or a spoilt number, so that no point is lost to the header."""
+    numeric = [bool(_NUMBER.fullmatch(word)) for word in words]
+    return numeric[0] or (len(words) >= 3 and all(numeric[1:3]) and not words[0].startswith(("#", "//")))
+
+
+def _column_names(line: str) -> list[str]:
+    line = _UNIT.sub("", line.lower().lstrip("#/ ").rstrip(" \t,;"))
+    separator = next((each for each in ";,\t" if each in line), None)
+    return _fields(line, separator)
+
+
+def _named(names: list[str], wanted: tuple[str, str, str]) -> list[int]:
+    return [names.index(name) for name in wanted] if set(wanted) <= set(names) else []
+
+
+def _separator(row: str) -> str | None:
+    """None for any white space. In `1,5 2,5 3,5` the commas are decimal, and in `1, 2, 3` they are not."""
+    if ";" in row:
+        return ";"
+    words = row.split()
+    if "," in row and (len(words) < 3 or any(word.endswith(",") or word.count(",") > 1 for word in words)):
+        return ","
+    return "\t" if row.strip().count("\t") >= 2 and "\t\t" not in row and not row.startswith("\t") else None
+
+
+def _fields(row: str, separator: str | None) -> list[str]:
+    try:
+        fields = next(csv.reader([row], delimiter=separator)) if separator else row.split()
+    except csv.Error as error:
+        raise PartwiseError("has a line that is too long to be a point") from error
+    return [field.strip(' \t"') for field in fields]
+
+
+def _with_decimal_points(rows: list[str], separator: str | None, width: int) -> list[str]:
+    """Refuses commas that could be read in two ways. `width` is how many columns there are known to be."""
+    text = "\n".join(rows)
+    if separator != ",":
+        if "," not in text:
+            return rows
+        if re.search(r"\d\.\d", text):
+            raise PartwiseError("has both commas and points in its numbers; write them with no thousands separators")
+        return text.replace(",", ".").split("\n")
+    if '"' in text:
+        return _QUOTED_DECIMAL_COMMA.sub(r"\1.\2", text).split("\n")
+    if "." not in text and text.count(",") > (width - 1) * len(rows):
+        raise PartwiseError(
+            f"its commas could be decimal commas or separators, as in {rows[0][:40]!r}; "
+            "separate the columns with semicolons, or name them all in a header"
+        )
+    return rows
+
+
+def _describe_bad_line(body: list[str], first: int, separator: str | None, columns: list[int]) -> str:
+    for number, line in enumerate(body, first + 1):
+        if not line:
+            continue
+        fields = _fields(line, separator)
+        for column in columns:
+            if column >= len(fields):
+                return f"line {number} has fewer than {max(columns) + 1} columns: {line[:40]!r}"
+            if not _NUMBER.fullmatch(fields[column]):
+                return f"line {number} has {fields[column][:24]!r} where a number should be"
+    return "has something else where a number should be"
