@@ -1,0 +1,137 @@
+"""All of `split` around the model, which a cut into slices along X stands in for."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import trimesh
+
+import partwise
+from partwise.api.inputs import as_examples
+from partwise.cli import main
+from partwise.export.obj import encode_obj
+from partwise.files.parts_file import encode_parts
+from partwise.parts import MadeBy, MergeTree, Part, Parts, Source
+
+
+def slices(shape, count):
+    x = shape.vertices[:, 0] if shape.is_cloud else shape.vertices[shape.corners[shape.face_starts[:-1]], 0]
+    leaf_of = np.where(np.isfinite(x), np.unique(x // 10, return_inverse=True)[1], -1)
+    leaves = leaf_of.max() + 1
+    merges = np.array([[leaves + i - 1 if i else 0, i + 1] for i in range(leaves - 1)], int).reshape(-1, 2)
+    tree = MergeTree(leaf_of, merges, np.zeros(leaves - 1))
+    return Parts.from_tree(tree, count or leaves, Source.of(shape), MadeBy("split"))
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, boxes, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("partwise.api.splitting._split_with_bundled_model", slices)
+    Path("in").mkdir()
+    Path("in/boxes.obj").write_bytes(encode_obj(boxes([((0, 0, 0), (1, 1, 1)), ((10, 0, 0), (12, 2, 2))])))
+    Path("in/scan.xyz").write_text("0 0 0\nnan nan nan\n1 0 0\n2 0 0\n10 0 0\n")
+
+
+def written():
+    return sorted(path.name for path in Path("parts").iterdir())
+
+
+def test_a_mesh_gets_a_glb_and_a_cloud_a_ply_and_each_a_table(capsys):
+    assert main(["split", "in"]) == 0
+    assert written() == ["boxes.parts.glb", "boxes.parts.json", "scan.parts.json", "scan.parts.ply"]
+    assert [line for line in capsys.readouterr().out.splitlines() if line and not line.startswith("Wrote")] == [
+        f"{Path('in/boxes.obj')}: 2 parts, by share of the area",
+        "  part_2   80.0%",
+        "  part_1   20.0%",
+        "--parts takes 1 to 2.",
+        f"{Path('in/scan.xyz')}: 2 parts, by share of the points",
+        "  part_1   75.0%",
+        "  part_2   25.0%",
+        "One more part, `invalid`, holds 1 point with no position.",
+        "--parts takes 1 to 2.",
+    ]
+    assert partwise.read_parts("parts/scan.parts.json").at(1).part_of.tolist() == [0, 1, 0, 0, 0]
+
+
+def test_a_long_table_is_cut_off(capsys):
+    np.savetxt("line.xyz", np.outer(range(50), [10, 0, 0]))
+    assert main(["split", "line.xyz", "--parts", "41"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert (lines[1].split(), lines[12].split()) == (["part_1", "20.0%"], ["30", "more", "60.0%"])
+
+
+def test_every_format_can_be_written_twice_for_both_kinds():
+    for _ in range(2):
+        assert main(["split", "in", "--to", "glb", "--to", "ply", "--to", "png"]) == 0
+    assert len(written()) == 8
+
+
+def test_anothers_ply_is_replaced_only_by_force(capsys):
+    Path("parts").mkdir()
+    trimesh.PointCloud(np.eye(3)).export("parts/scan.parts.ply")
+    assert main(["split", "in/scan.xyz"]) == 1
+    assert "was not written by partwise" in capsys.readouterr().err
+    assert written() == ["scan.parts.ply"]
+    assert main(["split", "in/scan.xyz", "--force"]) == 0
+
+
+@pytest.mark.parametrize("words", [["--parts", "0"], ["--parts", "-2"], ["--to", "fbx"]])
+def test_a_bad_option_is_refused_once_before_any_work(capsys, words):
+    assert main(["split", "missing.obj", "in", *words]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert words[1] in line
+    assert not Path("parts").exists()
+
+
+def test_a_file_with_too_few_patches_says_the_most_and_does_not_stop_the_rest(capsys):
+    np.savetxt("line.xyz", np.outer(range(5), [10, 0, 0]))
+    assert main(["split", "in/boxes.obj", "line.xyz", "--parts", "3"]) == 1
+    assert capsys.readouterr().err.splitlines() == [
+        f"error: {Path('in/boxes.obj')}: cannot be split into 3 parts; the most is 2",
+        "Split 1 of 2 files.",
+    ]
+    assert written() == ["line.parts.json", "line.parts.ply"]
+
+
+def test_paths_arrays_and_trimesh_clouds_agree():
+    points = np.loadtxt("in/scan.xyz")
+    for cloud in "in/scan.xyz", points, np.hstack([points, np.tile([0, 0, -1], (5, 1))]), trimesh.PointCloud(points):
+        assert partwise.split(cloud).part_of.tolist() == [0, 2, 0, 0, 1]
+
+
+@pytest.mark.parametrize("cloud", [np.zeros((5, 2)), np.zeros(3), np.zeros((0, 3)), np.full((5, 3), "1"), [[0, 0, 0]]])
+def test_other_arrays_are_refused(cloud):
+    with pytest.raises(partwise.PartwiseError):
+        partwise.split(cloud)
+
+
+def test_points_and_their_labels_are_an_example_but_vertices_and_faces_are_not():
+    (example,) = as_examples([(np.eye(3), ["top", "leg", "top"])], False, print)
+    assert example.shape.is_cloud and example.parts.part_of.tolist() == [0, 1, 0]
+    with pytest.raises(partwise.PartwiseError, match="must be a pair"):
+        list(as_examples([(np.eye(3), [[0, 1, 2]])], False, print))
+
+
+def test_eval_weighs_each_finite_point_the_same():
+    truth = Parts((Part(label="top"), Part(label="leg")), np.array([0, 0, 0, 0, 1]), Source("scan.xyz", "point"))
+    Path("in/scan.parts.json").write_bytes(encode_parts(truth))
+    Path("guess.json").write_bytes(encode_parts(replace(truth, part_of=np.array([0, 1, 0, 1, 1]))))
+    assert partwise.evaluate("guess.json", "in/scan.parts.json").accuracy == 0.75
+
+
+def test_the_command_loads_nothing_of_naming():
+    code = """
+import json, sys, partwise.api.splitting, partwise.cli
+from partwise.parts import Part, Parts, Source, np
+partwise.api.splitting._split_with_bundled_model = lambda shape, count: Parts(
+    (Part(),), np.zeros(shape.element_count, int), Source.of(shape)
+)
+assert partwise.cli.main(["split", "in"]) == 0
+print(json.dumps(list(sys.modules)))
+"""
+    loaded = json.loads(subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1])
+    assert not {"partwise.naming", "sklearn", "torch", "PIL"} & set(loaded)
