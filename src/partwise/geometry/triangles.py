@@ -48,6 +48,11 @@ def face_areas(shape: Shape) -> Floats:
     return np.bincount(face, areas).astype(np.float64)
 
 
+def element_weights(shape: Shape) -> Floats:
+    """(elements,) each face's area, or 1 for each point that has a position."""
+    return shape.is_finite.astype(np.float64) if shape.is_cloud else face_areas(shape)
+
+
 def _clip_ears(outline: Floats, normal: Floats) -> Ints:
     """(n, 3) positions to (n - 2, 3) indices. Corners that add nothing leave triangles with no area."""
     flat = np.delete(outline - outline[0], np.abs(normal).argmax(), axis=1)

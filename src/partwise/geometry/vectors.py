@@ -1,0 +1,64 @@
+"""Rows of 3D vectors, and the axes that they suggest."""
+
+import numpy as np
+
+from partwise.shape import Floats
+
+_ROWS, _COLUMNS = [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]
+_UNPACKED = [[0, 3, 4], [3, 1, 5], [4, 5, 2]]
+
+
+def dot(first: Floats, second: Floats) -> Floats:
+    return np.einsum("...d,...d->...", first, second)
+
+
+def norm(vectors: Floats) -> Floats:
+    return np.sqrt(dot(vectors, vectors))
+
+
+def unit(vectors: Floats) -> Floats:
+    """Zero stays zero."""
+    return vectors / np.maximum(norm(vectors), 1e-20)[..., None]
+
+
+def squares(vectors: Floats) -> Floats:
+    """(..., 3) to (..., 6): the distinct entries of each vector's outer product with itself. Its sign is lost."""
+    return vectors[..., _ROWS] * vectors[..., _COLUMNS]
+
+
+def unpacked(packed: Floats) -> Floats:
+    """(..., 6) in the order of `squares`, to symmetric (..., 3, 3)."""
+    return packed[..., _UNPACKED]
+
+
+def eigenvalues(packed: Floats) -> Floats:
+    """(..., 6) covariances to (..., 3), ascending. Cardano's formula is ten times as quick as LAPACK on many."""
+    xx, yy, zz, xy, xz, yz = np.moveaxis(packed.astype(np.float64), -1, 0)
+    mean = (xx + yy + zz) / 3
+    xx, yy, zz = xx - mean, yy - mean, zz - mean
+    radius = np.sqrt((xx * xx + yy * yy + zz * zz) / 6 + (xy * xy + xz * xz + yz * yz) / 3)
+    determinant = xx * (yy * zz - yz * yz) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
+    angle = np.arccos(np.clip(determinant / (2 * radius**3 + 1e-60), -1, 1)) / 3
+    values = mean[..., None] + 2 * radius[..., None] * np.cos(angle[..., None] + np.array([2, 4, 0]) * np.pi / 3)
+    return np.maximum(values, 0).astype(packed.dtype)
+
+
+def squared_distances(first: Floats, second: Floats) -> Floats:
+    """(n, k) and (m, k) to (n, m), by one matrix product. The points should be near the origin."""
+    ones = np.ones(len(first), first.dtype), np.ones(len(second), first.dtype)
+    left = np.column_stack([-2 * first, dot(first, first), ones[0]])
+    return np.abs(left @ np.column_stack([second, ones[1], dot(second, second)]).T)
+
+
+def main_frame(normals: Floats) -> Floats:
+    """(3, 3) a rotation whose rows are the three square directions that most of (n, 3) unit normals lie along."""
+    first = normals[np.linspace(0, len(normals) - 1, 48).astype(int)]
+    nudge = np.array([1e-4, 2e-4, 3e-4], np.float32)  # A flat sheet has no second direction.
+    second = np.cross(first, normals[np.argmin(np.abs(first @ normals.T), axis=1)] + nudge)
+    frames = np.stack([first, unit(second), np.cross(first, unit(second))], axis=1)
+    frame = frames[np.square(np.square(np.square(frames @ normals.T))).sum(axis=(1, 2)).argmax()]
+    for power in 7, 7, 15, 31, 63:
+        along = frame @ normals.T
+        left, _, right = np.linalg.svd((along**power @ normals) / len(normals) + 1e-3 * frame)
+        frame = left @ right
+    return frame * np.sign(np.linalg.det(frame))
