@@ -1,0 +1,191 @@
+"""Objects of no kind at all: bodies, limbs, fins, blocks, drums and loops, grown on each other and fused.
+
+Real shapes with true parts come in few categories. These teach `split` what parts have in common beyond those.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+
+from partwise.geometry.vectors import dot, norm, unit
+from partwise.shape import Floats, Ints, Shape
+from partwise.synth.isosurface import Field, isosurface
+
+_AXES = np.eye(3)
+
+
+class _Solid(NamedTuple):
+    """`core` is (n, 3): points inside it, from its root to its tip. Nothing of it is beyond `reach` of them all."""
+
+    field: Field
+    core: Floats
+    size: float
+    reach: float
+
+    def placed(self, frame: Floats, origin: Floats) -> "_Solid":
+        """The rows of `frame` are where its own axes go."""
+        core = self.core @ frame + origin
+        return self._replace(field=lambda points: self.field((points - origin) @ frame.T), core=core)
+
+
+_Kind: TypeAlias = Callable[[float, Generator], _Solid]
+"""Makes a solid of about the given size, which rises along z from a root at the origin."""
+
+
+def make_assembly(seed: int, cells: int = 80) -> tuple[Shape, Ints]:
+    """One closed surface, about `cells` triangles across, and (F,) the part of each face."""
+    rng = np.random.default_rng(seed)
+    machined = rng.random() < 0.4
+    kinds = [_block, _drum, _bar, _board, _loop] if machined else [_body, _limb, _fin, _drum, _loop]
+    odds = np.array([2, 4, 4, 1.5, 0.5] if machined else [3, 5, 2.5, 0.4, 0.5])
+    solids = [kinds[rng.choice([0, 1, 3, 3] if machined else [0, 0, 0, 1])](1.0, rng)]
+    mirrors = [0, 1][: rng.choice(3, p=[0.25, 0.35, 0.4] if machined else [0.2, 0.7, 0.1])]
+    for _ in range(rng.integers(2, 8)):
+        solids += _grown(solids, kinds[rng.choice(5, p=odds / odds.sum())], machined, mirrors, rng)
+
+    blend = 1e-3 if machined else rng.choice([0.03, 0.1, 0.2, 0.35])
+    waves, roughness = rng.normal(0, rng.uniform(2, 7), (3, 6)), 0 if machined else rng.uniform(0, 0.012)
+
+    def field(points: Floats) -> Floats:
+        distances = _blended([solid.field(points) for solid in solids], blend)
+        return distances + roughness * np.sin(points @ waves + np.arange(6)).sum(axis=1) if roughness else distances
+
+    corners = np.concatenate([solid.core + side * solid.reach for solid in solids for side in (-1.3, 1.3)])
+    cell = float(norm(np.ptp(np.concatenate([solid.core for solid in solids]), axis=0)) + 2) / cells
+    vertices, triangles = isosurface(field, corners.min(axis=0), corners.max(axis=0), cell)
+    centres = vertices[triangles].mean(axis=1)
+    part = np.argmin([solid.field(centres) for solid in solids], axis=0)
+    return Shape.from_arrays(vertices, triangles), np.unique(part, return_inverse=True)[1]
+
+
+def _grown(solids: Sequence[_Solid], kind: _Kind, square: bool, mirrors: list[int], rng: Generator) -> list[_Solid]:
+    """A new solid on the surface of an old one, with its mirror images; or none, if there is no room for it."""
+    sizes = np.array([solid.size for solid in solids]) ** 3
+    for _ in range(6):
+        parent = solids[rng.choice(len(solids), p=sizes / sizes.sum())]
+        on_axis = rng.random() < 0.4
+        start = parent.core[rng.integers(len(parent.core))] + (0 if on_axis else rng.normal(0, 0.6 * parent.size, 3))
+        tries = parent.core.mean(axis=0) + np.linspace(1, 0, 12)[:, None] * (start - parent.core.mean(axis=0))
+        start = tries[np.argmax(parent.field(tries) < -0.03)]
+        direction = _AXES[rng.choice(3, p=[0.2, 0.2, 0.6])] * rng.choice([-1, 1])
+        direction = direction if square or on_axis else unit(0.5 * direction + rng.normal(0, 0.6, 3))
+        ray = start + np.linspace(0, 4, 200)[:, None] * direction
+        root = ray[np.argmax(parent.field(ray) > 0)]
+
+        across = unit(np.cross(direction, _AXES[rng.choice(np.argsort(np.abs(direction))[:2])]))
+        frame = np.array([across, np.cross(direction, across), direction])
+        child = kind(max(0.2, parent.size * rng.uniform(0.3, 0.95)), rng)
+        flips = [np.ones(3)]
+        for axis in mirrors:
+            if abs(root[axis]) > 0.15:
+                flips += [flip * (1 - 2 * _AXES[axis]) for flip in flips]
+        copies = [child.placed(frame * flip, root * flip) for flip in flips]
+        middle = copies[0].core[len(child.core) // 2 :][:2]
+        if all((other.field(middle) > 0.05).all() for other in [*solids, *copies[1:]]):
+            return copies
+    return []
+
+
+def _blended(distances: Sequence[Floats], width: float) -> Floats:
+    """Their union, with a fillet of about `width` in every crease."""
+    union = distances[0]
+    for other in distances[1:]:
+        union = np.minimum(union, other) - np.square(np.maximum(width - np.abs(union - other), 0)) / (4 * width)
+    return union
+
+
+def _upright(field: Field, half: Floats, sunk: float) -> _Solid:
+    """A solid about the origin with the half sides `half`, raised until only the share `sunk` of it is below z = 0."""
+    centre = _AXES[2] * half[2] * (1 - 2 * sunk)
+    core = centre + np.linspace(-0.6, 0.6, 5)[:, None] * _AXES[2] * half[2]
+    reach = float(max(half[0], half[1], half[2] / 2))
+    return _Solid(lambda points: field(points - centre), core, float(np.sort(half)[1:].prod() ** 0.5), reach)
+
+
+def _egg(half: Floats, taper: float, bend: float, power: float) -> Field:
+    def field(points: Floats) -> Floats:
+        height = (points[:, 2] / half[2]).clip(-1, 1)
+        scaled = (points - bend * np.outer(height**2, _AXES[1])) / half
+        scaled[:, :2] /= 1 + taper * height[:, None]
+        level = (np.abs(scaled) ** power).sum(axis=1) ** (1 / power)
+        return (level - 1) * (norm(scaled) + 1e-6) / (norm(scaled / half) + 1e-6)
+
+    return field
+
+
+def _body(size: float, rng: Generator) -> _Solid:
+    half = size * np.exp(rng.normal([-0.25, -0.2, 0.05], [0.25, 0.2, 0.35]))
+    field = _egg(half, rng.uniform(-0.4, 0.4), rng.normal(0, 0.1 * size), rng.choice([2, 2, 2, 3]))
+    return _upright(field, half, rng.uniform(0.08, 0.22))
+
+
+def _fin(size: float, rng: Generator) -> _Solid:
+    half = np.maximum(size * np.exp(rng.normal([-2, -0.4, 0], [0.3, 0.3, 0.4])), 0.07)
+    return _upright(_egg(half, rng.uniform(-0.6, 0.6), rng.normal(0, 0.4 * size), 2.5), half, rng.uniform(0.15, 0.35))
+
+
+def _tube(path: Floats, radii: Floats, flatness: float) -> _Solid:
+    """Along (n, 3) points, and `flatness` times as wide in y as in x."""
+    squeeze = np.array([1, 1 / flatness, 1])
+
+    def field(points: Floats) -> Floats:
+        distances = []
+        for (start, first), (end, last) in pairwise(zip(path * squeeze, radii, strict=True)):
+            offsets = points * squeeze - start
+            along = (offsets @ (end - start) / dot(end - start, end - start)).clip(0, 1)
+            distances.append(norm(offsets - along[:, None] * (end - start)) - first - along * (last - first))
+        return np.minimum.reduce(distances)
+
+    return _Solid(field, path, 2 * float(radii.mean()), float(radii.max() * flatness))
+
+
+def _limb(size: float, rng: Generator) -> _Solid:
+    headings = unit(_AXES[2] + np.outer(np.arange(5), rng.normal(0, 0.14, 3)) + rng.normal(0, 0.04, (5, 3)))
+    path = np.vstack([np.zeros(3), np.cumsum(headings, axis=0)]) * size * rng.uniform(0.25, 0.8)
+    radii = size * rng.uniform(0.15, 0.5) * np.exp(np.cumsum(rng.normal(-0.05, 0.09, 6)))
+    return _tube(path, np.maximum(radii, 0.07), rng.choice([1, 1, 1.3, 1.8]))
+
+
+def _loop(size: float, rng: Generator) -> _Solid:
+    turn = np.linspace(-0.5, np.pi + 0.5, 10)
+    path = np.column_stack([np.cos(turn), 0 * turn, np.sin(turn) * rng.uniform(0.8, 1.4)]) * max(0.35, 0.7 * size)
+    return _tube(path, np.full(10, max(0.07, size * rng.uniform(0.08, 0.2))), rng.uniform(1, 2))
+
+
+def _prism(half: Floats, is_round: bool, rng: Generator) -> _Solid:
+    """A box or a cylinder. Its edges may be rounded, and it may taper or be bored: none of that makes another part."""
+    bevel = half.min() * rng.choice([0, 0, 0.2, 0.6])
+    taper, bore = rng.choice([0, 0, 0, -0.25, 0.2]), half.min() * rng.choice([0, 0, 0, 0, 0.4])
+
+    def field(points: Floats) -> Floats:
+        radius = norm(points[:, :2])
+        outside = np.abs(points) - half + bevel
+        if is_round:
+            outside[:, 0], outside[:, 1] = radius - half[0] + bevel, -np.inf
+        outside[:, :2] -= taper * half[:2] * (points[:, 2:] / half[2]).clip(-1, 1)
+        distances = norm(np.maximum(outside, 0)) + np.minimum(outside.max(axis=1), 0) - bevel
+        return np.maximum(distances, bore - radius) if bore > 0.12 else distances
+
+    return _upright(field, half, min(0.3, 0.05 / half[2]))
+
+
+def _block(size: float, rng: Generator) -> _Solid:
+    return _prism(np.maximum(size * np.exp(rng.normal(-0.3, 0.35, 3)), 0.08), False, rng)
+
+
+def _drum(size: float, rng: Generator) -> _Solid:
+    return _prism(np.maximum(size * np.exp(rng.normal(-0.3, [0.3, 0.7]))[[0, 0, 1]], 0.08), True, rng)
+
+
+def _bar(size: float, rng: Generator) -> _Solid:
+    half = size * np.exp(rng.normal([-1.7, 0.1], 0.35))[[0, 0, 1]]
+    return _prism(np.maximum(half, 0.07), rng.random() < 0.5, rng)
+
+
+def _board(size: float, rng: Generator) -> _Solid:
+    half = np.maximum(size * np.exp(rng.normal([0.2, 0.2, -2.3], 0.3)), 0.06)
+    is_round = rng.random() < 0.3
+    return _prism(half[[0, 0, 2]] if is_round else np.roll(half, rng.choice(2)), is_round, rng)
