@@ -4,6 +4,7 @@
 
 DIR holds `index.csv`, with the columns set, id, split and category, and a `<set>/<id>.npz` for each row. An archive has
 `vertices` (V, 3), `faces` (F, 3), `face_part` (F,), `part_label` (parts,) and perhaps `face_region` (F,).
+One that several people have cut has `cuts` (people, F) in place of `face_part` and `part_label`.
 """
 
 import argparse

@@ -18,7 +18,7 @@ from partwise.files.parts_file import encode_parts
 from partwise.parts import MadeBy, MergeTree, Part, Parts, Source
 
 
-def slices(shape, count):
+def slices(splitter, shape, count):
     x = shape.vertices[:, 0] if shape.is_cloud else shape.vertices[shape.corners[shape.face_starts[:-1]], 0]
     leaf_of = np.where(np.isfinite(x), np.unique(x // 10, return_inverse=True)[1], -1)
     leaves = leaf_of.max() + 1
@@ -30,7 +30,7 @@ def slices(shape, count):
 @pytest.fixture(autouse=True)
 def folder(tmp_path, boxes, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("partwise.api.splitting._split_with_bundled_model", slices)
+    monkeypatch.setattr("partwise.splitting.model.Splitter.split", slices)
     Path("in").mkdir()
     Path("in/boxes.obj").write_bytes(encode_obj(boxes([((0, 0, 0), (1, 1, 1)), ((10, 0, 0), (12, 2, 2))])))
     Path("in/scan.xyz").write_text("0 0 0\nnan nan nan\n1 0 0\n2 0 0\n10 0 0\n")
@@ -123,15 +123,29 @@ def test_eval_weighs_each_finite_point_the_same():
     assert partwise.evaluate("guess.json", "in/scan.parts.json").accuracy == 0.75
 
 
+def test_eval_matches_the_parts_of_a_split_with_the_true_ones(capsys):
+    truth = Parts((Part(label="top"), Part(label="leg")), np.array([0, 0, 0, 1, 1]), Source("scan.xyz", "point"))
+    Path("in/scan.parts.json").write_bytes(encode_parts(truth))
+    main(["split", "in"])
+    capsys.readouterr()
+    assert main(["eval", "parts", "in"]) == 0
+    assert capsys.readouterr().out.splitlines() == [
+        "mIoU 58.3 and Rand error 37.5 on 1 shape",
+        "Parts a shape: 2.0 predicted, and 2.0 true",
+    ]
+
+
+def test_eval_of_a_split_passes_over_what_the_truth_leaves_unmarked():
+    points = np.outer([0, 1, 10, 20], [1, 0, 0])
+    score = partwise.evaluate([partwise.split(points)], [["top", "top", None, None]], [points])
+    assert (score.miou, score.rand_error) == (1, 0)
+
+
 def test_the_command_loads_nothing_of_naming():
     code = """
-import json, sys, partwise.api.splitting, partwise.cli
-from partwise.parts import Part, Parts, Source, np
-partwise.api.splitting._split_with_bundled_model = lambda shape, count: Parts(
-    (Part(),), np.zeros(shape.element_count, int), Source.of(shape)
-)
+import json, sys, partwise.cli
 assert partwise.cli.main(["split", "in"]) == 0
 print(json.dumps(list(sys.modules)))
 """
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1])
-    assert not {"partwise.naming", "sklearn", "torch", "PIL"} & set(loaded)
+    assert not {"partwise.naming", "sklearn", "PIL"} & set(loaded)

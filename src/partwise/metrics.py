@@ -1,4 +1,4 @@
-"""How well one labelling matches another."""
+"""How well one labelling, or one split, matches another."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,9 @@ import numpy as np
 
 from partwise.grammar import Grammar
 from partwise.shape import Floats, Ints
+
+SMALLEST_SCORED = 0.002
+"""A true part with no more than this share of the area does not count in a split's mIoU."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,22 @@ class NamingScore:
     miou: float
     accuracy: float
     ious: dict[str, float]
+    shapes: int
+
+
+@dataclass(frozen=True)
+class SplitScore:
+    """Means over shapes.
+
+    Attributes:
+        miou: from 0 to 1, the mean IoU of the true parts, when they are matched one to one with the predicted ones.
+        rand_error: the chance that two random points are together in one split and apart in the other.
+    """
+
+    miou: float
+    rand_error: float
+    parts: float
+    true_parts: float
     shapes: int
 
 
@@ -47,3 +66,19 @@ def score_naming(confusions: Sequence[Floats], grammar: Grammar) -> NamingScore:
     ious = {grammar.labels[i]: float(both[i] / either[i]) for i in np.flatnonzero((either > 0) & ~is_root)}
     accuracy = np.mean([table.trace() / table.sum() for table in scored])
     return NamingScore(float(np.mean(list(ious.values()))), float(accuracy), ious, len(scored))
+
+
+def score_splits(overlaps: Sequence[Floats]) -> SplitScore:
+    """From each shape's (true parts, predicted parts) table of shared area, in any unit."""
+    from scipy.optimize import linear_sum_assignment  # Slow to import, and every command loads this module.
+
+    rows: list[list[float]] = []
+    for table in (overlap / overlap.sum() for overlap in overlaps):
+        true, guessed = table.sum(axis=1), table.sum(axis=0)
+        scored = true > min(SMALLEST_SCORED, true.max() / 2)
+        ious = table[scored] / (true[scored, None] + guessed - table[scored])
+        matched = ious[linear_sum_assignment(ious, maximize=True)]
+        rand_error = max(0, true @ true + guessed @ guessed - 2 * np.square(table).sum())
+        rows.append([matched.sum() / len(ious), rand_error, (guessed > 0).sum(), (true > 0).sum()])
+    miou, rand_error, parts, true_parts = np.mean(rows, axis=0).tolist()
+    return SplitScore(miou, rand_error, parts, true_parts, len(rows))

@@ -1,6 +1,7 @@
 """The answer of every task, and the truth in every example: which part each face or point belongs to."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -121,10 +122,16 @@ class Parts:
 
     @classmethod
     def from_tree(cls, tree: MergeTree, count: int, source: Source, made_by: MadeBy | None = None) -> Self:
-        """`count` parts with no labels. Points with no position share one more, the last, which is named `invalid`."""
-        part_of = np.append(tree.cut(count), count)[tree.leaf_of]
-        parts = tuple(Part(f"part_{number}") for number in range(1, count + 1))
-        return cls((*parts, Part(INVALID)) if tree.leaf_of.min() < 0 else parts, part_of, source, made_by, tree)
+        """`count` parts with no labels, besides `invalid`."""
+        part_of = np.append(tree.cut(count), -1)[tree.leaf_of]
+        parts = [Part(f"part_{number}") for number in range(1, count + 1)]
+        return replace(cls.with_invalid(parts, part_of, source, made_by), tree=tree)
+
+    @classmethod
+    def with_invalid(cls, parts: Sequence[Part], part_of: Ints, source: Source, made_by: MadeBy | None) -> Self:
+        """`part_of` is -1 for points with no position. They share one more part, the last, which is named `invalid`."""
+        every = (*parts, Part(INVALID)) if part_of.min() < 0 else tuple(parts)
+        return cls(every, part_of % len(every), source, made_by)
 
     @property
     def is_labelled(self) -> bool:

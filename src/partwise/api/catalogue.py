@@ -1,9 +1,11 @@
 """The models that come with partwise."""
 
 from partwise.naming.card import Card
-from partwise.nets.store import bundled_models, read_header
+from partwise.nets.store import BUNDLED_SPLITTER, bundled_models, read_header
+from partwise.splitting.card import SplitCard
 
 
-def models() -> list[Card]:
-    """The card of each bundled model: its labels, its data and their terms."""
-    return [Card.from_json(read_header(path)["card"]) for path in bundled_models().values()]
+def models() -> list[Card | SplitCard]:
+    """The card of each bundled model: what it knows, its data and their terms."""
+    naming = [Card.from_json(read_header(path)["card"]) for path in bundled_models().values()]
+    return [*naming, SplitCard(**read_header(BUNDLED_SPLITTER)["card"])]

@@ -7,23 +7,25 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from partwise.api.inputs import AnyPath, GrammarSource, Labels, Mesh, as_grammar, as_parts, as_shape
-from partwise.api.measures import element_weights
 from partwise.errors import PartwiseError, blaming
 from partwise.files.grammars import bundled_grammars, read_grammar
 from partwise.files.meshes import READABLE_SUFFIXES, SHAPE_SUFFIXES, read_shape
 from partwise.files.parts_file import PARTS_SUFFIX, read_parts
+from partwise.geometry.triangles import element_weights
 from partwise.grammar import Grammar
-from partwise.metrics import NamingScore, confusion, score_naming
+from partwise.metrics import NamingScore, SplitScore, confusion, score_naming, score_splits
 from partwise.parts import Parts
-from partwise.shape import Floats, Ints, Shape
+from partwise.shape import Bools, Floats, Ints, Shape
 
 
 class _Side(NamedTuple):
-    """One labelling of a shape: for each overlap of a true and a predicted part, the label that this side gives."""
+    """One labelling of a shape: for each overlap of a true and a predicted part, this side's part and its label."""
 
     origin: str
+    parts: Ints
     labels: list[str | None]
 
     def terminals(self, grammar: Grammar) -> Ints:
@@ -36,6 +38,15 @@ class _Comparison(NamedTuple):
     truth: _Side
     areas: Floats
     model: str | None
+    known: Bools
+
+    @property
+    def overlap(self) -> Floats:
+        """(true parts, predicted parts) shared areas, where the truth is `known`."""
+        table = coo_array((self.areas * self.known, (self.truth.parts, self.predicted.parts))).toarray()
+        if not table.any():
+            raise PartwiseError(f"{self.truth.origin}: its parts have no area to score against")
+        return table
 
 
 def evaluate(
@@ -45,8 +56,10 @@ def evaluate(
     *,
     grammar: GrammarSource | None = None,
     warn: Callable[[str], None] = lambda line: None,
-) -> NamingScore:
+) -> NamingScore | SplitScore:
     """Score predicted labels against true ones, by area or by point. True labels above a terminal are not counted.
+
+    Predictions with no labels, such as `split`'s, are scored by how their parts match the true ones.
 
     Args:
         predicted, truth: two parts files, or two folders of them with the same relative paths.
@@ -62,6 +75,8 @@ def evaluate(
     else:
         raise PartwiseError("give two paths, or lists of the predictions, the truths and their meshes")
 
+    if not any(label for comparison in comparisons for label in comparison.predicted.labels):
+        return score_splits([comparison.overlap for comparison in comparisons])
     if not any(label for comparison in comparisons for label in comparison.truth.labels):
         raise PartwiseError(f"{comparisons[0].truth.origin}: has no labels to score against")
     grammar = _default_grammar(comparisons) if grammar is None else as_grammar(grammar)
@@ -136,11 +151,14 @@ def _compare(guess: Parts, true: Parts, areas: Floats, guess_origin: str, true_o
         guess.part_of.astype(np.int64) * len(true.parts) + true.part_of, return_inverse=True
     )
     guessed, meant = np.divmod(overlaps, len(true.parts))
+    # Where some true parts have a name or a label, the rest were left unmarked.
+    marked = np.array([bool(part.name or part.label) for part in true.parts])
     return _Comparison(
-        _Side(guess_origin, [guess.parts[index].label for index in guessed]),
-        _Side(true_origin, [true.parts[index].label for index in meant]),
+        _Side(guess_origin, guessed, [guess.parts[index].label for index in guessed]),
+        _Side(true_origin, meant, [true.parts[index].label for index in meant]),
         np.bincount(overlap_of, areas).astype(np.float64),
         guess.made_by.model if guess.made_by else None,
+        marked[meant] | ~marked.any(),
     )
 
 
@@ -150,7 +168,7 @@ def _default_grammar(comparisons: Sequence[_Comparison]) -> Grammar:
         if guessed <= set((bundled := read_grammar(bundled_grammars()[name])).terminals):
             return bundled
     meant = [[label for label in comparison.truth.labels if label] for comparison in comparisons]
-    known = Grammar.infer([sorted(guessed)]) if guessed else Grammar(())
+    known = Grammar.infer([sorted(guessed)])
 
     def as_predicted(label: str) -> str:
         with suppress(PartwiseError):

@@ -6,7 +6,6 @@ from os import PathLike
 from partwise.api.inputs import Mesh, as_shape
 from partwise.errors import blaming
 from partwise.parts import Parts, check_part_count
-from partwise.shape import Shape
 
 
 def split(shape: Mesh, parts: int | None = None) -> Parts:
@@ -20,11 +19,7 @@ def split(shape: Mesh, parts: int | None = None) -> Parts:
     if parts is not None:
         check_part_count(parts)
     read = as_shape(shape)
+    from partwise.splitting.model import bundled_splitter  # Bad input should not wait for PyTorch.
+
     with blaming(shape) if isinstance(shape, str | PathLike) else nullcontext():
-        return _split_with_bundled_model(read, parts)
-
-
-def _split_with_bundled_model(shape: Shape, count: int | None) -> Parts:
-    from partwise.splitting.model import bundled_splitter  # Bad input should not wait for the model.
-
-    return bundled_splitter().split(shape, count)
+        return bundled_splitter().split(read, parts)

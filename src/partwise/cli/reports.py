@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from partwise.grammar import ROOT, Grammar, last_word, lineage, parent
-from partwise.metrics import NamingScore
+from partwise.metrics import NamingScore, SplitScore
 from partwise.parts import INVALID, Part, Parts
 from partwise.shape import Floats
+from partwise.splitting.card import SplitCard
 
 if TYPE_CHECKING:
     from partwise.naming.card import Card
@@ -50,7 +51,12 @@ def split_table(title: str, parts: Parts, shares: Floats) -> list[str]:
     return lines
 
 
-def score_table(score: NamingScore) -> list[str]:
+def score_table(score: NamingScore | SplitScore) -> list[str]:
+    if isinstance(score, SplitScore):
+        return [
+            f"{_figures(score)} on {_count(score.shapes, 'shape')}",
+            f"Parts a shape: {score.parts:.1f} predicted, and {score.true_parts:.1f} true",
+        ]
     notes = {label: f"{100 * iou:5.1f}" for label, iou in score.ious.items()}
     return ["IoU by label", *_tree(notes), "", f"{_figures(score)} on {_count(score.shapes, 'shape')}"]
 
@@ -80,12 +86,12 @@ def learning_report(card: "Card", grammar: Grammar) -> list[str]:
     return lines
 
 
-def model_summary(card: "Card") -> list[str]:
-    return [
-        f"{card.name}: {_count(len(card.examples) - len(card.unseen), 'label')}",
-        f"  Data:  {card.data}",
-        f"  Terms: {card.terms}",
-    ]
+def model_summary(card: "Card | SplitCard") -> list[str]:
+    if isinstance(card, SplitCard):
+        title = [f"{card.name}: unnamed parts of any object", f"  Saw:   {', '.join(card.categories)}"]
+    else:
+        title = [f"{card.name}: {_count(len(card.examples) - len(card.unseen), 'label')}"]
+    return [*title, f"  Data:  {card.data}", f"  Terms: {card.terms}"]
 
 
 def _tree(notes: Mapping[str, str]) -> list[str]:
@@ -104,7 +110,9 @@ def _tree(notes: Mapping[str, str]) -> list[str]:
     return [f"{branch:{width}} {note}".rstrip() for branch, note in rows]
 
 
-def _figures(score: NamingScore) -> str:
+def _figures(score: NamingScore | SplitScore) -> str:
+    if isinstance(score, SplitScore):
+        return f"mIoU {100 * score.miou:.1f} and Rand error {100 * score.rand_error:.1f}"
     return f"mIoU {100 * score.miou:.1f} and accuracy {100 * score.accuracy:.1f}"
 
 

@@ -6,13 +6,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from partwise.errors import PartwiseError
-from partwise.geometry.pieces import connected_pieces, merge_copies, position_ids, row_ids
+from partwise.geometry.pieces import components, connected_pieces, row_ids, weld
+from partwise.geometry.placing import balanced, in_unit_ball, with_small_floor
 from partwise.geometry.triangles import area_vectors, triangulate
-from partwise.geometry.vectors import dot, norm
+from partwise.geometry.vectors import norm
 from partwise.shape import FaceTable, Floats, Ints, Shape
-
-WELD = 2e-6
-"""Vertices this close, as a share of the radius, are at one place."""
 
 
 class CleanMesh(NamedTuple):
@@ -39,12 +37,12 @@ def clean_mesh(shape: Shape) -> CleanMesh:
     given = (np.cumsum(used) - 1)[shape.corners[corners]]
     vertices = in_unit_ball(shape.vertices[used], given)
     areas = norm(area_vectors(vertices[given]))
-    position = position_ids(vertices, WELD)
+    position = weld(vertices)
     piece = file_groups(shape, shape.groups, shape.nodes)[face]
     triangles = np.sort(position[given], axis=1)
     place = row_ids(triangles)
     if position.max() + 1 < len(position) or piece.any():
-        piece = merge_copies(connected_pieces(given, position, piece), place)
+        piece = _without_backings(connected_pieces(given, position, piece), place, areas)
 
     # Of a doubled triangle's two materials the rarer is kept, as the other is often one backing for the whole shape.
     group = file_groups(shape, shape.groups, shape.nodes, shape.materials)[face]
@@ -68,7 +66,7 @@ def clean_mesh(shape: Shape) -> CleanMesh:
     largest_last = np.argsort(areas, kind="stable") if len(face) > shape.face_count else np.arange(len(face))
     triangle_of = np.empty(shape.face_count, np.int64)
     triangle_of[face[largest_last]] = kept_as[largest_last]
-    welded = _balanced(welded, triangles[single], areas[single])
+    welded = balanced(with_small_floor(welded, triangles[single], piece[single]), triangles[single])
     return CleanMesh(welded, triangles[single], piece[single], group[single], triangle_of)
 
 
@@ -78,22 +76,13 @@ def file_groups(shape: Shape, *tables: FaceTable[Any] | None) -> Ints:
     return row_ids(np.column_stack(columns)) if columns else np.zeros(shape.face_count, np.int64)
 
 
-def in_unit_ball(vertices: Floats, triangles: Ints) -> Floats:
-    """The vertices, centred on their box and with its half diagonal as the unit. Only faces with area count."""
-    corners = vertices[triangles]
-    longest = np.square(corners - np.roll(corners, 1, axis=1)).sum(axis=2).max(axis=1)
-    solid = triangles[norm(area_vectors(corners)) > 1e-9 * longest]
-    if not solid.size:
-        raise PartwiseError("none of its faces has any area")
-    used = vertices[np.bincount(solid.ravel(), minlength=len(vertices)) > 0]
-    low, high = used.min(axis=0), used.max(axis=0)
-    return (vertices - (low + high) / 2) / np.linalg.norm((high - low) / 2)
-
-
-def _balanced(vertices: Floats, triangles: Ints, areas: Floats) -> Floats:
-    """The vertices, moved so that the surface has its centroid at 0 and a root-mean-square radius of 1/2."""
-    corners, shares = vertices[triangles], areas / areas.sum()
-    sums = corners[:, 0] + corners[:, 1] + corners[:, 2]
-    centre = shares @ sums / 3
-    mean_square = shares @ (np.einsum("tcd,tcd->t", corners, corners) + dot(sums, sums)) / 12
-    return (vertices - centre) / (2 * np.sqrt(mean_square - centre @ centre))
+def _without_backings(piece: Ints, place: Ints, areas: Floats) -> Ints:
+    """`piece` (T,), where one that is nine tenths a copy of a larger piece has joined it. Copies share a `place`."""
+    sizes = np.bincount(piece, areas)
+    ascending = np.argsort(sizes, kind="stable")
+    largest_there = np.zeros(place.max() + 1, np.int64)
+    np.maximum.at(largest_there, place, np.argsort(ascending)[piece])
+    pairs, pair = np.unique(piece * len(sizes) + ascending[largest_there[place]], return_inverse=True)
+    own, other = np.divmod(pairs, len(sizes))
+    is_copy = np.bincount(pair, areas) > 0.9 * sizes[own]
+    return components(len(sizes), own[is_copy], other[is_copy]).astype(np.int64)[piece]

@@ -7,14 +7,16 @@ from scipy.spatial import KDTree
 
 from partwise.errors import PartwiseError
 from partwise.geometry.pieces import row_ids
-from partwise.geometry.vectors import norm, unit
-from partwise.shape import Floats, Ints, Shape
+from partwise.geometry.placing import bounds_with_margin
+from partwise.geometry.vectors import eigenvalues, norm, squares, unit
+from partwise.shape import Bools, Floats, Ints, Shape
 
 MOST_POINTS = 10_000
 _MOST_CANDIDATES = 50_000
 _NEIGHBOURS = 8
 _OUTLIER = 3.5
 """A point is stray if its neighbours are this many times as far off as is usual in the cloud."""
+_FLAT = 0.03
 
 
 class CleanCloud(NamedTuple):
@@ -22,7 +24,7 @@ class CleanCloud(NamedTuple):
 
     Attributes:
         points: (N, 3) float32.
-        normals: (N, 3) of unit length and either sign, if the file has a usable one for every point.
+        normals: (N, 3) of unit length and either sign, if the file has a usable one for nearly every point.
         kept: (N,) which of the file's points these are.
         point_of: (V,) for each of the file's points the nearest of these, or -1 if it is not finite.
     """
@@ -38,7 +40,10 @@ def clean_cloud(shape: Shape) -> CleanCloud:
     distinct = finite[np.unique(row_ids(shape.vertices[finite]), return_index=True)[1]]
     if len(distinct) < 2:
         raise PartwiseError("all its points are at one place")
-    rng = np.random.default_rng(0)
+    rng, usable = np.random.default_rng(0), _has_normal(shape)[distinct]
+    has_normals = usable.mean() > 0.9 and usable.sum() > 1
+    distinct = distinct[usable] if has_normals else distinct
+    distinct = distinct[_near_the_bulk(shape.vertices[distinct])]
     kept = np.sort(rng.permutation(len(distinct))[:_MOST_CANDIDATES])
     kept = distinct[kept[_even_inliers(shape.vertices[distinct[kept]], rng)]]
 
@@ -47,12 +52,21 @@ def clean_cloud(shape: Shape) -> CleanCloud:
     point_of = np.full(len(shape.vertices), -1)
     point_of[kept] = np.arange(len(kept))
     others = finite[point_of[finite] < 0]
-    point_of[others] = KDTree(shape.vertices[kept]).query(shape.vertices[others])[1]
+    points = ((shape.vertices[kept] - centre) / scale).astype(np.float32)
+    point_of[others] = KDTree(points).query((shape.vertices[others] - centre).clip(-9 * scale, 9 * scale) / scale)[1]
+    normals = unit(shape.normals[kept]).astype(np.float32) if shape.normals is not None and has_normals else None
+    return CleanCloud(points, normals, kept, point_of)
 
-    normals = None if shape.normals is None else shape.normals[kept]
-    usable = normals is not None and bool((np.isfinite(norm(normals)) & (norm(normals) > 0)).all())
-    normals = unit(normals).astype(np.float32) if normals is not None and usable else None
-    return CleanCloud(((shape.vertices[kept] - centre) / scale).astype(np.float32), normals, kept, point_of)
+
+def _has_normal(shape: Shape) -> Bools:
+    lengths = np.zeros(len(shape.vertices)) if shape.normals is None else norm(shape.normals)
+    return np.isfinite(lengths) & (lengths > 0)
+
+
+def _near_the_bulk(points: Floats) -> Bools:
+    """A far clump is too dense to pass for outliers, and would set the scale."""
+    low, high = bounds_with_margin(points, points, share=0.005)
+    return np.all((points >= low) & (points <= high), axis=1)
 
 
 def _even_inliers(points: Floats, rng: np.random.Generator) -> Ints:
@@ -61,6 +75,11 @@ def _even_inliers(points: Floats, rng: np.random.Generator) -> Ints:
         return np.arange(len(points))
     distances, neighbours = KDTree(points).query(points, _NEIGHBOURS + 1)
     reach = distances[:, -1]
-    inliers = np.flatnonzero(reach <= _OUTLIER * np.quantile(reach, 0.7))
+    # A thinly sampled surface is sparse too, but unlike outliers it is flat, and so are its neighbours.
+    offsets = points[neighbours] - points[neighbours].mean(axis=1, keepdims=True)
+    spreads = eigenvalues(squares(offsets / reach[:, None, None]).sum(axis=1))
+    is_flat = np.median((spreads[:, 0] / spreads.sum(axis=1))[neighbours], axis=1) < _FLAT
+    on_sparse_surface = is_flat & (reach < 1.5 * np.median(reach[neighbours], axis=1))
+    inliers = np.flatnonzero((reach <= _OUTLIER * np.quantile(reach, 0.7)) | on_sparse_surface)
     area = np.square(np.median(reach[neighbours[inliers]], axis=1))
     return inliers[np.sort(np.argsort(rng.random(len(inliers)) / area)[:MOST_POINTS])]

@@ -3,8 +3,12 @@
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from partwise.shape import Floats, Ints
+
+WELD = 2e-6
+"""Vertices this close, as a share of the radius, are at one place."""
 
 
 def row_ids(rows: Ints | Floats) -> Ints:
@@ -21,9 +25,16 @@ def components(count: int, first: Ints, second: Ints) -> Ints:
     return connected_components(graph, directed=False)[1]
 
 
-def position_ids(vertices: Floats, step: float) -> Ints:
-    """(V, 3) to (V,): one id for vertices that round to one place. The ids do not depend on the vertices' order."""
-    return row_ids(np.round(vertices / step))
+def weld(vertices: Floats) -> Ints:
+    """(V, 3) in a unit ball to (V,): one id for vertices at one place. The ids do not depend on the vertices' order."""
+    cell = row_ids(np.round(vertices / WELD))
+    if cell.max() + 1 == len(cell):
+        return cell
+    # Where vertices repeat, the copies of some will lie on either side of a cell's wall.
+    places = np.empty((cell.max() + 1, 3))
+    places[cell] = vertices
+    pairs = KDTree(places, balanced_tree=False).query_pairs(WELD, output_type="ndarray")
+    return components(len(places), pairs[:, 0], pairs[:, 1]).astype(np.int64)[cell]
 
 
 def connected_pieces(triangles: Ints, position: Ints, group: Ints) -> Ints:
@@ -34,7 +45,7 @@ def connected_pieces(triangles: Ints, position: Ints, group: Ints) -> Ints:
 
     Args:
         triangles: (T, 3) vertex indices.
-        position: (V,) from `position_ids`.
+        position: (V,) from `weld`.
         group: (T,) integers from 0.
     """
     keys, nodes = np.unique(group[:, None] * len(position) + triangles, return_inverse=True)

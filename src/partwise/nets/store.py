@@ -13,10 +13,12 @@ from partwise.errors import PartwiseError, blaming
 
 FORMAT = "partwise-model/1"
 BUNDLED = Path(__file__).parents[1] / "bundled"
+BUNDLED_SPLITTER = BUNDLED / "split.safetensors"
 
 
 def bundled_models() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors"))}
+    """The naming models, by category."""
+    return {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors")) if path != BUNDLED_SPLITTER}
 
 
 def encode_model(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:

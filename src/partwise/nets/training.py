@@ -22,21 +22,27 @@ def train(
     rng: Generator,
     report: Callable[[float], None],
     rate: float = 3e-3,
+    decay: float = 0.05,
+    quick: bool = False,
 ) -> None:
     """Run AdamW on one cycle of the learning rate, on a GPU if there is one. `net` ends on the CPU, ready to infer.
 
     `batches` are tuples of tensors, which may nest. `report` hears the share of the steps that is done.
+    `quick` computes in bfloat16 on a processor that has it, which pays for large batches.
     """
     device = best_device()
+    halved = quick and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     net.to(device).train()
-    optimiser = torch.optim.AdamW(net.parameters(), rate, weight_decay=0.05, fused=True)
+    optimiser = torch.optim.AdamW(net.parameters(), rate, weight_decay=decay, fused=True)
     waiting: list[int] = []
     for step in range(steps):
         done = (step + 0.5) / steps
         optimiser.param_groups[0]["lr"] = rate * min(done / 0.1, (1 - done) / 0.9)
         waiting = waiting or rng.permutation(len(batches)).tolist()
         optimiser.zero_grad()
-        loss_of(_moved(batches[waiting.pop()], device)).backward()
+        with torch.autocast("cpu", torch.bfloat16, enabled=halved):
+            loss = loss_of(_moved(batches[waiting.pop()], device))
+        loss.backward()
         nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], 1.0, foreach=True)
         optimiser.step()
         report(done)

@@ -11,9 +11,9 @@ import torch
 from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 from numpy.random import Generator
-from threadpoolctl import threadpool_limits
 
 from partwise.errors import PartwiseError
+from partwise.nets.threads import one_thread
 
 T = TypeVar("T")
 Report: TypeAlias = Callable[[float], None]
@@ -59,10 +59,9 @@ class Workers:
 
 def _run(job: Job[T], rng: Generator, board_path: Path, slot: int) -> T:
     board = np.memmap(board_path, np.float32, "r+")
-    torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     torch.manual_seed(int(rng.integers(1 << 62)))
-    with threadpool_limits(1):
+    with one_thread():
         result = job(rng, lambda done: board.put(slot, done))
     board[slot] = 1
     return result

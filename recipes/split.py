@@ -1,0 +1,162 @@
+"""Remake the bundled model of `partwise split`.
+
+    python recipes/split.py --data DIR --work DIR
+
+DIR is laid out as `convert_data.py` describes, with the sets `princeton`, `partnet` and `box-chairs`. Test shapes are
+never read. Each step is kept in the work folder, so a run that was stopped goes on from there.
+"""
+
+import argparse
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import joblib
+import numpy as np
+from numpy.random import Generator
+from split_data import CLOUD_DIET, JOINTED, JOINTED_DIET, MESH_DIET, Archive, Diet, Taught, draw_case, find_archives
+
+from partwise.cli import printing
+from partwise.files.atomic import write_atomically
+from partwise.geometry.triangles import element_weights
+from partwise.nets.store import BUNDLED_SPLITTER
+from partwise.nets.workers import Job, Report, Workers
+from partwise.splitting.card import SplitCard
+from partwise.splitting.merge_net import MergeNet
+from partwise.splitting.merge_training import Truth, draw_lessons, train_merge_net
+from partwise.splitting.model import Splitter, encode_splitter
+from partwise.splitting.neighbour_training import Crop, draw_crops, train_neighbour_net
+from partwise.splitting.neighbourhoods import NeighbourNet
+from partwise.splitting.patches import find_patches
+from partwise.splitting.patchwork import measure_patches
+from partwise.splitting.surface import surface_of
+
+
+class Course(NamedTuple):
+    """The counts are of jobs, which draw SHAPES_A_JOB shapes each: before there is a network, after, and of JOINTED."""
+
+    name: str
+    diet: Diet
+    first_jobs: int
+    later_jobs: int
+    jointed_jobs: int
+    nets: int
+
+
+MESHES, CLOUDS = Course("mesh", MESH_DIET, 8, 22, 0, 3), Course("cloud", CLOUD_DIET, 5, 17, 5, 2)
+SHAPES_A_JOB = 100
+CROP_JOBS, CROPS_A_CLOUD = 12, 16
+NEIGHBOUR_STEPS, TEACHER_STEPS, MERGE_STEPS = 14_000, 2_000, 8_000
+
+
+class Recipe(NamedTuple):
+    archives: Sequence[Archive]
+    work: Path
+    workers: Workers
+    progress: Callable[[str, float], None]
+
+    def run(self, step: str, jobs: Sequence[Job[object]]) -> list[Path]:
+        """The files of the jobs' results, which are too large to pass around. A step's name is its seed."""
+        paths = [self.work / f"{step} {index}" for index in range(len(jobs))]
+        kept = [partial(_kept, job, path) for job, path in zip(jobs, paths, strict=True)]
+        self.workers.run(kept, np.random.default_rng(list(step.encode())), partial(self.progress, step))
+        return paths
+
+    def neighbour_net(self) -> NeighbourNet:
+        crops = self.run("crops", [partial(_crops, self.archives)] * CROP_JOBS)
+        return joblib.load(*self.run("neighbours", [partial(_neighbour_net, crops)]))
+
+    def lessons(self, course: Course, neighbours: NeighbourNet) -> list[list[Path]]:
+        """Merges as the truth would make them; then as a network trained on those does, with its mistakes.
+
+        With JOINTED there are two sets, one with and one without it. Networks that learn from it keep a casing whole,
+        but take unfamiliar furniture for one too. The mean of both kinds has the lowest Rand error across categories.
+        """
+        draw = partial(_lessons, self.archives, course.diet, neighbours)
+        first = self.run(f"{course.name} lessons", [partial(draw, None)] * course.first_jobs)
+        teacher = joblib.load(*self.run(f"{course.name} teacher", [partial(merge_net, first, (), TEACHER_STEPS)]))
+        later = self.run(f"{course.name} mistakes", [partial(draw, teacher)] * course.later_jobs)
+        if not course.jointed_jobs:
+            return [first + later]
+        jointed = [partial(_lessons, self.archives, JOINTED_DIET, neighbours, teacher)] * course.jointed_jobs
+        return [first + later, first + later + self.run(f"{course.name} jointed", jointed)]
+
+    def merge_nets(self, course: Course, neighbours: NeighbourNet) -> list[MergeNet]:
+        sets = self.lessons(course, neighbours)
+        jobs = [partial(merge_net, files, (), MERGE_STEPS) for files in sets for _ in range(course.nets)]
+        return [joblib.load(path) for path in self.run(f"{course.name} nets", jobs)]
+
+
+def merge_net(files: Sequence[Path], left_out: Collection[str], steps: int, rng: Generator, report: Report) -> MergeNet:
+    """Trained on the lessons in `files`, but for those of the categories that are `left_out`."""
+    taught = (own for path in files for own in joblib.load(path))
+    lessons = [lesson for archive, own in taught if not archive or archive.category not in left_out for lesson in own]
+    return train_merge_net(lessons, steps, rng, report)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("-o", "--output", type=Path, default=BUNDLED_SPLITTER)
+    options = parser.parse_args()
+
+    archives = find_archives(options.data, "train")
+    options.work.mkdir(parents=True, exist_ok=True)
+    with Workers(options.jobs) as workers, printing.progress_display() as progress:
+        recipe = Recipe(archives, options.work, workers, progress)
+        neighbours = recipe.neighbour_net()
+        for_meshes, for_clouds = (recipe.merge_nets(course, neighbours) for course in (MESHES, CLOUDS))
+    write_atomically(options.output, encode_splitter(Splitter(_card(archives), neighbours, for_meshes, for_clouds)))
+
+
+def _card(archives: Sequence[Archive]) -> SplitCard:
+    sets = [archive.set for archive in archives]
+    return SplitCard(
+        name="split",
+        categories=sorted({archive.category for archive in archives}),
+        data=f"{sets.count('princeton')} meshes cut by crowd workers (Chen, Golovinskiy and Funkhouser 2009), "
+        f"{sets.count('partnet')} by PartNet's annotators (Mo et al. 2019), {sets.count('box-chairs')} more as "
+        f"StructureNet's boxes, {sets.count(JOINTED)} more by SAPIEN's joints (Xiang et al. 2020), "
+        "and shapes from partwise's generator",
+        terms="Non-commercial research only, as PartNet's are",
+    )
+
+
+def _kept(job: Job[object], path: Path, rng: Generator, report: Report) -> None:
+    if not path.exists():
+        joblib.dump(job(rng, report), unfinished := path.with_suffix(".unfinished"))
+        unfinished.replace(path)
+
+
+def _crops(archives: Sequence[Archive], rng: Generator, report: Report) -> list[Crop]:
+    cases = (draw_case(archives, CLOUD_DIET, rng)[1] for _ in range(SHAPES_A_JOB))
+    return [crop for case in cases for crop in draw_crops(case.shape, case.normals, case.truths, CROPS_A_CLOUD, rng)]
+
+
+def _neighbour_net(files: Sequence[Path], rng: Generator, report: Report) -> NeighbourNet:
+    return train_neighbour_net([crop for path in files for crop in joblib.load(path)], NEIGHBOUR_STEPS, rng, report)
+
+
+def _lessons(
+    archives: Sequence[Archive],
+    diet: Diet,
+    neighbours: NeighbourNet,
+    teacher: MergeNet | None,
+    rng: Generator,
+    report: Report,
+) -> list[Taught]:
+    taught = []
+    for _ in range(SHAPES_A_JOB):
+        archive, case = draw_case(archives, diet, rng)
+        patch = find_patches(surface := surface_of(case.shape, neighbours))
+        truth = Truth.of(case.truths, patch[surface.element_of], element_weights(case.shape), patch.max() + 1)
+        leader = teacher if rng.random() < 0.8 else None
+        taught.append(Taught(archive, draw_lessons(measure_patches(surface, patch), truth, leader, rng)))
+    return taught
+
+
+if __name__ == "__main__":
+    main()

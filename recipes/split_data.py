@@ -1,0 +1,179 @@
+"""Shapes with true parts, and the forms in which `split` may meet them: grouped, fused, coarse, sampled or scanned."""
+
+import csv
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from partwise.geometry.pieces import row_ids
+from partwise.geometry.triangles import face_areas
+from partwise.shape import FaceTable, Floats, Ints, Shape
+from partwise.splitting.merge_training import Lesson
+from partwise.synth.assemblies import make_assembly
+from partwise.synth.scans import Sampled, scan, scatter
+
+SETS = "princeton", "partnet", "box-chairs"
+JOINTED = "partnet links"
+"""PartNet's meshes that have joints but no true parts. Most are boxes and appliances, whose casing is one part."""
+SMALL_PIECE = 0.02
+GENERATED = "generated"
+GENERATED_SEEDS = 1000, 1 << 30
+"""Clear of the seeds that the tests use."""
+
+Diet: TypeAlias = Mapping[str, Mapping[str, float]]
+"""How often each form of each set is drawn."""
+MESH_DIET: Diet = {
+    "princeton": {"mesh": 20, "rough": 3, "coarse": 6, "groups": 1, "materials": 2, "pages": 3},
+    "partnet": {"mesh": 29, "pieces": 4, "coarse": 3, "groups": 5, "materials": 4},
+    "box-chairs": {"mesh": 4, "pieces": 1, "groups": 1, "materials": 1},
+    GENERATED: {"mesh": 12, "rough": 2, "coarse": 4, "materials": 1, "pages": 2},
+}
+CLOUD_DIET: Diet = {
+    "princeton": {"cloud": 4, "oriented": 1, "noisy": 3, "scan": 4},
+    "partnet": {"cloud": 28, "oriented": 7, "noisy": 22, "scan": 12},
+    "box-chairs": {"cloud": 5, "oriented": 1, "noisy": 4, "scan": 2},
+    GENERATED: {"cloud": 2, "oriented": 1, "noisy": 2, "scan": 2},
+}
+JOINTED_DIET: Diet = {JOINTED: CLOUD_DIET["partnet"]}
+
+
+class Case(NamedTuple):
+    """`truths` is (S, elements): S people's part for each face or point, or -1. A cloud has its true `normals`."""
+
+    shape: Shape
+    truths: Ints
+    normals: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Archive:
+    set: str
+    category: str
+    path: Path
+
+    def load(self) -> Case:
+        with np.load(self.path) as arrays:
+            groups = _table(arrays["face_region"]) if "face_region" in arrays else None
+            shape = Shape.from_arrays(arrays["vertices"], arrays["faces"], groups=groups)
+            if self.set == JOINTED:
+                return Case(shape, _from_links(shape, arrays["face_link"].astype(np.int64)))
+            return Case(shape, (arrays["cuts"] if "cuts" in arrays else arrays["face_part"][None]).astype(np.int64))
+
+
+class Taught(NamedTuple):
+    """The lessons from one shape. A generated one has no archive."""
+
+    archive: Archive | None
+    lessons: list[Lesson]
+
+
+def find_archives(data: Path, split: str) -> list[Archive]:
+    """Those of SETS that have true parts, and then JOINTED. A cart's frame is one link but many parts, so it is not."""
+    with (data / "index.csv").open(newline="") as index:
+        rows = [row for row in csv.DictReader(index) if row["set"] in SETS and row["split"] == split]
+    archives = [Archive(row["set"], row["category"], data / row["set"] / f"{row['id']}.npz") for row in rows]
+    parted = [archive for archive in archives if {"cuts", "face_part"} & set(np.load(archive.path))]
+    return parted + [replace(own, set=JOINTED) for own in archives if own not in parted and own.category != "cart"]
+
+
+def draw_case(archives: Sequence[Archive], diet: Diet, rng: Generator) -> tuple[Archive | None, Case]:
+    """A varied shape in some form. A category with many shapes is drawn more often, but not in proportion."""
+    pairs = [(name, form) for name, forms in diet.items() for form in forms]
+    shares = np.array([diet[name][form] for name, form in pairs])
+    name, form = pairs[rng.choice(len(pairs), p=shares / shares.sum())]
+    if name == GENERATED:
+        shape, part = make_assembly(int(rng.integers(*GENERATED_SEEDS)), int(rng.integers(70, 110)))
+        archive, case = None, Case(shape, part[None])
+    else:
+        own = [archive for archive in archives if archive.set == name]
+        sizes = Counter(archive.category for archive in own)
+        weights = np.array([sizes[archive.category] ** -0.3 for archive in own])
+        archive = own[rng.choice(len(own), p=weights / weights.sum())]
+        case = archive.load()
+    count = int(rng.choice([2048, 4096, 8192, 16384], p=[0.08, 0.17, 0.6, 0.15]))
+    return archive, in_form(varied(case, rng), form, rng, count)
+
+
+def varied(case: Case, rng: Generator) -> Case:
+    """Stretched along its axes, perhaps without some of its separate parts, and turned any way."""
+    shape, truths = case.shape, case.truths
+    if shape.groups and truths.max() > 3 and rng.random() < 0.3:
+        kept = (rng.random(truths.max() + 1) < 0.75)[truths[0]]
+        if kept.mean() > 0.2:
+            faces, groups = shape.corners.reshape(-1, 3)[kept], _table(shape.groups.of_face[kept])
+            shape, truths = Shape.from_arrays(shape.vertices, faces, groups=groups), truths[:, kept]
+    vertices = shape.vertices * np.exp(rng.normal(0, 0.22, 3))
+    return Case(replace(shape, vertices=Rotation.random(random_state=rng).apply(vertices)), truths)
+
+
+def in_form(case: Case, form: str, rng: Generator, count: int = 8192) -> Case:
+    """`count` is the number of points of a sampled cloud. A scan has about as many for each of its views."""
+    shape, truths = case.shape, case.truths
+    match form:
+        case "groups":
+            return case if shape.groups else Case(replace(shape, groups=_table(rng.choice(truths))), truths)
+        case "pieces":
+            return Case(replace(shape, groups=None), truths)
+        case "mesh":
+            return Case(_welded(shape), truths)
+        case "materials":
+            material = rng.integers(rng.integers(2, 5), size=truths.max() + 1)[rng.choice(truths)]
+            return Case(replace(_welded(shape), groups=_table(material)), truths)
+        case "rough":
+            noise = np.linalg.norm(np.ptp(shape.vertices, axis=0)) * rng.uniform(0.0003, 0.002)
+            return Case(replace(shape, vertices=rng.normal(shape.vertices, noise)), truths)
+        case "pages":  # Groups that have nothing to do with parts, like the pages of a scan's texture.
+            seeds = shape.vertices[rng.integers(len(shape.vertices), size=rng.integers(3, 40))]
+            nearest = KDTree(seeds).query(shape.vertices[shape.corners].reshape(-1, 3, 3).mean(axis=1))[1]
+            return Case(replace(_welded(shape), groups=_table(nearest % rng.integers(2, 9))), truths)
+        case "coarse":
+            return _coarsened(case, rng)
+        case "scan":
+            views, noise = int(rng.integers(2, 7)), rng.uniform(0.001, 0.006)
+            return _cloud(scan(shape, rng, views, round(1.8 * count**0.5), noise), truths, False)
+    noise = rng.uniform(0.003, 0.008) if form == "noisy" else 0
+    return _cloud(scatter(shape, count, rng, noise), truths, form == "oriented")
+
+
+def _from_links(shape: Shape, link: Ints) -> Ints:
+    """(2, F) two opinions: each rigid link is one part, or its small pieces, such as handles, are parts too."""
+    piece, areas = shape.groups.of_face, face_areas(shape)
+    is_small = np.bincount(piece, areas)[piece] < SMALL_PIECE * areas.sum()
+    return np.array([link, np.where(is_small, link.max() + 1 + piece, link)])
+
+
+def _table(of_face: Ints) -> FaceTable[str]:
+    return FaceTable(tuple(map(str, range(int(of_face.max()) + 1))), of_face.astype(np.int64))
+
+
+def _welded(shape: Shape) -> Shape:
+    place = row_ids(shape.vertices)
+    vertices = shape.vertices[np.unique(place, return_index=True)[1]]
+    return Shape(vertices, place[shape.corners], shape.face_starts)
+
+
+def _coarsened(case: Case, rng: Generator) -> Case:
+    """A few thousand faces, by joining the vertices in each cell of a grid, and now and then rough or with holes."""
+    vertices = case.shape.vertices
+    size = np.linalg.norm(np.ptp(vertices, axis=0))
+    cell = row_ids(np.round(vertices / size * rng.uniform(25, 100)))
+    vertices = np.column_stack([np.bincount(cell, axis) / np.bincount(cell) for axis in vertices.T])
+    faces = cell[case.shape.corners].reshape(-1, 3)
+    kept = (faces != np.roll(faces, 1, axis=1)).all(axis=1)
+    if rng.random() < 0.3:
+        vertices += rng.normal(0, size * 0.001, vertices.shape)
+        for hole in vertices[rng.integers(len(vertices), size=5)]:
+            kept &= np.linalg.norm(vertices[faces[:, 0]] - hole, axis=1) > size * rng.uniform(0, 0.05)
+    return Case(Shape.from_arrays(vertices, faces[kept]), case.truths[:, kept])
+
+
+def _cloud(sampled: Sampled, truths: Ints, with_normals: bool) -> Case:
+    shape = Shape.from_points(sampled.points, sampled.normals if with_normals else None)
+    return Case(shape, np.where(sampled.face < 0, -1, truths[:, sampled.face]), sampled.normals)

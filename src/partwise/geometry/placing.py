@@ -1,0 +1,64 @@
+"""Centre and scale a working copy, so that neither a far speck nor a wide floor decides the size of the object."""
+
+import numpy as np
+
+from partwise.errors import PartwiseError
+from partwise.geometry.triangles import area_vectors
+from partwise.geometry.vectors import dot, norm
+from partwise.shape import Floats, Ints
+
+_SAMPLES, _STRAY = 4096, 0.001
+_FLOOR = 2
+"""A flat piece is a floor if it has this many times the area of all the others."""
+
+
+def bounds_with_margin(lows: Floats, highs: Floats, share: float) -> tuple[Floats, Floats]:
+    """The box that holds all but `share` of (n, 3) lows and highs on each side, widened by half its diagonal."""
+    low, high = np.quantile(lows, share, axis=0, method="lower"), np.quantile(highs, 1 - share, axis=0, method="higher")
+    return low - norm(high - low) / 2, high + norm(high - low) / 2
+
+
+def in_unit_ball(vertices: Floats, triangles: Ints) -> Floats:
+    """The vertices, centred on their box and with its half diagonal as the unit.
+
+    Faces with no area and far specks do not count, and are pressed against the box.
+    """
+    corners = vertices[triangles]
+    areas = norm(area_vectors(corners))
+    areas *= areas > 1e-9 * np.square(corners - np.roll(corners, 1, axis=1)).sum(axis=2).max(axis=1)
+    if not areas.any():
+        raise PartwiseError("none of its faces has any area")
+    some = corners[np.searchsorted(np.cumsum(areas), (np.arange(_SAMPLES) + 0.5) / _SAMPLES * areas.sum())]
+    low, high = bounds_with_margin(some.min(axis=1), some.max(axis=1), _STRAY)
+    is_near = ((vertices >= low) & (vertices <= high)).all(axis=1)
+    used = vertices[is_near & (np.bincount(triangles[areas > 0].ravel(), minlength=len(vertices)) > 0)]
+    low, high = used.min(axis=0), used.max(axis=0)
+    return (vertices.clip(low, high) - (low + high) / 2) / np.linalg.norm((high - low) / 2)
+
+
+def with_small_floor(vertices: Floats, triangles: Ints, piece: Ints) -> Floats:
+    """The vertices, with any floor shrunk in its plane to half the area of what stands on it. `piece` is (T,)."""
+    vectors = area_vectors(vertices[triangles])
+    areas = norm(vectors)
+    floor = piece == np.bincount(piece, areas).argmax()
+    own, others = areas[floor].sum(), areas[~floor].sum()
+    if not 0 < _FLOOR * others < own:
+        return vertices
+    normal = vectors[floor][areas[floor].argmax()] / areas[floor].max()
+    moved = np.setdiff1d(triangles[floor], triangles[~floor])
+    if not moved.size or np.ptp(vertices[triangles[floor]] @ normal) > 1e-3 * np.sqrt(others):
+        return vertices
+    above = areas[~floor] @ vertices[triangles[~floor]].mean(axis=1) / others
+    below = above - normal * dot(above - vertices[moved[0]], normal)
+    shrunk = vertices.copy()
+    shrunk[moved] = below + (vertices[moved] - below) * np.sqrt(others / own / 2)
+    return shrunk
+
+
+def balanced(vertices: Floats, triangles: Ints) -> Floats:
+    """The vertices, moved so that the surface has its centroid at 0 and a root-mean-square radius of 1/2."""
+    corners = vertices[triangles]
+    areas, sums = norm(area_vectors(corners)), corners[:, 0] + corners[:, 1] + corners[:, 2]
+    centre = areas @ sums / (3 * areas.sum())
+    mean_square = areas @ (np.einsum("tcd,tcd->t", corners, corners) + dot(sums, sums)) / (12 * areas.sum())
+    return (vertices - centre) / (2 * np.sqrt(mean_square - centre @ centre))

@@ -1,0 +1,55 @@
+"""What must hold of features and borders, whatever the networks say."""
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from partwise.geometry.grouping import sum_by
+from partwise.shape import Shape
+from partwise.splitting.borders import smooth_borders
+from partwise.splitting.clusters import Clusters
+from partwise.splitting.features import CLUSTER_FEATURES, PAIR_FEATURES, describe
+from partwise.splitting.patches import find_patches
+from partwise.splitting.patchwork import AREA, NORMAL, measure_patches
+from partwise.splitting.surface import surface_of
+from partwise.synth.assemblies import make_assembly
+from partwise.synth.isosurface import isosurface
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_normals_point_outwards_in_the_files_frame_however_it_is_wound(seed):
+    rng = np.random.default_rng(seed)
+    vertices, faces = isosurface(lambda p: np.linalg.norm(p * [1, 2, 3], axis=1) - 1, -np.ones(3), np.ones(3), 0.1)
+    vertices = Rotation.random(random_state=rng).apply(vertices)
+    surface = surface_of(Shape.from_arrays(vertices, rng.permuted(faces, axis=1)), None)
+    outwards = (surface.normals @ surface.frame)[surface.element_of]
+    assert ((outwards * vertices[faces].mean(axis=1)).sum(axis=1) > 0).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_merging_in_two_steps_or_one_gives_the_same_features(seed):
+    rng = np.random.default_rng(seed)
+    patch = find_patches(surface := surface_of(make_assembly(seed, 50)[0], None))
+    clusters = Clusters.of(measure_patches(surface, patch))
+    first, second = rng.permutation(len(clusters)) % 40, rng.permutation(40) % 9
+    stepwise, at_once = describe(clusters.joined(first).joined(second)), describe(clusters.joined(second[first]))
+    assert (stepwise.clusters.shape[1], stepwise.pairs.shape[1]) == (CLUSTER_FEATURES, PAIR_FEATURES)
+    for one, other in zip(stepwise, at_once, strict=True):
+        assert np.allclose(one, other, atol=0.02)
+    whole = clusters.sums.sum(axis=0)
+    assert whole[AREA] == pytest.approx(surface.areas.sum(), rel=1e-3)
+    assert whole[NORMAL] == pytest.approx([0, 0, 0], abs=0.01)
+
+
+def test_a_ragged_border_moves_into_the_crease_and_a_small_part_stays():
+    def dumbbell(points):
+        return np.linalg.norm(np.abs(points) - [0.8, 0, 0], axis=1) - 1
+
+    surface = surface_of(Shape.from_arrays(*isosurface(dumbbell, np.full(3, -2), np.full(3, 2), 0.05)), None)
+    x, y, z = (surface.centres @ surface.frame).T
+    ragged = (x > 0.015 + 0.02 * np.sin(9 * np.arctan2(y, z))).astype(int)
+    ragged[x > x.max() - 0.004] = 2
+    smooth = smooth_borders(surface, ragged, np.arange(3))
+    wrong_before, wrong = (surface.areas[(part > 0) != (x > 0)].sum() for part in (ragged, smooth))
+    assert wrong < wrong_before / 4
+    assert (sum_by(smooth, surface.areas, 3) > 0).all()
