@@ -19,8 +19,8 @@ import partwise
 from partwise.files.grammars import read_grammar
 from partwise.geometry.triangles import face_areas
 from partwise.metrics import confusion, score_naming
+from partwise.naming.cuttings import cut_into_regions
 from partwise.naming.features import describe
-from partwise.naming.regions import find_regions
 from partwise.naming.scoring import TERMS, Ranking
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
@@ -50,9 +50,10 @@ def judge_shape(model, test, grammar):
     """A confusion table for each setting; and for each part, its confidence and whether most of its area is right."""
     truth = grammar.terminal_indices([part.label for part in test.parts.parts])[test.parts.part_of]
     areas = face_areas(test.shape)
-    regions, region_of = find_regions(test.shape)
+    regions, region_of, levels = cut_into_regions(test.shape)
     description = describe(regions)
-    labellings, terms = model.scorer.rank(description, model.guide.opinions(description), KS[-1])
+    opinions = model.guide.opinions_over_levels(regions, levels, description)
+    labellings, terms = model.scorer.rank(description, opinions, KS[-1])
     in_grammar = grammar.terminal_indices(model.grammar.terminals)
     settings = {name: (used, KS[-1]) for name, used in TERM_SETS.items()} | {k: (TERMS, k) for k in KS}
     tables = {}

@@ -36,7 +36,7 @@ def milliseconds_each(job, items):
 
 
 def time_labelling(data):
-    training = gather_training_set(islice(load_examples(data, "box-chairs", "train"), 40), None, print)
+    training = gather_training_set(islice(load_examples(data, "box-chairs", "train"), 40), None, print, effort=0)
     forest = RandomForestClassifier(100, random_state=0).fit(
         np.concatenate([describe(shape.regions).features for shape in training.shapes]),
         np.concatenate([shape.terminals for shape in training.shapes]),

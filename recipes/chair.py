@@ -18,6 +18,7 @@ from partwise.naming.model_file import encode_naming_model
 from partwise.nets.store import BUNDLED
 from partwise.synth.chairs import make_chair
 
+EFFORT = 2
 MESH_WEIGHT = 4
 """Modelled meshes are few, and are what users bring."""
 GENERATED_SEEDS = range(1000, 1040)
@@ -34,8 +35,9 @@ def main() -> None:
     boxes = list(load_examples(options.data, "box-chairs/chair", "train", "val"))
     meshes = [replace(mesh, weight=MESH_WEIGHT) for mesh in load_examples(options.data, "partnet/chair", "train")]
     generated = [make_chair(seed) for seed in GENERATED_SEEDS]
+    examples = [*meshes, *generated, *boxes]  # The first are also learnt fused and sampled.
     with printing.progress_display() as progress:
-        model = partwise.learn([*boxes, *meshes, *generated], grammar="chair", seed=options.seed, progress=progress)
+        model = partwise.learn(examples, grammar="chair", seed=options.seed, effort=EFFORT, progress=progress)
 
     card = replace(
         model.card,

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,9 @@ from partwise.batch import result_stems
 from partwise.cli import main
 from partwise.cli.printing import show
 from partwise.geometry.triangles import triangulate
+from partwise.shape import FaceTable, Shape
 from partwise.synth.chairs import make_chair
+from partwise.synth.scans import scatter
 
 
 @pytest.fixture
@@ -58,7 +61,8 @@ def test_paths_trimesh_objects_and_arrays_agree(chair):
     expected = labels(partwise.label(chair))[face]
     triangles = shape.corners[corners]
     assert (labels(partwise.label((shape.vertices, triangles, shape.groups.of_face[face]))) == expected).all()
-    assert (labels(partwise.label(trimesh.Trimesh(shape.vertices, triangles, process=False))) == expected).all()
+    ungrouped = labels(partwise.label((shape.vertices, triangles)))
+    assert (labels(partwise.label(trimesh.Trimesh(shape.vertices, triangles, process=False))) == ungrouped).all()
 
 
 def test_hundreds_of_tiny_regions_leave_the_large_ones_alone(boxes):
@@ -73,8 +77,30 @@ def test_hundreds_of_tiny_regions_leave_the_large_ones_alone(boxes):
     assert (labels(studded)[: len(triangles[0])] == labels(plain)).mean() > 0.9
 
 
-def test_one_fused_piece_is_not_given_a_label(boxes):
-    (part,) = partwise.label(boxes([((0, 0, 0), (1, 1, 1))])).parts
+@pytest.mark.parametrize("form", ["one group", "two materials", "cloud"])
+def test_chairs_with_no_regions_of_their_own_are_named(form):
+    shapes, truths = [], []
+    for chair in map(make_chair, range(4)):
+        shape, truth = replace(chair.shape, groups=None), labels(chair.parts)
+        if form == "two materials":
+            shape = replace(shape, groups=FaceTable(("wood", "cloth"), np.char.endswith(truth, "surface").astype(int)))
+        elif form == "cloud":
+            points, _, face = scatter(shape, 5000, np.random.default_rng(0))
+            shape, truth = Shape.from_points(points), truth[face]
+        shapes.append(shape)
+        truths.append(truth)
+    assert partwise.evaluate([partwise.label(shape) for shape in shapes], truths, shapes).accuracy > 0.8
+
+
+def test_points_with_no_position_get_no_label():
+    points = scatter(make_chair(19).shape, 2000, np.random.default_rng(0)).points
+    parts = partwise.label(np.vstack([points, np.full((3, 3), np.nan)]))
+    assert (parts.parts[-1].name, parts.parts[-1].label) == ("invalid", None)
+    assert np.flatnonzero(parts.part_of == len(parts.parts) - 1).tolist() == [2000, 2001, 2002]
+
+
+def test_one_triangle_is_not_given_a_label():
+    (part,) = partwise.label((np.eye(3), [[0, 1, 2]])).parts
     assert part.label is None
 
 
@@ -190,6 +216,7 @@ def test_models_gives_data_and_terms(capsys):
     assert main(["models"]) == 0
     printed = capsys.readouterr().out
     assert printed.startswith("chair: ")
+    assert "\nsplit: " in printed
     assert "PartNet" in printed
     assert "non-commercial" in printed.lower()
 

@@ -14,6 +14,7 @@ from partwise.cli import main
 from partwise.nets.store import encode_model, read_model
 from partwise.nets.workers import Workers
 from partwise.parts import MadeBy
+from partwise.synth.scans import scatter
 
 EFFORT = 0.15
 
@@ -46,6 +47,22 @@ def test_four_legs_are_four_parts(model_path, table):
     parts = partwise.label(table(101).shape, model_path).parts
     assert [part.name for part in parts if part.label.endswith("Leg")] == ["Leg_1", "Leg_2", "Leg_3", "Leg_4"]
     assert all(0.5 < part.confidence <= 1 for part in parts)
+
+
+def test_a_model_learnt_from_groups_names_a_cloud(model_path, table):
+    points, _, face = scatter(table(101).shape, 4000, np.random.default_rng(0))
+    truth = np.array(face_labels(table(101).parts))[face]
+    assert (face_labels(partwise.label(points, model_path)) == truth).mean() > 0.85
+
+
+def test_examples_labelled_by_point_teach_too(table):
+    def cloud(seed):
+        points, _, face = scatter(table(seed).shape, 2000, np.random.default_rng(seed))
+        return points, np.array(face_labels(table(seed).parts))[face]
+
+    model = partwise.learn([cloud(1), cloud(3), cloud(5)], effort=EFFORT)
+    points, truth = cloud(101)
+    assert (face_labels(partwise.label(points, model)) == truth).mean() > 0.85
 
 
 def test_a_learnt_choice_is_never_mixed(model_path, table):

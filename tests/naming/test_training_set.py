@@ -8,7 +8,9 @@ from partwise.grammar import Grammar
 from partwise.naming.augment import Augmenter
 from partwise.naming.features import describe
 from partwise.naming.labelled import balanced_folds, gather_training_set
-from partwise.parts import Part
+from partwise.parts import Example, Part, Parts, Source
+from partwise.shape import Shape
+from partwise.synth.scans import scatter
 
 
 def relabelled(example, labels):
@@ -17,7 +19,7 @@ def relabelled(example, labels):
 
 
 def gather(examples, grammar=None):
-    return gather_training_set(examples, grammar, lambda origin, reason: None)
+    return gather_training_set(examples, grammar, lambda origin, reason: None, effort=0.05)
 
 
 def test_unlabelled_and_coarse_parts_stay_as_context(table):
@@ -34,12 +36,36 @@ def test_terminals_with_no_example_are_set_aside(table):
     assert training.grammar.terminals[training.shapes[0].terminals[0]] == "Table/Top"
 
 
-def test_a_fused_example_is_skipped_with_the_reason(table, boxes):
-    fused = replace(table(1), shape=boxes([((0, 0, 0), (1, 1, 1))]), origin="fused")
-    fused = replace(fused, parts=replace(fused.parts, part_of=np.array([0, 0, 0, 0, 0, 1])))
-    skips = []
-    assert len(gather_training_set([fused, table(0), table(1)], None, lambda *skip: skips.append(skip)).shapes) == 2
-    assert skips == [("fused", "its parts are not separate groups, nodes or pieces")]
+def test_an_example_whose_labels_follow_no_region_is_skipped_with_the_reason(table):
+    speckled = replace(table(1).parts, part_of=np.tile([0, 1, 5, 0, 1, 5], 7))
+    skips, examples = [], [replace(table(1), parts=speckled, origin="speckled"), table(0), table(1)]
+    assert len(gather_training_set(examples, None, lambda *skip: skips.append(skip)).shapes) == 2
+    assert skips == [("speckled", "its labels follow none of its groups, pieces or creases")]
+
+
+def test_an_example_in_groups_is_also_met_fused_sampled_and_over_cut(table):
+    training = gather([table(1)])
+    (usual, _), *recuts = training.recuts[0]
+    assert len(recuts) == 6
+    assert max(len(recut.shape.regions) for recut in recuts) > 2 * len(usual.regions)
+    assert sum(recut.odds for recut in recuts) < 0.5
+    top = training.grammar.terminal_index("Top")
+    for shape in (recut.shape for recut in recuts):
+        assert np.allclose(shape.regions[shape.terminals == top].bounds, usual.regions[:1].bounds, atol=0.08)
+
+
+def test_a_scattering_of_labelled_points_is_enough(table):
+    points, _, face = scatter(table(1).shape, 3000, rng := np.random.default_rng(0))
+    part_of = np.where(rng.random(3000) < 0.2, face // 6, 7)
+    parts = Parts((*table(1).parts.parts, Part()), part_of, Source("", "point"))
+    assert len(gather([Example(Shape.from_points(points), parts, "cloud")]).grammar.terminals) == 4
+
+
+def test_a_label_that_only_another_form_of_an_example_shows_needs_no_donor(table):
+    training = gather([table(0), table(1)])
+    training.recuts[0].append(training.recuts[1][0])
+    augmenter, rng = Augmenter(training, np.arange(1)), np.random.default_rng(0)
+    assert all(len(augmenter.draw(rng).regions) > 1 for _ in range(50))
 
 
 def test_examples_that_break_a_declared_choice_are_named(table):
@@ -59,8 +85,8 @@ def test_too_many_labels_are_refused(table):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_folds_are_even_and_share_out_a_rare_label(table, seed):
-    has_terminal = gather([table(seed) for seed in [0, 2, 4, 6, *range(1, 20, 2)]]).has_terminal
+def test_folds_are_even_and_share_out_a_rare_label(seed):
+    has_terminal = np.array([[True, True, False]] * 4 + [[True, False, True]] * 10)
     folds = balanced_folds(has_terminal, 4, np.random.default_rng(seed))
     assert sorted(np.bincount(folds)) == [3, 3, 4, 4]
     assert sorted(folds[:4]) == [0, 1, 2, 3]

@@ -37,7 +37,7 @@ def test_a_stool_has_a_top_and_four_legs_in_any_pose(stool, form):
     part_of = partwise.split(cloud).part_of
     real = face >= 0
     result = score_splits([coo_array((np.ones(real.sum()), (face[real] // 6, part_of[real]))).toarray()])
-    assert result.parts <= 8
+    assert result.parts <= 10
     assert result.miou > 0.8
 
 

@@ -72,7 +72,7 @@ def learn(
     if path:
         _check_model_output(path, force)
     grammar = None if grammar is None else as_grammar(grammar)
-    training = gather_training_set(as_examples(examples, trust_predictions, skipped), grammar, skipped)
+    training = gather_training_set(as_examples(examples, trust_predictions, skipped), grammar, skipped, effort)
     model = learn_model(training, path.stem if path else "learnt", seed, effort, jobs, progress)
     if path:
         write_atomically(path, encode_naming_model(model))

@@ -10,7 +10,7 @@ from partwise.naming.labelled import LabelledRegions, TrainingSet
 from partwise.naming.regions import MAX_REGIONS, POINTS, Regions
 from partwise.shape import Bools, Floats, Ints
 
-GRAFT, PRUNE, RESIZE, CUT = 0.4, 0.3, 0.8, 0.25
+GRAFT, PRUNE, RESIZE, CUT, CUT_ALL = 0.4, 0.3, 0.8, 0.25, 0.04
 """The chance of each kind of change. Every variation is warped."""
 
 
@@ -27,7 +27,9 @@ class Augmenter:
         self.mirror_axis, self.one_sided = _mirror_symmetry(training.shapes, len(grammar.terminals))
         # Examples of rare labels are drawn more often.
         rarity = (self.occupied / np.maximum(self.occupied.sum(axis=0), 1)).max(axis=1) ** 0.5
-        self.chances = rarity * training.weights[chosen]
+        self.recuts = [recut for index in chosen for recut in training.recuts[index]]
+        self.example_of = np.repeat(np.arange(len(chosen)), [len(training.recuts[index]) for index in chosen])
+        self.chances = (rarity * training.weights[chosen])[self.example_of] * [recut.odds for recut in self.recuts]
 
     def draw(self, rng: Generator) -> LabelledRegions:
         shape = self._pick(rng, np.ones(len(self.examples), bool))
@@ -39,12 +41,15 @@ class Augmenter:
         if rng.random() < RESIZE:
             shape = _resize_parts(shape, rng)
         if rng.random() < CUT:
-            shape = _cut(shape, rng)
+            shape = _cut(shape, int(rng.integers(1, 4)), rng)
+        if rng.random() < CUT_ALL:
+            for _ in range(rng.integers(1, 3)):
+                shape = _cut(shape, len(shape.terminals), rng)
         return shape.with_regions(_warp(shape.regions, rng))
 
     def _pick(self, rng: Generator, allowed: Bools) -> LabelledRegions:
-        chances = self.chances * allowed
-        shape = self.examples[rng.choice(len(chances), p=chances / chances.sum())]
+        chances = self.chances * allowed[self.example_of]
+        shape = self.recuts[rng.choice(len(chances), p=chances / chances.sum())].shape
         if rng.random() < 0.5:
             return shape
         flip = np.where(np.arange(3) == self.mirror_axis, -1, 1)
@@ -55,7 +60,7 @@ class Augmenter:
         """Replace everything under one label with another example's, stretched to fill the same box."""
         under = shape.under(self.grammar)
         only_child = (under == under[self.grammar.parents]).all(axis=1)
-        weights = (under @ shape.regions.areas) ** 0.5 * ~only_child
+        weights = (under @ shape.regions.areas) ** 0.5 * ~only_child * self.occupied.any(axis=0)
         if not weights.any():
             return shape
         label = rng.choice(len(weights), p=weights / weights.sum(dtype=np.float64))
@@ -135,9 +140,9 @@ def _resize_parts(shape: LabelledRegions, rng: Generator) -> LabelledRegions:
     return shape.with_regions(_stretch(regions, scale, (low + high) / 2 * (1 - scale)))
 
 
-def _cut(shape: LabelledRegions, rng: Generator) -> LabelledRegions:
-    """Cut a few regions in two, as modellers often build one part from several pieces."""
-    count = min(int(rng.integers(1, 4)), len(shape.terminals), MAX_REGIONS - len(shape.terminals))
+def _cut(shape: LabelledRegions, most: int, rng: Generator) -> LabelledRegions:
+    """Cut up to `most` regions in two, as modellers often build one part from several pieces."""
+    count = min(most, len(shape.terminals), MAX_REGIONS - len(shape.terminals))
     chosen = rng.choice(len(shape.terminals), count, replace=False)
     kept = np.setdiff1d(np.arange(len(shape.terminals)), chosen)
     regions = shape.regions[kept]

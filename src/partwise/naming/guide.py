@@ -7,16 +7,17 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.random import Generator
-from scipy.special import log_softmax
+from scipy.special import log_softmax, logsumexp
 from torch import Tensor, nn
 
 from partwise.grammar import Grammar
-from partwise.naming.features import FEATURES, RELATIONS, Description
+from partwise.naming.features import FEATURES, RELATIONS, Description, describe
+from partwise.naming.regions import Regions
 from partwise.naming.samples import Sample, in_batches
 from partwise.nets.forest import Forest
 from partwise.nets.layers import RelationAttention, Standardise, mlp
 from partwise.nets.training import train
-from partwise.shape import Floats
+from partwise.shape import Floats, Ints
 
 WIDTH, RELATION_WIDTH, LAYERS = 64, 16, 2
 BATCH_REGIONS = 192
@@ -77,6 +78,11 @@ class Guide:
         nets = torch.stack([net(batch)[0].softmax(dim=-1) for net in self.nets]).mean(dim=0).numpy()
         votes = self.forest.votes(description.features, nets.shape[1])
         return np.log([nets + 1e-6, votes + 0.003], dtype=np.float32)
+
+    def opinions_over_levels(self, regions: Regions, levels: Ints, description: Description) -> Floats:
+        """The mean of `opinions` at each of a `Cutting`'s levels: large regions say what, and small ones where."""
+        coarser = [self.opinions(describe(regions.merged(level)))[:, level] for level in levels[:-1]]
+        return logsumexp([*coarser, self.opinions(description)], axis=0, b=np.float32(1 / len(levels)))
 
 
 def consensus(opinions: Floats) -> Floats:

@@ -7,18 +7,19 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
-from scipy.sparse import coo_array
 
 from partwise.errors import PartwiseError, blaming
-from partwise.geometry.triangles import face_areas
 from partwise.grammar import Grammar
-from partwise.naming.regions import Regions, find_regions
+from partwise.naming.example_cuts import CutExample, Overlap, cut_example
+from partwise.naming.regions import Regions
 from partwise.parts import Example
 from partwise.shape import Bools, Floats, Ints
 
 MOST_TERMINALS = 500
+OTHER_FORMS = 32
+"""Only the first so many examples are cut in other forms too, as each takes about a second."""
 PURE = 0.6
-"""A region takes a terminal only if that holds this much of its area. A more mixed region is context."""
+"""A region takes a terminal only if that holds this much of its labelled area. A more mixed region is context."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +41,24 @@ class LabelledRegions:
         return grammar.covers[:, self.terminals] & (self.terminals >= 0)
 
 
+class Recut(NamedTuple):
+    """One way to cut an example, and how often to draw it so. The ways in which `label` would see it add up to 1."""
+
+    shape: LabelledRegions
+    odds: float
+
+
 class TrainingSet(NamedTuple):
     """`grammar` has only the terminals that `shapes` use. `unused` are the others of the grammar that was given.
 
+    `shapes` are cut as `label` would cut them, with the `levels` of that `Cutting`.
     `areas` has, for each shape, (R, T + 1) its area by region and true terminal, with unlabelled area last.
     `weights` is (shapes,), from the examples. `too_coarse` counts the examples that give a part each inner label.
     """
 
     shapes: list[LabelledRegions]
+    levels: list[Ints]
+    recuts: list[list[Recut]]
     areas: list[Floats]
     weights: Floats
     grammar: Grammar
@@ -60,21 +71,11 @@ class TrainingSet(NamedTuple):
         return np.array([np.isin(range(len(self.grammar.terminals)), shape.terminals) for shape in self.shapes])
 
 
-class _Cut(NamedTuple):
-    """What is kept of an example once its mesh is let go. `areas` is (R, parts)."""
-
-    origin: str
-    weight: float
-    regions: Regions
-    labels: list[str | None]
-    areas: coo_array
-
-
 def gather_training_set(
-    examples: Iterable[Example], grammar: Grammar | None, skipped: Callable[[str, str], None]
+    examples: Iterable[Example], grammar: Grammar | None, skipped: Callable[[str, str], None], effort: float = 1
 ) -> TrainingSet:
     """Cut each example into regions and resolve its labels. One that teaches nothing goes to `skipped`, with why."""
-    cuts = [_cut(example) for example in examples]
+    cuts = [cut_example(example, number < effort * OTHER_FORMS) for number, example in enumerate(examples)]
     if not cuts:
         raise PartwiseError("no examples were given")
     if grammar is None:
@@ -91,13 +92,13 @@ def gather_training_set(
             terminal_of_part = grammar.terminal_indices(cut.labels)
         context = (cut.labels[part] for part in np.flatnonzero(terminal_of_part < 0))
         too_coarse.update(sorted({grammar.find(label) for label in context if label}))
-        areas = cut.areas @ np.eye(len(grammar.terminals) + 1)[terminal_of_part]
-        terminals = np.where(areas[:, :-1].max(axis=1) > PURE * areas.sum(axis=1), areas.argmax(axis=1), -1)
+        areas = _by_terminal(cut.usual, terminal_of_part, grammar)
+        terminals = _main_terminals(areas)
         if reason := _why_useless(terminals, areas, grammar):
             skipped(cut.origin, reason)
             problem = f"{cut.origin}: {reason}"
         else:
-            kept.append((cut, areas, terminals))
+            kept.append((cut, terminal_of_part, terminals))
     if not kept:
         raise PartwiseError(f"{problem}; no example is usable")
 
@@ -107,9 +108,14 @@ def gather_training_set(
     renumbered = np.array(
         [fitted.terminals.index(t) if t in fitted.terminals else -1 for t in (*grammar.terminals, "")]
     )
+    resolved = [(cut, renumbered[terminal_of_part]) for cut, terminal_of_part, _ in kept]
+    # The few examples that were cut in other forms stand in for the rest.
+    stand_ins = sum(cut.weight for cut, _ in resolved) / (sum(cut.weight for cut, _ in resolved if cut.others) or 1)
     return TrainingSet(
-        shapes=[LabelledRegions(cut.regions, renumbered[t], cut.areas.toarray().argmax(axis=1)) for cut, _, t in kept],
-        areas=[areas @ np.eye(len(fitted.terminals) + 1)[renumbered] for _, areas, _ in kept],
+        shapes=[_labelled(cut.usual, own, fitted) for cut, own in resolved],
+        levels=[cut.levels for cut, _ in resolved],
+        recuts=[_recuts(cut, stand_ins, own, fitted) for cut, own in resolved],
+        areas=[_by_terminal(cut.usual, own, fitted) for cut, own in resolved],
         weights=np.array([cut.weight for cut, *_ in kept]),
         grammar=fitted,
         unused=tuple(terminal for terminal in grammar.terminals if terminal not in fitted.terminals),
@@ -117,23 +123,36 @@ def gather_training_set(
     )
 
 
-def _cut(example: Example) -> _Cut:
-    with blaming(example.origin):
-        regions, region_of = find_regions(example.shape)
-        labels = [part.label for part in example.parts.parts]
-        if garbled := [label for label in labels if label and "\N{REPLACEMENT CHARACTER}" in label]:
-            raise PartwiseError(f"the name {garbled[0]!r} is not UTF-8 text; save the file as UTF-8")
-    areas = face_areas(example.shape)
-    table = coo_array((areas / areas.sum(), (region_of, example.parts.part_of)), shape=(len(regions), len(labels)))
-    table.sum_duplicates()
-    return _Cut(example.origin, example.weight, regions, labels, table)
+def _by_terminal(overlap: Overlap, terminal_of_part: Ints, grammar: Grammar) -> Floats:
+    """(R, T + 1) areas, with the unlabelled last."""
+    return overlap.areas @ np.eye(len(grammar.terminals) + 1)[terminal_of_part]
+
+
+def _main_terminals(areas: Floats) -> Ints:
+    """A region that is much less labelled than its shape is context, so a scattering of labelled points is enough."""
+    known, labelled = areas[:, :-1], areas[:, :-1].sum(axis=1)
+    is_clear = (known.max(axis=1) > PURE * labelled) & (labelled > labelled.sum() * areas.sum(axis=1) / 2)
+    return np.where(is_clear, known.argmax(axis=1), -1)
+
+
+def _labelled(overlap: Overlap, terminal_of_part: Ints, grammar: Grammar) -> LabelledRegions:
+    terminals = _main_terminals(_by_terminal(overlap, terminal_of_part, grammar))
+    return LabelledRegions(overlap.regions, terminals, overlap.areas.toarray().argmax(axis=1))
+
+
+def _recuts(cut: CutExample, stand_ins: float, terminal_of_part: Ints, grammar: Grammar) -> list[Recut]:
+    """The usual way, and then the others that still teach something."""
+    *coarser, finest = cut.usual.at_levels(cut.levels, 1)
+    ways = [finest, *coarser, *((overlap, odds * stand_ins) for overlap, odds in cut.others)]
+    usual, *others = (Recut(_labelled(overlap, terminal_of_part, grammar), odds) for overlap, odds in ways)
+    return [usual, *(recut for recut in others if (recut.shape.terminals >= 0).sum() > 1)]
 
 
 def _why_useless(terminals: Ints, areas: Floats, grammar: Grammar) -> str | None:
     if not areas[:, :-1].any():
         return "none of its labels is as fine as a terminal"
     if len(terminals) == 1 or (terminals < 0).all():
-        return "its parts are not separate groups, nodes or pieces"
+        return "its labels follow none of its groups, pieces or creases"
     for choice, covers in zip(grammar.choices, grammar.choice_covers, strict=True):
         if len(mixed := np.flatnonzero(covers[:, terminals[terminals >= 0]].any(axis=1))) > 1:
             return f"has both {choice[mixed[0]]} and {choice[mixed[1]]}, and the grammar allows only one of them"

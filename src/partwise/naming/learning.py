@@ -72,7 +72,7 @@ def learn_model(
     rng, grammar, count = np.random.default_rng(seed), training.grammar, len(training.shapes)
     fold_of = balanced_folds(training.has_terminal, min(FOLDS, count), rng)
     regions = sum(len(shape.terminals) for shape in training.shapes)
-    steps = max(10, round(effort * min(3000, 700 * (regions / 150) ** 0.4)))
+    steps = max(10, round(effort * min(3000, 800 * (regions / 150) ** 0.4)))
 
     with Workers(jobs) as workers:
         guide_jobs: list[Job[tuple[Guide, Any]]] = [partial(_whole_guide_job, training, steps)] * WHOLE_GUIDES
@@ -97,7 +97,8 @@ def learn_model(
 
 def _learn_from_one(training: TrainingSet, *settings: Any) -> NamingModel:
     """With nothing to hold out, a copy stands in for a second example. What is measured on it is then thrown away."""
-    twice = training._replace(shapes=training.shapes * 2, areas=training.areas * 2, weights=np.ones(2))
+    copied = {name: getattr(training, name) * 2 for name in ("shapes", "levels", "recuts", "areas")}
+    twice = training._replace(**copied, weights=np.ones(2))
     model = learn_model(twice, *settings)
     card = replace(model.card, examples={label: n // 2 for label, n in model.card.examples.items()}, expected=None)
     return replace(model, card=card, weights=USUAL_WEIGHTS, calibration=USUAL_CALIBRATION)
@@ -115,8 +116,13 @@ def _fold_guide_job(
     regions = steps * REGIONS_PER_STEP
     guide = train_guide(_samples(training, ~held_out, regions, rng), training.grammar, steps, rng, report)
     unseen = _samples(training, held_out, regions // FOLDS, rng)
-    opinions = [guide.opinions(sample.description) for sample in unseen]
-    return guide, _HeldOut(np.flatnonzero(held_out), unseen, opinions, training.has_terminal[~held_out].max(axis=0))
+    examples = np.flatnonzero(held_out)
+    opinions = [
+        guide.opinions_over_levels(training.shapes[example].regions, training.levels[example], sample.description)
+        for example, sample in zip(examples, unseen, strict=False)
+    ]
+    opinions += [guide.opinions(sample.description) for sample in unseen[len(examples) :]]
+    return guide, _HeldOut(examples, unseen, opinions, training.has_terminal[~held_out].max(axis=0))
 
 
 def _whole_guide_job(training: TrainingSet, steps: int, rng: Generator, report: Report) -> tuple[Guide, Forest]:

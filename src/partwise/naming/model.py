@@ -7,16 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from partwise.geometry.pieces import row_ids
 from partwise.grammar import Grammar, last_word
 from partwise.naming.card import Card
-from partwise.naming.features import describe
+from partwise.naming.cuttings import cut_into_regions
+from partwise.naming.features import Description, describe
 from partwise.naming.guide import Guide
 from partwise.naming.instances import find_instances
-from partwise.naming.regions import find_regions
+from partwise.naming.regions import Regions
 from partwise.naming.scoring import Scorer, confidence_evidence
 from partwise.nets.forest import Forest
 from partwise.parts import MadeBy, Part, Parts, Source
-from partwise.shape import Floats, Shape
+from partwise.shape import Floats, Ints, Shape
 from partwise.version import __version__
 
 
@@ -44,16 +46,16 @@ class NamingModel:
 
         A shape of a single region offers nothing to tell apart, and gets one part with no label.
         """
-        regions, region_of = find_regions(shape)
+        regions, region_of, levels = cut_into_regions(shape)
         made_by = MadeBy("label", self.card.name, __version__)
         if len(regions) == 1:
-            return Parts((Part("unnamed"),), region_of, Source.of(shape), made_by)
+            return Parts.with_invalid([Part("unnamed")], region_of, Source.of(shape), made_by)
 
         description = describe(regions)
-        opinions = self.guide.opinions(description)
+        opinions = self.guide.opinions_over_levels(regions, levels, description)
         terminals = self.scorer.best(description, opinions, self.weights, k)
         confidences = expit(confidence_evidence(opinions, terminals, description.shares) @ self.calibration)
-        instance_of = find_instances(self.joiner, description, terminals, self.grammar)
+        instance_of = self._instances(regions, levels, description, terminals)
 
         areas = np.bincount(instance_of, description.shares)
         confidences = np.bincount(instance_of, confidences * description.shares) / areas
@@ -63,7 +65,16 @@ class NamingModel:
         order = np.lexsort([*places.T, terminals[first_regions]])
         labels = [self.grammar.terminals[terminal] for terminal in terminals[first_regions[order]]]
         parts = map(Part, _numbered(labels), labels, np.round(confidences[order], 3).tolist())
-        return Parts(tuple(parts), np.argsort(order)[instance_of[region_of]], Source.of(shape), made_by)
+        part_of = np.append(np.argsort(order)[instance_of], -1)[region_of]
+        return Parts.with_invalid(list(parts), part_of, Source.of(shape), made_by)
+
+    def _instances(self, regions: Regions, levels: Ints, description: Description, terminals: Ints) -> Ints:
+        """(R,) Regions that share a terminal and one of `split`'s parts are one instance from the start."""
+        if len(levels) == 1:
+            return find_instances(self.joiner, description, terminals, self.grammar)
+        block = row_ids(np.column_stack([levels[0], terminals]))
+        block_terminals = terminals[np.unique(block, return_index=True)[1]]
+        return find_instances(self.joiner, describe(regions.merged(block)), block_terminals, self.grammar)[block]
 
 
 def _numbered(labels: Sequence[str]) -> list[str]:

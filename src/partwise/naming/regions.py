@@ -1,4 +1,4 @@
-"""Cut a mesh into the regions that NGSP labels: its connected pieces within each group and node."""
+"""The regions that NGSP labels, and a mesh's own: its connected pieces within each group and node."""
 
 from dataclasses import dataclass, fields
 from typing import Self
@@ -6,8 +6,10 @@ from typing import Self
 import numpy as np
 from scipy.spatial import KDTree
 
-from partwise.errors import PartwiseError
-from partwise.geometry.pieces import connected_pieces, merge_copies, position_ids, row_ids
+from partwise.geometry.cleaning import file_groups
+from partwise.geometry.pieces import connected_pieces, merge_copies, row_ids, weld
+from partwise.geometry.placing import in_unit_ball
+from partwise.geometry.ragged import starts_of
 from partwise.geometry.sampling import extreme_points, sample_pieces
 from partwise.geometry.triangles import area_vectors, triangulate
 from partwise.shape import Bools, Floats, Ints, Shape
@@ -15,8 +17,6 @@ from partwise.shape import Bools, Floats, Ints, Shape
 POINTS = 128
 MAX_REGIONS = 160
 """The networks look at every pair of regions, so the smallest of any further pieces are gathered into clumps."""
-WELD = 2e-6
-"""Vertices this close, as a share of the radius, are at one place."""
 DUST = 1e-7
 """A piece with less than this share of the area has no shape to speak of, and joins the region nearest to it."""
 
@@ -46,6 +46,19 @@ class Regions:
     def __add__(self, other: Self) -> Self:
         return type(self)(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
 
+    def merged(self, number: Ints) -> Self:
+        """`number` is (R,), from 0: the larger region that each becomes a part of."""
+        # Every prefix of a region's points is even, so each gives its first few, in proportion to its area.
+        turn = (np.arange(POINTS) + 0.5) / self.areas[:, None]
+        order = np.lexsort([turn.ravel(), np.repeat(number, POINTS)])
+        chosen = order[POINTS * starts_of(np.bincount(number))[:-1, None] + np.arange(POINTS)]
+        return type(self)(
+            self.points.reshape(-1, 3)[chosen],
+            self.normals.reshape(-1, 3)[chosen],
+            np.stack([extreme_points(self.extremes[number == own].reshape(-1, 3)) for own in range(len(chosen))]),
+            np.bincount(number, self.areas).astype(np.float32),
+        )
+
     @property
     def bounds(self) -> tuple[Floats, Floats]:
         """The lowest and the highest corner of the box around all regions, each (3,)."""
@@ -60,9 +73,9 @@ def find_regions(shape: Shape) -> tuple[Regions, Ints]:
     corners, face = triangulate(shape)
     used, triangles = np.unique(shape.corners[corners], return_inverse=True)
     triangles = triangles.reshape(-1, 3)
-    vertices = _normalised(shape.vertices[used], triangles)
-    position = position_ids(vertices, WELD)
-    group = _file_groups(shape)[face]
+    vertices = in_unit_ball(shape.vertices[used], triangles)
+    position = weld(vertices)
+    group = file_groups(shape, shape.groups, shape.nodes)[face]
     piece = connected_pieces(triangles, position, group)
 
     # One copy of each triangle, in an order that depends on geometry alone.
@@ -88,23 +101,6 @@ def find_regions(shape: Shape) -> tuple[Regions, Ints]:
     region_of_face[face] = region_of_piece[piece]
     arrays = points, normals, extremes, np.bincount(region, areas)
     return Regions(*(array.astype(np.float32) for array in arrays)), region_of_face
-
-
-def _normalised(vertices: Floats, triangles: Ints) -> Floats:
-    """Only faces with area set the centre and the scale."""
-    corners = vertices[triangles]
-    longest = np.square(corners - np.roll(corners, 1, axis=1)).sum(axis=2).max(axis=1)
-    has_area = np.linalg.norm(area_vectors(corners), axis=1) > 1e-9 * longest
-    if not has_area.any():
-        raise PartwiseError("none of its faces has any area")
-    low, high = corners[has_area].min(axis=(0, 1)), corners[has_area].max(axis=(0, 1))
-    return (vertices - (low + high) / 2) / np.linalg.norm((high - low) / 2)
-
-
-def _file_groups(shape: Shape) -> Ints:
-    """(F,) one id for each pair of a group and a node."""
-    tables = [table.of_face for table in (shape.groups, shape.nodes) if table is not None]
-    return row_ids(np.column_stack(tables)) if tables else np.zeros(shape.face_count, np.int64)
 
 
 def _gather_pieces(piece: Ints, group: Ints, centres: Floats, areas: Floats) -> Ints:

@@ -1,0 +1,79 @@
+"""Cut an example as `label` would, and as it would cut the same shape if that came fused, in pieces or sampled."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from partwise.errors import PartwiseError, blaming
+from partwise.geometry.triangles import element_weights
+from partwise.naming.cuttings import Cutting, cut_into_regions, has_own_regions, own_cutting, split_cutting
+from partwise.naming.regions import Regions
+from partwise.parts import Example
+from partwise.shape import Ints, Shape
+from partwise.synth.scans import scatter
+
+FUSED, PIECES, SAMPLED = 0.18, 0.5, 0.09
+"""How often a form is drawn, for each time that the example is drawn as it came."""
+CLOUD_POINTS = 6000
+
+
+class Overlap(NamedTuple):
+    """`areas` is (R, parts): the share of the shape that each region has of each true part."""
+
+    regions: Regions
+    areas: coo_array
+
+    @classmethod
+    def of(cls, shape: Shape, cutting: Cutting, part_of: Ints, parts: int) -> Self:
+        weights, size = element_weights(shape), (len(cutting.regions), parts)
+        areas = coo_array((weights / weights.sum(), (cutting.region_of.clip(0), part_of)), shape=size)
+        areas.sum_duplicates()
+        return cls(cutting.regions, areas)
+
+    def at_levels(self, levels: Ints, odds: float) -> list[tuple[Self, float]]:
+        """At each of a `Cutting`'s levels, with its share of the odds."""
+        return [(own, odds / len(levels)) for own in (*map(self._merged, levels[:-1]), self)]
+
+    def _merged(self, number: Ints) -> Self:
+        size = number.max() + 1, self.areas.shape[1]
+        areas = coo_array((self.areas.data, (number[self.areas.row], self.areas.col)), shape=size)
+        return type(self)(self.regions.merged(number), areas)
+
+
+class CutExample(NamedTuple):
+    """What is kept of an example once its mesh is let go. Each of `others` has its odds against the `usual`."""
+
+    origin: str
+    weight: float
+    labels: list[str | None]
+    usual: Overlap
+    levels: Ints
+    others: list[tuple[Overlap, float]]
+
+
+def cut_example(example: Example, in_other_forms: bool) -> CutExample:
+    labels = [part.label for part in example.parts.parts]
+    with blaming(example.origin):
+        if garbled := [label for label in labels if label and "\N{REPLACEMENT CHARACTER}" in label]:
+            raise PartwiseError(f"the name {garbled[0]!r} is not UTF-8 text; save the file as UTF-8")
+        cutting = cut_into_regions(example.shape)
+        usual = Overlap.of(example.shape, cutting, example.parts.part_of, len(labels))
+        others = []
+        if in_other_forms and not example.shape.is_cloud:
+            for shape, other, part_of, odds in _other_forms(example.shape, example.parts.part_of):
+                others += Overlap.of(shape, other, part_of, len(labels)).at_levels(other.levels, odds)
+    return CutExample(example.origin, example.weight, labels, usual, cutting.levels, others)
+
+
+def _other_forms(mesh: Shape, part_of: Ints) -> Iterator[tuple[Shape, Cutting, Ints, float]]:
+    if has_own_regions(mesh):
+        places, vertex = np.unique(mesh.vertices[mesh.corners], axis=0, return_inverse=True)
+        fused = Shape(places, vertex.ravel(), mesh.face_starts)
+        yield fused, split_cutting(fused), part_of, FUSED
+    else:
+        yield mesh, own_cutting(mesh), part_of, PIECES
+    points, _, face = scatter(mesh, CLOUD_POINTS, np.random.default_rng(0))
+    cloud = Shape.from_points(points)
+    yield cloud, split_cutting(cloud), part_of[face], SAMPLED
