@@ -71,7 +71,7 @@ class Recipe(NamedTuple):
         """Merges as the truth would make them; then as a network trained on those does, with its mistakes.
 
         With JOINTED there are two sets, one with and one without it. Networks that learn from it keep a casing whole,
-        but take unfamiliar furniture for one too. The mean of both kinds has the lowest Rand error across categories.
+        but take unfamiliar furniture for one too. So the model takes the mean of both kinds.
         """
         draw = partial(_lessons, self.archives, course.diet, neighbours)
         first = self.run(f"{course.name} lessons", [partial(draw, None)] * course.first_jobs)

@@ -1,0 +1,82 @@
+"""How `label` holds up when a mesh's regions are cut too finely, or are missing.
+
+    python benchmarks/naming_regions.py --data DIR --split test SET/CATEGORY[=MODEL] ...
+
+With no MODEL, it takes the bundled one. Prints a Markdown table of mIoU / accuracy.
+"""
+
+import argparse
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import partwise
+from partwise.files.grammars import read_grammar
+from partwise.geometry.triangles import element_weights
+from partwise.geometry.vectors import norm
+from partwise.metrics import confusion, score_naming
+from partwise.naming.regions import find_regions
+from partwise.shape import FaceTable
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
+from convert_data import load_examples
+from split_data import Case, in_form
+
+ROWS = {
+    "groups": "The modeller's groups",
+    1: "Every region cut in 2",
+    2: "Every region cut in 4",
+    "materials": "Two to four groups",
+    "mesh": "Welded, with no groups",
+    "cloud": "8,192 points",
+    "scan": "A simulated scan",
+}
+
+
+def corrupted(shape, rounds, rng):
+    """NGSP's test: in each region, two far faces are found, and every face goes to the nearer."""
+    region, centres = find_regions(shape)[1], shape.vertices[shape.corners.reshape(-1, 3)].mean(axis=1)
+    for _ in range(rounds):
+        side = np.zeros_like(region)
+        for own in (region == number for number in np.unique(region)):
+            first = centres[own][norm(centres[own] - rng.choice(centres[own])).argmax()]
+            second = centres[own][norm(centres[own] - first).argmax()]
+            side[own] = norm(centres[own] - second) < norm(centres[own] - first)
+        region = np.unique(2 * region + side, return_inverse=True)[1]
+    return replace(shape, groups=FaceTable(tuple(map(str, range(region.max() + 1))), region))
+
+
+def measure(column, options):
+    where, _, path = column.partition("=")
+    model, rng = partwise.load_model(path or None), np.random.default_rng(0)
+    grammar = read_grammar(options.data / "grammars" / f"{where.split('/')[1]}.txt")
+    tables = {form: [] for form in ROWS}
+    for example in load_examples(options.data, where, options.split):
+        terminals = np.append(grammar.terminal_indices([part.label for part in example.parts.parts]), -1)
+        given = Case(example.shape, example.parts.part_of[None])
+        for form, own in tables.items():
+            is_cut = isinstance(form, int)
+            case = given._replace(shape=corrupted(given.shape, form, rng)) if is_cut else in_form(given, form, rng)
+            answer = partwise.label(case.shape, model)
+            guess = grammar.terminal_indices([part.label for part in answer.parts])[answer.part_of]
+            own.append(confusion(terminals[case.truths[0]], guess, element_weights(case.shape), grammar))
+    scores = [score_naming(own, grammar) for own in tables.values()]
+    return [f"{100 * score.miou:.1f} / {100 * score.accuracy:.1f}" for score in scores]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("columns", metavar="SET/CATEGORY[=MODEL]", nargs="+")
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--split", required=True)
+    options = parser.parse_args()
+    names = [column.partition("=")[0] for column in options.columns]
+    print("| Regions |", " | ".join(names), "|\n|---" + "|---" * len(names) + "|")
+    for row in zip(ROWS.values(), *(measure(column, options) for column in options.columns), strict=True):
+        print("|", " | ".join(row), "|")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""How well `split` does on categories that it has seen, and on those that it has not.
+
+    python benchmarks/split_quality.py --data DIR                 the bundled model, on the test shapes
+    python benchmarks/split_quality.py --data DIR --work FOLDER   cross-validation, on the training shapes
+
+FOLDER is that of `recipes/split.py`. Cross-validation deals the categories into three folds, and trains merge networks
+on the recipe's lessons from the other two. Prints a Markdown table of mIoU / Rand error (predicted : true parts).
+"""
+
+import argparse
+import sys
+from collections import Counter, defaultdict
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import joblib
+import numpy as np
+
+from partwise.geometry.triangles import element_weights
+from partwise.metrics import score_splits
+from partwise.nets.workers import Workers
+from partwise.splitting.merge_training import Truth
+from partwise.splitting.model import bundled_splitter
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
+from split import CLOUDS, MESHES, Recipe, merge_net
+from split_data import find_archives, in_form
+
+FORMS = {
+    "princeton": ["mesh", "rough", "cloud", "scan"],
+    "partnet": ["groups", "mesh", "oriented", "cloud", "noisy", "scan"],
+}
+FOLDS, FOLD_STEPS = 3, 4000
+
+
+def judge(splitter, archives, forms, rng, report):
+    """For each archive and form: the mIoU, the Rand error and the numbers of parts, as means over the people."""
+    rows = []
+    for archive in archives:
+        for form in forms.get(archive.set, []):
+            case = in_form(archive.load(), form, rng)
+            parts = splitter.split(case.shape)
+            overlap, person = Truth.of(case.truths, parts.part_of, element_weights(case.shape), len(parts.parts))
+            score = score_splits([overlap[:, person == own].T for own in np.unique(person)])
+            rows.append((archive, form, [100 * score.miou, 100 * score.rand_error, score.parts, score.true_parts]))
+    return rows
+
+
+def on_test_shapes(data, workers, rng):
+    seen, tests = {(own.set, own.category) for own in find_archives(data, "train")}, find_archives(data, "test")
+    jobs = [partial(judge, bundled_splitter(), tests[start::8], FORMS) for start in range(8)]
+    for archive, form, figures in (row for job in workers.run(jobs, rng, lambda done: None) for row in job):
+        yield archive.set, form, "Seen" if (archive.set, archive.category) in seen else "Unseen", figures
+
+
+def by_cross_validation(data, work, workers, rng):
+    archives, bundled = find_archives(data, "train"), bundled_splitter()
+    sizes = Counter(archive.category for archive in archives if archive.set in FORMS)
+    folds = [[category for category, _ in sizes.most_common()[start::FOLDS]] for start in range(FOLDS)]
+    recipe, nets = Recipe(archives, work, workers, lambda step, done: None), []
+    for course in MESHES, CLOUDS:
+        sets = recipe.lessons(course, bundled.neighbours)
+        jobs = [partial(merge_net, files, fold, FOLD_STEPS) for files in sets for fold in folds]
+        trained = [joblib.load(path) for path in recipe.run(f"{course.name} folds", jobs)]
+        nets.append([trained[start::FOLDS] for start in range(FOLDS)])
+
+    jobs, forms = [], {"princeton": ["mesh"], "partnet": ["mesh", "cloud", "noisy", "scan"]}
+    for fold, for_meshes, for_clouds in zip(folds, *nets, strict=True):
+        splitter = replace(bundled, for_meshes=for_meshes, for_clouds=for_clouds)
+        held_out = [archive for archive in archives if archive.category in fold]
+        jobs += [partial(judge, splitter, held_out[start::2], forms) for start in range(2)]
+    for archive, form, figures in (row for job in workers.run(jobs, rng, lambda done: None) for row in job):
+        yield archive.set, form, "Unseen", figures
+
+
+def print_table(rows):
+    cells = defaultdict(lambda: defaultdict(list))
+    for name, form, column, figures in rows:
+        cells[name, form][column].append(figures)
+    columns = sorted({column for row in cells.values() for column in row})
+    print("| Shapes |", " | ".join(columns), "|\n|---" + "|---" * len(columns) + "|")
+    for name, form in ((name, form) for name, forms in FORMS.items() for form in forms if (name, form) in cells):
+        means = [np.mean(own, axis=0) if (own := cells[name, form][column]) else None for column in columns]
+        texts = ["" if mean is None else "{:.1f} / {:.1f} ({:.0f} : {:.0f})".format(*mean) for mean in means]
+        print(f"| {name}, {form} |", " | ".join(texts), "|")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--work", type=Path)
+    parser.add_argument("--jobs", type=int)
+    options, rng = parser.parse_args(), np.random.default_rng(0)
+    with Workers(options.jobs) as workers:
+        if options.work:
+            print_table(by_cross_validation(options.data, options.work, workers, rng))
+        else:
+            print_table(on_test_shapes(options.data, workers, rng))
+
+
+if __name__ == "__main__":
+    main()
