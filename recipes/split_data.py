@@ -12,7 +12,7 @@ from numpy.random import Generator
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from partwise.geometry.pieces import row_ids
+from partwise.geometry.pieces import fused, row_ids
 from partwise.geometry.triangles import face_areas
 from partwise.shape import FaceTable, Floats, Ints, Shape
 from partwise.splitting.merge_training import Lesson
@@ -122,17 +122,17 @@ def in_form(case: Case, form: str, rng: Generator, count: int = 8192) -> Case:
         case "pieces":
             return Case(replace(shape, groups=None), truths)
         case "mesh":
-            return Case(_welded(shape), truths)
+            return Case(fused(shape), truths)
         case "materials":
             material = rng.integers(rng.integers(2, 5), size=truths.max() + 1)[rng.choice(truths)]
-            return Case(replace(_welded(shape), groups=_table(material)), truths)
+            return Case(replace(fused(shape), groups=_table(material)), truths)
         case "rough":
             noise = np.linalg.norm(np.ptp(shape.vertices, axis=0)) * rng.uniform(0.0003, 0.002)
             return Case(replace(shape, vertices=rng.normal(shape.vertices, noise)), truths)
         case "pages":  # Groups that have nothing to do with parts, like the pages of a scan's texture.
             seeds = shape.vertices[rng.integers(len(shape.vertices), size=rng.integers(3, 40))]
             nearest = KDTree(seeds).query(shape.vertices[shape.corners].reshape(-1, 3, 3).mean(axis=1))[1]
-            return Case(replace(_welded(shape), groups=_table(nearest % rng.integers(2, 9))), truths)
+            return Case(replace(fused(shape), groups=_table(nearest % rng.integers(2, 9))), truths)
         case "coarse":
             return _coarsened(case, rng)
         case "scan":
@@ -151,12 +151,6 @@ def _from_links(shape: Shape, link: Ints) -> Ints:
 
 def _table(of_face: Ints) -> FaceTable[str]:
     return FaceTable(tuple(map(str, range(int(of_face.max()) + 1))), of_face.astype(np.int64))
-
-
-def _welded(shape: Shape) -> Shape:
-    place = row_ids(shape.vertices)
-    vertices = shape.vertices[np.unique(place, return_index=True)[1]]
-    return Shape(vertices, place[shape.corners], shape.face_starts)
 
 
 def _coarsened(case: Case, rng: Generator) -> Case:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from partwise.errors import PartwiseError
-from partwise.shape import Element, Floats, Ints, Shape
+from partwise.shape import Element, Floats, Ints, Shape, looked_up
 
 INVALID = "invalid"
 
@@ -123,7 +123,7 @@ class Parts:
     @classmethod
     def from_tree(cls, tree: MergeTree, count: int, source: Source, made_by: MadeBy | None = None) -> Self:
         """`count` parts with no labels, besides `invalid`."""
-        part_of = np.append(tree.cut(count), -1)[tree.leaf_of]
+        part_of = looked_up(tree.cut(count), tree.leaf_of)
         parts = [Part(f"part_{number}") for number in range(1, count + 1)]
         return replace(cls.with_invalid(parts, part_of, source, made_by), tree=tree)
 

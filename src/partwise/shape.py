@@ -149,3 +149,8 @@ class Shape:
     def face_sizes(self) -> Ints:
         """(F,) corners in each face."""
         return np.diff(self.face_starts)
+
+
+def looked_up(table: Ints, index: Ints) -> Ints:
+    """`table[index]`, where an index of -1, which stands for none, stays -1."""
+    return np.append(table, -1)[index]

@@ -12,7 +12,7 @@ from partwise.export.frame import rotation_to_y_up
 from partwise.geometry.raster import rasterise
 from partwise.geometry.triangles import area_vectors, triangulate
 from partwise.parts import Parts
-from partwise.shape import Bools, Floats, Ints, Shape
+from partwise.shape import Bools, Floats, Ints, Shape, looked_up
 
 _AZIMUTHS = (-34, 146)  # degrees about the up axis from the front
 _ELEVATION = 20  # degrees
@@ -133,7 +133,7 @@ def _draw_body(points: Floats, triangles: Ints, part_of: Ints, colours: Floats, 
     opaque = np.pad(colours.clip(0, 255).astype(np.uint8), ((0, 0), (0, 1)), constant_values=255)
     fill = Image.fromarray(np.pad(opaque, ((0, 1), (0, 0))).take(triangle, axis=0))
     ink = ImageChops.add(fill.point(lambda value: value * 0.42), Image.new("RGBA", fill.size, (0, 0, 0, 150)))
-    fill.paste(ink, mask=Image.fromarray(_outlines(np.append(part_of, -1)[triangle], depth)))
+    fill.paste(ink, mask=Image.fromarray(_outlines(looked_up(part_of, triangle), depth)))
     return fill.reduce(_OVERSAMPLING)
 
 

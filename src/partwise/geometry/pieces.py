@@ -5,7 +5,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from partwise.shape import Floats, Ints
+from partwise.shape import Floats, Ints, Shape
 
 WELD = 2e-6
 """Vertices this close, as a share of the radius, are at one place."""
@@ -35,6 +35,12 @@ def weld(vertices: Floats) -> Ints:
     places[cell] = vertices
     pairs = KDTree(places, balanced_tree=False).query_pairs(WELD, output_type="ndarray")
     return components(len(places), pairs[:, 0], pairs[:, 1]).astype(np.int64)[cell]
+
+
+def fused(mesh: Shape) -> Shape:
+    """The same faces as a tool that welds would save them: with equal vertices joined, and with no groups."""
+    place = row_ids(mesh.vertices)
+    return Shape(mesh.vertices[np.unique(place, return_index=True)[1]], place[mesh.corners], mesh.face_starts)
 
 
 def connected_pieces(triangles: Ints, position: Ints, group: Ints) -> Ints:

@@ -9,7 +9,7 @@ from partwise.geometry.pieces import row_ids
 from partwise.geometry.sampling import extreme_points
 from partwise.geometry.vectors import norm, unit
 from partwise.naming.regions import MAX_REGIONS, POINTS, Regions, find_regions
-from partwise.shape import Ints, Shape
+from partwise.shape import Ints, Shape, looked_up
 from partwise.splitting.model import bundled_splitter, finer_count, natural_count
 from partwise.splitting.probes import sample_patches
 from partwise.splitting.surface import Surface
@@ -62,7 +62,7 @@ def split_cutting(shape: Shape) -> Cutting:
     levels[-1:] = _kept_apart(levels[-1:], surface.piece[an_element])
     region = levels[-1][tree.leaf_of]
     a_leaf = np.unique(levels[-1], return_index=True)[1]
-    return Cutting(_regions(surface, region), np.append(region, -1)[surface.element_of], levels[:, a_leaf])
+    return Cutting(_regions(surface, region), looked_up(region, surface.element_of), levels[:, a_leaf])
 
 
 def _kept_apart(levels: Ints, holder: Ints) -> Ints:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from partwise.errors import PartwiseError, blaming
+from partwise.geometry.pieces import fused
 from partwise.geometry.triangles import element_weights
 from partwise.naming.cuttings import Cutting, cut_into_regions, has_own_regions, own_cutting, split_cutting
 from partwise.naming.regions import Regions
@@ -69,9 +70,7 @@ def cut_example(example: Example, in_other_forms: bool) -> CutExample:
 
 def _other_forms(mesh: Shape, part_of: Ints) -> Iterator[tuple[Shape, Cutting, Ints, float]]:
     if has_own_regions(mesh):
-        places, vertex = np.unique(mesh.vertices[mesh.corners], axis=0, return_inverse=True)
-        fused = Shape(places, vertex.ravel(), mesh.face_starts)
-        yield fused, split_cutting(fused), part_of, FUSED
+        yield mesh, split_cutting(fused(mesh)), part_of, FUSED
     else:
         yield mesh, own_cutting(mesh), part_of, PIECES
     points, _, face = scatter(mesh, CLOUD_POINTS, np.random.default_rng(0))

@@ -111,10 +111,11 @@ def gather_training_set(
     resolved = [(cut, renumbered[terminal_of_part]) for cut, terminal_of_part, _ in kept]
     # The few examples that were cut in other forms stand in for the rest.
     stand_ins = sum(cut.weight for cut, _ in resolved) / (sum(cut.weight for cut, _ in resolved if cut.others) or 1)
+    recuts = [_recuts(cut, stand_ins, own, fitted) for cut, own in resolved]
     return TrainingSet(
-        shapes=[_labelled(cut.usual, own, fitted) for cut, own in resolved],
+        shapes=[usual.shape for usual, *_ in recuts],
         levels=[cut.levels for cut, _ in resolved],
-        recuts=[_recuts(cut, stand_ins, own, fitted) for cut, own in resolved],
+        recuts=recuts,
         areas=[_by_terminal(cut.usual, own, fitted) for cut, own in resolved],
         weights=np.array([cut.weight for cut, *_ in kept]),
         grammar=fitted,

@@ -18,7 +18,7 @@ from partwise.naming.regions import Regions
 from partwise.naming.scoring import Scorer, confidence_evidence
 from partwise.nets.forest import Forest
 from partwise.parts import MadeBy, Part, Parts, Source
-from partwise.shape import Floats, Ints, Shape
+from partwise.shape import Floats, Ints, Shape, looked_up
 from partwise.version import __version__
 
 
@@ -65,7 +65,7 @@ class NamingModel:
         order = np.lexsort([*places.T, terminals[first_regions]])
         labels = [self.grammar.terminals[terminal] for terminal in terminals[first_regions[order]]]
         parts = map(Part, _numbered(labels), labels, np.round(confidences[order], 3).tolist())
-        part_of = np.append(np.argsort(order)[instance_of], -1)[region_of]
+        part_of = looked_up(np.argsort(order)[instance_of], region_of)
         return Parts.with_invalid(list(parts), part_of, Source.of(shape), made_by)
 
     def _instances(self, regions: Regions, levels: Ints, description: Description, terminals: Ints) -> Ints:

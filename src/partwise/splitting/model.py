@@ -13,7 +13,7 @@ from partwise.errors import PartwiseError
 from partwise.nets.store import BUNDLED_SPLITTER, encode_model, read_model
 from partwise.nets.threads import one_thread
 from partwise.parts import MadeBy, MergeTree, Parts, Source
-from partwise.shape import Floats, Ints, Shape
+from partwise.shape import Floats, Ints, Shape, looked_up
 from partwise.splitting.borders import smooth_borders
 from partwise.splitting.card import SplitCard
 from partwise.splitting.features import Graph
@@ -38,7 +38,7 @@ class Splitter:
     def split(self, shape: Shape, count: int | None = None) -> Parts:
         """`count` parts, or as many as seem right, with the tree of every other level."""
         surface, tree = self.grow_tree(shape)
-        tree = _filled(np.append(tree.leaf_of, -1)[surface.element_of], tree.merges, tree.chances)
+        tree = _filled(looked_up(tree.leaf_of, surface.element_of), tree.merges, tree.chances)
         made_by = MadeBy("split", self.card.name, __version__)
         return Parts.from_tree(tree, count or natural_count(tree), Source.of(shape), made_by)
 
@@ -51,11 +51,12 @@ class Splitter:
 
         patch = find_patches(surface := surface_of(shape, self.neighbours))
         tree = MergeTree(patch, *linkage(merge_rounds(measure_patches(surface, patch), judge), patch.max() + 1))
+        natural = natural_count(tree)
         if not surface.is_cloud:  # A minimum cut would eat a cloud's thin parts, which are all border.
-            for count in finer_count(natural_count(tree)), natural_count(tree):
+            for count in finer_count(natural), natural:
                 patch = smooth_borders(surface, patch, tree.cut(min(count, tree.leaf_count)))
         # A tree numbers its parts by their lowest leaves, so this order makes the first part the largest.
-        part = tree.cut(natural_count(tree))
+        part = tree.cut(natural)
         order = np.argsort(-np.bincount(part[patch], surface.areas)[part], kind="stable")
         return surface, _filled(patch, tree.merges, tree.chances, order)
 
