@@ -54,10 +54,14 @@ def on_test_shapes(data, workers, rng):
         yield archive.set, form, "Seen" if (archive.set, archive.category) in seen else "Unseen", figures
 
 
+def deal_categories(archives):
+    sizes = Counter(archive.category for archive in archives if archive.set in FORMS)
+    return [[category for category, _ in sizes.most_common()[start::FOLDS]] for start in range(FOLDS)]
+
+
 def by_cross_validation(data, work, workers, rng):
     archives, bundled = find_archives(data, "train"), bundled_splitter()
-    sizes = Counter(archive.category for archive in archives if archive.set in FORMS)
-    folds = [[category for category, _ in sizes.most_common()[start::FOLDS]] for start in range(FOLDS)]
+    folds = deal_categories(archives)
     recipe, nets = Recipe(archives, work, workers, lambda step, done: None), []
     for course in MESHES, CLOUDS:
         sets = recipe.lessons(course, bundled.neighbours)

@@ -1,10 +1,11 @@
-"""Write labelled shapes from NumPy archives as OBJ files with parts files, which `partwise learn` reads.
+"""Write labelled shapes from NumPy archives as OBJ files with parts files, for `learn`, `search` and `train`.
 
     python recipes/convert_data.py --data DIR box-chairs/chair --split train -o examples
 
 DIR holds `index.csv`, with the columns set, id, split and category, and a `<set>/<id>.npz` for each row. An archive has
 `vertices` (V, 3), `faces` (F, 3), `face_part` (F,), `part_label` (parts,) and perhaps `face_region` (F,).
-One that several people have cut has `cuts` (people, F) in place of `face_part` and `part_label`.
+One that several people have cut has `cuts` (people, F) in place of `face_part` and `part_label`, and is written
+with the cut that has the median number of parts.
 """
 
 import argparse
@@ -30,25 +31,31 @@ def load_examples(data: Path, where: str, *splits: str) -> Iterator[Example]:
         if row["set"] != name or row["split"] not in splits or category not in ("", row["category"]):
             continue
         with np.load(data / name / f"{row['id']}.npz") as arrays:
-            if "part_label" not in arrays:
+            if "cuts" in arrays:
+                cuts = sorted(arrays["cuts"], key=lambda cut: len(np.unique(cut)))
+                part_of = np.unique(cuts[len(cuts) // 2], return_inverse=True)[1]
+                labels = [None] * (part_of.max() + 1)
+            elif "part_label" in arrays:
+                part_of, labels = arrays["face_part"].astype(np.int64), arrays["part_label"].tolist()
+            else:
                 continue
             groups = None
             if "face_region" in arrays:
                 region = arrays["face_region"].astype(np.int64)
                 groups = FaceTable(tuple(f"mesh{i}" for i in range(region.max() + 1)), region)
             shape = Shape.from_arrays(arrays["vertices"], arrays["faces"], groups=groups, name=f"{row['id']}.obj")
-            parts = tuple(Part(label=label or None) for label in arrays["part_label"].tolist())
-            yield Example(shape, Parts(parts, arrays["face_part"].astype(np.int64), Source.of(shape)), row["id"])
+            parts = tuple(Part(f"part_{index}", label or None) for index, label in enumerate(labels))
+            yield Example(shape, Parts(parts, part_of, Source.of(shape)), row["id"])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("where", metavar="SET[/CATEGORY]")
+    parser.add_argument("where", metavar="SET[/CATEGORY]", nargs="+")
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--split", default="train")
     parser.add_argument("-o", "--output", type=Path, required=True)
     options = parser.parse_args()
-    for example in load_examples(options.data, options.where, options.split):
+    for example in (own for where in options.where for own in load_examples(options.data, where, options.split)):
         mesh = options.output / example.shape.name
         write_atomically(mesh, encode_obj(example.shape))
         write_atomically(parts_path_beside(mesh), encode_parts(example.parts))

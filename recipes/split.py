@@ -15,14 +15,25 @@ from typing import NamedTuple
 import joblib
 import numpy as np
 from numpy.random import Generator
-from split_data import CLOUD_DIET, JOINTED, JOINTED_DIET, MESH_DIET, Archive, Diet, Taught, draw_case, find_archives
+from split_data import (
+    CLOUD_DIET,
+    JOINTED_DIET,
+    MESH_DIET,
+    TERMS,
+    Archive,
+    Diet,
+    Taught,
+    credits_of,
+    draw_case,
+    find_archives,
+)
 
+from partwise.cards import SplitCard
 from partwise.cli import printing
 from partwise.files.atomic import write_atomically
 from partwise.geometry.triangles import element_weights
 from partwise.nets.store import BUNDLED_SPLITTER
 from partwise.nets.workers import Job, Report, Workers
-from partwise.splitting.card import SplitCard
 from partwise.splitting.merge_net import MergeNet
 from partwise.splitting.merge_training import Truth, draw_lessons, train_merge_net
 from partwise.splitting.model import Splitter, encode_splitter
@@ -109,20 +120,8 @@ def main() -> None:
         recipe = Recipe(archives, options.work, workers, progress)
         neighbours = recipe.neighbour_net()
         for_meshes, for_clouds = (recipe.merge_nets(course, neighbours) for course in (MESHES, CLOUDS))
-    write_atomically(options.output, encode_splitter(Splitter(_card(archives), neighbours, for_meshes, for_clouds)))
-
-
-def _card(archives: Sequence[Archive]) -> SplitCard:
-    sets = [archive.set for archive in archives]
-    return SplitCard(
-        name="split",
-        categories=sorted({archive.category for archive in archives}),
-        data=f"{sets.count('princeton')} meshes cut by crowd workers (Chen, Golovinskiy and Funkhouser 2009), "
-        f"{sets.count('partnet')} by PartNet's annotators (Mo et al. 2019), {sets.count('box-chairs')} more as "
-        f"StructureNet's boxes, {sets.count(JOINTED)} more by SAPIEN's joints (Xiang et al. 2020), "
-        "and shapes from partwise's generator",
-        terms="Non-commercial research only, as PartNet's are",
-    )
+    card = SplitCard("split", sorted({archive.category for archive in archives}), credits_of(archives), TERMS)
+    write_atomically(options.output, encode_splitter(Splitter(card, neighbours, for_meshes, for_clouds)))
 
 
 def _kept(job: Job[object], path: Path, rng: Generator, report: Report) -> None:

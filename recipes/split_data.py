@@ -22,6 +22,7 @@ from partwise.synth.scans import Sampled, scan, scatter
 SETS = "princeton", "partnet", "box-chairs"
 JOINTED = "partnet links"
 """PartNet's meshes that have joints but no true parts. Most are boxes and appliances, whose casing is one part."""
+TERMS = "Non-commercial research only, as PartNet's are"
 SMALL_PIECE = 0.02
 GENERATED = "generated"
 GENERATED_SEEDS = 1000, 1 << 30
@@ -81,6 +82,16 @@ def find_archives(data: Path, split: str) -> list[Archive]:
     archives = [Archive(row["set"], row["category"], data / row["set"] / f"{row['id']}.npz") for row in rows]
     parted = [archive for archive in archives if {"cuts", "face_part"} & set(np.load(archive.path))]
     return parted + [replace(own, set=JOINTED) for own in archives if own not in parted and own.category != "cart"]
+
+
+def credits_of(archives: Sequence[Archive]) -> str:
+    sets = [archive.set for archive in archives]
+    return (
+        f"{sets.count('princeton')} meshes cut by crowd workers (Chen, Golovinskiy and Funkhouser 2009), "
+        f"{sets.count('partnet')} by PartNet's annotators (Mo et al. 2019), {sets.count('box-chairs')} more as "
+        f"StructureNet's boxes, {sets.count(JOINTED)} more by SAPIEN's joints (Xiang et al. 2020), "
+        "and shapes from partwise's generator"
+    )
 
 
 def draw_case(archives: Sequence[Archive], diet: Diet, rng: Generator) -> tuple[Archive | None, Case]:

@@ -16,8 +16,12 @@ if TYPE_CHECKING:
     from partwise.api.naming import label as label
     from partwise.api.naming import learn as learn
     from partwise.api.naming import load_model as load_model
+    from partwise.api.networks import load_network as load_network
     from partwise.api.outputs import save as save
+    from partwise.api.searching import search as search
     from partwise.api.splitting import split as split
+    from partwise.api.training import train as train
+    from partwise.autogpart.presets import Preset as Preset
     from partwise.batch import label_files as label_files
     from partwise.batch import split_files as split_files
     from partwise.files.parts_file import read_parts as read_parts
@@ -34,6 +38,9 @@ _HOMES = {
     "split_files": "batch",
     "learn": "api.naming",
     "load_model": "api.naming",
+    "search": "api.searching",
+    "train": "api.training",
+    "load_network": "api.networks",
     "save": "api.outputs",
     "read_parts": "files.parts_file",
     "evaluate": "api.evaluation",
@@ -43,6 +50,7 @@ _HOMES = {
     "MergeTree": "parts",
     "Part": "parts",
     "Parts": "parts",
+    "Preset": "autogpart.presets",
     "Shape": "shape",
 }
 __all__ = ["PartwiseError", "__version__"]

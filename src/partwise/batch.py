@@ -10,7 +10,7 @@ from partwise import defaults
 from partwise.api.inputs import AnyPath
 from partwise.api.measures import part_shares
 from partwise.api.outputs import check_formats, save
-from partwise.api.splitting import split
+from partwise.api.splitting import NetworkSource, load_splitter
 from partwise.errors import PartwiseError, blaming
 from partwise.files.meshes import SHAPE_SUFFIXES, read_shape
 from partwise.parts import Parts, check_part_count
@@ -53,13 +53,17 @@ def split_files(
     output: AnyPath = defaults.FOLDER,
     parts: int | None = None,
     *,
+    method: str | None = None,
+    model: "NetworkSource | None" = None,
     to: str | Sequence[str] | None = None,
     force: bool = False,
 ) -> Iterator[Result | PartwiseError]:
     """Split files, and the meshes and clouds in folders, into `output`. Yields each result, or its error, in turn."""
     if parts is not None:
         check_part_count(parts)
-    yield from _run(lambda shape: split(shape, parts), _plan(sources, to), output, to, force)
+    stems = _plan(sources, to)
+    splitter = load_splitter(method, model)
+    yield from _run(lambda shape: splitter(shape, parts), stems, output, to, force)
 
 
 def _plan(sources: AnyPath | Iterable[AnyPath], to: str | Sequence[str] | None) -> dict[Path, Path]:

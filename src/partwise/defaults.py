@@ -6,3 +6,14 @@ MOST_PROPOSALS = 100_000
 FOLDER = "parts"
 MESH_FORMAT = "glb"
 CLOUD_FORMAT = "ply"
+
+# The first of each is the default.
+METHODS = "merge", "network"
+TASKS = ("split",)
+PRESETS = "laptop", "paper"
+BACKBONES = "pointnet++", "dgcnn"
+HEADS = "embeddings", "masks"
+REWARDS = "held-out", "gap"
+
+SEARCH_FOLDER = "search"
+SEARCH_FILES = "search.state", "trees.txt", "search.png"

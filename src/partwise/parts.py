@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from partwise.errors import PartwiseError
-from partwise.shape import Element, Floats, Ints, Shape, looked_up
+from partwise.shape import Bools, Element, Floats, Ints, Shape, looked_up
 
 INVALID = "invalid"
 
@@ -137,6 +137,12 @@ class Parts:
     def is_labelled(self) -> bool:
         """Whether any part has a label. A split has none."""
         return any(part.label for part in self.parts)
+
+    @property
+    def is_marked(self) -> Bools:
+        """(parts,) which of a person's parts count. Where some have a name or a label, the rest were left unmarked."""
+        marked = np.array([bool(part.name or part.label) for part in self.parts])
+        return marked | ~marked.any()
 
     def name_of(self, index: int) -> str:
         """Something to call a part, even one with no name."""

@@ -1,8 +1,8 @@
 """The models that come with partwise."""
 
+from partwise.cards import SplitCard
 from partwise.naming.card import Card
 from partwise.nets.store import BUNDLED_SPLITTER, bundled_models, read_header
-from partwise.splitting.card import SplitCard
 
 
 def models() -> list[Card | SplitCard]:

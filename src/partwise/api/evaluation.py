@@ -151,14 +151,12 @@ def _compare(guess: Parts, true: Parts, areas: Floats, guess_origin: str, true_o
         guess.part_of.astype(np.int64) * len(true.parts) + true.part_of, return_inverse=True
     )
     guessed, meant = np.divmod(overlaps, len(true.parts))
-    # Where some true parts have a name or a label, the rest were left unmarked.
-    marked = np.array([bool(part.name or part.label) for part in true.parts])
     return _Comparison(
         _Side(guess_origin, guessed, [guess.parts[index].label for index in guessed]),
         _Side(true_origin, meant, [true.parts[index].label for index in meant]),
         np.bincount(overlap_of, areas).astype(np.float64),
         guess.made_by.model if guess.made_by else None,
-        marked[meant] | ~marked.any(),
+        true.is_marked[meant],
     )
 
 

@@ -9,12 +9,13 @@ from typing import TypeAlias
 
 from partwise import defaults
 from partwise.api.inputs import AnyPath, ExampleSource, GrammarSource, Mesh, as_examples, as_grammar, as_shape
+from partwise.api.outputs import check_model_output
 from partwise.errors import PartwiseError, blaming
-from partwise.files.atomic import check_writable, write_atomically
+from partwise.files.atomic import write_atomically
 from partwise.naming.labelled import gather_training_set
 from partwise.naming.model import NamingModel
 from partwise.naming.model_file import encode_naming_model, read_naming_model
-from partwise.nets.store import bundled_models, read_header
+from partwise.nets.store import bundled_models
 from partwise.parts import Parts
 
 ModelSource: TypeAlias = NamingModel | AnyPath
@@ -70,7 +71,7 @@ def learn(
         raise PartwiseError("the seed must be 0 or more, the effort above 0 and at most 100, and the jobs 1 or more")
     path = None if output is None else Path(output)
     if path:
-        _check_model_output(path, force)
+        check_model_output(path, force)
     grammar = None if grammar is None else as_grammar(grammar)
     training = gather_training_set(as_examples(examples, trust_predictions, skipped), grammar, skipped, effort)
     model = learn_model(training, path.stem if path else "learnt", seed, effort, jobs, progress)
@@ -102,13 +103,3 @@ def _bundled(category: str) -> NamingModel:
         known = ", ".join(bundled_models())
         raise PartwiseError(f"no model for {category!r} is bundled, only {known}; `partwise learn` makes your own")
     return read_naming_model(path)
-
-
-def _check_model_output(path: Path, force: bool) -> None:
-    """Fail before the training, not after it."""
-    check_writable(path)
-    if path.exists() and path.stat().st_size and not force:
-        try:
-            read_header(path)
-        except PartwiseError as error:
-            raise PartwiseError(f"{path}: exists and is not a partwise model; --force replaces it") from error

@@ -10,6 +10,7 @@ from partwise.export.formats import ENCODERS
 from partwise.files.atomic import check_writable, write_atomically
 from partwise.files.meshes import read_shape
 from partwise.files.parts_file import PARTS_SUFFIX, encode_parts, read_parts
+from partwise.nets.store import read_header
 from partwise.parts import Parts
 
 
@@ -44,6 +45,17 @@ def check_formats(to: str | Sequence[str]) -> list[str]:
     if unknown := [name for name in formats if name not in ENCODERS]:
         raise PartwiseError(f"cannot write {unknown[0]!r}; the formats are {', '.join(ENCODERS)}")
     return formats
+
+
+def check_model_output(path: Path, force: bool) -> None:
+    """Fail before the training, not after it."""
+    check_writable(path)
+    if path.exists() and path.stat().st_size and not force:
+        try:
+            if read_header(path).get("task") == "search":
+                raise PartwiseError("is a search's state")
+        except PartwiseError as error:
+            raise PartwiseError(f"{path}: exists and is not a partwise model; --force replaces it") from error
 
 
 def _other_owner(path: Path, parts: Parts) -> str | None:

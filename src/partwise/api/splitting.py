@@ -1,25 +1,53 @@
 """`split`."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from os import PathLike
+from typing import TYPE_CHECKING, TypeAlias
 
-from partwise.api.inputs import Mesh, as_shape
-from partwise.errors import blaming
+from partwise import defaults
+from partwise.api.inputs import AnyPath, Mesh, as_shape
+from partwise.errors import PartwiseError, blaming
 from partwise.parts import Parts, check_part_count
+from partwise.shape import Shape
+
+if TYPE_CHECKING:
+    from partwise.autogpart.network import PartNetwork
+
+NetworkSource: TypeAlias = "PartNetwork | AnyPath"
 
 
-def split(shape: Mesh, parts: int | None = None) -> Parts:
+def split(
+    shape: Mesh, parts: int | None = None, *, method: str | None = None, model: "NetworkSource | None" = None
+) -> Parts:
     """Cut any object into parts, in any pose and units. The result's `at` gives other numbers of parts at no cost.
 
     Args:
         shape: a path, a trimesh object, `(vertices, faces)`, `(vertices, faces, groups)`, or an array of points:
             (N, 3), or (N, 6) with normals.
         parts: how many. By default the model chooses.
+        method: "merge", or "network" for the point network's answer alone.
+        model: a point network from `train`, or the path of its file. The method is then "network".
     """
     if parts is not None:
         check_part_count(parts)
     read = as_shape(shape)
-    from partwise.splitting.model import bundled_splitter  # Bad input should not wait for PyTorch.
-
+    splitter = load_splitter(method, model)
     with blaming(shape) if isinstance(shape, str | PathLike) else nullcontext():
-        return bundled_splitter().split(read, parts)
+        return splitter(read, parts)
+
+
+def load_splitter(method: str | None, model: "NetworkSource | None") -> Callable[[Shape, int | None], Parts]:
+    """Each method is imported here, as bad input should not wait for PyTorch."""
+    if method not in (None, *defaults.METHODS):
+        raise PartwiseError(f"there is no method {method!r}, only {' and '.join(defaults.METHODS)}")
+    if method == "merge" and model is not None:
+        raise PartwiseError("a model is a point network, so its method is `network`, not `merge`")
+    if method != "network" and model is None:
+        from partwise.splitting.model import bundled_splitter
+
+        return bundled_splitter().split
+    from partwise.splitting.point_split import load_point_network, split_by_network
+
+    return partial(split_by_network, load_point_network(model))

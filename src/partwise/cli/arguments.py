@@ -22,6 +22,8 @@ def build_parser() -> ArgumentParser:
         ("label", "name the parts of meshes and point clouds", _label_options),
         ("split", "cut meshes and point clouds of any kind of object into parts", _split_options),
         ("learn", "learn a kind of object from labelled examples", _learn_options),
+        ("search", "find the side supervision that makes a point network generalise", _search_options),
+        ("train", "train a point network on examples of your own parts", _train_options),
         ("eval", "score predicted parts files against true ones", _eval_options),
         ("models", "list the bundled models, with their data and terms", lambda command: None),
         ("demo", "generate a chair, label it and draw it", _folder_options),
@@ -42,6 +44,8 @@ def _label_options(command: ArgumentParser) -> None:
 def _split_options(command: ArgumentParser) -> None:
     _file_options(command)
     command.add_argument("--parts", metavar="N", type=int, help="exactly this many (default: as many as it sees)")
+    command.add_argument("--method", choices=defaults.METHODS, help="merge patches (default), or use the network alone")
+    command.add_argument("--model", type=Path, help="a file that `partwise train` wrote, for --method network")
 
 
 def _learn_options(command: ArgumentParser) -> None:
@@ -49,11 +53,45 @@ def _learn_options(command: ArgumentParser) -> None:
     add("examples", metavar="DIR", type=Path, nargs="+", help="shapes with parts files or named parts; PartNet folders")
     add("-o", "--output", metavar="MODEL", type=Path, required=True, help="the file to write")
     _grammar_option(command, "the examples' labels")
-    add("--seed", type=int, default=0, help="the same seed gives the same model (default: %(default)s)")
+    _training_options(command, "replace MODEL even if it is not a model")
+
+
+def _search_options(command: ArgumentParser) -> None:
+    add = command.add_argument
+    _network_options(command, "domains", "two or more folders of shapes with parts files, one for each domain")
+    folder = "for the trees, the plot and the state to resume from (default: %(default)s)"
+    add("-o", "--output", metavar="DIR", type=Path, default=defaults.SEARCH_FOLDER, help=folder)
+    add("--rounds", metavar="N", type=int, help="of four trees each (default: the preset's)")
+    add("--reward", choices=defaults.REWARDS, help="the score on a domain left out, or that less the training score")
+    _training_options(command, "start again, whatever DIR holds")
+
+
+def _train_options(command: ArgumentParser) -> None:
+    add = command.add_argument
+    _network_options(command, "examples", "folders of shapes with parts files or named parts")
+    add("-o", "--output", metavar="MODEL", type=Path, required=True, help="the file to write")
+    trees = "expressions such as 'svd(centre(N))', or a search's trees.txt (default: no side loss)"
+    add("--supervise", metavar="TREE", nargs="+", action="extend", default=[], help=trees)
+    _training_options(command, "replace MODEL even if it is not a model")
+
+
+def _network_options(command: ArgumentParser, data: str, data_help: str) -> None:
+    add = command.add_argument
+    add("task", metavar="TASK", choices=defaults.TASKS, help=", ".join(defaults.TASKS))
+    add(data, metavar="DATA", type=Path, nargs="+", help=data_help)
+    add("--preset", choices=defaults.PRESETS, default=defaults.PRESETS[0], help="sizes for two cores, or as published")
+    add("--backbone", choices=defaults.BACKBONES, help=f"(default: {defaults.BACKBONES[0]})")
+    add("--head", choices=defaults.HEADS, help="(default: the preset's)")
+    add("--side-weight", metavar="W", type=float, help="of each tree's loss (default: the preset's)")
+
+
+def _training_options(command: ArgumentParser, force_help: str) -> None:
+    add = command.add_argument
+    add("--seed", type=int, default=0, help="the same seed gives the same result (default: %(default)s)")
     add("--effort", type=float, default=1.0, help="scales the training time (default: %(default)s)")
-    add("--jobs", type=int, help="processes that train (default: one a core, up to 6)")
+    add("--jobs", type=int, help="processes that work (default: one a core, up to 6)")
     add("--trust-predictions", action="store_true", help="take partwise's own output for truth too")
-    add("--force", action="store_true", help="replace MODEL even if it is not a model")
+    add("--force", action="store_true", help=force_help)
 
 
 def _eval_options(command: ArgumentParser) -> None:

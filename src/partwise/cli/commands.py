@@ -1,6 +1,7 @@
 """What each command calls and prints. Each takes the parsed options and returns the exit code."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,19 +36,28 @@ def run_split(**options: Any) -> int:
 
 
 def run_learn(output: Path, **options: Any) -> int:
-    skips: list[str] = []
-    with printing.progress_display() as show_progress:
-        # Skips wait for the training to start, so that a folder with no examples gets its one line and no more.
-        def progress(stage: str, done: float) -> None:
-            while skips:
-                printing.note(skips.pop(0))
-            show_progress(f"Learning the {stage}", done)
-
-        def skipped(origin: str, reason: str) -> None:
-            skips.append(f"Skipped {origin}: {reason}")
-
-        model = partwise.learn(output=output, progress=progress, skipped=skipped, **options)
+    with _listeners("Learning the ") as listeners:
+        model = partwise.learn(output=output, **listeners, **options)
     printing.show([*reports.learning_report(model.card, model.grammar), "", f"Wrote {output}"])
+    return 0
+
+
+def run_search(output: Path, **options: Any) -> int:
+    with _listeners() as listeners:
+        findings = partwise.search(output=output, **listeners, **options)
+    _, trees, plot = (output / name for name in defaults.SEARCH_FILES)
+    printing.show(
+        [*reports.search_report(findings), "", f"Wrote {trees}, for `partwise train --supervise`, and {plot}"]
+    )
+    return 0
+
+
+def run_train(output: Path, **options: Any) -> int:
+    with _listeners() as listeners:
+        network = partwise.train(output=output, **listeners, **options)
+    printing.show(
+        [*reports.model_summary(network.card), "", f"Wrote {output}, for `partwise {network.task.name} --model`"]
+    )
     return 0
 
 
@@ -81,3 +91,17 @@ def _show_outcomes(outcomes: Iterable[Result | PartwiseError], report: Callable[
     if failures and successes:
         printing.note(f"{done} {successes} of {successes + failures} files.")
     return int(failures > 0)
+
+
+@contextmanager
+def _listeners(prefix: str = "") -> Iterator[dict[str, Any]]:
+    """`progress` and `skipped`. Skips wait for the work to start, so that a folder with no examples gets one line."""
+    skips: list[str] = []
+    with printing.progress_display() as show_progress:
+
+        def progress(stage: str, done: float) -> None:
+            while skips:
+                printing.note(skips.pop(0))
+            show_progress(prefix + stage, done)
+
+        yield {"progress": progress, "skipped": lambda origin, reason: skips.append(f"Skipped {origin}: {reason}")}

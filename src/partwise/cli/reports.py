@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from partwise.cards import NetworkCard, SplitCard
 from partwise.grammar import ROOT, Grammar, last_word, lineage, parent
 from partwise.metrics import NamingScore, SplitScore
 from partwise.parts import INVALID, Part, Parts
 from partwise.shape import Floats
-from partwise.splitting.card import SplitCard
 
 if TYPE_CHECKING:
+    from partwise.autogpart.search import Findings
     from partwise.naming.card import Card
 
 _MOST_ROWS = 12
@@ -86,8 +87,23 @@ def learning_report(card: "Card", grammar: Grammar) -> list[str]:
     return lines
 
 
-def model_summary(card: "Card | SplitCard") -> list[str]:
-    if isinstance(card, SplitCard):
+def search_report(findings: "Findings") -> list[str]:
+    lines = ["Gain in reward over no side loss, in points"]
+    for trees, gain in findings.finalists:
+        lines += [f"  {f'{100 * gain:+.2f}' if tree is trees[0] else 'and':>6}  {tree}" for tree in trees]
+    if findings.gain <= 0:
+        return [*lines, "None did better than no side loss. The first is the least harmful."]
+    return [
+        *lines,
+        f"The first is chosen. As the best of {len(findings.finalists)} noisy figures, its gain is flattered.",
+    ]
+
+
+def model_summary(card: "Card | SplitCard | NetworkCard") -> list[str]:
+    if isinstance(card, NetworkCard):
+        trees = "; ".join(card.trees) or "none"
+        title = [f"{card.name}: a point network, {card.backbone} with {card.head}", f"  Trees: {trees}"]
+    elif isinstance(card, SplitCard):
         title = [f"{card.name}: unnamed parts of any object", f"  Saw:   {', '.join(card.categories)}"]
     else:
         title = [f"{card.name}: {_count(len(card.examples) - len(card.unseen), 'label')}"]

@@ -10,7 +10,8 @@ from partwise.geometry.sampling import extreme_points
 from partwise.geometry.vectors import norm, unit
 from partwise.naming.regions import MAX_REGIONS, POINTS, Regions, find_regions
 from partwise.shape import Ints, Shape, looked_up
-from partwise.splitting.model import bundled_splitter, finer_count, natural_count
+from partwise.splitting.levels import finer_count, natural_count
+from partwise.splitting.model import bundled_splitter
 from partwise.splitting.probes import sample_patches
 from partwise.splitting.surface import Surface
 

@@ -14,11 +14,12 @@ from partwise.errors import PartwiseError, blaming
 FORMAT = "partwise-model/1"
 BUNDLED = Path(__file__).parents[1] / "bundled"
 BUNDLED_SPLITTER = BUNDLED / "split.safetensors"
+BUNDLED_NETWORK = BUNDLED / "split-network.safetensors"
 
 
 def bundled_models() -> dict[str, Path]:
     """The naming models, by category."""
-    return {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors")) if path != BUNDLED_SPLITTER}
+    return {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors")) if not path.stem.startswith("split")}
 
 
 def encode_model(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
@@ -42,4 +43,8 @@ def read_header(path: Path) -> dict[str, Any]:
 
 
 def read_model(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    return read_header(path), safetensors.numpy.load_file(path)
+    header = read_header(path)
+    try:
+        return header, safetensors.numpy.load_file(path)
+    except TypeError as error:
+        raise PartwiseError(f"{path}: holds numbers of a type that partwise does not write") from error

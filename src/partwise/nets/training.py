@@ -24,11 +24,13 @@ def train(
     rate: float = 3e-3,
     decay: float = 0.05,
     quick: bool = False,
+    for_float16: bool = True,
 ) -> None:
     """Run AdamW on one cycle of the learning rate, on a GPU if there is one. `net` ends on the CPU, ready to infer.
 
     `batches` are tuples of tensors, which may nest. `report` hears the share of the steps that is done.
     `quick` computes in bfloat16 on a processor that has it, which pays for large batches.
+    `for_float16` rounds the weights as they will be stored, so that saving them changes no answer.
     """
     device = best_device()
     halved = quick and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
@@ -47,7 +49,7 @@ def train(
         optimiser.step()
         report(done)
     optimiser.zero_grad()
-    net.cpu().half().float().eval()  # Rounded as it will be stored, so that saving it changes no answer.
+    (net.half().float() if for_float16 else net).cpu().eval()
 
 
 def _moved(batch: Any, device: torch.device) -> Any:

@@ -1,10 +1,14 @@
 """Run training jobs side by side, one core each, with one figure of progress. The cores do not change the results."""
 
+import os
 import tempfile
-from collections.abc import Callable, Sequence
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -20,6 +24,9 @@ Report: TypeAlias = Callable[[float], None]
 Job: TypeAlias = Callable[[Generator, Report], T]
 """Takes its own random numbers, and a function to tell the share of it that is done."""
 
+Map: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+"""An executor's `map`, or that of `Workers`."""
+
 MOST_WORKERS = 6
 
 
@@ -28,15 +35,25 @@ class Workers:
 
     def __init__(self, count: int | None = None) -> None:
         self._count = min(count or cpu_count(), MOST_WORKERS)
-        self._pool = ProcessPoolExecutor(self._count)
+        self._pool = ProcessPoolExecutor(self._count, initializer=_end_with, initargs=(os.getpid(),))
 
     def __enter__(self) -> "Workers":
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._pool.shutdown(kill_workers=True)
-        if isinstance(error, BrokenProcessPool):
+        if isinstance(error, BrokenProcessPool | torch.cuda.OutOfMemoryError):
             raise PartwiseError("a training process was killed, perhaps for lack of memory; try --jobs 1") from error
+
+    def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+        """As an executor's. That one cancels its queue on an error, after which loky cannot end its processes."""
+        running: deque[Future[T]] = deque()
+        for item in items:
+            running.append(self._pool.submit(function, item))
+            if len(running) == 2 * self._count:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
 
     def run(self, jobs: Sequence[Job[T]], rng: Generator, report: Report) -> list[T]:
         with tempfile.TemporaryDirectory(prefix="partwise-", ignore_cleanup_errors=True) as folder:
@@ -55,6 +72,18 @@ class Workers:
                     future.result()  # Fail now, not after the other jobs.
                 report(float(board.mean()))
         return [future.result() for future in futures]
+
+
+def _end_with(parent: int) -> None:
+    """A parent that is killed outright cannot stop its workers, so each watches for that."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    if os.name == "posix":  # Elsewhere a launcher may stand between the two, and the id never changes.
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _run(job: Job[T], rng: Generator, board_path: Path, slot: int) -> T:

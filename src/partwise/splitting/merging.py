@@ -10,13 +10,12 @@ from partwise.geometry.vectors import norm
 from partwise.shape import Floats, Ints
 from partwise.splitting.clusters import Clusters
 from partwise.splitting.features import Graph, describe
+from partwise.splitting.levels import THRESHOLD
 from partwise.splitting.patchwork import NORMAL, OUTLINE, Patchwork
 
 Judge: TypeAlias = Callable[[Graph], Floats]
 """Gives (B,) the chance that each pair is of one part."""
 
-THRESHOLD = 0.55
-"""The parts that `split` picks are those left at the first pair that is less likely than this to be one part."""
 MESH_SPECK, CLOUD_SPECK, FLAKE = 1e-4, 6e-4, 2e-3
 """Shares of the area, below which nothing is a part, and nothing flat is. A knob on a wardrobe has about 3e-4."""
 PACE = 0.3

@@ -9,21 +9,21 @@ import numpy as np
 import torch
 from torch import nn
 
+from partwise.cards import SplitCard
 from partwise.errors import PartwiseError
 from partwise.nets.store import BUNDLED_SPLITTER, encode_model, read_model
 from partwise.nets.threads import one_thread
-from partwise.parts import MadeBy, MergeTree, Parts, Source
-from partwise.shape import Floats, Ints, Shape, looked_up
+from partwise.parts import MergeTree, Parts
+from partwise.shape import Floats, Shape
 from partwise.splitting.borders import smooth_borders
-from partwise.splitting.card import SplitCard
 from partwise.splitting.features import Graph
+from partwise.splitting.levels import finer_count, largest_first, natural_count, parts_of
 from partwise.splitting.merge_net import MergeNet
-from partwise.splitting.merging import THRESHOLD, linkage, merge_rounds
+from partwise.splitting.merging import linkage, merge_rounds
 from partwise.splitting.neighbourhoods import NeighbourNet
 from partwise.splitting.patches import find_patches
 from partwise.splitting.patchwork import measure_patches
 from partwise.splitting.surface import Surface, surface_of
-from partwise.version import __version__
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,9 +38,7 @@ class Splitter:
     def split(self, shape: Shape, count: int | None = None) -> Parts:
         """`count` parts, or as many as seem right, with the tree of every other level."""
         surface, tree = self.grow_tree(shape)
-        tree = _filled(looked_up(tree.leaf_of, surface.element_of), tree.merges, tree.chances)
-        made_by = MadeBy("split", self.card.name, __version__)
-        return Parts.from_tree(tree, count or natural_count(tree), Source.of(shape), made_by)
+        return parts_of(shape, tree, surface.element_of, count, self.card.name)
 
     @one_thread()
     def grow_tree(self, shape: Shape) -> tuple[Surface, MergeTree]:
@@ -55,36 +53,7 @@ class Splitter:
         if not surface.is_cloud:  # A minimum cut would eat a cloud's thin parts, which are all border.
             for count in finer_count(natural), natural:
                 patch = smooth_borders(surface, patch, tree.cut(min(count, tree.leaf_count)))
-        # A tree numbers its parts by their lowest leaves, so this order makes the first part the largest.
-        part = tree.cut(natural)
-        order = np.argsort(-np.bincount(part[patch], surface.areas)[part], kind="stable")
-        return surface, _filled(patch, tree.merges, tree.chances, order)
-
-
-def natural_count(tree: MergeTree) -> int:
-    return tree.leaf_count - int(np.argmax(np.append(tree.chances, 0) < THRESHOLD))
-
-
-def finer_count(natural: int) -> int:
-    """The level down to which borders are smoothed."""
-    return 2 * natural + 10
-
-
-def _filled(leaf_of: Ints, merges: Ints, chances: Floats, order: Ints | None = None) -> MergeTree:
-    """The tree of the leaves that hold something: numbered in the `order` given, or as they were."""
-    leaves = len(merges) + 1
-    order = np.arange(leaves) if order is None else order
-    filled = order[np.bincount(leaf_of[leaf_of >= 0], minlength=leaves)[order] > 0]
-    node = np.full(2 * leaves, -1)
-    node[filled] = np.arange(len(filled))
-    kept: list[int] = []
-    for index, pair in enumerate(merges):
-        if node[pair].min() < 0:
-            node[leaves + index] = node[pair].max()
-        else:
-            node[leaves + index] = len(filled) + len(kept)
-            kept.append(index)
-    return MergeTree(node[leaf_of], node[merges[kept]], chances[kept])
+        return surface, largest_first(tree, patch, surface.areas)
 
 
 def encode_splitter(splitter: Splitter) -> bytes:

@@ -1,0 +1,121 @@
+"""A task's backbone and head, at their sizes, and their file."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from partwise.autogpart.clouds import Clouds
+from partwise.autogpart.heads import EmbeddingHead, Head, MaskHead
+from partwise.autogpart.task import Task
+from partwise.cards import NetworkCard
+from partwise.errors import PartwiseError, blaming
+from partwise.nets.backbone import Backbone
+from partwise.nets.dgcnn import DGCNN
+from partwise.nets.pointnet import Level, PointNet2
+from partwise.nets.store import encode_model, read_model
+
+# A model's file names its size. To change one, add another.
+_BACKBONES: Mapping[tuple[str, str], Callable[[int], Backbone]] = {
+    ("pointnet++", "small"): partial(
+        PointNet2,
+        levels=[Level(512, 0.12, 12, [32, 48]), Level(128, 0.25, 16, [64, 96]), Level(32, 0.5, 16, [96, 128])],
+        whole=[128],
+        upward=[[128], [96], [64], [64, 64]],
+    ),
+    ("pointnet++", "published"): partial(
+        PointNet2,
+        levels=[Level(512, 0.2, 64, [64, 64, 128]), Level(128, 0.4, 64, [128, 128, 256])],
+        whole=[256, 512, 1024],
+        upward=[[256, 256], [256, 128], [128, 128, 128]],
+    ),
+    ("dgcnn", "small"): partial(
+        DGCNN, neighbours=10, widths=[48, 48, 48], whole=96, pointwise=[64, 64], dilations=[1, 8, 48]
+    ),
+    ("dgcnn", "published"): partial(
+        DGCNN, neighbours=80, widths=[64, 64, 128], whole=1024, pointwise=[512, 256, 256, 128]
+    ),
+}
+_HEADS = {"embeddings": EmbeddingHead, "masks": MaskHead}
+_EMBEDDING = {"small": 16, "published": 128}
+
+
+class PartNetwork(nn.Module):
+    """From clouds to a code for each point. Its first weights come from `seed`, but for those of an `own` backbone."""
+
+    def __init__(self, task: Task, card: NetworkCard, own: nn.Module | None = None, seed: int = 0) -> None:
+        super().__init__()
+        self.task, self.card, self.points = task, card, task.points[card.size]
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(seed))
+            given = _BACKBONES[card.backbone, card.size](task.channels) if own is None else own
+            self.backbone, self.width = _tried_copy(given, task.channels, self.points)
+            kind, size = _HEADS[card.head], task.masks if card.head == "masks" else _EMBEDDING[card.size]
+            self.head: Head = kind(self.width, size)
+        self.eval()
+
+    def connected(self, clouds: Clouds) -> Clouds:
+        return clouds._replace(links=_links(self.backbone, clouds.points))
+
+    def forward(self, clouds: Clouds) -> tuple[Tensor, Tensor]:
+        """The backbone's (B, N, width) features and the head's (B, N, D) codes, of clouds that are `connected`."""
+        features = self.backbone(self.task.inputs(clouds), *clouds.links)
+        codes = self.head(features)
+        if not codes.detach().sum().isfinite():
+            raise PartwiseError("the network gives numbers that are not finite: it has diverged, or is damaged")
+        return features, codes
+
+    def weights(self) -> dict[str, np.ndarray]:
+        return {name: tensor.numpy().copy() for name, tensor in self.state_dict().items()}
+
+    def load(self, weights: Mapping[str, np.ndarray]) -> None:
+        self.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
+
+def encode_network(network: PartNetwork) -> bytes:
+    return encode_model({"task": network.task.name, "network": asdict(network.card)}, network.weights())
+
+
+def read_network(path: Path, tasks: Mapping[str, Task], own: nn.Module | None = None) -> PartNetwork:
+    """`own` is a module like the one that it was trained with, if that was not one of ours."""
+    header, arrays = read_model(path)
+    with blaming(path):
+        if "network" not in header:
+            raise PartwiseError("is not a model that `partwise train` wrote")
+        try:
+            card = NetworkCard(**header["network"])
+            if own is None and card.has_own_backbone:
+                raise PartwiseError(f"has its own backbone, {card.backbone}; give one to partwise.load_network")
+            network = PartNetwork(tasks[header["task"]], card, own)
+            network.load(arrays)
+            if not all(np.isfinite(array).all() for array in arrays.values()):
+                raise ValueError("a weight is not a finite number")
+        except (LookupError, TypeError, ValueError, RuntimeError) as error:
+            raise PartwiseError("is damaged" if own is None else "does not fit the backbone given") from error
+    return network
+
+
+def _links(backbone: nn.Module, points: Tensor) -> tuple[Tensor, ...]:
+    return backbone.connect(points) if isinstance(backbone, Backbone) else ()
+
+
+@torch.no_grad()
+def _tried_copy(backbone: nn.Module, channels: int, points: int) -> tuple[nn.Module, int]:
+    """A copy and its width, from a dry run, which also gives lazy layers their sizes."""
+    inputs = torch.rand(1, points, channels)
+    expected = f"a backbone must take (B, N, {channels}) inputs to (B, N, W) features in float32"
+    try:
+        backbone = copy.deepcopy(backbone).cpu().eval()
+        features = backbone(inputs, *_links(backbone, inputs[..., :3]))
+    except Exception as error:  # The code is the user's.
+        raise PartwiseError(f"{expected}, but this one raises {error!r}") from error
+    if not isinstance(features, Tensor):
+        raise PartwiseError(f"{expected}, but this one gives a {type(features).__name__}")
+    if features.shape[:-1] != (1, points) or features.dtype != torch.float32:
+        raise PartwiseError(f"{expected}, but for B = 1 this one gives {tuple(features.shape)} in {features.dtype}")
+    return backbone, features.shape[-1]

@@ -1,0 +1,75 @@
+"""A search as a picture: every round's gains, and the final choice."""
+
+from io import BytesIO
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from partwise.autogpart.search import Findings, Tried
+from partwise.export.lettering import legible, shortened
+
+_SCALE = 2
+"""Drawn this much too large and then shrunk, which smooths the edges."""
+_WIDTH, _LEFT, _RIGHT, _TOP, _CHART, _LINE = 900, 60, 30, 50, 240, 17  # pixels
+_INK, _FAINT, _DOT, _CHOSEN = "#222222", "#dddddd", "#8fb3d9", "#1f5fa8"
+
+
+class _Canvas:
+    def __init__(self, height: int) -> None:
+        self.image = Image.new("RGB", (_WIDTH * _SCALE, height * _SCALE), "white")
+        self._draw = ImageDraw.Draw(self.image)
+
+    def text(self, x: float, y: float, text: str, anchor: str = "lm", size: int = 12, room: float = _WIDTH) -> None:
+        text, font = legible(text, size * _SCALE)
+        self._draw.text((x * _SCALE, y * _SCALE), shortened(text, font, room * _SCALE), _INK, font, anchor)
+
+    def line(self, corners: list[tuple[float, float]], colour: str, width: int = 1) -> None:
+        self._draw.line([(x * _SCALE, y * _SCALE) for x, y in corners], colour, width * _SCALE)
+
+    def dot(self, x: float, y: float, colour: str) -> None:
+        self._draw.ellipse([(x - 3) * _SCALE, (y - 3) * _SCALE, (x + 3) * _SCALE, (y + 3) * _SCALE], colour)
+
+
+def encode_plot(findings: Findings) -> bytes:
+    """A PNG file. Gains are in points of soft IoU."""
+    top = _TOP + _CHART + 90
+    canvas = _Canvas(top + sum(_LINE * len(tried.trees) + 8 for tried in findings.finalists) + 20)
+    _draw_rounds(canvas, 100 * np.array([[tried.gain for tried in own] for own in findings.rounds]))
+    _draw_finalists(canvas, findings.finalists, top)
+    file = BytesIO()
+    canvas.image.reduce(_SCALE).save(file, "PNG")
+    return file.getvalue()
+
+
+def _draw_rounds(canvas: _Canvas, gains: np.ndarray) -> None:
+    canvas.text(_LEFT, _TOP - 25, "Each tree's gain over no side loss, in points, and the mean of its round", size=15)
+    low, high = min(gains.min(), -0.01), max(gains.max(), 0.01)
+    step = min(own * 10.0**power for power in range(-2, 3) for own in (1, 2, 5) if own * 10.0**power * 6 > high - low)
+    ticks = step * np.arange(np.floor(low / step), np.ceil(high / step) + 1)
+
+    def height(gain: float) -> float:
+        return _TOP + _CHART * (ticks[-1] - gain) / np.ptp(ticks)
+
+    for tick in ticks:
+        canvas.line([(_LEFT, height(tick)), (_WIDTH - _RIGHT, height(tick))], _FAINT if tick else _INK)
+        canvas.text(_LEFT - 8, height(tick), f"{tick:+g}" if tick else "0", "rm")
+    places = _LEFT + (_WIDTH - _LEFT - _RIGHT) * (np.arange(len(gains)) + 0.5) / len(gains)
+    for index, (x, own) in enumerate(zip(places, gains, strict=True)):
+        for gain in own:
+            canvas.dot(x, height(gain), _DOT)
+        if index % (len(gains) // 31 + 1) == 0:
+            canvas.text(x, _TOP + _CHART + 14, str(index + 1), "mm")
+    canvas.line([(x, height(own.mean())) for x, own in zip(places, gains, strict=True)], _CHOSEN, 2)
+    canvas.text(_WIDTH / 2, _TOP + _CHART + 32, "round", "mm")
+
+
+def _draw_finalists(canvas: _Canvas, finalists: list[Tried], top: float) -> None:
+    canvas.text(_LEFT, top - 20, "The final choice: gains after a longer training from fresh weights", size=15)
+    zero, longest = _LEFT + 140, max(1e-9, *(abs(tried.gain) for tried in finalists))
+    for rank, (trees, gain) in enumerate(finalists):
+        canvas.line([(zero, top), (zero, top + _LINE * len(trees) + 8)], _INK)
+        canvas.line([(zero, top + 12), (zero + 85 * gain / longest, top + 12)], _DOT if rank else _CHOSEN, 10)
+        canvas.text(_LEFT + 40, top + 12, f"{100 * gain:+.2f}", "rm")
+        for row, tree in enumerate(trees):
+            canvas.text(zero + 100, top + 12 + _LINE * row, str(tree), room=_WIDTH - _RIGHT - zero - 100)
+        top += _LINE * len(trees) + 8

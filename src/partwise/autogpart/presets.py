@@ -1,0 +1,91 @@
+"""How large a search and a training are. This imports no network, so that a mistyped option is refused at once."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+from partwise.defaults import BACKBONES, HEADS, REWARDS
+from partwise.errors import PartwiseError
+
+SIZES = "small", "published"
+
+
+@dataclass(frozen=True)
+class Preset:
+    """Every setting of `search` and `train`. Change one with `dataclasses.replace`.
+
+    Attributes:
+        size: of the backbone and its clouds, "small" or "published".
+        side_weight: of each tree's loss, beside the head's.
+        anchors: how many points of a cloud have their targets computed in a step.
+        in_epochs: whether the three lengths count passes over the examples, and not steps.
+        training, trial, final: the length of `train`, of a trial in a round, and of one in the final choice.
+        train_views, search_views: how many varied copies of the examples are drawn, in all. Each has at least one.
+        folds: the most that the domains are dealt into.
+        scored: the most clouds that a trial is scored on.
+        candidates: trees a round.
+        finalists: single trees that enter the final choice.
+        reward: "held-out", the score on the domains left out; or "gap", that less the score on the others.
+    """
+
+    backbone: str = BACKBONES[0]
+    head: str = HEADS[0]
+    size: str = "small"
+    batch: int = 6
+    rate: float = 3e-3
+    side_weight: float = 0.3
+    anchors: int = 128
+    in_epochs: bool = False
+    training: float = 3000
+    trial: float = 25
+    final: float = 250
+    train_views: int = 800
+    search_views: int = 450
+    folds: int = 3
+    scored: int = 48
+    rounds: int = 16
+    candidates: int = 4
+    finalists: int = 6
+    reward: str = REWARDS[0]
+
+    def __post_init__(self) -> None:
+        for name, known in ("backbone", BACKBONES), ("head", HEADS), ("size", SIZES), ("reward", REWARDS):
+            if getattr(self, name) not in known:
+                raise PartwiseError(f"there is no {name} {getattr(self, name)!r}, only {' and '.join(known)}")
+        for name, value in vars(self).items():
+            if type(value) in (int, float) and not 0 < value < math.inf:
+                raise PartwiseError(f"{name.replace('_', ' ')} must be above 0, not {value}")
+        if min(self.folds, self.candidates, self.batch) < 2:
+            raise PartwiseError("folds, candidates and batch must each be 2 or more")
+
+    def with_effort(self, effort: float) -> Self:
+        """Every training that many times as long. A shorter one needs fewer clouds."""
+        if not 0 < effort <= 100:
+            raise PartwiseError(f"the effort must be above 0 and at most 100, not {effort}")
+        lengths = {name: getattr(self, name) * effort for name in ("training", "trial", "final")}
+        counts = {name: math.ceil(getattr(self, name) * min(effort, 1)) for name in ("train_views", "search_views")}
+        return replace(self, **lengths, **counts)
+
+    def steps(self, length: float, examples: int) -> int:
+        return math.ceil(length * examples / self.batch if self.in_epochs else length)
+
+
+PRESETS = {
+    "laptop": Preset(),
+    "paper": Preset(
+        head="masks",
+        size="published",
+        batch=8,
+        rate=1e-3,
+        side_weight=1.0,
+        anchors=2048,
+        in_epochs=True,
+        training=200,
+        trial=1,
+        final=25,
+        scored=1000,
+        rounds=30,
+        finalists=10,
+        reward="gap",
+    ),
+}

@@ -1,0 +1,88 @@
+"""Split a shape by the point network's codes alone."""
+
+from functools import cache
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+
+from partwise.autogpart.clustering import cluster_codes
+from partwise.autogpart.heads import APART
+from partwise.autogpart.network import PartNetwork, read_network
+from partwise.errors import PartwiseError
+from partwise.geometry.cleaning import clean_mesh
+from partwise.geometry.clouds import clean_cloud
+from partwise.geometry.grouping import mean_by
+from partwise.geometry.triangles import area_vectors
+from partwise.geometry.vectors import norm
+from partwise.nets.store import BUNDLED_NETWORK
+from partwise.nets.threads import one_thread
+from partwise.parts import MergeTree, Parts
+from partwise.shape import Floats, Ints, Shape
+from partwise.splitting.levels import THRESHOLD, largest_first, parts_of
+from partwise.splitting.point_inputs import as_clouds, deal, measure_points
+from partwise.splitting.point_task import CUBE_TURNS, SplitTask
+from partwise.synth.scans import scatter
+
+MESH_SAMPLES = 8192
+_POSES = CUBE_TURNS[[0, 15, 27, 38]]
+
+
+@one_thread()
+def split_by_network(network: PartNetwork, shape: Shape, count: int | None = None) -> Parts:
+    """`count` parts, or as many as seem right, with the tree of every other level."""
+    if shape.is_cloud:
+        points, normals, _, element_of = clean_cloud(shape)
+        tree = _tree(points, embed(network, points, normals))
+        return parts_of(
+            shape, largest_first(tree, tree.leaf_of, np.ones(len(points))), element_of, count, network.card.name
+        )
+
+    mesh = clean_mesh(shape)
+    samples = scatter(Shape.from_arrays(mesh.vertices, mesh.triangles), MESH_SAMPLES, np.random.default_rng(0))
+    tree = _tree(samples.points, codes := embed(network, samples.points, samples.normals))
+    corners = mesh.vertices[mesh.triangles]
+    leaf_of = tree.leaf_of[_spokesmen(corners.mean(axis=1), samples.points, samples.face, codes)]
+    tree = largest_first(tree, leaf_of, norm(area_vectors(corners)))
+    return parts_of(shape, tree, mesh.triangle_of, count, network.card.name)
+
+
+@torch.inference_mode()
+def embed(network: PartNetwork, points: Floats, normals: Floats | None) -> Floats:
+    """(N, D) codes of (N, 3) points. Several poses are seen, and a squared distance is the mean of theirs."""
+    chosen = deal(len(points), network.points, np.random.default_rng(0))
+    clouds = network.connected(as_clouds(measure_points(points, normals), np.zeros(len(points), np.int64), chosen))
+    codes = torch.cat([network(clouds.turned(turn[None]))[1] for turn in _POSES], dim=2) / len(_POSES) ** 0.5
+    return codes.flatten(0, 1).numpy()[np.unique(chosen, return_index=True)[1]]
+
+
+def load_point_network(model: PartNetwork | str | PathLike[str] | None = None) -> PartNetwork:
+    """The one given, the one in a file, or the bundled one."""
+    if model is None:
+        return _bundled()
+    if isinstance(model, str | PathLike):
+        return read_network(Path(model), {SplitTask.name: SplitTask()})
+    if not isinstance(model, PartNetwork):
+        raise PartwiseError(f"the model must be one from `train` or its path, not a {type(model).__name__}")
+    return model
+
+
+@cache
+def _bundled() -> PartNetwork:
+    return load_point_network(BUNDLED_NETWORK)
+
+
+def _tree(points: Floats, codes: Floats) -> MergeTree:
+    leaf_of, merges, gaps = cluster_codes(points, codes)
+    return MergeTree(leaf_of, merges, THRESHOLD ** np.square(gaps / APART))
+
+
+def _spokesmen(centres: Floats, points: Floats, triangle: Ints, codes: Floats) -> Ints:
+    """(T,) the sample that speaks for each triangle: the most typical of its own, or else the nearest to its centre."""
+    chosen = KDTree(points).query(centres)[1]
+    sampled, own = np.unique(triangle, return_inverse=True)
+    order = np.argsort(norm(codes - mean_by(own, codes, np.ones(len(own), np.float32), len(sampled))[own]))
+    chosen[sampled] = order[np.unique(own[order], return_index=True)[1]]
+    return chosen

@@ -1,0 +1,104 @@
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+
+from partwise import PartwiseError, Preset
+from partwise.autogpart import search
+from partwise.autogpart.clouds import Neighbourhoods
+from partwise.autogpart.distribution import TreeDistribution
+from partwise.autogpart.search import choose_greedily, search_trees
+from partwise.autogpart.targets import Target
+from partwise.autogpart.trees import parse_tree
+
+PLANTED = parse_tree("svd(centre(N))")
+
+
+class Planted:
+    """Rewards a candidate by how much of the planted tree's targets its own explain, with noise."""
+
+    def __init__(self, seed):
+        generator, self.rng = torch.Generator().manual_seed(0), np.random.default_rng(seed)
+        spread, centre = (torch.randn(2, 200, rows, 3, generator=generator) for rows in (16, 1))
+        self.sample, self.asked = Neighbourhoods(None, None, *(spread + centre / 2)), []
+        self.target = cache(lambda tree: Target.fit(tree, self.sample))
+
+    def explained(self, tree):
+        own, planted = (self.target(each).values(self.sample).numpy() for each in (tree, PLANTED))
+        errors = planted - own @ np.linalg.lstsq(own, planted)[0]
+        return 1 - np.square(errors).sum() / np.square(planted).sum()
+
+    def is_constant(self, tree):
+        return self.target(tree).is_constant
+
+    def try_briefly(self, candidates):
+        self.asked += [tree for candidate in candidates for tree in candidate]
+        luck = self.rng.normal()  # What the candidates of a round share must not matter.
+        return [luck + reward + self.rng.normal(0, 0.02) for reward in self.try_in_full(candidates)]
+
+    def try_in_full(self, candidates):
+        return [max(map(self.explained, own), default=0) - 0.01 * len(own) for own in candidates]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_search_finds_a_planted_tree(seed):
+    judge = Planted(seed)
+    findings = search_trees(judge, Preset(rounds=60, candidates=8), np.random.default_rng(seed))
+    (found,) = findings.finalists[0].trees
+    assert judge.explained(found) > 0.999 and findings.gain == pytest.approx(0.99, abs=0.001)
+    gains = np.array([[tried.gain for tried in own] for own in findings.rounds])
+    assert gains[-5:].mean() > gains[:5].mean() + 0.5
+    assert not any(map(judge.is_constant, judge.asked))
+
+
+def test_as_many_blind_draws_do_not_find_it(monkeypatch):
+    monkeypatch.setattr(search, "STEP", 0)
+    findings = search_trees(Planted(0), Preset(rounds=60, candidates=8), np.random.default_rng(0))
+    assert findings.gain < 0.9
+
+
+def probability(distribution, draw):
+    return np.prod([distribution.chances(history, offered)[taken] for history, taken, offered in draw.choices])
+
+
+def test_reinforce_moves_only_the_tables_on_a_draws_path():
+    distribution, rng = TreeDistribution(), np.random.default_rng(0)
+    good, bad, *others = (distribution.draw(rng) for _ in range(40))
+    before = probability(distribution, good), probability(distribution, bad)
+    distribution.reinforce([good, bad], np.array([1.0, -1.0]), rate=1)
+    assert probability(distribution, good) > 2 * before[0] and probability(distribution, bad) < before[1] / 2
+    apart = next(draw for draw in others if draw.choices[0] not in (good.choices[0], bad.choices[0]))
+    below = apart._replace(choices=apart.choices[1:])
+    assert probability(distribution, below) == probability(TreeDistribution(), below)
+
+
+def test_the_greedy_choice_tries_the_pairs_and_triples_of_algorithm_3():
+    trees = [parse_tree("max(" + "double(" * depth + "P" + ")" * (depth + 1)) for depth in range(9)]
+    worth, stages = dict(zip(trees, [1, 9, 3, 8, 0, 7, -1, 5, -2], strict=True)), []
+
+    class Additive:
+        def try_in_full(self, candidates):
+            stages.append({frozenset(worth[tree] for tree in own) for own in candidates})
+            return [100 + sum(worth[tree] for tree in own) for own in candidates]
+
+    best, *_ = choose_greedily(Additive(), [(tree,) for tree in trees])
+    assert stages[1] == set(map(frozenset, [(9, 8), (9, 7), (9, 5), (8, 7), (8, 5)]))
+    assert stages[2] == {frozenset([9, 8, 7])}
+    assert best.gain == 24 and len(best.trees) == 3
+
+
+def test_a_search_in_which_every_tree_is_constant_ends():
+    class Flat:
+        def is_constant(self, tree):
+            return True
+
+    with pytest.raises(PartwiseError, match="every tree"):
+        search_trees(Flat(), Preset(), np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("change", [{"rounds": 0}, {"side_weight": float("nan")}, {"head": "hat"}, {"candidates": 1}])
+def test_a_preset_refuses_what_cannot_run(change):
+    with pytest.raises(PartwiseError, match=next(iter(change)).replace("_", " ")):
+        replace(Preset(), **change)
