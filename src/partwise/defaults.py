@@ -8,7 +8,7 @@ MESH_FORMAT = "glb"
 CLOUD_FORMAT = "ply"
 
 # The first of each is the default.
-METHODS = "merge", "network"
+METHODS = "merge", "network", "both"
 TASKS = ("split",)
 PRESETS = "laptop", "paper"
 BACKBONES = "pointnet++", "dgcnn"

@@ -1,11 +1,15 @@
 """The models that come with partwise."""
 
-from partwise.cards import SplitCard
+from partwise.cards import NetworkCard, SplitCard
 from partwise.naming.card import Card
-from partwise.nets.store import BUNDLED_SPLITTER, bundled_models, read_header
+from partwise.nets.store import BUNDLED_NETWORK, BUNDLED_SPLITTER, bundled_models, read_header
 
 
-def models() -> list[Card | SplitCard]:
+def models() -> list[Card | SplitCard | NetworkCard]:
     """The card of each bundled model: what it knows, its data and their terms."""
     naming = [Card.from_json(read_header(path)["card"]) for path in bundled_models().values()]
-    return [*naming, SplitCard(**read_header(BUNDLED_SPLITTER)["card"])]
+    return [
+        *naming,
+        SplitCard(**read_header(BUNDLED_SPLITTER)["card"]),
+        NetworkCard(**read_header(BUNDLED_NETWORK)["network"]),
+    ]

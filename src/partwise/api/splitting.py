@@ -27,8 +27,8 @@ def split(
         shape: a path, a trimesh object, `(vertices, faces)`, `(vertices, faces, groups)`, or an array of points:
             (N, 3), or (N, 6) with normals.
         parts: how many. By default the model chooses.
-        method: "merge", or "network" for the point network's answer alone.
-        model: a point network from `train`, or the path of its file. The method is then "network".
+        method: "merge"; "network", for the point network's answer alone; or "both", to merge with its advice.
+        model: a point network from `train`, or the path of its file. The default method is then "network".
     """
     if parts is not None:
         check_part_count(parts)
@@ -41,13 +41,15 @@ def split(
 def load_splitter(method: str | None, model: "NetworkSource | None") -> Callable[[Shape, int | None], Parts]:
     """Each method is imported here, as bad input should not wait for PyTorch."""
     if method not in (None, *defaults.METHODS):
-        raise PartwiseError(f"there is no method {method!r}, only {' and '.join(defaults.METHODS)}")
+        raise PartwiseError(f"there is no method {method!r}, only {', '.join(defaults.METHODS)}")
     if method == "merge" and model is not None:
-        raise PartwiseError("a model is a point network, so its method is `network`, not `merge`")
-    if method != "network" and model is None:
-        from partwise.splitting.model import bundled_splitter
+        raise PartwiseError("a model is a point network, so its method is `network` or `both`, not `merge`")
+    from partwise.splitting.model import bundled_splitter
 
+    if method in (None, "merge") and model is None:
         return bundled_splitter().split
+    from partwise.splitting.point_merging import with_codes
     from partwise.splitting.point_split import load_point_network, split_by_network
 
-    return partial(split_by_network, load_point_network(model))
+    network = load_point_network(model)
+    return with_codes(bundled_splitter(), network).split if method == "both" else partial(split_by_network, network)

@@ -61,17 +61,16 @@ class Findings:
 
 
 def search_trees(judge: Judge, preset: Preset, rng: Generator) -> Findings:
-    distribution, rounds, spreads = TreeDistribution(), [], []
+    distribution, rounds, variances = TreeDistribution(), [], []
     draws = _useful_draws(distribution, judge, rng)
     for _ in range(preset.rounds):
         drawn = list(islice(draws, preset.candidates))
         control, *rewards = judge.try_briefly([(), *((draw.tree,) for draw in drawn)])
         rounds.append([Tried((draw.tree,), reward - control) for draw, reward in zip(drawn, rewards, strict=True)])
         # The baseline is the round's own mean, as all its trials share whatever luck the round had.
-        spreads.append(np.var(rewards, ddof=1))
-        distribution.reinforce(
-            drawn, (np.array(rewards) - np.mean(rewards)) / (np.sqrt(np.mean(spreads[-5:])) + 1e-12), STEP
-        )
+        variances.append(np.var(rewards, ddof=1))
+        advantages = (np.array(rewards) - np.mean(rewards)) / (np.sqrt(np.mean(variances[-5:])) + 1e-12)
+        distribution.reinforce(drawn, advantages, STEP)
 
     best_seen = _distinct(tried.trees for tried in _ranked(tried for own in rounds for tried in own))
     fresh = ((draw.tree,) for draw in islice(draws, 5 * preset.finalists))

@@ -96,10 +96,9 @@ class CrossValidation:
         """The outcome of each candidate in each fold."""
         preset, folds = self._preset, len(self._held_out)
         fresh, *carried = self._journal.weights
-        starts, length, turn = (
-            ([fresh] * folds, preset.final, 0) if in_full else (carried, preset.trial, self._stage + 1)
-        )
-        seeds = np.random.default_rng([self._seed, turn]).integers(1 << 62, size=folds).tolist()
+        starts, length = ([fresh] * folds, preset.final) if in_full else (carried, preset.trial)
+        rng = np.random.default_rng([self._seed, 0 if in_full else self._stage + 1])
+        seeds = rng.integers(1 << 62, size=folds).tolist()
         trials = [
             Trial(self._network, start, [*map(self._target, candidate)], self._pool, held_out, length, preset, seed)
             for candidate in candidates

@@ -44,8 +44,8 @@ def _label_options(command: ArgumentParser) -> None:
 def _split_options(command: ArgumentParser) -> None:
     _file_options(command)
     command.add_argument("--parts", metavar="N", type=int, help="exactly this many (default: as many as it sees)")
-    command.add_argument("--method", choices=defaults.METHODS, help="merge patches (default), or use the network alone")
-    command.add_argument("--model", type=Path, help="a file that `partwise train` wrote, for --method network")
+    command.add_argument("--method", choices=defaults.METHODS, help="merge patches (default), a point network, or both")
+    command.add_argument("--model", type=Path, help="a file that `partwise train` wrote; implies --method network")
 
 
 def _learn_options(command: ArgumentParser) -> None:

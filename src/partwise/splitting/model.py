@@ -1,6 +1,6 @@
 """The networks that split a shape, their file, and the way from a shape to its merge tree."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
@@ -14,16 +14,20 @@ from partwise.errors import PartwiseError
 from partwise.nets.store import BUNDLED_SPLITTER, encode_model, read_model
 from partwise.nets.threads import one_thread
 from partwise.parts import MergeTree, Parts
-from partwise.shape import Floats, Shape
+from partwise.shape import Floats, Ints, Shape
 from partwise.splitting.borders import smooth_borders
 from partwise.splitting.features import Graph
 from partwise.splitting.levels import finer_count, largest_first, natural_count, parts_of
 from partwise.splitting.merge_net import MergeNet
-from partwise.splitting.merging import linkage, merge_rounds
+from partwise.splitting.merging import Judge, Round, linkage, merge_rounds
 from partwise.splitting.neighbourhoods import NeighbourNet
 from partwise.splitting.patches import find_patches
 from partwise.splitting.patchwork import measure_patches
 from partwise.splitting.surface import Surface, surface_of
+
+
+def _merge_alone(surface: Surface, patch: Ints, judge: Judge) -> Iterator[Round]:
+    return merge_rounds(measure_patches(surface, patch), judge)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +38,7 @@ class Splitter:
     neighbours: NeighbourNet
     for_meshes: Sequence[MergeNet]
     for_clouds: Sequence[MergeNet]
+    merge: Callable[[Surface, Ints, Judge], Iterator[Round]] = _merge_alone
 
     def split(self, shape: Shape, count: int | None = None) -> Parts:
         """`count` parts, or as many as seem right, with the tree of every other level."""
@@ -48,7 +53,7 @@ class Splitter:
             return np.mean([net.chances(graph) for net in (self.for_clouds if shape.is_cloud else self.for_meshes)], 0)
 
         patch = find_patches(surface := surface_of(shape, self.neighbours))
-        tree = MergeTree(patch, *linkage(merge_rounds(measure_patches(surface, patch), judge), patch.max() + 1))
+        tree = MergeTree(patch, *linkage(self.merge(surface, patch, judge), patch.max() + 1))
         natural = natural_count(tree)
         if not surface.is_cloud:  # A minimum cut would eat a cloud's thin parts, which are all border.
             for count in finer_count(natural), natural:

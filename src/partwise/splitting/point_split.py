@@ -36,17 +36,15 @@ def split_by_network(network: PartNetwork, shape: Shape, count: int | None = Non
     if shape.is_cloud:
         points, normals, _, element_of = clean_cloud(shape)
         tree = _tree(points, embed(network, points, normals))
-        return parts_of(
-            shape, largest_first(tree, tree.leaf_of, np.ones(len(points))), element_of, count, network.card.name
-        )
-
-    mesh = clean_mesh(shape)
-    samples = scatter(Shape.from_arrays(mesh.vertices, mesh.triangles), MESH_SAMPLES, np.random.default_rng(0))
-    tree = _tree(samples.points, codes := embed(network, samples.points, samples.normals))
-    corners = mesh.vertices[mesh.triangles]
-    leaf_of = tree.leaf_of[_spokesmen(corners.mean(axis=1), samples.points, samples.face, codes)]
-    tree = largest_first(tree, leaf_of, norm(area_vectors(corners)))
-    return parts_of(shape, tree, mesh.triangle_of, count, network.card.name)
+        leaf_of, areas = tree.leaf_of, np.ones_like(points[:, 0])
+    else:
+        vertices, triangles, _, _, element_of = clean_mesh(shape)
+        mesh = Shape.from_arrays(vertices, triangles)
+        points, normals, triangle = scatter(mesh, MESH_SAMPLES, np.random.default_rng(0))
+        tree, corners = _tree(points, codes := embed(network, points, normals)), vertices[triangles]
+        leaf_of = tree.leaf_of[_spokesmen(corners.mean(axis=1), points, triangle, codes)]
+        areas = norm(area_vectors(corners))
+    return parts_of(shape, largest_first(tree, leaf_of, areas), element_of, count, network.card.name)
 
 
 @torch.inference_mode()

@@ -1,0 +1,166 @@
+"""Does side supervision make the point network of `split` generalise?
+
+    python benchmarks/side_supervision.py --data DIR --work FOLDER controls --trees search/trees.txt
+    python benchmarks/side_supervision.py --data DIR --work FOLDER causes --trees search/trees.txt
+
+`controls` trains on the shapes of the search, and scores on the test shapes, over three seeds. `causes` varies the
+training, on one seed, and scores on training shapes that it leaves out: without → with the searched trees. Each prints
+a Markdown table of the mIoU on 8,192 points. Finished runs are kept in FOLDER.
+"""
+
+import argparse
+import itertools
+import sys
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import joblib
+import numpy as np
+
+from partwise.autogpart.distribution import TreeDistribution
+from partwise.autogpart.network import PartNetwork
+from partwise.autogpart.pool import Pool
+from partwise.autogpart.presets import Preset
+from partwise.autogpart.targets import Target
+from partwise.autogpart.training import train_network
+from partwise.autogpart.trees import parse_tree
+from partwise.cards import NetworkCard
+from partwise.nets.workers import Workers
+from partwise.splitting.point_split import split_by_network
+from partwise.splitting.point_task import SplitTask
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
+from convert_data import load_examples
+from split_data import find_archives
+from split_quality import judge
+
+HAND_WRITTEN, CONSTANT, RANDOM = "mean(square(N))", "mean(centre(P))", "random"
+LEFT_OUT = "table", "faucet", "airplane", "vase"
+FORMS = {"partnet": ["cloud"], "princeton": ["cloud"]}
+VIEWS, SEEDS = 900, 3
+
+
+class Run(NamedTuple):
+    trees: tuple[str, ...] = ()
+    weight: float = Preset.side_weight
+    steps: int = 1000
+    head: str = Preset.head
+    bare: bool = False
+    seed: int = 0
+
+
+class BareTask(SplitTask):
+    """Positions alone, as the paper's network has for this task."""
+
+    channels = 3
+
+    def inputs(self, clouds):
+        return clouds.points
+
+
+class NetworkSplitter(NamedTuple):
+    network: PartNetwork
+
+    def split(self, shape):
+        return split_by_network(self.network, shape)
+
+
+def untrained(run):
+    card = NetworkCard("", Preset.backbone, Preset.size, run.head, [])
+    return PartNetwork(BareTask() if run.bare else SplitTask(), card, seed=run.seed)
+
+
+def train_and_score(run, pool, columns, kept, rng, report):
+    """The mean mIoU in each of the `columns` of archives. A run that is `kept` already is not repeated."""
+    if not kept.exists():
+        network, distribution, draws = untrained(run), TreeDistribution(), np.random.default_rng(run.seed)
+        sample = pool.sample(network.task)
+        drawn = (Target.fit(distribution.draw(draws).tree, sample) for _ in itertools.count())
+        useful = (target for target in drawn if not target.is_constant)
+        targets = [next(useful) if text == RANDOM else Target.fit(parse_tree(text), sample) for text in run.trees]
+        preset = Preset(side_weight=run.weight)
+        train_network(network, targets, pool.open(), np.arange(len(pool.example)), run.steps, preset, run.seed, report)
+        splitter = NetworkSplitter(network)
+        rows = {name: judge(splitter, own, FORMS, np.random.default_rng(0), report) for name, own in columns.items()}
+        joblib.dump([np.mean([figures[0] for *_, figures in own]) for own in rows.values()], kept)
+    return joblib.load(kept)
+
+
+def run_all(runs, training, columns, options):
+    """(runs, columns) the mIoU of networks that learn from the `training` archives."""
+    work, names = options.work / options.table, {archive.path.stem for archive in training}
+    work.mkdir(parents=True, exist_ok=True)
+    with Workers(options.jobs) as workers:
+        if not (work / "pool").exists():
+            examples = [
+                own for name in FORMS for own in load_examples(options.data, name, "train") if own.origin in names
+            ]
+            pool = Pool.draw(work / "clouds", untrained(Run()), examples, VIEWS, 0, workers.map, lambda done: None)
+            joblib.dump(pool, work / "pool")
+        pool = joblib.load(work / "pool")
+        jobs = [partial(train_and_score, run, pool, columns, work / joblib.hash(tuple(run))) for run in runs]
+        return np.array(workers.run(jobs, np.random.default_rng(0), lambda done: None))
+
+
+def print_table(columns, rows):
+    print("| |", " | ".join(f"{name} ({len(own)})" for name, own in columns.items()), "|")
+    print("|---" * (len(columns) + 1) + "|")
+    for title, cells in rows:
+        print(f"| {title} |", " | ".join(cells), "|")
+
+
+def controls(archives, searched, options):
+    sides = {
+        "No side loss": (),
+        "A constant target": (CONSTANT,),
+        "A random tree for each seed": (RANDOM,),
+        f"Hand-written, `{HAND_WRITTEN}`": (HAND_WRITTEN,),
+        "The searched trees": searched,
+    }
+    seen, columns = {(own.set, own.category) for own in archives}, defaultdict(list)
+    for archive in labelled(options.data, "test"):
+        columns[f"{archive.set}, {'seen' if (archive.set, archive.category) in seen else 'unseen'}"].append(archive)
+    runs = [Run(trees, seed=seed) for seed in range(SEEDS) for trees in sides.values()]
+    figures = run_all(runs, archives, dict(columns), options).reshape(SEEDS, len(sides), -1)
+    cells = np.vectorize("{:.1f} ±{:.1f}".format)(figures.mean(axis=0), figures.std(axis=0, ddof=1))
+    print_table(columns, zip(sides, cells, strict=True))
+
+
+def causes(archives, searched, options):
+    unseen = [archive for archive in archives if archive.category in LEFT_OUT]
+    seen = [archive for archive in archives if archive not in unseen][::5]
+    variants = {
+        "As in the controls": Run(),
+        "A fifth of the side weight": Run(weight=Run().weight / 5),
+        "Five times the side weight": Run(weight=Run().weight * 5),
+        "Three times as long": Run(steps=3 * Run().steps),
+        "Positions as the only input": Run(bare=True),
+    }
+    pairs = [(run._replace(weight=Run().weight), run._replace(trees=searched)) for run in variants.values()]
+    runs, columns = list(dict.fromkeys(itertools.chain(*pairs))), {"Seen": seen, "Unseen": unseen}
+    training = [archive for archive in archives if archive not in unseen + seen]
+    figures = dict(zip(runs, run_all(runs, training, columns, options), strict=True))
+    cells = [map("{:.1f} → {:.1f}".format, figures[plain], figures[supervised]) for plain, supervised in pairs]
+    print_table(columns, zip(variants, cells, strict=True))
+
+
+def labelled(data, split):
+    return [archive for archive in find_archives(data, split) if archive.set in FORMS]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("table", choices=["controls", "causes"])
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--trees", type=Path, default="search/trees.txt")
+    parser.add_argument("--jobs", type=int)
+    options = parser.parse_args()
+    table = controls if options.table == "controls" else causes
+    table(labelled(options.data, "train"), tuple(options.trees.read_text().splitlines()), options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+"""Do the point network's codes help the merging of `split` on categories that neither has seen?
+
+    python benchmarks/split_with_codes.py --data DIR --work FOLDER
+
+The training categories are dealt into three folds. For each, a point network and merge networks are trained briefly on
+the other two. Prints a Markdown table of mIoU / Rand error at each `STRENGTH` of `splitting/point_merging.py`, with the
+standard error of the change in mIoU. Each step is kept in FOLDER.
+"""
+
+import argparse
+import sys
+from functools import partial
+from pathlib import Path
+
+import joblib
+import numpy as np
+
+from partwise.autogpart.network import PartNetwork
+from partwise.autogpart.pool import Pool
+from partwise.autogpart.presets import Preset
+from partwise.autogpart.training import train_network
+from partwise.cards import NetworkCard
+from partwise.geometry.triangles import element_weights
+from partwise.metrics import score_splits
+from partwise.nets.workers import Workers
+from partwise.parts import MergeTree
+from partwise.splitting.levels import natural_count
+from partwise.splitting.merge_training import Truth
+from partwise.splitting.merging import linkage
+from partwise.splitting.model import bundled_splitter
+from partwise.splitting.patches import find_patches
+from partwise.splitting.patchwork import measure_patches
+from partwise.splitting.point_merging import patch_codes, rounds_with_codes
+from partwise.splitting.point_task import SplitTask
+from partwise.splitting.surface import surface_of
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
+from split import CLOUDS, MESHES, Recipe, merge_net
+from split_data import find_archives, in_form
+from split_network import gather_examples
+from split_quality import deal_categories
+
+FORMS = {"princeton": ["mesh"], "partnet": ["mesh", "cloud", "noisy"]}
+STRENGTHS = 0, 1, 2.5
+PRESET, MERGE_STEPS = Preset(training=2000, train_views=900), 3000
+
+
+def untrained():
+    return PartNetwork(SplitTask(), NetworkCard("", PRESET.backbone, PRESET.size, PRESET.head, []))
+
+
+def point_network(pool, chosen, rng, report):
+    train_network(network := untrained(), [], pool.open(), chosen, PRESET.training, PRESET, 0, report)
+    return network
+
+
+def judge_strengths(network, merge_nets, archives, rng, report):
+    rows = []
+    for archive, form in [(own, form) for own in archives for form in FORMS[own.set]]:
+        case = in_form(archive.load(), form, rng)
+        patch = find_patches(surface := surface_of(case.shape, bundled_splitter().neighbours))
+        patches, sums = measure_patches(surface, patch), patch_codes(network, surface, patch)
+        truth = Truth.of(case.truths, patch[surface.element_of], element_weights(case.shape), len(sums))
+        figures = []
+        for strength in STRENGTHS:
+            rounds = rounds_with_codes(patches, sums, merge_nets[surface.is_cloud].chances, strength)
+            tree = MergeTree(patch, *linkage(rounds, len(sums)))
+            overlap, person = truth.joined(tree.cut(natural_count(tree)))
+            score = score_splits([overlap[:, person == own].T for own in np.unique(person)])
+            figures.append([100 * score.miou, 100 * score.rand_error])
+        rows.append((f"{archive.set}, {form}", figures))
+    return rows
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--jobs", type=int)
+    options = parser.parse_args()
+    options.work.mkdir(parents=True, exist_ok=True)
+    archives = find_archives(options.data, "train")
+    folds = deal_categories(archives)
+
+    with Workers(options.jobs) as workers:
+        recipe, merge_nets = Recipe(archives, options.work, workers, lambda step, done: None), []
+        for course in MESHES, CLOUDS:
+            short = course._replace(first_jobs=3, later_jobs=7, jointed_jobs=0)
+            (files,) = recipe.lessons(short, bundled_splitter().neighbours)
+            jobs = [partial(merge_net, files, fold, MERGE_STEPS) for fold in folds]
+            merge_nets.append([joblib.load(path) for path in recipe.run(f"{course.name} folds", jobs)])
+
+        if not (note := options.work / "pool").exists():
+            examples, place = gather_examples(archives), options.work / "clouds"
+            pool = Pool.draw(place, untrained(), examples, PRESET.train_views, 0, workers.map, lambda done: None)
+            joblib.dump((pool, np.array([example.origin for example in examples])[pool.example]), note)
+        pool, category = joblib.load(note)
+        jobs = [partial(point_network, pool, np.flatnonzero(~np.isin(category, fold))) for fold in folds]
+        networks = [joblib.load(path) for path in recipe.run("point folds", jobs)]
+
+        jobs = [
+            partial(
+                judge_strengths, network, nets, [own for own in archives if own.category in fold and own.set in FORMS]
+            )
+            for fold, network, *nets in zip(folds, networks, *merge_nets, strict=True)
+        ]
+        rows = [row for job in workers.run(jobs, np.random.default_rng(0), lambda done: None) for row in job]
+
+    print("| Strength |", " | ".join(map(str, STRENGTHS)), "|\n|---" + "|---" * len(STRENGTHS) + "|")
+    for title in dict(rows):
+        figures = np.array([figures for own, figures in rows if own == title])
+        errors = (figures - figures[:, :1])[..., 0].std(axis=0) / len(figures) ** 0.5
+        cells = (
+            f"{miou:.1f} ±{error:.1f} / {rand:.1f}" for (miou, rand), error in zip(figures.mean(0), errors, strict=True)
+        )
+        print(f"| {title} |", " | ".join(cells), "|")
+
+
+if __name__ == "__main__":
+    main()
