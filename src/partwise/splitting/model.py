@@ -71,8 +71,8 @@ def read_splitter(path: Path) -> Splitter:
     header, arrays = read_model(path)
     try:
         with torch.random.fork_rng(devices=[]):  # Building a network draws numbers from the caller's stream.
-            nets = ([MergeNet() for _ in range(header["nets"][kind])] for kind in ("meshes", "clouds"))
-            splitter = Splitter(SplitCard(**header["card"]), NeighbourNet(), *nets)
+            meshes, clouds = ([MergeNet() for _ in range(header["nets"][kind])] for kind in ("meshes", "clouds"))
+            splitter = Splitter(SplitCard(**header["card"]), NeighbourNet(), meshes, clouds)
         _networks(splitter).eval().load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
     except (LookupError, TypeError, RuntimeError) as error:
         raise PartwiseError(f"{path}: is damaged, or is not a model for splitting") from error
