@@ -137,6 +137,8 @@ def causes(archives, searched, options):
         "Five times the side weight": Run(weight=Run().weight * 5),
         "Three times as long": Run(steps=3 * Run().steps),
         "Positions as the only input": Run(bare=True),
+        "The same, with a second seed": Run(bare=True, seed=1),
+        "The same, with a third": Run(bare=True, seed=2),
     }
     pairs = [(run._replace(weight=Run().weight), run._replace(trees=searched)) for run in variants.values()]
     runs, columns = list(dict.fromkeys(itertools.chain(*pairs))), {"Seen": seen, "Unseen": unseen}

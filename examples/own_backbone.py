@@ -2,7 +2,7 @@
 
     python examples/own_backbone.py [FOLDER]
 
-It runs on generated shapes, at a small effort, in about a minute. For real work, give folders as the domains.
+It runs on generated shapes, at a small effort, in about two minutes. For real work, give folders as the domains.
 """
 
 import sys
