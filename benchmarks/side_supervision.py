@@ -4,8 +4,8 @@
     python benchmarks/side_supervision.py --data DIR --work FOLDER causes --trees search/trees.txt
 
 `controls` trains on the shapes of the search, and scores on the test shapes, over three seeds. `causes` varies the
-training, on one seed, and scores on training shapes that it leaves out: without → with the searched trees. Each prints
-a Markdown table of the mIoU on 8,192 points. Finished runs are kept in FOLDER.
+training, one seed a row, and scores on training shapes that it leaves out: without → with the searched trees. Each
+prints a Markdown table of the mIoU on 8,192 points. Finished runs are kept in FOLDER.
 """
 
 import argparse
