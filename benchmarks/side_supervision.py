@@ -46,7 +46,6 @@ class Run(NamedTuple):
     trees: tuple[str, ...] = ()
     weight: float = Preset.side_weight
     steps: int = 1000
-    head: str = Preset.head
     bare: bool = False
     seed: int = 0
 
@@ -68,7 +67,7 @@ class NetworkSplitter(NamedTuple):
 
 
 def untrained(run):
-    card = NetworkCard("", Preset.backbone, Preset.size, run.head, [])
+    card = NetworkCard("", Preset.backbone, Preset.size, Preset.head, [])
     return PartNetwork(BareTask() if run.bare else SplitTask(), card, seed=run.seed)
 
 

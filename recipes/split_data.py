@@ -94,8 +94,15 @@ def credits_of(archives: Sequence[Archive]) -> str:
     )
 
 
+def draw_chances(archives: Sequence[Archive]) -> Floats:
+    """(archives,) A category with many shapes is drawn more often, but not in proportion."""
+    sizes = Counter(archive.category for archive in archives)
+    weights = np.array([sizes[archive.category] ** -0.3 for archive in archives])
+    return weights / weights.sum()
+
+
 def draw_case(archives: Sequence[Archive], diet: Diet, rng: Generator) -> tuple[Archive | None, Case]:
-    """A varied shape in some form. A category with many shapes is drawn more often, but not in proportion."""
+    """A varied shape in some form."""
     pairs = [(name, form) for name, forms in diet.items() for form in forms]
     shares = np.array([diet[name][form] for name, form in pairs])
     name, form = pairs[rng.choice(len(pairs), p=shares / shares.sum())]
@@ -104,9 +111,7 @@ def draw_case(archives: Sequence[Archive], diet: Diet, rng: Generator) -> tuple[
         archive, case = None, Case(shape, part[None])
     else:
         own = [archive for archive in archives if archive.set == name]
-        sizes = Counter(archive.category for archive in own)
-        weights = np.array([sizes[archive.category] ** -0.3 for archive in own])
-        archive = own[rng.choice(len(own), p=weights / weights.sum())]
+        archive = own[rng.choice(len(own), p=draw_chances(own))]
         case = archive.load()
     count = int(rng.choice([2048, 4096, 8192, 16384], p=[0.08, 0.17, 0.6, 0.15]))
     return archive, in_form(varied(case, rng), form, rng, count)

@@ -7,13 +7,12 @@ never read. TREES are what `partwise search split` chose in the run that docs/re
 """
 
 import argparse
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from split_data import GENERATED_SEEDS, JOINTED, TERMS, Archive, credits_of, find_archives
+from split_data import GENERATED_SEEDS, JOINTED, TERMS, Archive, credits_of, draw_chances, find_archives
 
 import partwise
 from partwise.autogpart.network import encode_network
@@ -32,13 +31,11 @@ GENERATED, PEOPLE = 80, 3
 
 
 def gather_examples(archives: Sequence[Archive]) -> list[Example]:
-    """Each has its category for its origin. One with many shapes is drawn more often, but not in proportion."""
+    """Each has its category for its origin."""
     examples = []
     for name, share in SHARES.items():
         own = [archive for archive in archives if archive.set == name]
-        sizes = Counter(archive.category for archive in own)
-        weights = np.array([sizes[archive.category] ** -0.3 for archive in own])
-        for archive, weight in zip(own, share * weights / weights.sum(), strict=True):
+        for archive, weight in zip(own, share * draw_chances(own), strict=True):
             shape, truths, _ = archive.load()
             examples += [
                 _example(shape, truth, archive.category, weight / len(truths[:PEOPLE])) for truth in truths[:PEOPLE]

@@ -39,17 +39,22 @@ def split(
 
 
 def load_splitter(method: str | None, model: "NetworkSource | None") -> Callable[[Shape, int | None], Parts]:
-    """Each method is imported here, as bad input should not wait for PyTorch."""
+    """A point network is read now, so that a bad model is refused once and not for every file."""
     if method not in (None, *defaults.METHODS):
         raise PartwiseError(f"there is no method {method!r}, only {', '.join(defaults.METHODS)}")
     if method == "merge" and model is not None:
         raise PartwiseError("a model is a point network, so its method is `network` or `both`, not `merge`")
-    from partwise.splitting.model import bundled_splitter
-
     if method in (None, "merge") and model is None:
-        return bundled_splitter().split
+        return _split_by_merging
+    from partwise.splitting.model import bundled_splitter
     from partwise.splitting.point_merging import with_codes
     from partwise.splitting.point_split import load_point_network, split_by_network
 
     network = load_point_network(model)
     return with_codes(bundled_splitter(), network).split if method == "both" else partial(split_by_network, network)
+
+
+def _split_by_merging(shape: Shape, count: int | None) -> Parts:
+    from partwise.splitting.model import bundled_splitter  # Bad input should not wait for PyTorch.
+
+    return bundled_splitter().split(shape, count)
