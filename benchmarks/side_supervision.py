@@ -71,16 +71,19 @@ def untrained(run):
     return PartNetwork(BareTask() if run.bare else SplitTask(), card, seed=run.seed)
 
 
+def train_with_sides(network, run, pool, report):
+    distribution, draws, sample = TreeDistribution(), np.random.default_rng(run.seed), pool.sample(network.task)
+    drawn = (Target.fit(distribution.draw(draws).tree, sample) for _ in itertools.count())
+    useful = (target for target in drawn if not target.is_constant)
+    targets = [next(useful) if text == RANDOM else Target.fit(parse_tree(text), sample) for text in run.trees]
+    preset = Preset(side_weight=run.weight)
+    train_network(network, targets, pool.open(), np.arange(len(pool.example)), run.steps, preset, run.seed, report)
+
+
 def train_and_score(run, pool, columns, kept, rng, report):
     """The mean mIoU in each of the `columns` of archives. A run that is `kept` already is not repeated."""
     if not kept.exists():
-        network, distribution, draws = untrained(run), TreeDistribution(), np.random.default_rng(run.seed)
-        sample = pool.sample(network.task)
-        drawn = (Target.fit(distribution.draw(draws).tree, sample) for _ in itertools.count())
-        useful = (target for target in drawn if not target.is_constant)
-        targets = [next(useful) if text == RANDOM else Target.fit(parse_tree(text), sample) for text in run.trees]
-        preset = Preset(side_weight=run.weight)
-        train_network(network, targets, pool.open(), np.arange(len(pool.example)), run.steps, preset, run.seed, report)
+        train_with_sides(network := untrained(run), run, pool, report)
         splitter = NetworkSplitter(network)
         rows = {name: judge(splitter, own, FORMS, np.random.default_rng(0), report) for name, own in columns.items()}
         joblib.dump([np.mean([figures[0] for *_, figures in own]) for own in rows.values()], kept)
@@ -110,14 +113,18 @@ def print_table(columns, rows):
         print(f"| {title} |", " | ".join(cells), "|")
 
 
-def controls(archives, searched, options):
-    sides = {
+def control_sides(hand_written, searched):
+    return {
         "No side loss": (),
         "A constant target": (CONSTANT,),
         "A random tree for each seed": (RANDOM,),
-        f"Hand-written, `{HAND_WRITTEN}`": (HAND_WRITTEN,),
+        f"Hand-written, `{'` and `'.join(hand_written)}`": hand_written,
         "The searched trees": searched,
     }
+
+
+def controls(archives, searched, options):
+    sides = control_sides((HAND_WRITTEN,), searched)
     seen, columns = {(own.set, own.category) for own in archives}, defaultdict(list)
     for archive in labelled(options.data, "test"):
         columns[f"{archive.set}, {'seen' if (archive.set, archive.category) in seen else 'unseen'}"].append(archive)

@@ -5,7 +5,8 @@
 DIR holds `index.csv`, with the columns set, id, split and category, and a `<set>/<id>.npz` for each row. An archive has
 `vertices` (V, 3), `faces` (F, 3), `face_part` (F,), `part_label` (parts,) and perhaps `face_region` (F,).
 One that several people have cut has `cuts` (people, F) in place of `face_part` and `part_label`, and is written
-with the cut that has the median number of parts.
+with the cut that has the median number of parts. A CAD part has `part_type` (parts,) and `part_params` (parts, 8) in
+place of `part_label`: a point, an axis, a radius, and a half angle or a minor radius.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from partwise.export.obj import encode_obj
 from partwise.files.atomic import write_atomically
 from partwise.files.parts_file import encode_parts, parts_path_beside
 from partwise.parts import Example, Part, Parts, Source
+from partwise.primitives import FREEFORM, NUMBERS, Primitive
 from partwise.shape import FaceTable, Shape
 
 
@@ -37,6 +39,8 @@ def load_examples(data: Path, where: str, *splits: str) -> Iterator[Example]:
                 labels = [None] * (part_of.max() + 1)
             elif "part_label" in arrays:
                 part_of, labels = arrays["face_part"].astype(np.int64), arrays["part_label"].tolist()
+            elif "part_type" in arrays:
+                part_of, labels = arrays["face_part"].astype(np.int64), [None] * len(arrays["part_type"])
             else:
                 continue
             groups = None
@@ -45,7 +49,21 @@ def load_examples(data: Path, where: str, *splits: str) -> Iterator[Example]:
                 groups = FaceTable(tuple(f"mesh{i}" for i in range(region.max() + 1)), region)
             shape = Shape.from_arrays(arrays["vertices"], arrays["faces"], groups=groups, name=f"{row['id']}.obj")
             parts = tuple(Part(f"part_{index}", label or None) for index, label in enumerate(labels))
+            if "part_type" in arrays:
+                parts = tuple(map(_cad_face, arrays["part_type"].tolist(), arrays["part_params"].tolist()))
             yield Example(shape, Parts(parts, part_of, Source.of(shape)), row["id"])
+
+
+def write_example(example: Example, folder: Path) -> None:
+    mesh = folder / example.shape.name
+    write_atomically(mesh, encode_obj(example.shape))
+    write_atomically(parts_path_beside(mesh), encode_parts(example.parts))
+
+
+def _cad_face(kind: str, row: list[float]) -> Part:
+    kind = kind if kind in NUMBERS else FREEFORM
+    numbers = {"point": tuple(row[:3]), "axis": tuple(row[3:6]), "radius": row[6]}
+    return Part(primitive=Primitive(kind, **{name: numbers.get(name, row[7]) for name in NUMBERS[kind]}))
 
 
 def main() -> None:
@@ -56,9 +74,7 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, required=True)
     options = parser.parse_args()
     for example in (own for where in options.where for own in load_examples(options.data, where, options.split)):
-        mesh = options.output / example.shape.name
-        write_atomically(mesh, encode_obj(example.shape))
-        write_atomically(parts_path_beside(mesh), encode_parts(example.parts))
+        write_example(example, options.output)
 
 
 if __name__ == "__main__":

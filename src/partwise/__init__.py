@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from partwise.api.catalogue import models as models
     from partwise.api.demonstration import demo as demo
     from partwise.api.evaluation import evaluate as evaluate
+    from partwise.api.fitting import fit as fit
     from partwise.api.naming import label as label
     from partwise.api.naming import learn as learn
     from partwise.api.naming import load_model as load_model
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from partwise.api.splitting import split as split
     from partwise.api.training import train as train
     from partwise.autogpart.presets import Preset as Preset
+    from partwise.batch import fit_files as fit_files
     from partwise.batch import label_files as label_files
     from partwise.batch import split_files as split_files
     from partwise.files.parts_file import read_parts as read_parts
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from partwise.parts import MergeTree as MergeTree
     from partwise.parts import Part as Part
     from partwise.parts import Parts as Parts
+    from partwise.primitives import Primitive as Primitive
     from partwise.shape import Shape as Shape
 
 _HOMES = {
@@ -36,6 +39,8 @@ _HOMES = {
     "label_files": "batch",
     "split": "api.splitting",
     "split_files": "batch",
+    "fit": "api.fitting",
+    "fit_files": "batch",
     "learn": "api.naming",
     "load_model": "api.naming",
     "search": "api.searching",
@@ -51,6 +56,7 @@ _HOMES = {
     "Part": "parts",
     "Parts": "parts",
     "Preset": "autogpart.presets",
+    "Primitive": "primitives",
     "Shape": "shape",
 }
 __all__ = ["PartwiseError", "__version__"]

@@ -4,15 +4,16 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from partwise import defaults
+from partwise.api.fitting import load_fitter
 from partwise.api.inputs import AnyPath
-from partwise.api.measures import part_shares
 from partwise.api.outputs import check_formats, save
 from partwise.api.splitting import NetworkSource, load_splitter
 from partwise.errors import PartwiseError, blaming
 from partwise.files.meshes import SHAPE_SUFFIXES, read_shape
+from partwise.geometry.shares import part_shares
 from partwise.parts import Parts, check_part_count
 from partwise.shape import Floats, Shape
 
@@ -43,9 +44,10 @@ def label_files(
     from partwise.api.naming import check_proposals, label, load_model  # Splitting should not wait for these.
 
     check_proposals(k)
-    stems = _plan(sources, to)
+    check_formats(to or ())
+    stems = _plan(sources)
     namer = load_model(model, category=category)
-    yield from _run(lambda shape: label(shape, namer, k=k), stems, output, to, force)
+    yield from _run(lambda shape: label(shape, namer, k=k), stems, output, to=to, force=force)
 
 
 def split_files(
@@ -61,30 +63,45 @@ def split_files(
     """Split files, and the meshes and clouds in folders, into `output`. Yields each result, or its error, in turn."""
     if parts is not None:
         check_part_count(parts)
-    stems = _plan(sources, to)
-    splitter = load_splitter(method, model)
-    yield from _run(lambda shape: splitter(shape, parts), stems, output, to, force)
-
-
-def _plan(sources: AnyPath | Iterable[AnyPath], to: str | Sequence[str] | None) -> dict[Path, Path]:
-    """The files' result stems, with all that can be refused before any work."""
     check_formats(to or ())
+    stems = _plan(sources)
+    splitter = load_splitter(method, model)
+    yield from _run(lambda shape: splitter(shape, parts), stems, output, to=to, force=force)
+
+
+def fit_files(
+    sources: AnyPath | Iterable[AnyPath],
+    output: AnyPath = defaults.FOLDER,
+    *,
+    tolerance: float | None = None,
+    snap: bool = True,
+    method: str | None = None,
+    model: "NetworkSource | None" = None,
+    to: str | Sequence[str] | None = None,
+    colour: str | None = None,
+    align: bool = False,
+    force: bool = False,
+) -> Iterator[Result | PartwiseError]:
+    """Fit files, and the meshes and clouds in folders, into `output`. Yields each result, or its error, in turn."""
+    check_formats(to or (), colour, is_fitted=True)
+    stems = _plan(sources)
+    fitter = load_fitter(tolerance, snap, method, model)
+    yield from _run(fitter, stems, output, to=to, colour=colour, align=align, force=force)
+
+
+def _plan(sources: AnyPath | Iterable[AnyPath]) -> dict[Path, Path]:
     return result_stems([Path(sources)] if isinstance(sources, str | os.PathLike) else [*map(Path, sources)])
 
 
 def _run(
-    task: Callable[[Shape], Parts],
-    stems: dict[Path, Path],
-    output: AnyPath,
-    to: str | Sequence[str] | None,
-    force: bool,
+    task: Callable[[Shape], Parts], stems: dict[Path, Path], output: AnyPath, **saving: Any
 ) -> Iterator[Result | PartwiseError]:
     for source, stem in stems.items():
         try:
             shape = read_shape(source)
             with blaming(source):
                 parts = task(shape)
-            written = save(shape, parts, Path(output, stem), to=to, force=force)
+            written = save(shape, parts, Path(output, stem), **saving)
             yield Result(source, parts, written, part_shares(shape, parts))
         except PartwiseError as error:
             yield error

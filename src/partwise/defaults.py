@@ -9,7 +9,9 @@ CLOUD_FORMAT = "ply"
 
 # The first of each is the default.
 METHODS = "merge", "network", "both"
-TASKS = ("split",)
+FIT_METHODS = "geometry", "network", "both"
+PAINTS = "part", "type", "residual"
+TASKS = "split", "fit"
 PRESETS = "laptop", "paper"
 BACKBONES = "pointnet++", "dgcnn"
 HEADS = "embeddings", "masks"

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from partwise.errors import PartwiseError
+from partwise.primitives import Primitive
 from partwise.shape import Bools, Element, Floats, Ints, Shape, looked_up
 
 INVALID = "invalid"
@@ -19,6 +20,7 @@ class Part:
     name: str | None = None
     label: str | None = None
     confidence: float | None = None
+    primitive: Primitive | None = None
 
 
 @dataclass(frozen=True)
@@ -139,9 +141,14 @@ class Parts:
         return any(part.label for part in self.parts)
 
     @property
+    def is_fitted(self) -> bool:
+        """Whether any part has a primitive."""
+        return any(part.primitive for part in self.parts)
+
+    @property
     def is_marked(self) -> Bools:
-        """(parts,) which of a person's parts count. Where some have a name or a label, the rest were left unmarked."""
-        marked = np.array([bool(part.name or part.label) for part in self.parts])
+        """(parts,) which of a person's parts count. Where some say what they are, the rest were left unmarked."""
+        marked = np.array([bool(part.name or part.label or part.primitive) for part in self.parts])
         return marked | ~marked.any()
 
     def name_of(self, index: int) -> str:

@@ -79,7 +79,10 @@ def as_grammar(grammar: GrammarSource) -> Grammar:
 
 
 def as_examples(
-    sources: "ExampleSource | Iterable[ExampleSource]", trust_predictions: bool, skipped: Callable[[str, str], None]
+    sources: "ExampleSource | Iterable[ExampleSource]",
+    trust_predictions: bool,
+    skipped: Callable[[str, str], None],
+    cad_faces: bool = False,
 ) -> Iterator[Example]:
     """Those in memory in the order given, and then those on disk."""
     paths: list[Path] = []
@@ -94,7 +97,9 @@ def as_examples(
             if (example.parts.made_by or (from_names and example.shape.predicted)) and not trust_predictions:
                 raise PartwiseError("its labels are partwise's own predictions; trust_predictions=True takes them")
         yield example
-    yield from find_examples(paths, trust_predictions=trust_predictions, skipped=lambda p, why: skipped(str(p), why))
+    yield from find_examples(
+        paths, trust_predictions=trust_predictions, cad_faces=cad_faces, skipped=lambda p, why: skipped(str(p), why)
+    )
 
 
 def _is_table(rows: Any) -> bool:

@@ -14,10 +14,11 @@ from partwise.autogpart.presets import PRESETS, Preset
 from partwise.autogpart.task import Task
 from partwise.cards import NetworkCard
 from partwise.errors import PartwiseError
+from partwise.fitting.point_task import FitTask
 from partwise.parts import Example
 from partwise.splitting.point_task import SplitTask
 
-TASKS: Mapping[str, Task] = {SplitTask.name: SplitTask()}
+TASKS: Mapping[str, Task] = {SplitTask.name: SplitTask(), FitTask.name: FitTask()}
 
 
 def load_network(path: AnyPath, backbone: nn.Module | None = None) -> PartNetwork:
@@ -49,8 +50,10 @@ def prepare(
     return plan, PartNetwork(TASKS[task], NetworkCard("untrained", name, plan.size, plan.head, []), own, seed)
 
 
-def read_examples(sources: Any, trust_predictions: bool, skipped: Callable[[str, str], None]) -> list[Example]:
-    examples = list(as_examples(sources, trust_predictions, skipped))
+def read_examples(
+    task: str, sources: Any, trust_predictions: bool, skipped: Callable[[str, str], None]
+) -> list[Example]:
+    examples = list(as_examples(sources, trust_predictions, skipped, cad_faces=task == FitTask.name))
     if not any(own.parts.is_marked[np.unique(own.parts.part_of)].sum() > 1 for own in examples):
         first = f"{examples[0].origin}: has one part, and no example beside it has more" if examples else "no examples"
         raise PartwiseError(f"{first}, so there is nothing to learn")

@@ -1,31 +1,49 @@
 """Write a result, without ever writing over a person's work."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from partwise import defaults
 from partwise.api.inputs import AnyPath, Mesh, as_shape
-from partwise.errors import PartwiseError
-from partwise.export.formats import ENCODERS
+from partwise.errors import PartwiseError, blaming
+from partwise.export import step, table
+from partwise.export.datum import aligned
+from partwise.export.formats import ENCODERS, encode_picture
 from partwise.files.atomic import check_writable, write_atomically
 from partwise.files.meshes import read_shape
 from partwise.files.parts_file import PARTS_SUFFIX, encode_parts, read_parts
+from partwise.geometry.shares import part_shares
 from partwise.nets.store import read_header
 from partwise.parts import Parts
 
+_OPENINGS = {"csv": table.OPENING, "step": step.OPENING}
+"""The formats that hold a fit's numbers, and how our own files begin."""
+
 
 def save(
-    mesh: Mesh, parts: Parts, stem: AnyPath, *, to: str | Sequence[str] | None = None, force: bool = False
+    mesh: Mesh,
+    parts: Parts,
+    stem: AnyPath,
+    *,
+    to: str | Sequence[str] | None = None,
+    colour: str | None = None,
+    align: bool = False,
+    force: bool = False,
 ) -> list[Path]:
     """Write `<stem>.parts.json`, and `<stem>.parts.<format>` for each format in `to`. Returns their paths.
 
     By default that is a GLB for a mesh, and a PLY for a cloud.
     An earlier prediction of the same task is replaced, unless it has been edited. Anything else needs `force`.
+
+    Args:
+        colour: draw a PNG too, coloured by "part", or by a fit's "type" or "residual".
+        align: give a fit's CSV and STEP in the frame of its main plane and axis.
     """
-    formats = None if to is None else check_formats(to)
+    formats = check_formats(to or (), colour, parts.is_fitted)
     shape = as_shape(mesh)
-    if formats is None:
-        formats = [defaults.CLOUD_FORMAT if shape.is_cloud else defaults.MESH_FORMAT]
+    if to is None:
+        formats.insert(0, defaults.CLOUD_FORMAT if shape.is_cloud else defaults.MESH_FORMAT)
     parts.check_fits(shape)
     parts_path = Path(f"{stem}{PARTS_SUFFIX}")
     paths = {Path(f"{stem}.parts.{name}"): name for name in formats}
@@ -34,17 +52,23 @@ def save(
         if path.exists() and not force and (owner := _other_owner(path, parts)):
             raise PartwiseError(f"{path}: {owner}; choose another folder with -o, or replace it with --force")
 
-    files = {path: ENCODERS[name](shape, parts) for path, name in paths.items()}
+    encoders = ENCODERS | {"png": partial(encode_picture, colour=colour or defaults.PAINTS[0])}
+    drawn = aligned(parts, part_shares(shape, parts)) if align else parts
+    files = {path: encoders[name](shape, drawn if name in _OPENINGS else parts) for path, name in paths.items()}
     for path, data in (files | {parts_path: encode_parts(parts)}).items():  # Last, so that it marks a whole result.
         write_atomically(path, data)
     return [parts_path, *files]
 
 
-def check_formats(to: str | Sequence[str]) -> list[str]:
-    formats = [name.lower() for name in ([to] if isinstance(to, str) else to)]
+def check_formats(to: str | Sequence[str], colour: str | None = None, is_fitted: bool = False) -> list[str]:
+    formats = [name.lower().replace("stp", "step") for name in ([to] if isinstance(to, str) else to)]
     if unknown := [name for name in formats if name not in ENCODERS]:
         raise PartwiseError(f"cannot write {unknown[0]!r}; the formats are {', '.join(ENCODERS)}")
-    return formats
+    if colour not in (None, *defaults.PAINTS):
+        raise PartwiseError(f"cannot colour by {colour!r}, only by {', '.join(defaults.PAINTS)}")
+    if not is_fitted and ("step" in formats or colour not in (None, "part")):
+        raise PartwiseError("only a result of `fit` has surfaces to write as STEP, or to colour by")
+    return formats + ["png"] * (colour is not None)
 
 
 def check_model_output(path: Path, force: bool) -> None:
@@ -63,6 +87,8 @@ def _other_owner(path: Path, parts: Parts) -> str | None:
     try:
         if path.suffix in (".glb", ".ply"):
             return None if read_shape(path).predicted else "was not written by partwise"
+        if opening := _OPENINGS.get(path.suffix[1:]):
+            return _table_owner(path, opening.encode())
         if path.suffix != ".json":
             return None
         made_by = read_parts(path).made_by
@@ -75,3 +101,13 @@ def _other_owner(path: Path, parts: Parts) -> str | None:
     if parts.made_by and made_by.command != parts.made_by.command:
         return f"is a result of `{made_by.command}`"
     return None
+
+
+def _table_owner(path: Path, opening: bytes) -> str | None:
+    """The parts file is written last, so anything that is newer has been saved by someone else."""
+    parts_path = path.with_suffix(".json")
+    with blaming(path), path.open("rb") as file:
+        if file.read(len(opening)) != opening or not parts_path.exists():
+            return "was not written by partwise"
+        is_newer = path.stat().st_mtime > parts_path.stat().st_mtime
+        return "has been saved since partwise wrote it" if is_newer else None

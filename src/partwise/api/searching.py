@@ -18,6 +18,7 @@ from torch import nn
 from partwise import defaults
 from partwise.api.inputs import AnyPath, ExampleSource
 from partwise.api.networks import prepare, read_examples
+from partwise.autogpart.domains import find_domains
 from partwise.autogpart.journal import Journal
 from partwise.autogpart.plot import encode_plot
 from partwise.autogpart.pool import Pool
@@ -28,12 +29,12 @@ from partwise.errors import PartwiseError, blaming
 from partwise.files.atomic import check_writable, write_atomically
 from partwise.nets.workers import Workers
 from partwise.parts import Example
-from partwise.shape import Ints
+from partwise.shape import Floats, Ints
 
 
 def search(
     task: str,
-    domains: "Sequence[ExampleSource | Iterable[ExampleSource]]",
+    domains: "AnyPath | Sequence[ExampleSource | Iterable[ExampleSource]]",
     output: AnyPath = defaults.SEARCH_FOLDER,
     *,
     preset: str | Preset = defaults.PRESETS[0],
@@ -54,7 +55,8 @@ def search(
     """Find the side supervision with which a network does best on a domain that it has not seen.
 
     Args:
-        domains: two or more, each a folder or a list of examples. They should differ as new data will.
+        domains: two or more, each a folder or a list of examples. They should differ as new data will. For "fit",
+            one is enough: its examples are clustered into domains by their mix of surface types.
         output: a folder for the chosen trees, a plot, and the state from which the same call resumes.
         preset: "laptop", "paper" or a `Preset`. The five arguments after it each override one of its settings.
         backbone: "pointnet++", "dgcnn", or a module from (B, N, C) inputs to (B, N, W) features, which is copied.
@@ -72,7 +74,12 @@ def search(
         check_writable(path)
         if path.exists() and not force and not state.exists():
             raise PartwiseError(f"{path}: exists; choose another folder with -o, or replace it with --force")
-    examples, domain = _read_domains(domains, trust_predictions, skipped)
+    given = [domains] if isinstance(domains, str | PathLike) else domains
+    if len(given) < 2 and (network.task.mix is None or not given):
+        raise PartwiseError("a search needs two or more domains, one folder each, so that one can be left out")
+    examples, domain = _read_domains(task, given, trust_predictions, skipped)
+    if len(given) == 1 and (mix := network.task.mix):
+        domain = find_domains(np.array([_blamed(mix, example) for example in examples]), plan.folds)
     fold = domain % plan.folds
     identity = {"task": task, "seed": int(seed), "examples": _digest(examples, domain), "layers": _layers(network)}
     journal = Journal(state, asdict(plan) | identity, [network.weights()] * (fold.max() + 2))
@@ -111,21 +118,24 @@ def _held(folder: Path) -> Iterator[Path]:
 
 
 def _read_domains(
-    domains: Sequence[Any], trust_predictions: bool, skipped: Callable[[str, str], None]
+    task: str, domains: Sequence[Any], trust_predictions: bool, skipped: Callable[[str, str], None]
 ) -> tuple[list[Example], Ints]:
     """All the examples, and the domain of each."""
-    if isinstance(domains, str | PathLike) or len(domains) < 2:
-        raise PartwiseError("a search needs two or more domains, one folder each, so that one can be left out")
     examples, domain = [], []
     homes: dict[str, tuple[int, str]] = {}
     for number, sources in enumerate(domains):
-        for example in read_examples(sources, trust_predictions, skipped):
+        for example in read_examples(task, sources, trust_predictions, skipped):
             home, origin = homes.setdefault(_digest([example], []), (number, example.origin))
             if home != number:
                 raise PartwiseError(f"{example.origin}: is in two domains, as {origin} too, so it cannot be left out")
             examples.append(example)
             domain.append(number)
     return examples, np.array(domain)
+
+
+def _blamed(mix: Callable[[Example], Floats], example: Example) -> Floats:
+    with blaming(example.origin):
+        return mix(example)
 
 
 def _digest(examples: Iterable[Example], domain: ArrayLike) -> str:
@@ -135,6 +145,7 @@ def _digest(examples: Iterable[Example], domain: ArrayLike) -> str:
         normals = () if shape.normals is None else shape.normals
         for array in shape.vertices, shape.corners, normals, parts.part_of, parts.is_marked, example.weight:
             digest.update(np.asarray(array).tobytes())
+        digest.update("".join(part.primitive.type for part in parts.parts if part.primitive).encode())
     return digest.hexdigest()
 
 

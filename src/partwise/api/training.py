@@ -58,7 +58,7 @@ def train(
     path = None if output is None else Path(output)
     if path:
         check_model_output(path, force)
-    read = read_examples(examples, trust_predictions, skipped)
+    read = read_examples(task, examples, trust_predictions, skipped)
 
     with (
         tempfile.TemporaryDirectory(prefix="partwise-", ignore_cleanup_errors=True) as folder,

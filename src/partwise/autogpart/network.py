@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import partial
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from partwise.autogpart.heads import EmbeddingHead, Head, MaskHead
 from partwise.autogpart.task import Task
 from partwise.cards import NetworkCard
 from partwise.errors import PartwiseError, blaming
-from partwise.nets.backbone import Backbone
+from partwise.nets.backbone import Backbone, shared_mlp
 from partwise.nets.dgcnn import DGCNN
 from partwise.nets.pointnet import Level, PointNet2
 from partwise.nets.store import encode_model, read_model
@@ -57,6 +58,7 @@ class PartNetwork(nn.Module):
             self.backbone, self.width = _tried_copy(given, task.channels, self.points)
             kind, size = _HEADS[card.head], task.masks if card.head == "masks" else _EMBEDDING[card.size]
             self.head: Head = kind(self.width, size)
+            self.readers = nn.ModuleDict({name: _reader(self.width, own.width) for name, own in task.readings.items()})
         self.eval()
 
     def connected(self, clouds: Clouds) -> Clouds:
@@ -70,6 +72,11 @@ class PartNetwork(nn.Module):
             raise PartwiseError("the network gives numbers that are not finite: it has diverged, or is damaged")
         return features, codes
 
+    def loss(self, features: Tensor, codes: Tensor, clouds: Clouds) -> Tensor:
+        """(B,) the head's loss, and those of the task's readings."""
+        readings = (own.loss(self.readers[name](features), clouds) for name, own in self.task.readings.items())
+        return sum(readings, self.head.loss(codes, clouds))
+
     def weights(self) -> dict[str, np.ndarray]:
         return {name: tensor.numpy().copy() for name, tensor in self.state_dict().items()}
 
@@ -81,12 +88,25 @@ def encode_network(network: PartNetwork) -> bytes:
     return encode_model({"task": network.task.name, "network": asdict(network.card)}, network.weights())
 
 
+def as_network(model: PartNetwork | str | PathLike[str], task: Task) -> PartNetwork:
+    """The one given, or the one in a file, if it is for this task."""
+    if isinstance(model, str | PathLike):
+        return read_network(Path(model), {task.name: task})
+    if not isinstance(model, PartNetwork):
+        raise PartwiseError(f"the model must be one from `train` or its path, not a {type(model).__name__}")
+    if model.task.name != task.name:
+        raise PartwiseError(f"the model was trained for `{model.task.name}`, not for `{task.name}`")
+    return model
+
+
 def read_network(path: Path, tasks: Mapping[str, Task], own: nn.Module | None = None) -> PartNetwork:
     """`own` is a module like the one that it was trained with, if that was not one of ours."""
     header, arrays = read_model(path)
     with blaming(path):
         if "network" not in header:
             raise PartwiseError("is not a model that `partwise train` wrote")
+        if isinstance(task := header.get("task"), str) and task not in tasks:
+            raise PartwiseError(f"was trained for `{task}`, not for `{'` or `'.join(tasks)}`")
         try:
             card = NetworkCard(**header["network"])
             if own is None and card.has_own_backbone:
@@ -98,6 +118,10 @@ def read_network(path: Path, tasks: Mapping[str, Task], own: nn.Module | None = 
         except (LookupError, TypeError, ValueError, RuntimeError) as error:
             raise PartwiseError("is damaged" if own is None else "does not fit the backbone given") from error
     return network
+
+
+def _reader(width: int, outputs: int) -> nn.Module:
+    return nn.Sequential(*shared_mlp(width, width // 2 + 1), nn.Linear(width // 2 + 1, outputs))
 
 
 def _links(backbone: nn.Module, points: Tensor) -> tuple[Tensor, ...]:

@@ -35,7 +35,7 @@ def train_network(
     def loss_of(batch: Tensor) -> Tensor:
         clouds = pool.take(batch).turned(network.task.turns(len(batch), for_poses).to(batch.device))
         features, codes = network(clouds)
-        loss = network.head.loss(codes, clouds).mean()
+        loss = network.loss(features, codes, clouds).mean()
         if targets:
             around = draw_neighbourhoods(clouds, preset.anchors, for_sides)
             anchors = gather(features, around.anchors).flatten(0, 1)

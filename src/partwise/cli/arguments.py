@@ -14,13 +14,14 @@ class _Parser(ArgumentParser):
 
 
 def build_parser() -> ArgumentParser:
-    purpose = "Split a 3D mesh or point cloud into parts, name them, and learn new kinds of object."
+    purpose = "Split a 3D mesh or point cloud into parts, name them, fit CAD surfaces, and learn new kinds of object."
     parser = _Parser(prog="partwise", description=purpose)
     parser.add_argument("--version", action="version", version=f"partwise {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary, add_options in (
         ("label", "name the parts of meshes and point clouds", _label_options),
         ("split", "cut meshes and point clouds of any kind of object into parts", _split_options),
+        ("fit", "find the planes, cylinders, cones, spheres and tori of meshes and scans", _fit_options),
         ("learn", "learn a kind of object from labelled examples", _learn_options),
         ("search", "find the side supervision that makes a point network generalise", _search_options),
         ("train", "train a point network on examples of your own parts", _train_options),
@@ -48,6 +49,17 @@ def _split_options(command: ArgumentParser) -> None:
     command.add_argument("--model", type=Path, help="a file that `partwise train` wrote; implies --method network")
 
 
+def _fit_options(command: ArgumentParser) -> None:
+    add = command.add_argument
+    _file_options(command, "glb, ply, png, csv or step")
+    add("--colour", "--color", choices=defaults.PAINTS, help="draw a picture too, coloured by this")
+    add("--align", action="store_true", help="give the table, CSV and STEP in the frame of the main plane and axis")
+    add("--tolerance", metavar="T", type=float, help="how far a point may lie from its surface (default: estimated)")
+    add("--no-snap", dest="snap", action="store_false", help="do not make near-parallel or coaxial faces exactly so")
+    add("--method", choices=defaults.FIT_METHODS, help="grow surfaces (default), a point network alone, or both")
+    add("--model", type=Path, help="a file that `partwise train fit` wrote; implies --method both")
+
+
 def _learn_options(command: ArgumentParser) -> None:
     add = command.add_argument
     add("examples", metavar="DIR", type=Path, nargs="+", help="shapes with parts files or named parts; PartNet folders")
@@ -58,7 +70,7 @@ def _learn_options(command: ArgumentParser) -> None:
 
 def _search_options(command: ArgumentParser) -> None:
     add = command.add_argument
-    _network_options(command, "domains", "two or more folders of shapes with parts files, one for each domain")
+    _network_options(command, "domains", "a folder of examples for each domain; fit can find domains in one")
     folder = "for the trees, the plot and the state to resume from (default: %(default)s)"
     add("-o", "--output", metavar="DIR", type=Path, default=defaults.SEARCH_FOLDER, help=folder)
     add("--rounds", metavar="N", type=int, help="of four trees each (default: the preset's)")
@@ -105,12 +117,12 @@ def _grammar_option(command: ArgumentParser, default: str) -> None:
     command.add_argument("--grammar", metavar="FILE", help=f"one label path a line; or {names} (default: {default})")
 
 
-def _file_options(command: ArgumentParser) -> None:
-    kinds = "a mesh (OBJ, GLB, glTF, PLY, STL, OFF), a point cloud (PLY, XYZ, PTS, CSV), or a folder"
+def _file_options(command: ArgumentParser, formats: str = "glb, ply, png or csv") -> None:
+    kinds = "a mesh (OBJ, GLB, glTF, PLY, STL, OFF, STEP), a point cloud (PLY, XYZ, PTS, CSV), or a folder"
     command.add_argument("sources", metavar="FILE", type=Path, nargs="+", help=kinds)
     _folder_options(command)
     usual = f"{defaults.MESH_FORMAT} for a mesh, {defaults.CLOUD_FORMAT} for a cloud"
-    formats = f"glb, ply or png, beside the parts file; may repeat (default: {usual})"
+    formats = f"{formats}, beside the parts file; may repeat (default: {usual})"
     command.add_argument("--to", metavar="FORMAT", action="append", help=formats)
 
 

@@ -9,7 +9,9 @@ import partwise
 from partwise import defaults
 from partwise.batch import Result
 from partwise.cli import printing, reports
+from partwise.cli.fit_table import fit_table
 from partwise.errors import PartwiseError
+from partwise.export.datum import aligned
 
 
 def run_label(model: Path | None, category: str | None, **options: Any) -> int:
@@ -33,6 +35,15 @@ def run_split(**options: Any) -> int:
         return reports.split_table(str(result.source), result.parts, result.shares)
 
     return _show_outcomes(partwise.split_files(**options), report, "Split")
+
+
+def run_fit(align: bool, **options: Any) -> int:
+    def report(result: Result) -> list[str]:
+        if align:
+            return fit_table(f"{result.source}, aligned", aligned(result.parts, result.shares), result.shares)
+        return fit_table(str(result.source), result.parts, result.shares)
+
+    return _show_outcomes(partwise.fit_files(align=align, **options), report, "Fitted")
 
 
 def run_learn(output: Path, **options: Any) -> int:

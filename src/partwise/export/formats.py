@@ -4,14 +4,22 @@ from collections.abc import Callable
 
 from partwise.export.glb import encode_glb
 from partwise.export.ply import encode_ply
+from partwise.export.step import encode_step
+from partwise.export.table import encode_csv
 from partwise.parts import Parts
 from partwise.shape import Shape
 
 
-def _encode_png(shape: Shape, parts: Parts) -> bytes:
+def encode_picture(shape: Shape, parts: Parts, colour: str = "part") -> bytes:
     from partwise.export.png import encode_png  # here, so that only those who want a picture wait for Pillow
 
-    return encode_png(shape, parts)
+    return encode_png(shape, parts, colour)
 
 
-ENCODERS: dict[str, Callable[[Shape, Parts], bytes]] = {"glb": encode_glb, "ply": encode_ply, "png": _encode_png}
+ENCODERS: dict[str, Callable[[Shape, Parts], bytes]] = {
+    "glb": encode_glb,
+    "ply": encode_ply,
+    "png": encode_picture,
+    "csv": encode_csv,
+    "step": encode_step,
+}

@@ -41,9 +41,9 @@ def legend_rows(parts: Parts) -> list[Row]:
     return rows + [Row(0, "unlabelled", colours[label], counts[label]) for label in counts if not label]
 
 
-def draw_legend(parts: Parts) -> Image.Image:
-    """On white, in as many columns as it needs."""
-    columns = _columns(legend_rows(parts), "labels" if parts.is_labelled else "parts")
+def draw_legend(parts: Parts, rows: list[Row] | None = None) -> Image.Image:
+    """On white, in as many columns as it needs. `rows` stand in for the parts' own."""
+    columns = _columns(rows or legend_rows(parts), "labels" if parts.is_labelled else "parts")
     widest_column = _DEEPEST_INDENT * _INDENT + 2 * _WIDEST_NAME
     canvas = Image.new("RGB", (len(columns) * widest_column, max(map(len, columns)) * _ROW_HEIGHT), "white")
     draw = ImageDraw.Draw(canvas)

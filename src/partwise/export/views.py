@@ -37,15 +37,19 @@ class _View(NamedTuple):
     height: int
 
 
-def draw_views(shape: Shape, parts: Parts) -> list[Image.Image]:
-    """Three-quarter views from the front and from the rear, on white, at one scale and of one height."""
-    return list(_cloud_views(shape, parts) if shape.is_cloud else _mesh_views(shape, parts))
+def draw_views(shape: Shape, parts: Parts, colours: Floats | None = None) -> list[Image.Image]:
+    """Three-quarter views from the front and from the rear, on white, at one scale and of one height.
+
+    `colours` is (elements, 3), in place of the parts' own.
+    """
+    colours = np.array(part_colours(parts), np.float32)[parts.part_of] if colours is None else colours
+    return list(_cloud_views(shape, colours) if shape.is_cloud else _mesh_views(shape, parts, colours))
 
 
-def _cloud_views(shape: Shape, parts: Parts) -> Iterator[Image.Image]:
+def _cloud_views(shape: Shape, colours: Floats) -> Iterator[Image.Image]:
     drawn = points_to_draw(shape.vertices)
     points, place = _upright_in_unit_ball(shape, drawn)
-    points, colours = points[place], np.array(part_colours(parts), np.float32)[parts.part_of[drawn]]
+    points, colours = points[place], colours[drawn]
     radius = _DOT_RADIUS * spacing(points)
     for view in _lay_out(points):
         covered = np.zeros((view.height // _SHADOW_COARSENESS, view.width // _SHADOW_COARSENESS), bool)
@@ -56,11 +60,10 @@ def _cloud_views(shape: Shape, parts: Parts) -> Iterator[Image.Image]:
         yield _over_shadow(dots.reduce(_OVERSAMPLING), covered)
 
 
-def _mesh_views(shape: Shape, parts: Parts) -> Iterator[Image.Image]:
+def _mesh_views(shape: Shape, parts: Parts, colours: Floats) -> Iterator[Image.Image]:
     corners, face = triangulate(shape)
     points, triangles = _upright_in_unit_ball(shape, shape.corners[corners])
-    part_of = parts.part_of[face].astype(np.int32)
-    colours = np.array(part_colours(parts), np.float32)[part_of]
+    part_of, colours = parts.part_of[face].astype(np.int32), colours[face]
     normals = area_vectors(points.astype(np.float32)[triangles])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-30)
     for view in _lay_out(points):

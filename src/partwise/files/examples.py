@@ -9,6 +9,7 @@ from partwise.files.meshes import SHAPE_SUFFIXES, read_shape
 from partwise.files.names import parts_from_names
 from partwise.files.partnet import is_partnet_folder, read_partnet
 from partwise.files.parts_file import PARTS_SUFFIX, parts_path_beside, read_parts
+from partwise.files.step import STEP_SUFFIXES, read_step_faces
 from partwise.parts import Example, Parts
 
 
@@ -24,12 +25,14 @@ def find_examples(
     sources: Sequence[Path],
     *,
     trust_predictions: bool = False,
+    cad_faces: bool = False,
     skipped: Callable[[Path, str], None] = lambda path, reason: None,
 ) -> Iterator[Example]:
     """Read the examples in folders and mesh files one at a time, each once, in the order of their paths.
 
     Files that are no example go to `skipped`, with the reason. A damaged file is an error, and so is a source
     with no examples, though that may only show after the last example of the other sources.
+    With `cad_faces`, a STEP file that has no parts file is its own truth.
     """
     candidates = {source: {_identity(path): path for path in _candidates(source)} for source in sources}
     for source, found in candidates.items():
@@ -41,7 +44,7 @@ def find_examples(
     paths = {identity: path for found in candidates.values() for identity, path in found.items()}
     skips: dict[Path, _Skip] = {}
     for identity, path in sorted(paths.items()):
-        outcome = _read_candidate(path, trust_predictions)
+        outcome = _read_candidate(path, trust_predictions, cad_faces)
         if isinstance(outcome, Example):
             yield outcome
         else:
@@ -80,24 +83,24 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
     meshes = [path for path in entries if path.suffix.lower() in SHAPE_SUFFIXES and not path.is_dir()]
     claimed = set(map(parts_path_beside, meshes))
     # Our own results, of a shape that is here already.
-    copies = {f"{mesh.stem}.parts{suffix}" for mesh in meshes for suffix in (".glb", ".ply")}
+    copies = {f"{mesh.stem}.parts{suffix}" for mesh in meshes for suffix in (".glb", ".ply", ".step")}
     yield from (mesh for mesh in meshes if mesh.name not in copies)
     yield from (path for path in entries if path.name.endswith(PARTS_SUFFIX) and path not in claimed)
     for subfolder in subfolders:
         yield from _search(subfolder, visited)
 
 
-def _read_candidate(path: Path, trust_predictions: bool) -> Example | _Skip:
+def _read_candidate(path: Path, trust_predictions: bool, cad_faces: bool) -> Example | _Skip:
     if path.is_dir():
         return read_partnet(path)
     if not path.name.endswith(PARTS_SUFFIX):
-        return _read_mesh(path, trust_predictions)
+        return _read_mesh(path, trust_predictions, cad_faces)
     if read_parts(path).made_by is None:
         raise PartwiseError(f"{path}: has no mesh or cloud beside it with the same name ({', '.join(SHAPE_SUFFIXES)})")
     return _Skip.NO_MESH
 
 
-def _read_mesh(mesh: Path, trust_predictions: bool) -> Example | _Skip:
+def _read_mesh(mesh: Path, trust_predictions: bool, cad_faces: bool) -> Example | _Skip:
     shape = read_shape(mesh)
     parts_path = parts_path_beside(mesh)
     parts = read_parts(parts_path) if parts_path.exists() else None
@@ -109,6 +112,9 @@ def _read_mesh(mesh: Path, trust_predictions: bool) -> Example | _Skip:
 
     if shape.predicted and not trust_predictions:
         return _Skip.PREDICTED
+    if cad_faces and mesh.suffix.lower() in STEP_SUFFIXES:
+        with blaming(mesh):
+            return Example(shape, read_step_faces(mesh, shape), str(mesh))
     if named := parts_from_names(shape):
         return Example(shape, named, str(mesh))
     return _Skip.PREDICTED if parts and parts.made_by and not trust_predictions else _Skip.UNLABELLED

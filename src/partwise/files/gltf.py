@@ -53,7 +53,7 @@ def _read_document(document: Document) -> Shape:
                 face_count += mesh.face_count
                 _check_size(face_count)
         nodes.append(Node(str(name or ""), parent))
-    shape = flattened_scene(nodes, instances) if instances else _read_cloud(document, scene)
+    shape = flattened_scene(nodes, instances) if instances else _read_cloud(document)
 
     # The scene's extras outlive a trip through another program, which puts its own name as the generator.
     extras = scene.get("extras")
@@ -61,14 +61,20 @@ def _read_document(document: Document) -> Shape:
     return replace(shape, up="y", metres_per_unit=1.0, predicted=predicted)
 
 
-def _read_cloud(document: Document, scene: Json) -> Shape:
-    pieces, count = [np.zeros((0, 3))], 0
-    for node, _, matrix in _walk(document, scene.get("nodes", [])):
+def placed_meshes(document: Document) -> Iterator[tuple[Json, Floats]]:
+    """Each instance of a mesh in the default scene, in the order of the faces, with its (4, 4) transform."""
+    for node, _, matrix in _walk(document, _default_scene(document).get("nodes", [])):
         if (index := node.get("mesh")) is not None:
-            for primitive in document.item("meshes", index)["primitives"]:
-                pieces.append(read_points(document, primitive) @ matrix[:3, :3].T + matrix[:3, 3])
-                count += len(pieces[-1])
-                _check_size(count, "points")
+            yield document.item("meshes", index), matrix
+
+
+def _read_cloud(document: Document) -> Shape:
+    pieces, count = [np.zeros((0, 3))], 0
+    for mesh, matrix in placed_meshes(document):
+        for primitive in mesh["primitives"]:
+            pieces.append(read_points(document, primitive) @ matrix[:3, :3].T + matrix[:3, 3])
+            count += len(pieces[-1])
+            _check_size(count, "points")
     return Shape.from_points(np.concatenate(pieces))
 
 

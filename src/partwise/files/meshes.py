@@ -12,6 +12,7 @@ from partwise.files.gltf import read_gltf
 from partwise.files.obj import read_obj
 from partwise.files.off import read_off
 from partwise.files.ply import read_ply
+from partwise.files.step import STEP_SUFFIXES, read_step
 from partwise.files.stl import read_stl
 from partwise.files.xyz import read_xyz
 from partwise.shape import Shape
@@ -24,6 +25,7 @@ _READERS: dict[str, Callable[[bytes, Path], Shape]] = {
     ".ply": read_ply,
     ".stl": read_stl,
     ".off": read_off,
+    **dict.fromkeys(STEP_SUFFIXES, read_step),
     ".xyz": read_xyz,
     ".pts": read_xyz,
     ".csv": read_xyz,

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from dataclasses import asdict, replace
+import sys
+from dataclasses import asdict, astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,17 @@ import numpy as np
 
 from partwise.errors import PartwiseError, blaming
 from partwise.parts import MadeBy, MergeTree, Part, Parts, Source
+from partwise.primitives import Primitive
 from partwise.shape import Floats, Ints
 
 PARTS_SUFFIX = ".parts.json"
 _VERSION = 1
 _FORMAT = f"partwise-parts/{_VERSION}"
+_SIZES: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(("point", "axis", "across"), (3,)),
+    **dict.fromkeys(("radius", "minor_radius", "half_angle", "rms"), ()),
+    "extent": (2, 2),
+}
 
 
 def parts_path_beside(mesh: Path) -> Path:
@@ -84,7 +91,7 @@ def _compact_indices(indices: Ints) -> str:
 
 
 def _known_fields(record: Part | Source | MadeBy) -> dict[str, object]:
-    return {key: value for key, value in asdict(record).items() if value is not None}
+    return asdict(record, dict_factory=lambda pairs: {key: value for key, value in pairs if value is not None})
 
 
 def _check_format(name: object) -> None:
@@ -107,7 +114,12 @@ def _parts(entries: object) -> tuple[Part, ...]:
                 raise PartwiseError(
                     f"has the id {entry['id']}, but ids must run from 0 to {len(entries) - 1}, once each"
                 )
-            by_id[entry["id"]] = Part(_text(entry, "name"), _text(entry, "label"), _confidence(entry.get("confidence")))
+            by_id[entry["id"]] = Part(
+                _text(entry, "name"),
+                _text(entry, "label"),
+                _confidence(entry.get("confidence")),
+                _primitive(entry.get("primitive")),
+            )
     return tuple(by_id[index] for index in range(len(entries)))
 
 
@@ -117,6 +129,25 @@ def _confidence(value: Any) -> float | None:
     if type(value) not in (int, float) or not 0 <= value <= 1:
         raise PartwiseError(f'"confidence" must be a number from 0 to 1, not {_quote(value)}')
     return float(value)
+
+
+def _primitive(entry: object) -> Primitive | None:
+    if entry is None:
+        return None
+    if not isinstance(entry, dict):
+        raise PartwiseError(f'"primitive" must be an object, not {_quote(entry)}')
+    numbers = {key: _numbers(entry[key], key, size) for key, size in _SIZES.items() if entry.get(key) is not None}
+    return Primitive((_text(entry, "type") or "").lower(), side=_text(entry, "side"), **numbers)
+
+
+def _numbers(value: Any, key: str, size: tuple[int, ...]) -> Any:
+    """A float, or nested tuples of them."""
+    if not size and type(value) in (int, float) and abs(value) <= sys.float_info.max:
+        return float(value)
+    if not size or not isinstance(value, list) or len(value) != size[0]:
+        wanted = ("a finite number", "three numbers", "two ranges")[len(_SIZES[key])]
+        raise PartwiseError(f'a primitive\'s "{key}" must be {wanted}, and not hold {_quote(value)}')
+    return tuple(_numbers(own, key, size[1:]) for own in value)
 
 
 def _part_of(entries: object) -> Ints:
@@ -175,6 +206,7 @@ def _made_by(entry: object, parts: Parts) -> MadeBy:
 def _digest(parts: Parts) -> str:
     """Of what a person might correct, and not of how the file is laid out."""
     words = json.dumps([[(text or "").strip() for text in (part.name, part.label)] for part in parts.parts])
+    words += "".join(json.dumps(astuple(part.primitive)) for part in parts.parts if part.primitive)
     return hashlib.sha256(words.encode() + parts.part_of.astype("<i8").tobytes()).hexdigest()[:16]
 
 

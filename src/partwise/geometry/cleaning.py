@@ -31,7 +31,8 @@ class CleanMesh(NamedTuple):
     triangle_of: Ints
 
 
-def clean_mesh(shape: Shape) -> CleanMesh:
+def clean_mesh(shape: Shape, in_place: bool = False) -> CleanMesh:
+    """With `in_place`, the vertices stay where the file has them."""
     corners, face = triangulate(shape)
     used = np.bincount(shape.corners, minlength=len(shape.vertices)) > 0
     given = (np.cumsum(used) - 1)[shape.corners[corners]]
@@ -66,7 +67,10 @@ def clean_mesh(shape: Shape) -> CleanMesh:
     largest_last = np.argsort(areas, kind="stable") if len(face) > shape.face_count else np.arange(len(face))
     triangle_of = np.empty(shape.face_count, np.int64)
     triangle_of[face[largest_last]] = kept_as[largest_last]
-    welded = balanced(with_small_floor(welded, triangles[single], piece[single]), triangles[single])
+    if in_place:
+        welded[position] = shape.vertices[used]
+    else:
+        welded = balanced(with_small_floor(welded, triangles[single], piece[single]), triangles[single])
     return CleanMesh(welded, triangles[single], piece[single], group[single], triangle_of)
 
 

@@ -36,16 +36,10 @@ class CleanCloud(NamedTuple):
 
 
 def clean_cloud(shape: Shape) -> CleanCloud:
-    finite = np.flatnonzero(np.isfinite(shape.vertices).all(axis=1))
-    distinct = finite[np.unique(row_ids(shape.vertices[finite]), return_index=True)[1]]
-    if len(distinct) < 2:
-        raise PartwiseError("all its points are at one place")
-    rng, usable = np.random.default_rng(0), _has_normal(shape)[distinct]
-    has_normals = usable.mean() > 0.9 and usable.sum() > 1
-    distinct = distinct[usable] if has_normals else distinct
-    distinct = distinct[_near_the_bulk(shape.vertices[distinct])]
-    kept = np.sort(rng.permutation(len(distinct))[:_MOST_CANDIDATES])
-    kept = distinct[kept[_even_inliers(shape.vertices[distinct[kept]], rng)]]
+    finite, rng = np.flatnonzero(shape.is_finite), np.random.default_rng(0)
+    distinct, has_normals = usable_points(shape)
+    candidates = distinct[np.sort(rng.permutation(len(distinct))[:_MOST_CANDIDATES])]
+    kept = candidates[_even_inliers(shape.vertices[candidates], rng)]
 
     centre = shape.vertices[kept].mean(axis=0)
     scale = 2 * np.sqrt(np.square(shape.vertices[kept] - centre).sum(axis=1).mean())
@@ -56,6 +50,18 @@ def clean_cloud(shape: Shape) -> CleanCloud:
     point_of[others] = KDTree(points).query((shape.vertices[others] - centre).clip(-9 * scale, 9 * scale) / scale)[1]
     normals = unit(shape.normals[kept]).astype(np.float32) if shape.normals is not None and has_normals else None
     return CleanCloud(points, normals, kept, point_of)
+
+
+def usable_points(shape: Shape) -> tuple[Ints, bool]:
+    """Each place once, in sorted order, but none that is far off; and whether all of these have normals."""
+    finite = np.flatnonzero(shape.is_finite)
+    distinct = finite[np.unique(row_ids(shape.vertices[finite]), return_index=True)[1]]
+    if len(distinct) < 2:
+        raise PartwiseError("all its points are at one place")
+    usable = _has_normal(shape)[distinct]
+    has_normals = bool(usable.mean() > 0.9 and usable.sum() > 1)
+    distinct = distinct[usable] if has_normals else distinct
+    return distinct[_near_the_bulk(shape.vertices[distinct])], has_normals
 
 
 def _has_normal(shape: Shape) -> Bools:

@@ -1,8 +1,43 @@
 """Index arithmetic for lists of any lengths, such as polygons."""
 
+import itertools
+from typing import NamedTuple, Self, SupportsIndex
+
 import numpy as np
 
 from partwise.shape import Ints
+
+
+class Lists(NamedTuple):
+    """List i is `items[starts[i] : starts[i + 1]]`."""
+
+    starts: Ints
+    items: Ints
+
+    @classmethod
+    def of_pairs(cls, owners: Ints, items: Ints, count: int) -> Self:
+        """Each distinct item once in its owner's list."""
+        span = int(items.max(initial=0)) + 1
+        owners, items = np.divmod(np.unique(owners.astype(np.int64) * span + items), span)
+        return cls(starts_of(np.bincount(owners, minlength=count)), items)
+
+    def at(self, index: SupportsIndex) -> Ints:
+        return self.items[slice(*self.starts[index:][:2])]
+
+    def joined(self, chosen: Ints) -> Ints:
+        """The chosen lists, end to end."""
+        return self.items[spans(self.starts[chosen], self.sizes_of(chosen))]
+
+    def sizes_of(self, chosen: Ints) -> Ints:
+        return self.starts[chosen + 1] - self.starts[chosen]
+
+    @property
+    def sizes(self) -> Ints:
+        return np.diff(self.starts)
+
+    @property
+    def owners(self) -> Ints:
+        return np.repeat(np.arange(len(self.starts) - 1), self.sizes)
 
 
 def starts_of(sizes: Ints) -> Ints:
@@ -14,3 +49,10 @@ def spans(firsts: Ints, sizes: Ints, step: int = 1) -> Ints:
     """`firsts[i]`, `firsts[i] + step`... for `sizes[i]` steps, for each i in turn."""
     starts = starts_of(sizes)
     return np.repeat(firsts - starts[:-1] * step, sizes) + np.arange(starts[-1]) * step
+
+
+def members_of(label: Ints, count: int) -> list[Ints]:
+    """For each of `count` labels, the ascending indices that have it. -1 is no label."""
+    order = np.argsort(label, kind="stable")
+    bounds = np.searchsorted(label[order], np.arange(count + 1)).tolist()
+    return [order[first:end] for first, end in itertools.pairwise(bounds)]

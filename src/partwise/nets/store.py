@@ -15,11 +15,13 @@ FORMAT = "partwise-model/1"
 BUNDLED = Path(__file__).parents[1] / "bundled"
 BUNDLED_SPLITTER = BUNDLED / "split.safetensors"
 BUNDLED_NETWORK = BUNDLED / "split-network.safetensors"
+BUNDLED_FITTER = BUNDLED / "fit-network.safetensors"
 
 
 def bundled_models() -> dict[str, Path]:
     """The naming models, by category."""
-    return {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors")) if not path.stem.startswith("split")}
+    others = BUNDLED_SPLITTER, BUNDLED_NETWORK, BUNDLED_FITTER
+    return {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors")) if path not in others}
 
 
 def encode_model(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:

@@ -1,30 +1,18 @@
 """What the point network is told of each point, beside where it is."""
 
-from typing import NamedTuple
-
 import numpy as np
-import torch
-from numpy.random import Generator
 from scipy.spatial import KDTree
 
-from partwise.autogpart.clouds import Clouds
+from partwise.autogpart.dealing import PointInputs
 from partwise.geometry.exposure import exposure
 from partwise.geometry.vectors import dot, main_frame, norm
-from partwise.shape import Floats, Ints
+from partwise.shape import Floats
 
 NEAR, FAR = 8, 30
 
 
-class PointInputs(NamedTuple):
-    """N points in their main frame, with (N, 5, 3) vectors and (N, 9) traits, as in `Clouds`."""
-
-    points: Floats
-    vectors: Floats
-    traits: Floats
-
-
 def measure_points(points: Floats, normals: Floats | None) -> PointInputs:
-    """From (N, 3) points about the origin, and their normals, of either sign, if they have any."""
+    """From (N, 3) points about the origin, and their normals, of either sign, if they have any: 5 vectors, 9 traits."""
     count = len(points)
     distances, found = KDTree(points).query(points, min(FAR + 1, count))
     offsets, reach = points[found] - points[:, None], distances[:, -1:].astype(np.float32) + np.float32(1e-6)
@@ -39,16 +27,6 @@ def measure_points(points: Floats, normals: Floats | None) -> PointInputs:
     spreads = np.log(np.column_stack([near_spreads, far_spreads]) / reach + 0.02)
     traits = np.column_stack([spreads, np.log(reach / spacing), seen, norm(outwards)])
     return PointInputs(*(own.astype(np.float32) for own in (points @ frame.T, vectors @ frame.T, traits)))
-
-
-def deal(count: int, size: int, rng: Generator) -> Ints:
-    """(B, size) all of `count` points, shuffled into clouds of the network's size. The last is filled with repeats."""
-    return np.resize(rng.permutation(count), (-(-count // size), size))
-
-
-def as_clouds(inputs: PointInputs, part: Ints, chosen: Ints) -> Clouds:
-    """The (B, size) `chosen` of N points, with (N,) their parts."""
-    return Clouds.of([torch.from_numpy(own[chosen]) for own in (*inputs, part)])
 
 
 def _spreads(offsets: Floats) -> tuple[Floats, Floats]:

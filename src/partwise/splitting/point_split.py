@@ -2,16 +2,15 @@
 
 from functools import cache
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 
 from partwise.autogpart.clustering import cluster_codes
+from partwise.autogpart.dealing import CUBE_TURNS, as_clouds, deal
 from partwise.autogpart.heads import APART
-from partwise.autogpart.network import PartNetwork, read_network
-from partwise.errors import PartwiseError
+from partwise.autogpart.network import PartNetwork, as_network
 from partwise.geometry.cleaning import clean_mesh
 from partwise.geometry.clouds import clean_cloud
 from partwise.geometry.grouping import mean_by
@@ -22,8 +21,8 @@ from partwise.nets.threads import one_thread
 from partwise.parts import MergeTree, Parts
 from partwise.shape import Floats, Ints, Shape
 from partwise.splitting.levels import THRESHOLD, largest_first, parts_of
-from partwise.splitting.point_inputs import as_clouds, deal, measure_points
-from partwise.splitting.point_task import CUBE_TURNS, SplitTask
+from partwise.splitting.point_inputs import measure_points
+from partwise.splitting.point_task import SplitTask
 from partwise.synth.scans import scatter
 
 MESH_SAMPLES = 8192
@@ -58,13 +57,7 @@ def embed(network: PartNetwork, points: Floats, normals: Floats | None) -> Float
 
 def load_point_network(model: PartNetwork | str | PathLike[str] | None = None) -> PartNetwork:
     """The one given, the one in a file, or the bundled one."""
-    if model is None:
-        return _bundled()
-    if isinstance(model, str | PathLike):
-        return read_network(Path(model), {SplitTask.name: SplitTask()})
-    if not isinstance(model, PartNetwork):
-        raise PartwiseError(f"the model must be one from `train` or its path, not a {type(model).__name__}")
-    return model
+    return _bundled() if model is None else as_network(model, SplitTask())
 
 
 @cache

@@ -1,14 +1,20 @@
 """Point clouds of a mesh: spread over all its surface, or as a scanner would see it."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
+from partwise.geometry.placing import in_unit_ball
 from partwise.geometry.raster import rasterise
 from partwise.geometry.triangles import area_vectors, triangulate
 from partwise.geometry.vectors import norm, unit
 from partwise.shape import Floats, Ints, Shape
+
+_LEAST_SCAN = 200
+"""A camera may all but miss a thin shape."""
 
 
 class Sampled(NamedTuple):
@@ -64,6 +70,24 @@ def scan(
         np.concatenate([unit(area_vectors(vertices[triangles[on_surface]])), unit(strays)]),
         np.concatenate([face[on_surface], np.full(len(strays), -1)]),
     )
+
+
+def as_cloud(shape: Shape, forms: Mapping[str, float], rng: Generator) -> tuple[Shape, Floats | None, Ints]:
+    """A cloud to learn from, its true normals if known, and the face or point that each point came from, or -1.
+
+    A mesh takes one of the `forms`, by their chances: "plain", "oriented", "noisy", "scan" or "one-sided".
+    """
+    if shape.is_cloud:
+        return shape, shape.normals, np.arange(len(shape.vertices))
+    form, count = rng.choice(list(forms), p=list(forms.values())), int(rng.choice([4096, 8192, 8192, 10_000]))
+    mesh = replace(shape, vertices=in_unit_ball(shape.vertices, shape.corners[triangulate(shape).corners]))
+    if is_scan := form in ("scan", "one-sided"):
+        views, pixels = (int(rng.integers(2, 7)), 1.8) if form == "scan" else (1, 2.0)
+        sampled = scan(mesh, rng, views, round(pixels * count**0.5), rng.uniform(0.001, 0.006))
+    if not is_scan or len(sampled.points) < _LEAST_SCAN:
+        sampled = scatter(mesh, count, rng, rng.uniform(0.003, 0.008) if form == "noisy" else 0)
+    points, normals, face = sampled
+    return Shape.from_points(points, normals if form == "oriented" else None), normals, face
 
 
 def _ball(points: Floats) -> tuple[Floats, float]:

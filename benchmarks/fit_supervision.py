@@ -1,0 +1,98 @@
+"""Does side supervision make the point network of `fit` generalise, and which head suits it?
+
+    python benchmarks/fit_supervision.py --data DIR --work FOLDER --trees search/trees.txt
+
+Trains on five clusters of `recipes/fit_data.py`, over three seeds. Scores the network alone on noisy clouds without
+normals: of test parts whose mix of surfaces it saw, and of the parts in the two clusters that were kept out. Prints a
+Markdown table. Finished runs are kept in FOLDER.
+"""
+
+import argparse
+import sys
+from functools import partial
+from pathlib import Path
+
+import joblib
+import numpy as np
+from fit_quality import in_form, matches
+from side_supervision import SEEDS, VIEWS, Run, control_sides, print_table, train_with_sides
+
+from partwise.autogpart.network import PartNetwork
+from partwise.autogpart.pool import Pool
+from partwise.autogpart.presets import Preset
+from partwise.cards import NetworkCard
+from partwise.fitting.clouds import working_cloud
+from partwise.fitting.point_fit import advise
+from partwise.fitting.point_task import FitTask
+from partwise.nets.workers import Workers
+from partwise.primitives import TYPES
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
+from convert_data import load_examples
+from fit_data import is_kept_out, training_examples
+
+HAND_WRITTEN = "svd(centre(P))", "svd(centre(N))"
+SCORED = 60
+
+
+def untrained(head, seed=0):
+    return PartNetwork(FitTask(), NetworkCard("", Preset.backbone, Preset.size, head, []), seed=seed)
+
+
+def measured(example):
+    """A noisy cloud's working copy, and its truth."""
+    case = in_form(example, "noisy", np.random.default_rng(0))
+    cloud, kept, _ = working_cloud(case.shape)
+    return cloud, case._replace(part_of=case.part_of[kept], weights=case.weights[kept])
+
+
+def score(network, cloud, case):
+    """The mIoU of the segments, and the share of the points whose type is right."""
+    advice, types = advise(network, cloud), np.array([TYPES.index(own.type) for own in case.primitives])
+    ious = [iou for _, _, iou in matches(case, advice.segment)]
+    return np.mean(ious) if ious else np.nan, np.mean(advice.types.argmax(axis=1) == types[case.part_of])
+
+
+def train_and_score(run, head, work, rng, report):
+    if not (kept := work / joblib.hash((*run, head))).exists():
+        (pool, columns), network = joblib.load(work / "setting"), untrained(head, run.seed)
+        train_with_sides(network, run, pool, report)
+        joblib.dump([100 * np.nanmean([score(network, *case) for case in own], axis=0) for own in columns], kept)
+    return joblib.load(kept)
+
+
+def prepare(data, work, workers):
+    training, tests = training_examples(data), list(load_examples(data, "cad", "test"))
+    is_out = is_kept_out(training + tests, training)
+    inside, outside = ([n for n, own in enumerate(is_out) if own == wanted] for wanted in (False, True))
+    examples, everything = [training[n] for n in inside if n < len(training)], training + tests
+    pool = Pool.draw(work / "clouds", untrained(Preset.head), examples, VIEWS, 0, workers.map, lambda done: None)
+    columns = [n for n in inside if n >= len(training)], outside
+    chosen = (np.random.default_rng(0).permutation(own)[:SCORED] for own in columns)
+    joblib.dump((pool, [[measured(everything[n]) for n in own] for own in chosen]), work / "setting")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--trees", type=Path, default="search/trees.txt")
+    parser.add_argument("--jobs", type=int)
+    options = parser.parse_args()
+    sides = control_sides(HAND_WRITTEN, tuple(options.trees.read_text().splitlines()))
+    rows = {title: (trees, Preset.head) for title, trees in sides.items()} | {"Masks, with no side loss": ((), "masks")}
+    options.work.mkdir(parents=True, exist_ok=True)
+    with Workers(options.jobs) as workers:
+        if not (options.work / "setting").exists():
+            prepare(options.data, options.work, workers)
+        runs = [(Run(trees, seed=seed), head) for seed in range(SEEDS) for trees, head in rows.values()]
+        jobs = [partial(train_and_score, run, head, options.work) for run, head in runs]
+        figures = np.reshape(workers.run(jobs, np.random.default_rng(0), lambda done: None), (SEEDS, len(rows), 2, 2))
+    figures = figures.swapaxes(2, 3).reshape(SEEDS, len(rows), 4)
+    cells = np.vectorize("{:.1f} ±{:.1f}".format)(figures.mean(axis=0), figures.std(axis=0, ddof=1))
+    titles = [f"{figure}, {mixes}" for figure in ("mIoU", "Types") for mixes in ("seen", "unseen")]
+    print_table(dict.fromkeys(titles, range(SCORED)), zip(rows, cells, strict=True))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""The parts that the point network of `fit` learns from, and the domains that its search is judged by.
+
+    python recipes/fit_data.py --data DIR -o FOLDER
+
+As in the AutoGPart paper, k-means++ puts the training parts into seven clusters by their mix of surface types, and two
+clusters are kept out. This writes the other five to FOLDER, for `partwise search fit FOLDER`.
+"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from convert_data import load_examples, write_example
+
+from partwise.autogpart.domains import cluster_mixes
+from partwise.fitting.point_task import type_shares
+from partwise.parts import Example
+from partwise.primitives import TYPES
+from partwise.shape import Bools
+from partwise.synth.machined import make_machined
+
+CLUSTERS = 7
+GENERATED = range(1000, 1300)
+
+
+def training_examples(data: Path) -> list[Example]:
+    return [*load_examples(data, "cad", "train"), *map(make_machined, GENERATED)]
+
+
+def is_kept_out(examples: Sequence[Example], training: Sequence[Example]) -> Bools:
+    """Whether each falls in one of the two clusters of the `training` parts that have the most cone and cylinder."""
+    clusters = cluster_mixes(np.array([*map(type_shares, training)]), CLUSTERS)
+    kept_out = clusters.cluster_centers_[:, [TYPES.index("cone"), TYPES.index("cylinder")]].argmax(axis=0)
+    return np.isin(clusters.predict(np.array([*map(type_shares, examples)])), kept_out)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    options = parser.parse_args()
+    examples = training_examples(options.data)
+    for example, is_out in zip(examples, is_kept_out(examples, examples), strict=True):
+        if not is_out:
+            write_example(example, options.output)
+
+
+if __name__ == "__main__":
+    main()

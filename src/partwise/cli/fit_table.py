@@ -1,0 +1,83 @@
+"""A fit as lines of text: equal features together, and where each is."""
+
+import math
+import re
+from collections import Counter
+
+import numpy as np
+
+from partwise.export.features import ANGLES, EXTENTS, Feature, dimension, group_features
+from partwise.parts import INVALID, Parts
+from partwise.primitives import LEFTOVER, TYPES, Primitive
+from partwise.shape import Floats
+
+_MOST_FEATURES, _MOST_PLACES = 20, 4
+
+
+def fit_table(title: str, parts: Parts, shares: Floats) -> list[str]:
+    """With the (parts,) shares of the area or of the points."""
+    primitives = [None if part.name in (LEFTOVER, INVALID) else part.primitive for part in parts.parts]
+    size = max((length for own in primitives if own for length in _lengths(own)), default=1.0) or 1.0
+    digits = 4 - math.floor(math.log10(size * 1.0001))
+    worst = max((own.rms or 0 for own in primitives if own), default=0)
+    slack = 0.015 * size + 3 * worst if parts.source.element == "point" or worst > 2e-4 * size else 0
+    features = group_features(primitives, 10.0**-digits / 2, slack)
+    features.sort(key=lambda feature: -round(shares[feature.members].sum(), 6))
+
+    counts = Counter(own.type for own in primitives if own)
+    summary = ", ".join(_counted(counts[kind], kind) for kind in TYPES if counts[kind])
+    lines = [f"{title}: {summary or 'no surface fits'}", "   share      rms"]
+    for feature in features[:_MOST_FEATURES]:
+        own = [primitive for index in feature.members if (primitive := primitives[index]) and primitive.is_surface]
+        rms = f"{max(primitive.rms or 0 for primitive in own):.2g}" if own else ""
+        lines.append(f"  {_percent(shares[feature.members].sum())} {rms:>8}  {_describe(feature, digits, bool(slack))}")
+        shown = own if len(own) <= _MOST_PLACES else own[: _MOST_PLACES - 1]
+        lines += [f"{'':21}{_place(primitive, digits)}" for primitive in shown]
+        lines += [f"{'':21}and {len(own) - len(shown)} more"] * (len(shown) < len(own))
+    if rest := [index for feature in features[_MOST_FEATURES:] for index in feature.members]:
+        lines.append(f"  {_percent(shares[rest].sum()):17}{_counted(len(rest), 'smaller face')}; --to csv lists all")
+    for part, share in zip(parts.parts, shares, strict=True):
+        if part.name == LEFTOVER:
+            lines.append(f"  {_percent(share):17}left over: stray points, and faces too small to fit")
+    return lines
+
+
+def _lengths(primitive: Primitive) -> list[float]:
+    """Those that the part itself spans. A gentle arc's radius may be far more."""
+    sizes = dimension(primitive)[1]
+    return [sizes[name] for name in (sizes.keys() & {"length"} if "sweep" in sizes else sizes) if name not in ANGLES]
+
+
+def _describe(feature: Feature, digits: int, is_rough: bool) -> str:
+    words = [_counted(len(feature.members), feature.noun)]
+    for name, size in feature.sizes.items():
+        text = f"{size:.1f}°" if name in ANGLES else _number(size, digits)
+        if name in EXTENTS and name not in ANGLES:
+            text = _number(size, digits - 2) if is_rough else re.sub(r"(\.\d+?)0+$", r"\1", text)
+        words.append(f"{name.replace('_', ' ')} {text}")
+    return ", ".join(words)
+
+
+def _place(primitive: Primitive, digits: int) -> str:
+    point = ", ".join(_number(value, digits) for value in primitive.point or ())
+    axis = np.round(np.array(primitive.axis), 4) + 0.0
+    direction = f"({', '.join(f'{value:.4f}' for value in axis)})"
+    if np.count_nonzero(axis) == 1:
+        direction = "-+"[int(axis.sum() > 0)] + "xyz"[int(np.abs(axis).argmax())]
+    if primitive.type == "sphere":
+        return f"centre ({point})"
+    where = {"plane": "at", "cylinder": "from", "cone": "apex", "torus": "centre"}[primitive.type]
+    return f"{where} ({point}) {'facing' if primitive.type == 'plane' else 'along'} {direction}"
+
+
+def _number(value: float, digits: int) -> str:
+    return f"{round(value, max(digits, 0)) + 0.0:.{max(digits, 0)}f}"
+
+
+def _percent(share: float) -> str:
+    return f"{'<0.1%' if share < 0.001 else f'{share:.1%}':>6}"
+
+
+def _counted(number: int, noun: str) -> str:
+    plurals = {"torus": "tori", "freeform": "freeform"}
+    return f"{number} {noun if number == 1 else plurals.get(noun, noun + ('es' if noun.endswith('s') else 's'))}"

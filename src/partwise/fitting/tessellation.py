@@ -1,0 +1,223 @@
+"""The curved surfaces of a CAD mesh. Its vertices lie exactly on them, so each fit is either right or wrong."""
+
+import heapq
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from partwise.fitting.choosing import is_sound, some_of
+from partwise.fitting.facets import Facets
+from partwise.fitting.guessing import guess_each, guess_plane
+from partwise.fitting.refining import CHANGES, refine
+from partwise.fitting.surfaces import (
+    AXIS,
+    CONE,
+    CYLINDER,
+    FREEDOMS,
+    KIND,
+    PLANE,
+    POINT,
+    SPHERE,
+    TORUS,
+    WIDTH,
+    Surface,
+    Unpacked,
+    nearest,
+    project,
+    unpack,
+)
+from partwise.geometry import vectors
+from partwise.geometry.compiled import compiled, dot, minus, moved, row
+from partwise.geometry.pieces import components
+from partwise.shape import Bools, Floats, Ints
+
+FEW = 4
+"""So few facets are weak evidence for a curved surface."""
+_SEEDS = 12, 6, 3
+_LEAPS, _SAMPLE = 4, 200
+_PATIENCE = 15
+"""After each so many failures within one smooth sheet, a seed rules out one more facet. So free forms cost little."""
+
+
+class Region(NamedTuple):
+    surface: Surface
+    facets: Ints
+
+
+class Claims:
+    """Regions may overlap. A facet belongs to the largest that has it."""
+
+    def __init__(self, facets: Facets) -> None:
+        self.facets, self.owner = facets, np.full(len(facets.areas), -1)
+        self.surfaces: list[Surface] = []
+        self._strength = np.zeros(len(facets.areas), np.int64)
+
+    def search(self, tolerance: float, is_open: Bools, least: int) -> None:
+        """Seed from the (F,) open facets, and keep regions of `least` facets or more."""
+        is_open, smooth = is_open & (self.facets.smooth.sizes > 0), self.facets.smooth
+        sheet = components(len(is_open), smooth.owners, smooth.items)
+        failures = np.zeros(sheet.max() + 1, np.int64)
+        for seed in np.argsort(-self.facets.areas, kind="stable").tolist():
+            if not is_open[seed]:
+                continue
+            skipped = 1 + failures[sheet[seed]] // _PATIENCE
+            patch = self._similar(seed, max(_SEEDS[0], skipped))
+            sizes = sorted({min(size, len(patch)) for size in _SEEDS}, reverse=True)
+            regions = (self._grown(patch[:size], tolerance) for size in sizes if size > 2)
+            region = next((own for own in regions if own is not None and len(own.facets) >= least), None)
+            if region is None or fades_out(self.facets, region):
+                is_open[patch[:skipped]] = False
+                failures[sheet[seed]] += 1
+                continue
+            while (wider := self._leap(region, tolerance)) is not None:
+                region = wider
+            won = region.facets[self._strength[region.facets] < len(region.facets)]
+            self.owner[won], self._strength[won] = len(self.surfaces), len(region.facets)
+            self.surfaces.append(region.surface)
+            failures[sheet[seed]] //= 1 + (len(won) > 2 * _SEEDS[0])
+            is_open[region.facets] &= len(region.facets) <= FEW
+
+    def _similar(self, seed: int, count: int) -> Ints:
+        """The seed, and the facets that it smoothly leads to. Those of its own size come first."""
+        queue, seen, patch = [(0.0, seed)], {seed}, list[int]()
+        while queue and len(patch) < count:
+            cost, own = heapq.heappop(queue)
+            patch.append(own)
+            others = self.facets.smooth.at(own)[:8]
+            steps = 0.3 + np.abs(np.log(self.facets.areas[others] / self.facets.areas[own]))
+            for other, step in zip(others.tolist(), (steps + (self._strength[others] > FEW)).tolist(), strict=True):
+                if other not in seen:
+                    seen.add(other)
+                    heapq.heappush(queue, (cost + step, other))
+        return np.array(patch)
+
+    def _grown(self, patch: Ints, tolerance: float, hint: Surface | None = None) -> Region | None:
+        region = None
+        while (surface := self._exact(patch, tolerance, hint)) is not None:
+            members = _flood(surface, patch, self.facets, tolerance)
+            region, hint = Region(surface, members), surface
+            if len(members) <= len(patch):
+                break
+            patch = members
+        return region if region and is_evidence(self.facets, region) else None
+
+    def _leap(self, region: Region, tolerance: float) -> Region | None:
+        """One band of a sphere or a torus is an exact cone or cylinder. One more facet may show what it really is."""
+        others = np.setdiff1d(self.facets.smooth.joined(region.facets), region.facets)
+        others = others[self.facets.areas[others] < 3 * self.facets.areas[region.facets].max()]
+        for other in others[:: len(others) // _LEAPS + 1].tolist():
+            wider = self._grown(np.append(other, region.facets), tolerance, region.surface)
+            if wider and len(wider.facets) > 1.3 * len(region.facets):
+                return wider
+        return None
+
+    def _exact(self, patch: Ints, tolerance: float, hint: Surface | None) -> Surface | None:
+        """The simplest curved surface through all the vertices."""
+        facets, some = self.facets, patch[:: len(patch) // _SAMPLE + 1]
+        corners, sizes = facets.corners.joined(some), facets.corners.sizes_of(some)
+        points = some_of(facets.vertices, np.unique(corners), 4 * _SAMPLE)
+        if sizes.max() > 8 * len(patch) or len(points) <= FREEDOMS[CYLINDER]:
+            return None
+        # A cone's normals lie in a circle, and a fillet's axis is often the normal of a face beside it.
+        beside = facets.beside.joined(some[:8])
+        known = np.zeros((2, WIDTH))
+        known[:, AXIS] = guess_plane(facets.normals[some])[AXIS], facets.normals[beside[facets.areas[beside].argmax()]]
+        known = np.vstack([known, *self.surfaces[-1:], *([] if hint is None else [hint])])
+        starts = [guess_each(facets.vertices[corners], np.repeat(facets.normals[some], sizes, axis=0), known)]
+        if len(some) > 7:
+            starts.append(guess_each(facets.centres[some], facets.normals[some], known))
+        surface = _first_exact(np.stack(starts), points, tolerance)
+        return None if surface[KIND] == PLANE else surface
+
+
+def fades_out(facets: Facets, region: Region) -> bool:
+    """Whether it ended only because a smooth shape drifted away. Past a true face's edge, the misses leap."""
+    own = np.unique(facets.corners.joined(region.facets))
+    beyond = np.setdiff1d(facets.corners.joined(np.setdiff1d(facets.smooth.joined(region.facets), region.facets)), own)
+    inside, outside = (np.abs(project(region.surface, facets.vertices[some])[0]) for some in (own, beyond))
+    return bool(len(beyond) > 3 and np.median(outside) < 20 * inside.mean())
+
+
+def is_evidence(facets: Facets, region: Region) -> bool:
+    """Whether the fit is more than symmetry would give anyway.
+
+    The ends of a symmetric profile of three segments lie on a circle. Unless the segments are equal, they are more
+    likely a face between two chamfers.
+    """
+    surface, members = region
+    kind = int(surface[KIND])
+    points = facets.vertices[np.unique(facets.corners.joined(members))]
+    if len(members) < 3 or len(points) < FREEDOMS[kind] + 2:
+        return False
+    if kind in (CYLINDER, CONE):
+        if len(members) > 3:
+            return True
+        sizes = facets.corners.sizes_of(members)
+        normals = project(surface, facets.vertices[facets.corners.joined(members)])[1]
+        sines = vectors.norm(np.cross(normals, np.repeat(facets.normals[members], sizes, axis=0)))
+        turns = np.maximum.reduceat(sines, np.cumsum(sizes) - sizes)
+        return bool(turns.max() < 1.3 * turns.min())
+    offsets = points - surface[POINT]
+    for axis in [surface[AXIS]] if kind == TORUS else np.linalg.eigh(np.cov(points.T))[1].T:
+        profile = np.column_stack([offsets @ axis, vectors.norm(np.cross(offsets, axis))])
+        rings: list[Floats] = []
+        while len(profile) and len(rings) < 5:
+            rings.append(profile[0])
+            profile = profile[vectors.norm(profile - profile[0]) > 0.02 * np.sqrt(facets.areas[members].min())]
+        if len(rings) < 5:
+            gaps = np.sort(vectors.norm(np.array(rings)[:, None] - rings), axis=None)[len(rings) :][:6]
+            is_even = len(rings) > (3 if kind == TORUS else 2) and gaps[2 * len(rings) - 3] < 1.3 * gaps[0]
+            return bool(is_even)
+    return True
+
+
+@compiled
+def _first_exact(starts: Floats, points: Floats, tolerance: float) -> Surface:
+    """From (tries, 5, WIDTH) guesses. A plane means that none is."""
+    for kind in (CYLINDER, CONE, SPHERE, TORUS):
+        for attempt in range(len(starts) if len(points) > FREEDOMS[kind] else 0):
+            surface = refine(starts[attempt, kind], points, CHANGES[kind], 0.1 * tolerance, 2, 20)
+            own, worst = unpack(surface), 0.0
+            for index in range(len(points)):
+                worst += not abs(nearest(own, row(points, index))[0]) < tolerance
+            if not worst and is_sound(surface, 10 * tolerance):
+                return surface
+    return starts[0, PLANE]
+
+
+@compiled
+def _flood(surface: Surface, starts: Ints, facets: Facets, tolerance: float) -> Ints:
+    """The surface's facets that can be reached from the `starts`."""
+    own, members = unpack(surface), np.empty(len(facets.areas), np.int64)
+    is_seen = np.zeros(len(members), np.bool_)
+    offered, done, count = starts, 0, 0
+    while True:
+        for facet in offered:
+            if not is_seen[facet]:
+                is_seen[facet] = True
+                if _lies_on(own, facets, facet, tolerance):
+                    members[count], count = facet, count + 1
+        if done == count:
+            return members[:count].copy()
+        offered = facets.beside.items[facets.beside.starts[members[done]] : facets.beside.starts[members[done] + 1]]
+        done += 1
+
+
+@compiled
+def _lies_on(surface: Unpacked, facets: Facets, facet: int, tolerance: float) -> bool:
+    """A disc that closes a rounded end has all its vertices on the surface too. But it is no chord of it."""
+    centre, normal, bulge, turn = row(facets.centres, facet), row(facets.normals, facet), 0.0, 0.0
+    corners = facets.corners.items[facets.corners.starts[facet] : facets.corners.starts[facet + 1]]
+    for corner in corners:
+        inward = minus(centre, row(facets.vertices, corner))
+        if not abs(nearest(surface, row(facets.vertices, corner))[0]) < tolerance:
+            return False
+        # Not at the corner itself, which may be a cone's apex.
+        sine = math.sqrt(abs(1 - dot(nearest(surface, moved(centre, inward, -0.9))[1], normal) ** 2))
+        bulge, turn = max(bulge, sine * math.sqrt(dot(inward, inward))), max(turn, sine)
+    sag, own = nearest(surface, centre)
+    if len(corners) > 5 and (surface[0] >= SPHERE or 1 - dot(own, normal) ** 2 > 0.5 * turn**2 + 1e-6):
+        return False
+    # Some programs leave steeply folded triangles on a cone.
+    return turn < (0.9 if len(corners) == 3 else 0.5) and abs(sag) < bulge + tolerance

@@ -1,0 +1,122 @@
+"""Loops that Numba compiles on first use and keeps on disk, and the 3D vectors that they work in.
+
+A vector is a tuple here, as a small array would cost an allocation.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+from partwise.primitives import Vector
+from partwise.shape import Floats
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+Moments = tuple[float, float, float, float, float, float]
+"""A symmetric matrix: xx, yy, zz, xy, xz, yz."""
+
+ORIGIN: Vector = (0.0, 0.0, 0.0)
+NO_MOMENTS: Moments = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+
+
+def compiled(function: _Function) -> _Function:
+    """Division by zero gives infinity or NaN, as in NumPy."""
+    options: Any = {"cache": True, "nogil": True, "no_cfunc_wrapper": True}
+    return cast(_Function, numba.njit(error_model="numpy", **options)(function))
+
+
+def inner(function: _Function) -> _Function:
+    """As `compiled`, for what only other compiled functions call. It compiles sooner, and Python cannot call it."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return numba.extending.register_jitable(error_model="numpy", **options)(function)
+
+
+@inner
+def row(rows: Floats, index: int) -> Vector:
+    return rows[index, 0], rows[index, 1], rows[index, 2]
+
+
+@inner
+def put(rows: Floats, index: int, a: Vector) -> None:
+    rows[index, 0], rows[index, 1], rows[index, 2] = a
+
+
+@inner
+def minus(a: Vector, b: Vector) -> Vector:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@inner
+def times(a: Vector, factor: float) -> Vector:
+    return a[0] * factor, a[1] * factor, a[2] * factor
+
+
+@inner
+def moved(a: Vector, along: Vector, factor: float) -> Vector:
+    return a[0] + along[0] * factor, a[1] + along[1] * factor, a[2] + along[2] * factor
+
+
+@inner
+def dot(a: Vector, b: Vector) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@inner
+def cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@inner
+def unit(a: Vector) -> Vector:
+    """Zero stays zero."""
+    return times(a, 1 / math.sqrt(dot(a, a) + 1e-300))
+
+
+@inner
+def square_to(axis: Vector) -> tuple[Vector, Vector]:
+    """Two unit vectors that make a right-handed frame with a unit `axis`."""
+    first = unit(cross(axis, (1.0, 0.0, 0.0) if abs(axis[0]) < 0.6 else (0.0, 1.0, 0.0)))
+    return first, cross(axis, first)
+
+
+@inner
+def with_square(sums: Moments, a: Vector, weight: float) -> Moments:
+    """`sums` plus the weighted outer product of `a` with itself."""
+    (xx, yy, zz, xy, xz, yz), (x, y, z) = sums, times(a, weight)
+    return xx + x * a[0], yy + y * a[1], zz + z * a[2], xy + x * a[1], xz + x * a[2], yz + y * a[2]
+
+
+@compiled
+def least_direction(sums: Moments) -> Vector:
+    """The unit eigenvector of the least eigenvalue, by Cardano's formula. LAPACK takes fifty times as long."""
+    xx, yy, zz, xy, xz, yz = sums
+    mean = (xx + yy + zz) / 3
+    xx, yy, zz = xx - mean, yy - mean, zz - mean
+    radius = math.sqrt((xx * xx + yy * yy + zz * zz) / 6 + (xy * xy + xz * xz + yz * yz) / 3)
+    cosine = dot((xx, xy, xz), cross((xy, yy, yz), (xz, yz, zz))) / (2 * radius**3 + 1e-300)
+    least = 2 * radius * math.cos((math.acos(min(1.0, max(-1.0, cosine))) + 2 * math.pi) / 3)
+    a, b, c = (xx - least, xy, xz), (xy, yy - least, yz), (xz, yz, zz - least)
+    best = ORIGIN
+    for own in (cross(a, b), cross(a, c), cross(b, c)):
+        best = own if dot(own, own) > dot(best, best) else best
+    return unit(best) if dot(best, best) > 1e-280 else (0.0, 0.0, 1.0)
+
+
+@compiled
+def solve_in_place(matrix: Floats, sides: Floats, size: int) -> None:
+    """Turn `sides` into the solution of the first `size` rows, from the lower half of a positive definite matrix."""
+    for i in range(size):
+        for j in range(i + 1):
+            rest = matrix[i, j]
+            for k in range(j):
+                rest -= matrix[i, k] * matrix[j, k]
+            # An unknown that the data leave free is held at zero.
+            matrix[i, j] = rest / matrix[j, j] if j < i else math.sqrt(rest) if rest > 1e-14 * matrix[i, i] else 1e30
+        for k in range(i):
+            sides[i] -= matrix[i, k] * sides[k]
+        sides[i] /= matrix[i, i]
+    for i in range(size - 1, -1, -1):
+        for k in range(i + 1, size):
+            sides[i] -= matrix[k, i] * sides[k]
+        sides[i] /= matrix[i, i]
