@@ -11,6 +11,7 @@ test: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	find src -name '*.nb[ic]' -delete  # Numba does not notice a change to a function that it has inlined.
 	$(BIN)/pytest
 
 format: .venv/installed

@@ -1,5 +1,6 @@
 import itertools
 
+import mapbox_earcut
 import numpy as np
 import pytest
 
@@ -63,3 +64,21 @@ def table():
 def write_example():
     """Writes an example as an OBJ with a parts file beside it."""
     return _write
+
+
+@pytest.fixture(scope="session")
+def plate():
+    """A plate of 60 by 40 by 12, with four holes of diameter 6 that are 10 from its edges."""
+    angles = np.arange(32) * np.pi / 16
+    circle = 3 * np.column_stack([np.cos(angles), -np.sin(angles)])
+    rings = [
+        np.array([[0.0, 0], [60, 0], [60, 40], [0, 40]]),
+        *(circle + at for at in itertools.product((10, 50), (10, 30))),
+    ]
+    outline, ends = np.concatenate(rings), np.cumsum([len(ring) for ring in rings], dtype=np.uint32)
+    top, count = mapbox_earcut.triangulate_float64(outline, ends).reshape(-1, 3).astype(int), len(outline)
+    here = np.arange(count)
+    there = np.concatenate([np.roll(ring, -1) for ring in np.split(here, ends[:-1])])
+    walls = np.column_stack([here, there, there + count, here, there + count, here + count]).reshape(-1, 3)
+    vertices = np.column_stack([np.tile(outline, (2, 1)), np.repeat([0, 12], count)])
+    return Shape.from_arrays(vertices, np.concatenate([top[:, ::-1], top + count, walls]), name="plate.obj")

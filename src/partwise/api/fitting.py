@@ -61,7 +61,7 @@ def load_fitter(
 
 
 def _fit(tolerance: float | None, snap: bool, network: "PartNetwork | None", alone: bool, shape: Shape) -> Parts:
-    from partwise.fitting import (  # Bad input should not wait for Numba.
+    from partwise.fitting import (  # Only a fit waits for Numba.
         cloud_fit,
         clouds,
         mesh_fit,

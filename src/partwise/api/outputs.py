@@ -7,9 +7,9 @@ from pathlib import Path
 from partwise import defaults
 from partwise.api.inputs import AnyPath, Mesh, as_shape
 from partwise.errors import PartwiseError, blaming
-from partwise.export import step, table
 from partwise.export.datum import aligned
 from partwise.export.formats import ENCODERS, encode_picture
+from partwise.export.seal import is_sealed
 from partwise.files.atomic import check_writable, write_atomically
 from partwise.files.meshes import read_shape
 from partwise.files.parts_file import PARTS_SUFFIX, encode_parts, read_parts
@@ -17,8 +17,8 @@ from partwise.geometry.shares import part_shares
 from partwise.nets.store import read_header
 from partwise.parts import Parts
 
-_OPENINGS = {"csv": table.OPENING, "step": step.OPENING}
-"""The formats that hold a fit's numbers, and how our own files begin."""
+_DRAWINGS = "csv", "step"
+"""The formats that hold a fit's numbers."""
 
 
 def save(
@@ -54,7 +54,7 @@ def save(
 
     encoders = ENCODERS | {"png": partial(encode_picture, colour=colour or defaults.PAINTS[0])}
     drawn = aligned(parts, part_shares(shape, parts)) if align else parts
-    files = {path: encoders[name](shape, drawn if name in _OPENINGS else parts) for path, name in paths.items()}
+    files = {path: encoders[name](shape, drawn if name in _DRAWINGS else parts) for path, name in paths.items()}
     for path, data in (files | {parts_path: encode_parts(parts)}).items():  # Last, so that it marks a whole result.
         write_atomically(path, data)
     return [parts_path, *files]
@@ -87,8 +87,9 @@ def _other_owner(path: Path, parts: Parts) -> str | None:
     try:
         if path.suffix in (".glb", ".ply"):
             return None if read_shape(path).predicted else "was not written by partwise"
-        if opening := _OPENINGS.get(path.suffix[1:]):
-            return _table_owner(path, opening.encode())
+        if path.suffix[1:] in _DRAWINGS:
+            with blaming(path):
+                return None if is_sealed(path.read_bytes()) else "is not as partwise wrote it"
         if path.suffix != ".json":
             return None
         made_by = read_parts(path).made_by
@@ -101,13 +102,3 @@ def _other_owner(path: Path, parts: Parts) -> str | None:
     if parts.made_by and made_by.command != parts.made_by.command:
         return f"is a result of `{made_by.command}`"
     return None
-
-
-def _table_owner(path: Path, opening: bytes) -> str | None:
-    """The parts file is written last, so anything that is newer has been saved by someone else."""
-    parts_path = path.with_suffix(".json")
-    with blaming(path), path.open("rb") as file:
-        if file.read(len(opening)) != opening or not parts_path.exists():
-            return "was not written by partwise"
-        is_newer = path.stat().st_mtime > parts_path.stat().st_mtime
-        return "has been saved since partwise wrote it" if is_newer else None

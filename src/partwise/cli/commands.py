@@ -38,12 +38,15 @@ def run_split(**options: Any) -> int:
 
 
 def run_fit(align: bool, **options: Any) -> int:
+    from partwise.geometry.compiled import when_compiling  # Here, so that other commands do not load Numba.
+
     def report(result: Result) -> list[str]:
         if align:
             return fit_table(f"{result.source}, aligned", aligned(result.parts, result.shares), result.shares)
         return fit_table(str(result.source), result.parts, result.shares)
 
-    return _show_outcomes(partwise.fit_files(align=align, **options), report, "Fitted")
+    with when_compiling(lambda: printing.note("Compiling the fitting loops. Only the first runs wait for this.")):
+        return _show_outcomes(partwise.fit_files(align=align, **options), report, "Fitted")
 
 
 def run_learn(output: Path, **options: Any) -> int:

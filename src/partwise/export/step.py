@@ -5,11 +5,10 @@ from functools import cache
 
 import numpy as np
 
+from partwise.export.seal import BLANK, sealed
 from partwise.parts import Parts
 from partwise.primitives import HOLE, Primitive
 from partwise.shape import Floats, Shape
-
-OPENING = "ISO-10303-21;\nHEADER;\nFILE_DESCRIPTION(('Surfaces fitted by partwise'),'2;1');\n"
 
 
 class _Entities:
@@ -136,8 +135,13 @@ def encode_step(shape: Shape, parts: Parts) -> bytes:
     items = ",".join([file.frame(np.zeros(3), np.eye(3)[2], np.eye(3)[0]), *models])
     surfaces = file.add(f"MANIFOLD_SURFACE_SHAPE_REPRESENTATION({title},({items}),{_units(file)})")
     file.add(f"SHAPE_DEFINITION_REPRESENTATION({_product(file, title)},{surfaces})")
-    header = f"FILE_NAME({title},'',(''),(''),'partwise','partwise','');\nFILE_SCHEMA(('AUTOMOTIVE_DESIGN'));\nENDSEC;"
-    return "\n".join([OPENING + header, "DATA;", *file.lines, "ENDSEC;", "END-ISO-10303-21;\n"]).encode()
+    header = [
+        "FILE_DESCRIPTION(('Surfaces fitted by partwise'),'2;1');",
+        f"FILE_NAME({title},'',(''),(''),'{BLANK}','partwise','');",
+        "FILE_SCHEMA(('AUTOMOTIVE_DESIGN'));",
+    ]
+    lines = ["ISO-10303-21;", "HEADER;", *header, "ENDSEC;", "DATA;", *file.lines, "ENDSEC;", "END-ISO-10303-21;", ""]
+    return sealed("\n".join(lines).encode())
 
 
 def _units(file: _Entities) -> str:

@@ -42,7 +42,7 @@ class Noise(NamedTuple):
 
     Attributes:
         deviation: of the distance.
-        faceting: a floor under that, for points on the flat facets of a cylinder. Twice this if it curves both ways.
+        faceting: a second deviation, for points on the flat facets of a cylinder. Twice this where it curves both ways.
         trust: what a normal costs for each squared sine by which it is off.
         power: the exponent of the errors' distribution: 2 if they are Gaussian, and 4 or 6 if they are bounded.
     """
@@ -55,7 +55,7 @@ class Noise(NamedTuple):
 
 @inner
 def spread(noise: Noise, kind: int) -> float:
-    return max(noise.deviation, noise.faceting * (2 if kind >= SPHERE else 1))
+    return math.sqrt(noise.deviation**2 + (noise.faceting * (2 if kind >= SPHERE else 1)) ** 2)
 
 
 @inner
@@ -90,11 +90,12 @@ def choose(points: Floats, normals: Floats, known: Floats, noise: Noise) -> Surf
     """The cheapest of a robust fit of each kind, to (N, 3) points. The (K, WIDTH) `known` surfaces are hints."""
     best = fitted(guess_plane(points), points, noise)
     least = _total(best, points, normals, noise)
-    if least < PRICES[CYLINDER]:
+    enough = 0.3 * len(points) / noise.power  # Well within the noise, nothing is gained by fitting better.
+    if least < PRICES[CYLINDER] + enough:
         return best
     guesses = guess_each(points, normals, known)
     for kind in (CYLINDER, SPHERE, CONE, TORUS):
-        if PRICES[kind] + _TAXES[kind] * len(points) < least and len(points) > FREEDOMS[kind] + 2:
+        if PRICES[kind] + _TAXES[kind] * len(points) + enough < least and len(points) > FREEDOMS[kind] + 2:
             surface = fitted(guesses[kind], points, noise)
             cost = _total(surface, points, normals, noise)
             if cost < least and is_sound(surface, 2 * noise.deviation):

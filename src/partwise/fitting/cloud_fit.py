@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from partwise.fitting.clouds import MOST_POINTS, working_cloud
+from partwise.fitting.clouds import MOST_POINTS, Cloud, working_cloud
 from partwise.fitting.faces import Face, Found
 from partwise.fitting.freeform import find_forced
 from partwise.fitting.growing import propose
@@ -14,6 +14,7 @@ from partwise.fitting.orienting import outward_signs
 from partwise.fitting.pruning import dissolve, merge, split_sheets
 from partwise.geometry.pieces import components
 from partwise.geometry.ragged import members_of
+from partwise.geometry.vectors import norm
 from partwise.shape import Bools, Floats, Ints, Shape, looked_up
 
 _ROUNDS = (40, 0.8), (20, 0.0), (10, 0.0)
@@ -28,12 +29,14 @@ Segmenter = Callable[[Mosaic], Bools]
 
 def find_surfaces(mosaic: Mosaic) -> Bools:
     """A `Segmenter`, which also goes on from any surfaces that the mosaic has."""
-    for least, gate in _ROUNDS:
-        free = np.flatnonzero(mosaic.label < 0)
-        if len(free) >= least:
-            found = propose(mosaic.subcloud(free), mosaic.hints(), mosaic.noise._replace(power=2), least, gate)
-            mosaic.add([(surface, free[members]) for surface, members in found])
-        settle(mosaic)
+    for _ in range(3):
+        expected = mosaic.noise.deviation
+        _add_round(mosaic, *_ROUNDS[0])
+        if mosaic.noise.deviation < 1.3 * expected + mosaic.noise.faceting / 2:
+            break
+        mosaic.clear()  # With too fine a tolerance, each face has come out as several layers.
+    for least, gate in _ROUNDS[1:]:
+        _add_round(mosaic, least, gate)
     for _ in range(3):
         mosaic.refit(measured=True)
         mosaic.relabel(measured=True)
@@ -42,14 +45,17 @@ def find_surfaces(mosaic: Mosaic) -> Bools:
     return is_forced[separate(mosaic)]
 
 
-def settle(mosaic: Mosaic) -> None:
+def _add_round(mosaic: Mosaic, least: int, gate: float) -> None:
+    if len(free := mosaic.unexplained()) >= least:
+        found = propose(mosaic.subcloud(free), mosaic.hints(), mosaic.noise._replace(power=2), least, gate)
+        mosaic.add([(surface, free[members]) for surface, members in found])
     mosaic.relabel(2)
     mosaic.refit()
     dissolve(mosaic)
     merge(mosaic)
     mosaic.relabel(2)
     mosaic.retype()
-    mosaic.measure_noise()
+    mosaic.remeasure()
     split_sheets(mosaic)
     mosaic.relabel()
 
@@ -68,7 +74,7 @@ def fit_cloud(
     number = np.full(len(is_forced), -1)
     number[exact] = np.arange(len(exact))
     face_of = looked_up(number, mosaic.label)
-    blob = _blobs(cloud.near, face_of < 0)
+    blob = _blobs(cloud, face_of < 0)
     face_of = np.where(blob < 0, face_of, len(exact) + blob)
 
     points = placing.inward(shape.vertices if guests is None else np.vstack([shape.vertices, guests]))
@@ -88,9 +94,12 @@ def fit_cloud(
     return Found(faces, face_of, placing, cloud.spacing + 2 * mosaic.noise.deviation)
 
 
-def _blobs(near: Ints, is_free: Bools) -> Ints:
+def _blobs(cloud: Cloud, is_free: Bools) -> Ints:
     """(N,) the connected free forms, and -1 for other points and for crumbs."""
-    first, rank = np.nonzero(is_free[:, None] & is_free[near[:, :10]])
+    near = cloud.near[:, :10]
+    first, rank = np.nonzero(is_free[:, None] & is_free[near])
+    is_close = norm(cloud.points[first] - cloud.points[near[first, rank]]) < 5 * cloud.spacing
+    first, rank = first[is_close], rank[is_close]
     piece = components(len(near), first, near[first, rank])
     is_blob = np.bincount(piece, is_free) >= min(_LEAST_FREEFORM, len(near) / 2)
     return np.where(is_blob, np.cumsum(is_blob) - 1, -1)[piece]

@@ -15,6 +15,7 @@ NEAR = 24
 LEAST_POINTS, MOST_POINTS = 12, 150_000
 LEAST_NOISE = 4e-4
 """A cloud that was sampled from a mesh has no noise, but its facets lie about this far from the true surfaces."""
+_FEWEST = 1000
 _ENOUGH, _BLURRED = 9000, 0.06
 """Down to so many points, a cloud is thinned while its noise is more than this share of a neighbourhood's radius."""
 
@@ -74,7 +75,8 @@ def working_cloud(shape: Shape, noise: float | None = None, most: int = MOST_POI
         raise PartwiseError(f"has only {len(usable)} distinct points, and a fit needs at least {LEAST_POINTS}")
     placing = Placing.of(shape.vertices[usable])
     points = placing.inward(shape.vertices[usable])
-    if np.linalg.eigvalsh(points.T @ points / len(points))[1] < 1e-7:
+    width = np.sqrt(abs(np.linalg.eigvalsh(points.T @ points / len(points))[1]))
+    if width < np.clip(2 / len(points), 3e-4, 0.01):  # Less than the gaps along it.
         raise PartwiseError("its points lie on a line, so no surface fits them")
     kept = _thinned(points, most)
     normals = unit(shape.normals[usable[kept]]) if shape.normals is not None and has_normals else None
@@ -83,15 +85,18 @@ def working_cloud(shape: Shape, noise: float | None = None, most: int = MOST_POI
 
 def _thinned(points: Floats, most: int) -> Ints:
     """Ascending indices. Crowded places lose points first."""
-    if len(points) <= min(_ENOUGH, most):
-        return np.arange(len(points))
     _, cell, counts = np.unique(np.floor(points * 24) @ [1, 2**12, 2**24], return_inverse=True, return_counts=True)
     crowding = counts[cell].clip(np.median(counts[cell]) / 3)  # Stray points are alone too.
     order, count = np.argsort(np.random.default_rng(0).random(len(points)) * crowding), min(len(points), most)
-    while count > _ENOUGH:
+    while count > _FEWEST:
         some = points[order[:count]]
-        distances, near = KDTree(some, balanced_tree=False).query(some[:600], NEAR)
-        if estimate_noise(some, near) < _BLURRED * np.median(distances[:, -1]):
+        distances, near = KDTree(some, balanced_tree=False).query(some[:: count // 300], NEAR)
+        offsets = some[near] - some[near].mean(axis=1, keepdims=True)
+        spreads = np.linalg.eigvalsh(offsets.mT @ offsets)
+        if np.median(spreads[:, 1] / spreads[:, 2]) < 0.15:  # Neighbours are on one line of a scanner's sweep.
+            count //= 2
+        elif count > _ENOUGH and estimate_noise(some, near) > _BLURRED * np.median(distances[:, -1]):
+            count = max(count // 2, _ENOUGH)
+        else:
             break
-        count = max(count // 2, _ENOUGH)
     return np.sort(order[:count])

@@ -14,6 +14,7 @@ class Face(NamedTuple):
     deviation: what its points may be expected to stray by.
     outward: 1 if the surface's own normal points out of the material, and else -1.
     cover: (M, 3) more points on a mesh's face, between its vertices.
+    anchors: those of a mesh's vertices that are on the surface. One that a cut has made may be on a facet instead.
     """
 
     surface: Surface | None
@@ -21,6 +22,7 @@ class Face(NamedTuple):
     deviation: float = 0.0
     outward: int = 1
     cover: Floats | None = None
+    anchors: Floats | None = None
 
 
 class Found(NamedTuple):

@@ -18,7 +18,8 @@ from partwise.shape import Floats, Ints
 
 SMOOTH = np.cos(np.radians(35))
 """So a prism of eleven sides or more passes for a cylinder."""
-_FINEST, COARSEST = 4e-6, 5e-4
+FINEST, COARSEST = 4e-6, 5e-4
+"""A CAD program's own errors reach the first. A mesh that is rougher than the second is taken for a scan."""
 
 
 class Facets(NamedTuple):
@@ -45,14 +46,16 @@ class Facets(NamedTuple):
 def rounding_of(vertices: Floats, placing: Placing) -> float:
     """How far the file's number format may have moved a vertex, in the working copy's units."""
     some = np.unique(np.abs(vertices[:: len(vertices) // 5000 + 1]))
-    step = 1.2e-7 * some[-1]  # Of float32.
     some = some[some >= 10 ** np.floor(np.log10(some[-1]))]  # With so many significant digits, these are the coarsest.
+    fractions = np.frexp(some)[0]
+    is_single = len(some) > 8 and np.abs(fractions - fractions.astype(np.float32)).max() < 6e-9
+    step = min(1.2e-7 * some[-1], np.inf if is_single else 1e-5 * placing.scale)
     for decimal in 10.0 ** np.arange(np.ceil(np.log10(step)), np.log10(COARSEST * placing.scale)):
         multiples = np.round(some / decimal)
-        is_rounded = (np.abs(some - decimal * multiples) <= 6e-8 * some).all()
+        is_rounded = (np.abs(some - decimal * multiples) <= (6e-8 if is_single else 1e-14) * some).all()
         if is_rounded and np.count_nonzero(multiples % 10) > 8:  # Else the designer chose round numbers.
             step = decimal
-    return max(_FINEST, 1.5 * step / placing.scale)
+    return 1.5 * step / placing.scale
 
 
 def unevenness_of(mesh: CleanMesh) -> float:
@@ -76,7 +79,10 @@ def find_facets(mesh: CleanMesh, wound: Floats, tolerance: float) -> tuple[Facet
     pairs = np.array([edges.first, edges.second])[:, is_within]
     first, second, ends = pairs.ravel(), pairs[::-1].ravel(), np.tile(edges.ends[is_within, 0], 2)
     touching = Lists.of_pairs(first, second, len(areas))
-    facet = _flood_planes(mesh.vertices, mesh.triangles, touching, np.argsort(-areas, kind="stable"), tolerance)
+    # A narrow triangle that is only just off a plane is the first of a fillet.
+    widths = 2 * areas / vectors.norm(corners - np.roll(corners, 1, axis=1)).max(axis=1)
+    tolerances = 2 * (tolerance + np.minimum(FINEST, 0.003 * widths))
+    facet = _flood_planes(mesh.vertices, mesh.triangles, touching, np.argsort(-areas, kind="stable"), tolerances)
 
     count, weights = facet.max() + 1, areas + 1e-30
     normals = vectors.unit(mean_by(facet, directed / weights[:, None], weights, count))
@@ -89,7 +95,8 @@ def find_facets(mesh: CleanMesh, wound: Floats, tolerance: float) -> tuple[Facet
         mean_by(facet, centres, weights, count),
         np.bincount(facet, weights).astype(np.float64),
         Lists.of_pairs(np.repeat(facet, 3), mesh.triangles.ravel(), count),
-        *(Lists.of_pairs(first[chosen], second[chosen], count) for chosen in (is_other, is_smooth)),
+        Lists.of_pairs(first[is_other], second[is_other], count),
+        Lists.of_pairs(first[is_smooth], second[is_smooth], count),
         ends[is_smooth][np.unique((first * count + second)[is_smooth], return_index=True)[1]],
     ), facet
 
@@ -103,7 +110,7 @@ def _outward_signs(edges: Edges, centres: Floats, directed: Floats, wound: Float
 
 
 @compiled
-def _flood_planes(vertices: Floats, triangles: Ints, touching: Lists, order: Ints, tolerance: float) -> Ints:
+def _flood_planes(vertices: Floats, triangles: Ints, touching: Lists, order: Ints, tolerances: Floats) -> Ints:
     """A sliver's normal means nothing, so triangles are judged by their corners, against a plane that is refitted."""
     facet, queue, count = np.full(len(triangles), -1), np.empty(len(triangles), np.int64), 0
     corners = np.empty((3 * len(triangles), 3))
@@ -120,7 +127,7 @@ def _flood_planes(vertices: Floats, triangles: Ints, touching: Lists, order: Int
                     is_flat = facet[other] < 0
                     for corner in range(3 if is_flat else 0):
                         put(corners, 3 * size + corner, row(vertices, triangles[other, corner]))
-                        is_flat &= abs(nearest(plane, row(corners, 3 * size + corner))[0]) < 2 * tolerance
+                        is_flat &= abs(nearest(plane, row(corners, 3 * size + corner))[0]) < tolerances[other]
                     if is_flat:
                         facet[other], queue[size], size = count, other, size + 1
                 done += 1

@@ -30,7 +30,8 @@ def find_forced(mosaic: Mosaic) -> Bools:
 
     def beside(values: Floats) -> Floats:
         """The mean over each one's border, where creases count as 0 and much smaller neighbours for little."""
-        return np.bincount(own, smooth * np.sqrt(np.minimum(1, 3 * sizes[other] / sizes[own])) * values[other], count)
+        weights = smooth * np.sqrt(np.minimum(1, 3 * sizes[other] / sizes[own]))
+        return np.bincount(own, weights * values[other], count).astype(np.float64)
 
     # The weights are rounded from a logistic regression, on clouds of CAD parts and of animals and figures.
     odds = 2.5 * warp + 1.5 * beside(warp) + 8 * beside(beside(warp)) + loose / border - 3

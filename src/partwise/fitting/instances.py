@@ -19,8 +19,8 @@ def separate(mosaic: Mosaic) -> Ints:
         points = cloud.points[members]
         feet = points - project(surface, points)[1] * residuals[members, None]
         # Its own nearest points, as on a narrow rim most of the cloud's nearest are on other faces.
-        near = KDTree(feet, balanced_tree=False).query(feet, min(_LINKS + 1, len(feet)))[1].reshape(len(feet), -1)
-        is_linked, around = np.ones(near.shape, bool), mosaic.label[cloud.near[members]]
+        lengths, near = KDTree(feet, balanced_tree=False).query(feet, range(1, 1 + min(_LINKS + 1, len(feet))))
+        is_linked, around = lengths < 3 * lengths[near, -1], mosaic.label[cloud.near[members]]
         for entry in range(meetings.starts[own], meetings.starts[own + 1]):
             if abs(meetings.side[entry]) > 0.6 and not meetings.is_tangent[entry]:
                 is_past = project(mosaic.surfaces[meetings.other[entry]], feet)[0] * meetings.side[entry] < 0
@@ -30,10 +30,11 @@ def separate(mosaic: Mosaic) -> Ints:
         sizes = np.bincount(piece)
         is_crumb = sizes[piece] < min(_LEAST, sizes.max())
         if is_crumb.any():
-            piece[is_crumb] = piece[~is_crumb][KDTree(feet[~is_crumb]).query(feet[is_crumb])[1]]
-        for number in np.unique(piece):
+            gaps, nearest = KDTree(feet[~is_crumb]).query(feet[is_crumb])
+            piece[is_crumb] = np.where(gaps < 2 * lengths[~is_crumb, -1][nearest], piece[~is_crumb][nearest], -1)
+        for number in np.unique(piece[piece >= 0]):
             found.append((surface, members[piece == number]))
             origins.append(own)
-    mosaic.keep(np.zeros(len(mosaic.surfaces), bool))
+    mosaic.clear()
     mosaic.add(found)
     return np.array(origins, np.int64)

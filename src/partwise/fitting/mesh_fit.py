@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 from partwise.fitting.cloud_fit import Segmenter, fit_cloud
 from partwise.fitting.clouds import MOST_POINTS, Placing
 from partwise.fitting.faces import Face, Found
-from partwise.fitting.facets import COARSEST, find_facets, rounding_of, unevenness_of
-from partwise.fitting.mesh_faces import find_faces
+from partwise.fitting.facets import COARSEST, FINEST, find_facets, rounding_of, unevenness_of
+from partwise.fitting.mesh_faces import LOOSE, find_faces
 from partwise.fitting.refining import CHANGES, refine
 from partwise.fitting.surfaces import KIND, project
 from partwise.geometry.cleaning import CleanMesh, clean_mesh
@@ -28,7 +28,7 @@ def fit_mesh(shape: Shape, tolerance: float | None, segment: Segmenter, most: in
     """Each way is tried in turn while too much is left freeform."""
     mesh, areas = clean_mesh(replace(shape, groups=None, materials=None), in_place=True), face_areas(shape)
     density = np.searchsorted(np.cumsum(-np.sort(-areas)), areas.sum() / 2)
-    if density > _VERY_DENSE:
+    if density > (_VERY_DENSE if tolerance is None else _DENSE):
         return fit_samples(shape, tolerance, segment, most)
 
     def freeform_share(found: Found) -> float:
@@ -39,15 +39,13 @@ def fit_mesh(shape: Shape, tolerance: float | None, segment: Segmenter, most: in
     placing, wound = Placing.of(centres[some].reshape(-1, 3)), _wound(shape, mesh)
     rounding, mesh = rounding_of(centres[:, 0], placing), mesh._replace(vertices=placing.inward(mesh.vertices))
     finest = rounding if tolerance is None else tolerance / placing.scale
-    best = _fit_exactly(mesh, wound, placing, finest if density < _DENSE else min(finest, COARSEST))
-    if (
-        tolerance is None
-        and density < _DENSE
-        and freeform_share(best) > 0.05
-        and 3 * rounding < (uneven := unevenness_of(mesh)) < COARSEST
-    ):
-        best = min(best, _fit_exactly(mesh, wound, placing, uneven), key=freeform_share)
-    if freeform_share(best) > (0.5 if density < _DENSE else 0.1):
+    best = _fit_exactly(mesh, wound, placing, finest)
+    uneven = unevenness_of(mesh)
+    is_exact = uneven < 3 * max(rounding, FINEST)
+    if tolerance is None and density < _DENSE and not is_exact and uneven < COARSEST:
+        looser = _fit_exactly(mesh, wound, placing, uneven)
+        best = min(best, looser, key=lambda found: freeform_share(found) + len(found.faces) / len(best.faces))
+    if freeform_share(best) > (0.1 if density >= _DENSE else 1 if is_exact else 0.5):
         sampled = fit_samples(shape, tolerance, segment, most)
         best = sampled if freeform_share(sampled) < 0.7 * freeform_share(best) else best
     return best
@@ -80,16 +78,18 @@ def _wound(shape: Shape, mesh: CleanMesh) -> Floats:
 
 def _fit_exactly(mesh: CleanMesh, wound: Floats, placing: Placing, tolerance: float) -> Found:
     facets, facet = find_facets(mesh, wound, tolerance)
-    surfaces, face = find_faces(facets, tolerance)
+    surfaces, face = find_faces(facets, tolerance := max(tolerance, FINEST))
     faces = []
     for surface, own in zip(surfaces, members_of(face[facet], len(surfaces)), strict=True):
         points, corners = mesh.vertices[np.unique(mesh.triangles[own])], mesh.vertices[mesh.triangles[own]]
         if surface is None:
             faces.append(Face(None, points))
             continue
-        surface = refine(surface, points, CHANGES[int(surface[KIND])], tolerance, 1, 5)
-        deviation = max(tolerance / 2, float(np.abs(project(surface, points)[0]).mean()))
+        misses = np.abs(project(surface, points)[0])
+        anchors = points[misses <= max(2 * tolerance, LOOSE, misses.min())]
+        surface = refine(surface, anchors, CHANGES[int(surface[KIND])], tolerance, 1, 5)
+        deviation = max(tolerance / 2, float(np.abs(project(surface, anchors)[0]).mean()))
         facing = dot(project(surface, corners.mean(axis=1))[1], facets.normals[facet[own]]) @ facets.areas[facet[own]]
         between = (corners + np.roll(corners, 1, axis=1)).reshape(-1, 3) / 2
-        faces.append(Face(surface, points, deviation, 1 if facing > 0 else -1, between))
+        faces.append(Face(surface, points, deviation, 1 if facing > 0 else -1, between, anchors))
     return Found(faces, face[facet[mesh.triangle_of]], placing)

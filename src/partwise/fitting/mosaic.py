@@ -1,6 +1,5 @@
 """A cloud's points shared out among surfaces, while both are being improved."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.spatial import KDTree
 from partwise.fitting.borders import Meetings, Scatter, find_meetings, relabel
 from partwise.fitting.choosing import OUTLIER, WIDTHS, Noise, choose, is_sound, point_costs, some_of
 from partwise.fitting.clouds import LEAST_NOISE, Cloud
+from partwise.fitting.noise import measure_noise
 from partwise.fitting.refining import CHANGES, refine
 from partwise.fitting.surfaces import KIND, SPHERE, WIDTH, Surface, project_each
 from partwise.geometry.ragged import members_of
@@ -31,7 +31,7 @@ class Mosaic:
     def __init__(self, cloud: Cloud, is_noise_given: bool = False) -> None:
         self.cloud, self.surfaces, self.label = cloud, np.zeros((0, WIDTH)), np.full(len(cloud.points), -1)
         self.noise = Noise(cloud.noise, 0.0 if is_noise_given else LEAST_NOISE, _TRUST * cloud.has_normals)
-        self._is_noise_given = is_noise_given
+        self._quiet, self._is_noise_given = cloud.noise, is_noise_given
 
     def subcloud(self, chosen: Ints) -> Cloud:
         """Some of the points, with neighbours among themselves. Alone, a narrow face shows its own normals."""
@@ -81,6 +81,9 @@ class Mosaic:
             self.label[members] = number
         self.surfaces = np.vstack([self.surfaces, *(surface for surface, _ in found)])
 
+    def clear(self) -> None:
+        self.keep(np.zeros(len(self.surfaces), bool))
+
     def keep(self, is_kept: Bools) -> Bools:
         """The other surfaces' points are left with none."""
         self.surfaces = self.surfaces[is_kept]
@@ -88,13 +91,13 @@ class Mosaic:
         return is_kept
 
     def spreads(self, measured: bool = False) -> Floats:
-        """(S,) the deviation that each surface's points may have; or, if `measured`, have where the noise is less."""
-        allowed = np.maximum(self.noise.deviation, self.noise.faceting * (1 + (self.kinds() >= SPHERE)))
-        if not measured or self.noise.deviation > 2 * self.noise.faceting:
+        """(S,) the deviation that each surface's points may have; or, if `measured`, the one that they do have."""
+        allowed = np.hypot(self.noise.deviation, self.noise.faceting * (1 + (self.kinds() >= SPHERE)))
+        if not measured or self._quiet > 0.9 * allowed.max(initial=0):
             return allowed
         misses = np.abs(self.residuals())
         own = np.array([1.6 * np.median(misses[members]) if len(members) > 8 else 1 for members in self.members()])
-        return own.clip(max(self.noise.deviation, _FINEST), allowed)
+        return own.clip(max(self._quiet, _FINEST), allowed)
 
     def relabel(self, sweeps: int = 1, measured: bool = False, farthest: float = OUTLIER) -> Bools:
         """Returns which surfaces still have points enough to be kept."""
@@ -132,19 +135,18 @@ class Mosaic:
         for surface, members in zip(self.surfaces, self.members(), strict=True):
             surface[:] = choose(*self.sample(members), np.vstack([surface, hints]), self.noise)
 
-    def measure_noise(self) -> None:
-        """From the residuals, which say more than neighbourhoods did. Near another surface they are cut short."""
-        if self._is_noise_given or self.noise.deviation < self.noise.faceting:
+    def remeasure(self) -> None:
+        if self._is_noise_given or self.noise.deviation < self.noise.faceting / 2:
             return
-        residuals, around = self.residuals(), self.label[self.cloud.near[:, :10]]
-        is_alone = ((around == self.label[:, None]) | (around < 0)).all(axis=1)
-        label = np.where(is_alone, self.label, -1) if is_alone.mean() > 0.05 else self.label
-        if not (large := [own for own in members_of(label, len(self.surfaces)) if len(own) >= 40]):
-            return
-        deviations, sizes = np.array([(np.sqrt(np.mean(residuals[own] ** 2)), len(own)) for own in large]).T
-        usual = np.quantile(deviations, 0.35, weights=sizes, method="inverted_cdf")
-        pooled = residuals[np.concatenate([large[own] for own in np.flatnonzero(deviations < 1.1 * usual)])]
-        variance = np.mean(pooled**2) + _FINEST**2
-        kurtosis = np.mean(pooled**4) / variance**2
-        power = 6 if kurtosis < 2.05 else 4 if kurtosis < 2.25 else 2
-        self.noise = self.noise._replace(deviation=math.sqrt(variance), power=power)
+        if measured := measure_noise(self.cloud, self.surfaces, self.label):
+            power = measured.power if measured.loud > 3 * self.noise.faceting else 2
+            self._quiet, self.noise = measured.quiet, self.noise._replace(deviation=measured.loud, power=power)
+
+    def unexplained(self) -> Ints:
+        """The points with no surface, but for those that are only the tails of one's noise."""
+        free = np.flatnonzero(self.label < 0)
+        around = np.sort(self.label[self.cloud.near[free]], axis=1)
+        usual = around[:, around.shape[1] // 2]
+        is_amid = (usual >= 0) & ((around == usual[:, None]).mean(axis=1) > 0.75)
+        misses = np.abs(project_each(self.surfaces, usual, self.cloud.points[free])[0])
+        return free[~is_amid | (misses > 5 * np.append(self.spreads(), 0)[usual])]

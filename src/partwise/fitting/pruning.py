@@ -65,7 +65,7 @@ def merge(mosaic: Mosaic) -> None:
                     beside[made][other] = beside[other][made] = beside[made].get(other, 0.0) + links
             for other in beside[made]:
                 offer(other, made)
-    mosaic.keep(np.zeros(len(mosaic.surfaces), bool))
+    mosaic.clear()
     mosaic.add([(surfaces[own], members[own]) for own in np.flatnonzero(is_left)])
 
 
@@ -92,7 +92,7 @@ def split_sheets(mosaic: Mosaic) -> None:
         misses = residuals[members] - residuals[members].mean()
         variance, between = np.mean(misses**2), np.mean(np.abs(misses)) ** 2
         is_split = between > (0.77 + 0.8 / math.sqrt(len(members))) * variance  # Even noise gives 0.75.
-        is_wide = is_split or (between > 0.66 * variance and variance > 1.7 * spreads[own] ** 2)
+        is_wide = is_split or (between > 0.7 * variance and variance > 1.7 * spreads[own] ** 2)
         # A surface that is warped has layers too, but there each point's neighbours are in its own.
         if (
             is_wide
@@ -109,7 +109,12 @@ def split_sheets(mosaic: Mosaic) -> None:
 def dissolve(mosaic: Mosaic) -> None:
     """Drop each surface whose points its neighbours explain nearly as well, smallest first."""
     meetings, cloud = mosaic.meetings(), mosaic.cloud
-    is_kept = np.ones(len(mosaic.surfaces), bool)
+    # The tails of a surface's noise lie in two sparse layers beside it.
+    is_ghost = (meetings.links > 0.6 * mosaic.sizes()[meetings.own]) & (np.abs(meetings.cosine) > 0.97)
+    is_ghost &= (meetings.gap < 4.5 * mosaic.spreads()[meetings.other]) & (
+        mosaic.sizes()[meetings.other] > 3 * mosaic.sizes()[meetings.own]
+    )
+    ghosts, is_kept = set(meetings.own[is_ghost].tolist()), np.ones(len(mosaic.surfaces), bool)
     for own in np.argsort(mosaic.sizes(), kind="stable"):
         members: Ints = np.flatnonzero(mosaic.label == own)
         others = meetings.other[meetings.starts[own] : meetings.starts[own + 1]]
@@ -117,7 +122,7 @@ def dissolve(mosaic: Mosaic) -> None:
         sample = mosaic.sample(members, SAMPLE // 2)
         table = np.array([point_costs(mosaic.surfaces[other], *sample, mosaic.noise) for other in others])
         loss = np.mean(table[:-1].min(axis=0, initial=OUTLIER) - table[-1])
-        if (loss - _KEEP) * len(members) < _price(mosaic.surfaces[own]):
+        if own in ghosts or (loss - _KEEP) * len(members) < _price(mosaic.surfaces[own]):
             is_kept[own] = False
             if len(others) > 1:
                 sample = cloud.points[members], cloud.normals[members]

@@ -23,7 +23,7 @@ from partwise.fitting.surfaces import (
 from partwise.geometry.vectors import norm, unit
 from partwise.shape import Bools, Floats
 
-_ALLOWED = {1: 7.0, 2: 14.0}
+_ALLOWED = {1: 12.0, 2: 18.0}
 """The rise in chi-squared at which a relation is refused, by how many numbers it fixes."""
 _WITNESSES = 400
 """More points than this add no certainty, as a scanner's errors are not independent."""
@@ -35,7 +35,8 @@ class _Loose:
     """A surface, and the ways in which it may still change."""
 
     def __init__(self, face: Face, surface: Surface) -> None:
-        self.points = np.ascontiguousarray(face.points[:: len(face.points) // _MOST_POINTS + 1])
+        points = face.points if face.anchors is None else face.anchors
+        self.points = np.ascontiguousarray(points[:: len(points) // _MOST_POINTS + 1])
         self.surface, self.kind, self.outward = surface, int(surface[KIND]), face.outward
         self.changes, self.deviation = CHANGES[self.kind].copy(), face.deviation
         self._misfit = self._misfit_of(surface)

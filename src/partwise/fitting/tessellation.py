@@ -5,6 +5,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from partwise.fitting.choosing import is_sound, some_of
 from partwise.fitting.facets import Facets
@@ -28,7 +29,7 @@ from partwise.fitting.surfaces import (
     unpack,
 )
 from partwise.geometry import vectors
-from partwise.geometry.compiled import compiled, dot, minus, moved, row
+from partwise.geometry.compiled import ORIGIN, compiled, dot, minus, moved, row
 from partwise.geometry.pieces import components
 from partwise.shape import Bools, Floats, Ints
 
@@ -36,6 +37,7 @@ FEW = 4
 """So few facets are weak evidence for a curved surface."""
 _SEEDS = 12, 6, 3
 _LEAPS, _SAMPLE = 4, 200
+_HOPELESS = 100
 _PATIENCE = 15
 """After each so many failures within one smooth sheet, a seed rules out one more facet. So free forms cost little."""
 
@@ -57,7 +59,7 @@ class Claims:
         """Seed from the (F,) open facets, and keep regions of `least` facets or more."""
         is_open, smooth = is_open & (self.facets.smooth.sizes > 0), self.facets.smooth
         sheet = components(len(is_open), smooth.owners, smooth.items)
-        failures = np.zeros(sheet.max() + 1, np.int64)
+        failures, is_scan = np.zeros(sheet.max() + 1, np.int64), np.mean(self.facets.corners.sizes > 3) < 0.05
         for seed in np.argsort(-self.facets.areas, kind="stable").tolist():
             if not is_open[seed]:
                 continue
@@ -69,6 +71,8 @@ class Claims:
             if region is None or fades_out(self.facets, region):
                 is_open[patch[:skipped]] = False
                 failures[sheet[seed]] += 1
+                if is_scan and not self.surfaces and failures.sum() > _HOPELESS:
+                    return
                 continue
             while (wider := self._leap(region, tolerance)) is not None:
                 region = wider
@@ -128,6 +132,11 @@ class Claims:
         if len(some) > 7:
             starts.append(guess_each(facets.centres[some], facets.normals[some], known))
         surface = _first_exact(np.stack(starts), points, tolerance)
+        if surface[KIND] == PLANE and len(patch) > FEW + 1 and sizes.max() > 4:
+            # Vertices within a facet may be off the surface. Those on the folds between facets are still on it.
+            folds = np.flatnonzero(np.bincount(np.unique(corners, return_inverse=True)[1]) > 1)
+            surface = _first_exact(np.stack(starts), facets.vertices[np.unique(corners)[folds]], tolerance)
+            return surface if surface[KIND] in (CYLINDER, CONE) else None
         return None if surface[KIND] == PLANE else surface
 
 
@@ -136,7 +145,7 @@ def fades_out(facets: Facets, region: Region) -> bool:
     own = np.unique(facets.corners.joined(region.facets))
     beyond = np.setdiff1d(facets.corners.joined(np.setdiff1d(facets.smooth.joined(region.facets), region.facets)), own)
     inside, outside = (np.abs(project(region.surface, facets.vertices[some])[0]) for some in (own, beyond))
-    return bool(len(beyond) > 3 and np.median(outside) < 20 * inside.mean())
+    return bool(len(beyond) > 3 and np.median(outside) < 15 * np.quantile(inside, 0.4))
 
 
 def is_evidence(facets: Facets, region: Region) -> bool:
@@ -146,30 +155,31 @@ def is_evidence(facets: Facets, region: Region) -> bool:
     likely a face between two chamfers.
     """
     surface, members = region
-    kind = int(surface[KIND])
-    points = facets.vertices[np.unique(facets.corners.joined(members))]
+    kind, points = int(surface[KIND]), facets.vertices[np.unique(facets.corners.joined(members))]
     if len(members) < 3 or len(points) < FREEDOMS[kind] + 2:
         return False
     if kind in (CYLINDER, CONE):
-        if len(members) > 3:
-            return True
-        sizes = facets.corners.sizes_of(members)
-        normals = project(surface, facets.vertices[facets.corners.joined(members)])[1]
-        sines = vectors.norm(np.cross(normals, np.repeat(facets.normals[members], sizes, axis=0)))
-        turns = np.maximum.reduceat(sines, np.cumsum(sizes) - sizes)
-        return bool(turns.max() < 1.3 * turns.min())
+        return len(members) > 3 or bool((turns := turns_of(facets, region)).max() < 1.3 * turns.min())
+    if np.isin(facets.beside.joined(members), members).sum() < 2 * (len(members) + 1):
+        return False  # It is a strip with no vertex inside it, and so shows no second curvature.
     offsets = points - surface[POINT]
     for axis in [surface[AXIS]] if kind == TORUS else np.linalg.eigh(np.cov(points.T))[1].T:
-        profile = np.column_stack([offsets @ axis, vectors.norm(np.cross(offsets, axis))])
-        rings: list[Floats] = []
+        profile, rings = np.column_stack([offsets @ axis, vectors.norm(np.cross(offsets, axis))]), list[Floats]()
         while len(profile) and len(rings) < 5:
             rings.append(profile[0])
             profile = profile[vectors.norm(profile - profile[0]) > 0.02 * np.sqrt(facets.areas[members].min())]
         if len(rings) < 5:
-            gaps = np.sort(vectors.norm(np.array(rings)[:, None] - rings), axis=None)[len(rings) :][:6]
-            is_even = len(rings) > (3 if kind == TORUS else 2) and gaps[2 * len(rings) - 3] < 1.3 * gaps[0]
-            return bool(is_even)
+            gaps = np.sort(pdist(rings))[: len(rings) - 1]
+            return len(rings) > (3 if kind == TORUS else 2) and bool(gaps[-1] < 1.3 * gaps[0])
     return True
+
+
+def turns_of(facets: Facets, region: Region) -> Floats:
+    """For each of its facets, the sine of the widest angle between that and the surface."""
+    sizes = facets.corners.sizes_of(region.facets)
+    normals = project(region.surface, facets.vertices[facets.corners.joined(region.facets)])[1]
+    sines = vectors.norm(np.cross(normals, np.repeat(facets.normals[region.facets], sizes, axis=0)))
+    return np.maximum.reduceat(sines, np.cumsum(sizes) - sizes)
 
 
 @compiled
@@ -206,16 +216,26 @@ def _flood(surface: Surface, starts: Ints, facets: Facets, tolerance: float) -> 
 
 @compiled
 def _lies_on(surface: Unpacked, facets: Facets, facet: int, tolerance: float) -> bool:
-    """A disc that closes a rounded end has all its vertices on the surface too. But it is no chord of it."""
+    """Whether the facet is a chord of the surface. A disc that closes a rounded end is not, though its rim is on it."""
     centre, normal, bulge, turn = row(facets.centres, facet), row(facets.normals, facet), 0.0, 0.0
     corners = facets.corners.items[facets.corners.starts[facet] : facets.corners.starts[facet + 1]]
+    is_cut, has_ruling, is_span, first, last = False, False, False, ORIGIN, ORIGIN
     for corner in corners:
         inward = minus(centre, row(facets.vertices, corner))
-        if not abs(nearest(surface, row(facets.vertices, corner))[0]) < tolerance:
+        distance, own = nearest(surface, row(facets.vertices, corner))
+        if not distance < tolerance:
             return False
+        if distance < -tolerance:
+            is_cut = True
+        else:
+            has_ruling |= max(dot(own, first), dot(own, last)) > 1 - 1e-6
+            first, last = own if dot(first, first) == 0 else first, own
+            is_span |= dot(own, first) < 1 - 1e-6
         # Not at the corner itself, which may be a cone's apex.
         sine = math.sqrt(abs(1 - dot(nearest(surface, moved(centre, inward, -0.9))[1], normal) ** 2))
         bulge, turn = max(bulge, sine * math.sqrt(dot(inward, inward))), max(turn, sine)
+    if is_cut:  # Cutting or subdividing a mesh leaves vertices on its facets, inside a cylinder or a cone.
+        return has_ruling and is_span and surface[0] <= CONE and turn < 0.3
     sag, own = nearest(surface, centre)
     if len(corners) > 5 and (surface[0] >= SPHERE or 1 - dot(own, normal) ** 2 > 0.5 * turn**2 + 1e-6):
         return False

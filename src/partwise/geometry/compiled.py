@@ -4,10 +4,12 @@ A vector is a tuple here, as a small array would cost an allocation.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 from partwise.primitives import Vector
 from partwise.shape import Floats
@@ -30,6 +32,25 @@ def inner(function: _Function) -> _Function:
     """As `compiled`, for what only other compiled functions call. It compiles sooner, and Python cannot call it."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
     return numba.extending.register_jitable(error_model="numpy", **options)(function)
+
+
+@contextmanager
+def when_compiling(tell: Callable[[], None]) -> Iterator[None]:
+    """Call `tell` once, if something inside turns out not to be on disk yet."""
+
+    class Listener(event.Listener):
+        is_told = False
+
+        def on_start(self, event: object) -> None:
+            if not self.is_told:
+                self.is_told = True
+                tell()
+
+        def on_end(self, event: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
 
 
 @inner

@@ -1,0 +1,146 @@
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import trimesh
+from scipy.spatial.transform import Rotation
+
+import partwise
+from partwise.export.paints import residuals
+from partwise.geometry.shares import part_shares
+from partwise.shape import Shape
+from partwise.synth.machined import make_machined
+
+
+def kinds(parts):
+    return Counter((part.primitive.type, part.primitive.side) for part in parts.parts)
+
+
+def holes(parts):
+    return [part.primitive for part in parts.parts if part.primitive.type == "cylinder"]
+
+
+PLATE = {("plane", None): 6, ("cylinder", "hole"): 4}
+
+
+def test_a_plate_has_its_numbers_and_outward_normals(plate):
+    parts = partwise.fit(plate)
+    assert kinds(parts) == PLATE
+    assert {tuple(np.round(own.point, 6)) for own in holes(parts)} == {(x, y, 0) for x in (10, 50) for y in (10, 30)}
+    for hole in holes(parts):
+        assert hole.axis == (0, 0, 1) and hole.radius == pytest.approx(3) and hole.rms < 1e-6
+        assert np.allclose(hole.extent, [[0, 2 * np.pi], [0, 12]])
+    planes = [part.primitive for part in parts.parts if part.primitive.type == "plane"]
+    assert all(np.subtract(own.point, [30, 20, 6]) @ own.axis > 0 for own in planes)
+    assert np.allclose(planes[0].extent, [[-30, 30], [-20, 20]])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_generated_parts_come_back_face_for_face_in_any_pose_and_units(seed, matched):
+    example, rng = make_machined(seed), np.random.default_rng(seed)
+    scale = 10.0 ** rng.integers(-3, 4)
+    vertices = (Rotation.random(random_state=rng).apply(example.shape.vertices) + rng.normal(0, 30, 3)) * scale
+    shape = replace(example.shape, vertices=vertices.astype(np.float32).astype(float))
+    parts = partwise.fit(shape)
+    right = [
+        iou > 0.99
+        and found.type == true.type
+        and (true.radius is None or abs(found.radius / scale / true.radius - 1) < 1e-3)
+        for row, column, iou in matched(example.parts.part_of, shape, parts)
+        if (true := example.parts.parts[row].primitive).is_surface
+        for found in [parts.parts[min(column, len(parts.parts) - 1)].primitive]
+    ]
+    assert np.mean(right) > 0.85
+    assert np.nanquantile(residuals(shape, parts), 0.99) < 1e-3 * scale
+
+
+def soup(plate, rng):
+    return plate.vertices[plate.corners], np.arange(len(plate.corners)).reshape(-1, 3)
+
+
+def flipped(plate, rng):
+    faces = plate.corners.reshape(-1, 3)
+    return plate.vertices, np.where(rng.random((len(faces), 1)) < 0.5, faces, faces[:, ::-1])
+
+
+def inside_out(plate, rng):
+    return plate.vertices, plate.corners.reshape(-1, 3)[:, ::-1]
+
+
+def doubled_and_flat(plate, rng):
+    faces = plate.corners.reshape(-1, 3)
+    return plate.vertices, np.concatenate([faces, faces[::3], faces[:5, [0, 0, 1]]])
+
+
+def rounded(plate, rng):
+    return Rotation.random(random_state=rng).apply(plate.vertices).round(3), plate.corners.reshape(-1, 3)
+
+
+def compressed(plate, rng):
+    return np.round(Rotation.random(random_state=rng).apply(plate.vertices) * 273) / 273, plate.corners.reshape(-1, 3)
+
+
+def far_away(plate, rng):
+    return plate.vertices + np.array([4e5, 5e6, 100]), plate.corners.reshape(-1, 3)
+
+
+def subdivided(plate, rng):
+    return trimesh.remesh.subdivide(plate.vertices, plate.corners.reshape(-1, 3))
+
+
+@pytest.mark.parametrize(
+    "fault", [soup, flipped, inside_out, doubled_and_flat, rounded, compressed, far_away, subdivided]
+)
+def test_a_mesh_as_tools_save_it_gives_the_same_faces(plate, fault):
+    parts = partwise.fit(fault(plate, np.random.default_rng(0)))
+    assert kinds(parts) == PLATE
+    assert [own.radius for own in holes(parts)] == pytest.approx([3] * 4, abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("mesh", "expected"),
+    [
+        (trimesh.creation.icosphere(2), {"sphere": 1}),
+        (trimesh.creation.uv_sphere(count=[12, 12]), {"sphere": 1}),
+        (trimesh.creation.torus(3, 1, 24, 12), {"torus": 1}),
+        (trimesh.creation.cone(1, 2), {"cone": 1, "plane": 1}),
+        (trimesh.creation.cylinder(1, 2, sections=6), {"plane": 8}),
+        (
+            trimesh.creation.revolve([[0, 0], [1, 0], [1.1, 0.4], [1.1, 2], [1, 2.4], [0, 2.4]]),
+            {"plane": 2, "cone": 2, "cylinder": 1},
+        ),
+        (trimesh.Trimesh(np.eye(3), [[0, 1, 2]]), {"plane": 1}),
+    ],
+)
+def test_each_solid_gets_the_simplest_surfaces_that_are_true(mesh, expected):
+    parts = partwise.fit(mesh)
+    assert Counter(part.primitive.type for part in parts.parts) == expected
+    assert all(part.primitive.side in (None, "boss") for part in parts.parts)
+
+
+def test_a_closed_void_is_a_hole():
+    void = trimesh.creation.icosphere(2)
+    void.invert()
+    assert kinds(partwise.fit(trimesh.creation.box([4, 4, 4]) + void))["sphere", "hole"] == 1
+
+
+def test_free_forms_are_not_forced_into_surfaces():
+    ball = trimesh.creation.icosphere(3)
+    blob = ball.vertices * (1 + 0.2 * np.sin(3 * ball.vertices[:, [1]]) * np.cos(2 * ball.vertices[:, [0]]))
+    assert kinds(partwise.fit((blob * [1, 1.4, 0.8], ball.faces))) == {("freeform", None): 1}
+    heights = np.linspace(0, 3, 25)
+    vase = trimesh.creation.revolve([[0, 0], *np.column_stack([1 + 0.3 * np.sin(2 * heights), heights]), [0, 3]])
+    assert kinds(partwise.fit(vase)) == {("plane", None): 2, ("freeform", None): 1}
+
+
+def test_a_scanned_mesh_is_fitted_through_its_noise(plate):
+    vertices, faces = trimesh.remesh.subdivide_to_size(plate.vertices, plate.corners.reshape(-1, 3), 2.5)
+    mesh = trimesh.Trimesh(vertices, faces)
+    shape = Shape.from_arrays(mesh.vertices + np.random.default_rng(0).normal(0, 0.03, mesh.vertices.shape), mesh.faces)
+    parts = partwise.fit(shape)
+    large = [
+        part.primitive for part, share in zip(parts.parts, part_shares(shape, parts), strict=True) if share > 0.005
+    ]
+    assert Counter((own.type, own.side) for own in large) == PLATE
+    assert [own.radius for own in large if own.radius] == pytest.approx([3] * 4, abs=0.03)

@@ -1,0 +1,100 @@
+"""One patch at a time: distances, least squares, and the choice of a kind."""
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from partwise.fitting.choosing import Noise, choose
+from partwise.fitting.faces import Face
+from partwise.fitting.refining import CHANGES, TILTS, refine
+from partwise.fitting.snapping import snap
+from partwise.fitting.surfaces import (
+    AXIS,
+    BEND,
+    CONE,
+    CYLINDER,
+    KIND,
+    PLANE,
+    POINT,
+    RADIUS,
+    SPHERE,
+    TORUS,
+    WIDTH,
+    project,
+)
+
+KINDS = PLANE, CYLINDER, CONE, SPHERE, TORUS
+NO_HINTS = np.zeros((0, WIDTH))
+
+
+def patch(kind, rng, noise=0.0, count=300, turn=None, at=None, radius=0.3):
+    """A surface in a random pose, and points and normals on a third of a turn of it, from its parametric form."""
+    u, v = rng.uniform(-1, 1, (2, count))
+    outward, up = np.column_stack([np.cos(u), np.sin(u), 0 * u]), np.array([0.0, 0, 1])
+    bend = {CONE: 0.5, TORUS: 0.1}.get(kind, 0)
+    tilt = {CYLINDER: 0 * v, CONE: 0 * v - bend, PLANE: 0 * v + np.pi / 2}.get(kind, v)[:, None]
+    normals = outward * np.cos(tilt) + up * np.sin(tilt)
+    points = {
+        PLANE: 0.3 * np.column_stack([u, v, 0 * u]),
+        SPHERE: radius * normals,
+        TORUS: radius * outward + bend * normals,
+    }.get(kind, outward * (radius + 0.2 * v[:, None] * np.tan(bend)) + 0.2 * v[:, None] * up)
+    turn, at = turn or Rotation.random(random_state=rng), rng.uniform(-0.2, 0.2, 3) if at is None else at
+    points = turn.apply(points + normals * rng.normal(0, noise, (count, 1))) + at
+    return np.array([kind, *at, *turn.apply(up), radius, bend]), points, turn.apply(normals)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_point_is_as_far_from_a_surface_as_it_was_moved_along_the_normal(kind):
+    rng = np.random.default_rng(kind)
+    surface, points, normals = patch(kind, rng)
+    steps = rng.uniform(-0.05, 0.05, len(points))
+    distances, found = project(surface, points + normals * steps[:, None])
+    assert np.allclose(distances, steps) and np.allclose(found, normals)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_simplest_kind_that_explains_a_noisy_patch_is_chosen_despite_outliers(kind, seed):
+    rng = np.random.default_rng([kind, seed])
+    true, points, normals = patch(kind, rng, 0.001)
+    points[:15] += rng.normal(0, 0.03, (15, 3))
+    found = choose(points, normals * rng.choice([-1, 1], (len(points), 1)), NO_HINTS, Noise(0.001))
+    assert found[KIND] == kind
+    assert (
+        np.abs(
+            project(found, points[15:])[0]
+            - project(true, points[15:])[0] * np.sign(found[AXIS] @ true[AXIS] if kind == PLANE else 1)
+        ).max()
+        < 0.001
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_refining_converges_from_a_rough_start_and_holds_what_it_may_not_change(kind):
+    rng = np.random.default_rng(kind)
+    true, points, _ = patch(kind, rng)
+    rough = true + np.array([0, 0.01, -0.01, 0.02, 0, 0, 0, 0.02, 0.01])
+    changes = CHANGES[kind].copy()
+    changes[TILTS] = False
+    found = refine(rough, points, changes, 1e-7, 2, 30)
+    assert np.abs(project(found, points)[0]).max() < 1e-6 and np.allclose(found[AXIS], true[AXIS], atol=1e-14)
+    assert kind not in (CONE, TORUS) or found[BEND] == pytest.approx(true[BEND], abs=1e-5)
+
+
+def face(kind, rng, degrees=0.0, at=(0, 0, 0), radius=0.3):
+    turn = Rotation.from_euler("xy", [degrees, 25], degrees=True)
+    _, points, normals = patch(kind, rng, 0.002, turn=turn, at=turn.apply(at), radius=radius)
+    return Face(choose(points, normals, NO_HINTS, Noise(0.002)), points, 0.002)
+
+
+def test_relations_within_the_noise_become_exact_and_real_differences_stay():
+    rng = np.random.default_rng(0)
+    faces = [face(PLANE, rng), face(PLANE, rng, 90), face(CYLINDER, rng), face(CYLINDER, rng, at=(0, 0, 0.4))]
+    faces += [face(PLANE, rng, 2), face(CYLINDER, rng, at=(0.02, 0, 0), radius=0.32)]
+    floor, wall, bore, second, draft, other = (own.surface for own in snap(faces))
+    assert abs(floor[AXIS] @ wall[AXIS]) < 1e-12 < abs(faces[0].surface[AXIS] @ faces[1].surface[AXIS])
+    assert np.allclose(np.cross([bore[AXIS], second[AXIS], second[POINT] - bore[POINT]], floor[AXIS]), 0, atol=1e-12)
+    assert bore[RADIUS] == second[RADIUS] == pytest.approx(0.3, abs=0.003)
+    assert np.degrees(np.arccos(abs(draft[AXIS] @ floor[AXIS]))) == pytest.approx(2, abs=0.2)
+    assert other[RADIUS] == pytest.approx(0.32, abs=0.004)
