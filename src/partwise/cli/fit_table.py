@@ -21,6 +21,8 @@ def fit_table(title: str, parts: Parts, shares: Floats) -> list[str]:
     digits = 4 - math.floor(math.log10(size * 1.0001))
     worst = max((own.rms or 0 for own in primitives if own), default=0)
     slack = 0.015 * size + 3 * worst if parts.source.element == "point" or worst > 2e-4 * size else 0
+    rough = digits - 2 if slack else None
+    digits = min(digits, 1 - math.floor(math.log10(worst or 1e-99)))
     features = group_features(primitives, 10.0**-digits / 2, slack)
     features.sort(key=lambda feature: -round(shares[feature.members].sum(), 6))
 
@@ -30,7 +32,7 @@ def fit_table(title: str, parts: Parts, shares: Floats) -> list[str]:
     for feature in features[:_MOST_FEATURES]:
         own = [primitive for index in feature.members if (primitive := primitives[index]) and primitive.is_surface]
         rms = f"{max(primitive.rms or 0 for primitive in own):.2g}" if own else ""
-        lines.append(f"  {_percent(shares[feature.members].sum())} {rms:>8}  {_describe(feature, digits, bool(slack))}")
+        lines.append(f"  {_percent(shares[feature.members].sum())} {rms:>8}  {_describe(feature, digits, rough)}")
         shown = own if len(own) <= _MOST_PLACES else own[: _MOST_PLACES - 1]
         lines += [f"{'':21}{_place(primitive, digits)}" for primitive in shown]
         lines += [f"{'':21}and {len(own) - len(shown)} more"] * (len(shown) < len(own))
@@ -48,12 +50,13 @@ def _lengths(primitive: Primitive) -> list[float]:
     return [sizes[name] for name in (sizes.keys() & {"length"} if "sweep" in sizes else sizes) if name not in ANGLES]
 
 
-def _describe(feature: Feature, digits: int, is_rough: bool) -> str:
+def _describe(feature: Feature, digits: int, rough: int | None) -> str:
+    """`rough` is the digits of an extent, where it is not exact."""
     words = [_counted(len(feature.members), feature.noun)]
     for name, size in feature.sizes.items():
         text = f"{size:.1f}°" if name in ANGLES else _number(size, digits)
         if name in EXTENTS and name not in ANGLES:
-            text = _number(size, digits - 2) if is_rough else re.sub(r"(\.\d+?)0+$", r"\1", text)
+            text = re.sub(r"(\.\d+?)0+$", r"\1", text) if rough is None else _number(size, rough)
         words.append(f"{name.replace('_', ' ')} {text}")
     return ", ".join(words)
 

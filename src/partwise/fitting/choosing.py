@@ -35,6 +35,8 @@ _TAXES = np.array([0.0, 0.02, 0.035, 0.04, 0.06])
 WIDTHS = np.array([math.sqrt(math.gamma(1 / power) / math.gamma(3 / power)) for power in (2, 4, 6)])
 """For each power, the distance that costs one nat, in deviations."""
 _LARGEST = 60.0
+_THINNEST = 3
+"""In deviations. A thinner tube would fit any narrow band of points."""
 
 
 class Noise(NamedTuple):
@@ -98,7 +100,7 @@ def choose(points: Floats, normals: Floats, known: Floats, noise: Noise) -> Surf
         if PRICES[kind] + _TAXES[kind] * len(points) + enough < least and len(points) > FREEDOMS[kind] + 2:
             surface = fitted(guesses[kind], points, noise)
             cost = _total(surface, points, normals, noise)
-            if cost < least and is_sound(surface, 2 * noise.deviation):
+            if cost < least and is_sound(surface, _THINNEST * noise.deviation):
                 best, least = surface, cost
     return best
 

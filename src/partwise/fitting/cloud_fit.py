@@ -56,7 +56,8 @@ def _add_round(mosaic: Mosaic, least: int, gate: float) -> None:
     mosaic.relabel(2)
     mosaic.retype()
     mosaic.remeasure()
-    split_sheets(mosaic)
+    if split_sheets(mosaic):
+        mosaic.remeasure()
     mosaic.relabel()
 
 

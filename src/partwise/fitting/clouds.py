@@ -59,7 +59,7 @@ class Cloud(NamedTuple):
     @classmethod
     def measure(cls, points: Floats, normals: Floats | None, noise: float | None = None) -> Self:
         """Normals that the points belie, such as colours in their columns, are dropped."""
-        distances, near = KDTree(points, balanced_tree=False).query(points, min(NEAR, len(points)))
+        distances, near = KDTree(points, balanced_tree=False).query(points, min(NEAR, len(points)), workers=-1)
         spacing = float(np.median(distances[:, -1]) * np.sqrt(np.pi / near.shape[1]))
         noise = estimate_noise(points, near) if noise is None else noise
         estimated, support = sharp_normals(points, near, max(noise, LEAST_NOISE))

@@ -38,7 +38,7 @@ def measure_noise(cloud: Cloud, surfaces: Floats, label: Ints) -> Measured | Non
     if kurtosis < 2.25 and np.all(deviations[sizes >= sizes.max() / 4] > 0.75 * quiet):
         return Measured(quiet, quiet, 6 if kurtosis < 2.05 else 4)
     bells = [_bell(cloud, surfaces[label[own[0]]], own, normals) for own in large if len(own) > 0.01 * len(label)]
-    return Measured(quiet, max([quiet, *bells]), 2)
+    return Measured(quiet, max([quiet, *(own for own in bells if own < 5 * quiet)]), 2)
 
 
 def _bell(cloud: Cloud, surface: Floats, members: Ints, normals: Floats) -> float:

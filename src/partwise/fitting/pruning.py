@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from partwise.fitting.borders import COMPANY
 from partwise.fitting.choosing import OUTLIER, PRICES, choose, point_costs
 from partwise.fitting.mosaic import SAMPLE, Mosaic
-from partwise.fitting.surfaces import KIND, Surface, project_each
+from partwise.fitting.surfaces import KIND, Surface, project, project_each
 from partwise.geometry.vectors import dot
 from partwise.shape import Ints
 
@@ -83,27 +83,26 @@ def _in_line(mosaic: Mosaic, members: list[Ints]) -> list[list[int]]:
     return np.unique(label[[here, there]].T[is_close & (np.abs(dot(normals, own)) > _SMOOTH)], axis=0).tolist()
 
 
-def split_sheets(mosaic: Mosaic) -> None:
+def split_sheets(mosaic: Mosaic) -> bool:
     """A wall that is thin beside the noise is first taken for one surface. Its points lie in two layers about that."""
-    residuals, spreads, found = mosaic.residuals(), mosaic.spreads(), []
+    spreads, found = mosaic.spreads(), []
     for own, members in enumerate(mosaic.members()):
-        if len(members) < 100:
-            continue
-        misses = residuals[members] - residuals[members].mean()
+        points = mosaic.cloud.points[members]
+        distances, normals = project(mosaic.surfaces[own], points)
+        misses = distances - distances.mean()
         variance, between = np.mean(misses**2), np.mean(np.abs(misses)) ** 2
-        is_split = between > (0.77 + 0.8 / math.sqrt(len(members))) * variance  # Even noise gives 0.75.
-        is_wide = is_split or (between > 0.7 * variance and variance > 1.7 * spreads[own] ** 2)
-        # A surface that is warped has layers too, but there each point's neighbours are in its own.
-        if (
-            is_wide
-            and between > mosaic.noise.faceting**2
-            and np.mean(misses * residuals[mosaic.cloud.near[members, 3]]) < 0.4 * variance
-        ):
-            for side in -1, 1:
-                layer = members[misses * side > 0]
+        has_dip = between > (0.755 + 0.9 / math.sqrt(len(members))) * variance  # Even noise gives 0.75.
+        is_wide = between > 0.7 * variance and variance > 1.7 * spreads[own] ** 2
+        if len(members) < 100 or between < mosaic.noise.faceting**2 or not (has_dip or is_wide):
+            continue
+        # A surface that is warped has two sides too, but there each point's neighbours are on its own.
+        feet = points - normals * distances[:, None]
+        if np.mean(misses * misses[KDTree(feet).query(feet, 2)[1][:, 1]]) < 0.4 * variance:
+            for layer in members[misses < 0], members[misses >= 0]:
                 found.append((mosaic.polished(own, mosaic.cloud.points[layer], math.sqrt(variance)), layer))
     mosaic.add(found)
     mosaic.keep(mosaic.sizes() > 0)
+    return bool(found)
 
 
 def dissolve(mosaic: Mosaic) -> None:

@@ -1,0 +1,107 @@
+"""Time `fit` beside CGAL's Efficient RANSAC in one run, and on a million points.
+
+    pip install cgal
+    python benchmarks/fit_speed.py --data DIR
+
+It needs Linux. CGAL is under the GPL, and partwise itself does not use it. Prints Markdown tables.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import trimesh
+from CGAL.CGAL_Point_set_3 import Point_set_3
+from CGAL.CGAL_Point_set_processing_3 import jet_estimate_normals
+from CGAL.CGAL_Shape_detection import efficient_RANSAC
+from fit_quality import in_form, matches
+from split_speed import MEASURED, as_trimesh
+
+import partwise
+from partwise.synth.assemblies import make_assembly
+from partwise.synth.machined import make_machined
+from partwise.synth.scans import scatter
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
+from convert_data import load_examples
+
+EPSILONS = {"oriented": 0.002, "cloud": 0.002, "noisy": 0.012}
+"""CGAL is told how far points may stray, as a share of the radius. partwise is not."""
+
+
+def by_partwise(path, form, radius):
+    return partwise.fit(path).part_of
+
+
+def by_cgal(path, form, radius):
+    points = Point_set_3(str(path))
+    if form != "oriented":
+        points.add_normal_map()
+        jet_estimate_normals(points, 16)
+    shape_of, kinds = (
+        points.add_int_map("shape"),
+        dict.fromkeys(("planes", "cylinders", "cones", "spheres", "tori"), True),
+    )
+    limits = {"epsilon": EPSILONS[form] * radius, "cluster_epsilon": 0.05 * radius, "normal_threshold": 0.9}
+    efficient_RANSAC(points, shape_of, min_points=60, probability=0.01, **limits, **kinds)
+    return np.array([shape_of.get(index) + 1 for index in range(points.size())])
+
+
+def written(case, path):
+    if not case.shape.is_cloud:
+        as_trimesh(case.shape).export(path := path.with_suffix(".stl"))
+    else:
+        columns = [case.shape.vertices] + [case.shape.normals] * (case.shape.normals is not None)
+        np.savetxt(path := path.with_suffix(".xyz"), np.hstack(columns), "%.9g")
+    return path
+
+
+def time_beside_cgal(data, folder):
+    examples = list(load_examples(data, "cad", "train"))[::12]
+    print(f"| Reading and fitting one of {len(examples)} parts (mIoU) | partwise | CGAL |\n|---|---|---|")
+    for form in "mesh", *EPSILONS:
+        cases = [in_form(example, form, np.random.default_rng(number)) for number, example in enumerate(examples)]
+        paths, cells = [written(case, folder / str(number)) for number, case in enumerate(cases)], []
+        for job in [by_partwise] + [by_cgal] * (form != "mesh"):
+            job(paths[0], form, cases[0].radius)
+            start = time.perf_counter()
+            answers = [job(path, form, case.radius) for path, case in zip(paths, cases, strict=True)]
+            seconds = (time.perf_counter() - start) / len(paths)
+            ious = [[iou for *_, iou in matches(*own)] for own in zip(cases, answers, strict=True)]
+            cells.append(f"{seconds:.2f} s ({100 * np.mean([np.mean(own) for own in ious if own]):.0f})")
+        print(f"| {form} |", " | ".join([*cells, ""][:2]), "|", flush=True)
+
+
+def time_commands(folder):
+    rng, part, blob = np.random.default_rng(0), make_machined(4).shape, make_assembly(3, cells=830)[0]
+    trimesh.PointCloud(scatter(part, 8192, rng, 0.002).points).export(folder / "small.ply")
+    trimesh.PointCloud(scatter(part, 1_000_000, rng, 0.0005).points).export(folder / "part.ply")
+    trimesh.PointCloud(scatter(blob, 1_000_000, rng).points).export(folder / "blob.ply")
+    as_trimesh(blob).export(folder / "blob.stl")
+    runs = [
+        ("8,192 points, the first time ever", "small.ply"),
+        ("8,192 points", "small.ply"),
+        ("1,000,000 noisy points of a machined part", "part.ply"),
+        ("1,000,000 points of a rounded object", "blob.ply"),
+        (f"The same as {blob.face_count:,} triangles", "blob.stl"),
+    ]
+    print("\n| `partwise fit`, with start-up and writing | Time | Peak memory |\n|---|---|---|")
+    for title, name in runs:
+        start, command = time.perf_counter(), [sys.executable, "-c", MEASURED, "fit", name, "--force"]
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "compiled")}
+        printed = subprocess.check_output(command, cwd=folder, env=environment, text=True)
+        kilobytes = int(printed.partition("VmHWM:")[2].split()[0])
+        print(f"| {title} | {time.perf_counter() - start:.1f} s | {kilobytes / 1e6:.1f} GB |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        time_beside_cgal(parser.parse_args().data, Path(scratch))
+        time_commands(Path(scratch))
