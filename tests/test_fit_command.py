@@ -44,6 +44,19 @@ def test_the_table_groups_equal_features(capsys):
     assert sorted(path.name for path in Path("parts").iterdir()) == ["plate.parts.glb", "plate.parts.json"]
 
 
+def test_small_holes_in_a_large_part_keep_their_digits(plate, capsys):
+    is_corner = np.isin(plate.vertices[:, 0], [0, 60])[:, None]
+    Path("large.obj").write_bytes(
+        encode_obj(replace(plate, vertices=np.where(is_corner, plate.vertices * [30, 30, 1], plate.vertices)))
+    )
+    assert main(["fit", "large.obj"]) == 0 and "4 holes, diameter 6.000" in capsys.readouterr().out
+
+
+def test_the_title_names_a_unit_that_the_file_declares(capsys):
+    assert main(["fit", "plate.obj"]) == main(["fit", "parts/plate.parts.glb", "-o", "again"]) == 0
+    assert "plate.parts.glb, in metres: " in capsys.readouterr().out
+
+
 def test_a_scan_groups_its_holes_too(plate, capsys):
     np.savetxt("scan.xyz", scatter(plate, 8000, np.random.default_rng(0), 0.002).points)
     assert main(["fit", "scan.xyz"]) == 0

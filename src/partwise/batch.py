@@ -28,6 +28,7 @@ class Result(NamedTuple):
     parts: Parts
     written: list[Path]
     shares: Floats
+    metres_per_unit: float | None
 
 
 def label_files(
@@ -102,7 +103,7 @@ def _run(
             with blaming(source):
                 parts = task(shape)
             written = save(shape, parts, Path(output, stem), **saving)
-            yield Result(source, parts, written, part_shares(shape, parts))
+            yield Result(source, parts, written, part_shares(shape, parts), shape.metres_per_unit)
         except PartwiseError as error:
             yield error
 

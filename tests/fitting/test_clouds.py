@@ -77,6 +77,17 @@ def test_a_one_sided_scan_keeps_its_outliers_out_of_the_faces(plate):
     assert len(planes) == 3 and all(own.extent[0][1] < 31 for own in planes)
 
 
+def test_rounded_coordinates_make_no_terraces(plate):
+    points = Rotation.from_euler("x", 1, degrees=True).apply(noisy(plate, 0.01)[0])
+    assert kinds(partwise.fit(points.round(1))) == PLATE
+
+
+def test_normals_that_all_face_one_viewpoint_are_not_taken_for_outward(plate):
+    points, normals = noisy(plate, 0.02)
+    towards = np.sign(np.sum(normals * ([10, 10, 200] - points), axis=1, keepdims=True))
+    assert kinds(partwise.fit(Shape.from_points(points, normals * towards))) == PLATE
+
+
 def test_scan_lines_that_are_far_apart_are_one_face():
     along, across = np.meshgrid(np.linspace(0, 2, 600), np.linspace(0, 1.5, 15))
     points = np.column_stack([np.cos(along.ravel()), np.sin(along.ravel()), across.ravel()])

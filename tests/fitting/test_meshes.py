@@ -119,6 +119,63 @@ def test_each_solid_gets_the_simplest_surfaces_that_are_true(mesh, expected):
     assert all(part.primitive.side in (None, "boss") for part in parts.parts)
 
 
+def prism(outline, height=20):
+    """Of a convex outline, or one that its first corner sees whole."""
+    fan = np.column_stack([np.zeros(len(outline) - 2, int), np.arange(1, len(outline) - 1), np.arange(2, len(outline))])
+    return trimesh.creation.extrude_triangulation(np.array(outline, float), fan, height)
+
+
+@pytest.mark.parametrize(
+    "outline",
+    [
+        [(0, 0), (22, 0), (49, 6), (64, 18)],
+        [(0, -30), (60, -30), (60, 0), (40, 6), (20, 6), (0, 0)],
+        [(40, -90), (80, 0), (60, 4), (40, 0), (20, 4), (0, 0)],
+    ],
+)
+def test_wide_flats_at_slight_angles_are_planes(outline):
+    assert kinds(partwise.fit(prism(outline))) == {("plane", None): len(outline) + 2}
+
+
+def test_the_flat_on_a_shaft_is_a_face():
+    angles = np.linspace(0.65, 2 * np.pi - 0.65, 29)
+    parts = partwise.fit(prism(2.5 * np.column_stack([np.cos(angles), np.sin(angles)])))
+    assert kinds(parts) == {("plane", None): 3, ("cylinder", "boss"): 1}
+    assert parts.parts[0].primitive.sweep == pytest.approx(2 * np.pi - 1.3)
+
+
+def test_barbs_are_cones():
+    profile = [[0, 0], [10, 0], [11, 5], [10, 10], [11, 15], [10, 20], [0, 20]]
+    assert kinds(partwise.fit(trimesh.creation.revolve(profile, sections=48))) == {
+        ("plane", None): 2,
+        ("cone", "boss"): 4,
+    }
+
+
+def test_each_solid_is_turned_the_right_way_out_on_its_own(plate):
+    faces = plate.corners.reshape(-1, 3)
+    both = (
+        np.concatenate([plate.vertices, plate.vertices + 100]),
+        np.concatenate([faces, faces[:, ::-1] + len(plate.vertices)]),
+    )
+    assert kinds(partwise.fit(both)) == {kind: 2 * count for kind, count in PLATE.items()}
+
+
+def test_a_wide_tolerance_keeps_what_is_exact(plate):
+    assert kinds(partwise.fit(plate, tolerance=0.5)) == PLATE
+
+
+def test_a_square_at_the_origin():
+    assert kinds(partwise.fit(([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]], [[0, 1, 2, 3]]))) == {("plane", None): 1}
+
+
+def test_an_open_scan_faces_as_it_is_wound():
+    ball = trimesh.creation.icosphere(5, 10)
+    vertices = ball.vertices + np.random.default_rng(0).normal(0, 0.01, ball.vertices.shape)
+    bowl = ball.faces[ball.triangles_center[:, 2] < 0]
+    assert [partwise.fit((vertices, own)).parts[0].primitive.side for own in (bowl, bowl[:, ::-1])] == ["boss", "hole"]
+
+
 def test_a_closed_void_is_a_hole():
     void = trimesh.creation.icosphere(2)
     void.invert()
@@ -135,7 +192,7 @@ def test_free_forms_are_not_forced_into_surfaces():
 
 
 def test_a_scanned_mesh_is_fitted_through_its_noise(plate):
-    vertices, faces = trimesh.remesh.subdivide_to_size(plate.vertices, plate.corners.reshape(-1, 3), 2.5)
+    vertices, faces = trimesh.remesh.subdivide_to_size(plate.vertices, plate.corners.reshape(-1, 3), 4)
     mesh = trimesh.Trimesh(vertices, faces)
     shape = Shape.from_arrays(mesh.vertices + np.random.default_rng(0).normal(0, 0.03, mesh.vertices.shape), mesh.faces)
     parts = partwise.fit(shape)

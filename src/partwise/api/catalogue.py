@@ -2,7 +2,7 @@
 
 from partwise.cards import NetworkCard, SplitCard
 from partwise.naming.card import Card
-from partwise.nets.store import BUNDLED_NETWORK, BUNDLED_SPLITTER, bundled_models, read_header
+from partwise.nets.store import BUNDLED_FITTER, BUNDLED_NETWORK, BUNDLED_SPLITTER, bundled_models, read_header
 
 
 def models() -> list[Card | SplitCard | NetworkCard]:
@@ -11,5 +11,5 @@ def models() -> list[Card | SplitCard | NetworkCard]:
     return [
         *naming,
         SplitCard(**read_header(BUNDLED_SPLITTER)["card"]),
-        NetworkCard(**read_header(BUNDLED_NETWORK)["network"]),
+        *(NetworkCard(**read_header(path)["network"]) for path in (BUNDLED_NETWORK, BUNDLED_FITTER)),
     ]

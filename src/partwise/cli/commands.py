@@ -9,7 +9,7 @@ import partwise
 from partwise import defaults
 from partwise.batch import Result
 from partwise.cli import printing, reports
-from partwise.cli.fit_table import fit_table
+from partwise.cli.fit_table import UNITS, fit_table
 from partwise.errors import PartwiseError
 from partwise.export.datum import aligned
 
@@ -41,9 +41,9 @@ def run_fit(align: bool, **options: Any) -> int:
     from partwise.geometry.compiled import when_compiling  # Here, so that other commands do not load Numba.
 
     def report(result: Result) -> list[str]:
-        if align:
-            return fit_table(f"{result.source}, aligned", aligned(result.parts, result.shares), result.shares)
-        return fit_table(str(result.source), result.parts, result.shares)
+        unit = UNITS.get(result.metres_per_unit or 0)
+        title = f"{result.source}{f', in {unit}' if unit else ''}{', aligned' * align}"
+        return fit_table(title, aligned(result.parts, result.shares) if align else result.parts, result.shares)
 
     with when_compiling(lambda: printing.note("Compiling the fitting loops. Only the first runs wait for this.")):
         return _show_outcomes(partwise.fit_files(align=align, **options), report, "Fitted")

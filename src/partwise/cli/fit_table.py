@@ -6,24 +6,25 @@ from collections import Counter
 
 import numpy as np
 
-from partwise.export.features import ANGLES, EXTENTS, Feature, dimension, group_features
+from partwise.export.features import ANGLES, EXTENTS, Feature, group_features
 from partwise.parts import INVALID, Parts
 from partwise.primitives import LEFTOVER, TYPES, Primitive
 from partwise.shape import Floats
 
+UNITS = {1.0: "metres", 0.01: "centimetres", 0.001: "millimetres", 1e-6: "microns", 0.0254: "inches", 0.3048: "feet"}
 _MOST_FEATURES, _MOST_PLACES = 20, 4
 
 
 def fit_table(title: str, parts: Parts, shares: Floats) -> list[str]:
     """With the (parts,) shares of the area or of the points."""
     primitives = [None if part.name in (LEFTOVER, INVALID) else part.primitive for part in parts.parts]
-    size = max((length for own in primitives if own for length in _lengths(own)), default=1.0) or 1.0
-    digits = 4 - math.floor(math.log10(size * 1.0001))
-    worst = max((own.rms or 0 for own in primitives if own), default=0)
-    slack = 0.015 * size + 3 * worst if parts.source.element == "point" or worst > 2e-4 * size else 0
-    rough = digits - 2 if slack else None
-    digits = min(digits, 1 - math.floor(math.log10(worst or 1e-99)))
-    features = group_features(primitives, 10.0**-digits / 2, slack)
+    size = max((_span(own) for own in primitives if own and own.extent), default=1.0) or 1.0
+    magnitude = math.floor(math.log10(size * 1.0001))
+    usual = float(np.quantile([own.rms for own in primitives if own and own.rms] or [0], 0.8))
+    slack = 0.015 * size + 3 * usual if parts.source.element == "point" or usual > 2e-4 * size else 0
+    digits = min(max(3, 4 - magnitude), 1 - math.floor(math.log10(usual or 1e-99)))
+    rough = min(digits, max(1, 2 - magnitude)) if slack else None
+    features = group_features(primitives, 10.0**-digits, slack)
     features.sort(key=lambda feature: -round(shares[feature.members].sum(), 6))
 
     counts = Counter(own.type for own in primitives if own)
@@ -44,20 +45,27 @@ def fit_table(title: str, parts: Parts, shares: Floats) -> list[str]:
     return lines
 
 
-def _lengths(primitive: Primitive) -> list[float]:
-    """Those that the part itself spans. A gentle arc's radius may be far more."""
-    sizes = dimension(primitive)[1]
-    return [sizes[name] for name in (sizes.keys() & {"length"} if "sweep" in sizes else sizes) if name not in ANGLES]
+def _span(primitive: Primitive) -> float:
+    """Roughly how far across the face is. A gentle arc's radius may be far more."""
+    (u0, u1), (v0, v1) = primitive.extent or ((0, 0), (0, 0))
+    if primitive.type == "plane":
+        return u1 - u0
+    if primitive.type == "sphere":
+        return (primitive.radius or 0) * min(2, v1 - v0)
+    reach = primitive.radius or v1 * math.tan(primitive.half_angle or 0)
+    return max(reach * min(2, u1 - u0), 0 if primitive.type == "torus" else v1 - v0)
 
 
 def _describe(feature: Feature, digits: int, rough: int | None) -> str:
     """`rough` is the digits of an extent, where it is not exact."""
     words = [_counted(len(feature.members), feature.noun)]
     for name, size in feature.sizes.items():
-        text = f"{size:.1f}°" if name in ANGLES else _number(size, digits)
-        if name in EXTENTS and name not in ANGLES:
-            text = re.sub(r"(\.\d+?)0+$", r"\1", text) if rough is None else _number(size, rough)
-        words.append(f"{name.replace('_', ' ')} {text}")
+        text = _number(size, 3 if name in ANGLES else digits)
+        if name in EXTENTS or name in ANGLES:
+            text = (
+                re.sub(r"(\.\d+?)0+$", r"\1", text) if rough is None else _number(size, 1 if name in ANGLES else rough)
+            )
+        words.append(f"{name.replace('_', ' ')} {text}{'°' * (name in ANGLES)}")
     return ", ".join(words)
 
 

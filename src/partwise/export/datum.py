@@ -29,6 +29,9 @@ def aligned(parts: Parts, shares: Floats) -> Parts:
         if own is None or not own.is_bounded:
             return own
         point, axis, across = np.array([np.array(own.point) - origin, own.axis, own.across]) @ turn.T
+        if own.type == "cylinder" and own.extent and axis[np.abs(axis).argmax()] < 0:  # Start it from its other end.
+            across = across * np.cos(own.sweep) + np.cross(axis, across) * np.sin(own.sweep)
+            point, axis = point + axis * sum(own.extent[1]), -axis
         return replace(own, point=_vector(point), axis=_vector(axis), across=_vector(across))
 
     return replace(parts, parts=tuple(replace(part, primitive=moved(part.primitive)) for part in parts.parts))

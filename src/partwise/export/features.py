@@ -73,5 +73,5 @@ def group_features(primitives: Sequence[Primitive | None], finest: float, slack:
 
 def _margin(name: str, finest: float, slack: float) -> float:
     if name in ANGLES:
-        return 12 if name in EXTENTS and slack else 0.05
+        return (12 if name in EXTENTS else 0.1) if slack else 0.01
     return finest + slack * (name in EXTENTS)

@@ -28,9 +28,9 @@ from partwise.shape import Floats, Ints
 
 OUTLIER = 4.5
 """The most that a point can cost: that of three deviations."""
-PRICES = np.array([0.0, 8.0, 13.0, 15.0, 24.0])
+PRICES = np.array([0.0, 8.0, 13.0, 18.0, 24.0])
 """What each kind costs more than a plane."""
-_TAXES = np.array([0.0, 0.02, 0.035, 0.04, 0.06])
+_TAXES = np.array([0.0, 0.05, 0.09, 0.11, 0.14])
 """And for each point, as no real surface is exact, and more freedom always fits a little better."""
 WIDTHS = np.array([math.sqrt(math.gamma(1 / power) / math.gamma(3 / power)) for power in (2, 4, 6)])
 """For each power, the distance that costs one nat, in deviations."""
@@ -112,7 +112,7 @@ def is_sound(surface: Surface, least: float) -> bool:
     if kind == CONE:
         return 1e-3 < abs(bend) < math.pi / 2 - 1e-3 and abs(radius) < _LARGEST
     if kind == TORUS:
-        return least < bend < _LARGEST and 0.02 * bend < radius < _LARGEST
+        return least < bend < _LARGEST / 6 and 0.02 * bend < radius < _LARGEST / 6
     return kind == PLANE or least < radius < _LARGEST
 
 

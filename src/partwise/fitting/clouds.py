@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 
 from partwise.errors import PartwiseError
 from partwise.fitting.normals import estimate_noise, sharp_normals
+from partwise.fitting.rounding import grid_step
 from partwise.geometry.clouds import usable_points
 from partwise.geometry.vectors import dot, unit
 from partwise.shape import Floats, Ints, Shape
@@ -78,9 +79,11 @@ def working_cloud(shape: Shape, noise: float | None = None, most: int = MOST_POI
     width = np.sqrt(abs(np.linalg.eigvalsh(points.T @ points / len(points))[1]))
     if width < np.clip(2 / len(points), 3e-4, 0.01):  # Less than the gaps along it.
         raise PartwiseError("its points lie on a line, so no surface fits them")
-    kept = _thinned(points, most)
+    # Rounding leaves terraces, which would pass for faces. With as much again at random, it is plain noise.
+    points += grid_step(points) * np.random.default_rng(0).uniform(-0.5, 0.5, points.shape)
+    kept, noise = _thinned(points, most), noise and min(max(noise / placing.scale, 1e-9), 1.0)
     normals = unit(shape.normals[usable[kept]]) if shape.normals is not None and has_normals else None
-    return Cloud.measure(points[kept], normals, noise and noise / placing.scale), usable[kept], placing
+    return Cloud.measure(points[kept], normals, noise), usable[kept], placing
 
 
 def _thinned(points: Floats, most: int) -> Ints:

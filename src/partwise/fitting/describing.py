@@ -114,7 +114,8 @@ def _long_side(normal: Floats, places: Floats) -> Floats:
     flat = (places - places[0]) @ basis.T
     if len(flat) > 12:
         flat = flat[ConvexHull(flat, qhull_options="QJ").vertices]
-        sides = (flat - np.roll(flat, 1, axis=0))[:: len(flat) // 200 + 1]
+        sides = flat - np.roll(flat, 1, axis=0)
+        sides = sides[np.argsort(-norm(sides), kind="stable")[:200]]
     else:
         sides = (flat[:, None] - flat).reshape(-1, 2)
     sides = unit(np.vstack([[1.0, 0.0], sides[norm(sides) > 0]]))
@@ -129,7 +130,7 @@ def _arc(angles: Floats, is_random: bool) -> Interval:
     ordered = np.sort(angles)
     gaps = np.diff(ordered, append=ordered[0] + math.tau)
     second, widest = np.sort(np.append(gaps, 0))[-2:]
-    by_chance = math.tau * (math.log(len(gaps)) + 4) / len(gaps) if is_random else 0
+    by_chance = math.tau * (math.log(len(gaps)) + 5) / len(gaps) + 0.1 if is_random else 0
     if widest < min(max(1.5 * second, by_chance), math.pi / 2):
         return 0.0, math.tau
     return float(ordered[(gaps.argmax() + 1) % len(gaps)]), math.tau - float(widest)

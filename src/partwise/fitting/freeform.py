@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from partwise.fitting.mosaic import Mosaic
-from partwise.fitting.surfaces import AXIS, PLANE, SPHERE
+from partwise.fitting.surfaces import AXIS, PLANE, SPHERE, project_each
 from partwise.shape import Bools, Floats
 
 _TESTABLE, _SAMPLE = 40, 500
@@ -19,26 +19,25 @@ def find_forced(mosaic: Mosaic) -> Bools:
     patches with no crease. A true face may be warped too, but it has real edges, and shares its axis with others.
     """
     count, meetings, sizes = len(mosaic.surfaces), mosaic.meetings(), mosaic.sizes()
-    residuals, is_on = mosaic.residuals(), mosaic.label >= 0
-    trends = [_trend(mosaic.cloud.points[own], residuals[own]) for own in mosaic.members()] / mosaic.spreads() ** 2
-    warp = np.where(sizes < _TESTABLE, 0.3, np.clip(trends / 0.3, 0, 1))
-    loose = np.bincount(mosaic.label[is_on], (~is_on)[mosaic.cloud.near[is_on]].mean(axis=1), count)
+    residuals, normals = project_each(mosaic.surfaces, mosaic.label, mosaic.cloud.points)
+    feet, is_on = mosaic.cloud.points - normals * residuals[:, None], mosaic.label >= 0
+    trends = [_trend(feet[own], residuals[own]) for own in mosaic.members()] / mosaic.spreads() ** 2
+    warp = np.where(sizes < _TESTABLE, 0.3, np.clip(trends / 0.15, 0, 1))
+    is_loose = np.isin(np.arange(len(is_on)), mosaic.unexplained())
+    loose = np.bincount(mosaic.label[is_on], is_loose[mosaic.cloud.near[is_on]].mean(axis=1), count)
     own, other = meetings.own, meetings.other
-    border = np.bincount(own, meetings.links, count) + loose + 1e-9
+    border = np.maximum(np.bincount(own, meetings.links, count) + loose, np.sqrt(sizes))  # An open rim is a real edge.
     is_layer = (np.abs(meetings.cosine) > 0.99) & (np.abs(meetings.side) > 0.6) & (meetings.links > 0.12 * sizes[own])
     smooth = meetings.links * (np.abs(meetings.cosine) > 0.85) * ~is_layer / border[own]
 
-    def beside(values: Floats) -> Floats:
-        """The mean over each one's border, where creases count as 0 and much smaller neighbours for little."""
-        weights = smooth * np.sqrt(np.minimum(1, 3 * sizes[other] / sizes[own]))
-        return np.bincount(own, weights * values[other], count).astype(np.float64)
-
+    # Smooth neighbours count, unless they are much smaller.
     # The weights are rounded from a logistic regression, on clouds of CAD parts and of animals and figures.
-    odds = 2.5 * warp + 1.5 * beside(warp) + 8 * beside(beside(warp)) + loose / border - 3
-    odds -= 2.5 * _shares_axis(mosaic) + 2 * (mosaic.kinds() == PLANE) + np.log(50 * sizes / len(is_on)).clip(-1.5)
+    beside = np.bincount(own, smooth * np.sqrt(np.minimum(1, 3 * sizes[other] / sizes[own])) * warp[other], count)
+    openness = np.minimum(1, 3 * (np.bincount(own, smooth, count) + loose / border))
+    odds = 4 * warp * openness + 5 * beside - 4 * _shares_axis(mosaic) - (mosaic.kinds() == PLANE) - 2.3
     is_forced = odds > 0
     for _ in range(3):  # Some patches of a free form fit well by chance.
-        is_forced |= (odds > -3.5) & (np.bincount(own, smooth * is_forced[other], count) + loose / border > 0.6)
+        is_forced |= (odds > -2.5) & (np.bincount(own, smooth * is_forced[other], count) + loose / border > 0.6)
     return is_forced
 
 

@@ -1,23 +1,28 @@
 """Find a mesh's faces: exactly if it came from CAD, and as a cloud if it came from a scanner."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from partwise.errors import PartwiseError
 from partwise.fitting.cloud_fit import Segmenter, fit_cloud
 from partwise.fitting.clouds import MOST_POINTS, Placing
 from partwise.fitting.faces import Face, Found
-from partwise.fitting.facets import COARSEST, FINEST, find_facets, rounding_of, unevenness_of
+from partwise.fitting.facets import find_facets
 from partwise.fitting.mesh_faces import LOOSE, find_faces
 from partwise.fitting.refining import CHANGES, refine
-from partwise.fitting.surfaces import KIND, project
+from partwise.fitting.rounding import COARSEST, FINEST, rounding_of, unevenness_of
+from partwise.fitting.surfaces import KIND, WIDTH, project, project_each
+from partwise.fitting.winding import outward_vectors
+from partwise.geometry.adjacency import Edges, find_edges
 from partwise.geometry.cleaning import CleanMesh, clean_mesh
 from partwise.geometry.ragged import members_of
-from partwise.geometry.triangles import area_vectors, face_areas, triangulate
-from partwise.geometry.vectors import dot
-from partwise.shape import Floats, Shape
-from partwise.synth.scans import scatter
+from partwise.geometry.triangles import face_areas
+from partwise.geometry.vectors import dot, norm
+from partwise.shape import Floats, Shape, looked_up
+from partwise.synth.scans import Sampled, scatter
 
 _LEAST_SAMPLES = 8192
 _DENSE, _VERY_DENSE = 1500, 20_000
@@ -26,26 +31,28 @@ _DENSE, _VERY_DENSE = 1500, 20_000
 
 def fit_mesh(shape: Shape, tolerance: float | None, segment: Segmenter, most: int = MOST_POINTS) -> Found:
     """Each way is tried in turn while too much is left freeform."""
-    mesh, areas = clean_mesh(replace(shape, groups=None, materials=None), in_place=True), face_areas(shape)
+    areas = face_areas(shape)
     density = np.searchsorted(np.cumsum(-np.sort(-areas)), areas.sum() / 2)
-    if density > (_VERY_DENSE if tolerance is None else _DENSE):
+    if density > _VERY_DENSE:
         return fit_samples(shape, tolerance, segment, most)
 
     def freeform_share(found: Found) -> float:
         return areas[np.array([face.surface is None for face in found.faces])[found.face_of]].sum() / areas.sum()
 
-    centres = mesh.vertices[mesh.triangles[mesh.triangle_of]]
+    mesh = clean_mesh(replace(shape, groups=None, materials=None), in_place=True)
     some = np.searchsorted(np.cumsum(areas), (np.arange(1000) + 0.5) / 1000 * areas.sum())
-    placing, wound = Placing.of(centres[some].reshape(-1, 3)), _wound(shape, mesh)
-    rounding, mesh = rounding_of(centres[:, 0], placing), mesh._replace(vertices=placing.inward(mesh.vertices))
-    finest = rounding if tolerance is None else tolerance / placing.scale
-    best = _fit_exactly(mesh, wound, placing, finest)
-    uneven = unevenness_of(mesh)
-    is_exact = uneven < 3 * max(rounding, FINEST)
-    if tolerance is None and density < _DENSE and not is_exact and uneven < COARSEST:
-        looser = _fit_exactly(mesh, wound, placing, uneven)
-        best = min(best, looser, key=lambda found: freeform_share(found) + len(found.faces) / len(best.faces))
-    if freeform_share(best) > (0.1 if density >= _DENSE else 1 if is_exact else 0.5):
+    corners = mesh.vertices[mesh.triangles[mesh.triangle_of[some]]].reshape(-1, 3)
+    placing, used = Placing.of(corners), mesh.vertices[np.unique(mesh.triangles)]
+    mesh = mesh._replace(vertices=placing.inward(mesh.vertices))
+    edges = find_edges(mesh)
+    rounding, uneven = rounding_of(used, placing.scale), unevenness_of(mesh, edges)
+    allowed = np.inf if tolerance is None else tolerance / placing.scale
+    fit_within = partial(_fit_exactly, mesh, edges, outward_vectors(shape, mesh, edges), placing, min(LOOSE, allowed))
+
+    best, is_exact = fit_within(min(rounding, allowed)), uneven < 3 * max(rounding, FINEST)
+    if density < _DENSE and not is_exact and uneven < min(COARSEST, allowed):
+        best = min(best, fit_within(uneven), key=lambda own: freeform_share(own) + len(own.faces) / len(best.faces))
+    if freeform_share(best) > (0.02 if tolerance else 0.1 if density >= _DENSE else 1 if is_exact else 0.5):
         sampled = fit_samples(shape, tolerance, segment, most)
         best = sampled if freeform_share(sampled) < 0.7 * freeform_share(best) else best
     return best
@@ -53,6 +60,8 @@ def fit_mesh(shape: Shape, tolerance: float | None, segment: Segmenter, most: in
 
 def fit_samples(shape: Shape, tolerance: float | None, segment: Segmenter, most: int = MOST_POINTS) -> Found:
     """Fit points that are spread over the mesh. Each face then goes with its centre, or else with the nearest point."""
+    if not face_areas(shape).any():
+        raise PartwiseError("none of its faces has any area")
     count = int(np.clip(shape.face_count, _LEAST_SAMPLES, 4 * most))
     samples = scatter(shape, count, np.random.default_rng(0))
     centres = np.add.reduceat(shape.vertices[shape.corners], shape.face_starts[:-1]) / shape.face_sizes[:, None]
@@ -66,19 +75,30 @@ def fit_samples(shape: Shape, tolerance: float | None, segment: Segmenter, most:
     face_of[pairs[order, 0]] = pairs[order, 1]
     nearest = KDTree(samples.points[of_sample >= 0], balanced_tree=False).query(centres[face_of < 0])[1]
     face_of[face_of < 0] = of_sample[of_sample >= 0][nearest]
-    return found._replace(face_of=face_of)
+    return found._replace(faces=_as_wound(found, samples), face_of=face_of)
 
 
-def _wound(shape: Shape, mesh: CleanMesh) -> Floats:
-    corners, face = triangulate(shape)
-    wound = np.zeros((len(mesh.triangles), 3))
-    np.add.at(wound, mesh.triangle_of[face], area_vectors(shape.vertices[shape.corners[corners]]))
-    return wound
+def _as_wound(found: Found, samples: Sampled) -> list[Face]:
+    """The faces, turned as their triangles are wound, unless those disagree, or close round a negative volume."""
+    which = np.array([-1 if face.surface is None else number for number, face in enumerate(found.faces)])
+    surfaces = np.array([np.zeros(WIDTH) if face.surface is None else face.surface for face in found.faces])
+    which, points = looked_up(which, found.face_of[: len(samples.points)]), found.placing.inward(samples.points)
+    agreement = np.sign(dot(project_each(surfaces, which, points)[1], samples.normals))
+    votes = np.bincount(which[which >= 0], agreement[which >= 0], len(surfaces))
+    if np.abs(votes).sum() < 0.8 * np.sum(which >= 0):
+        return found.faces
+    is_inside_out = norm(samples.normals.mean(axis=0)) < 0.05 and dot(points, samples.normals).mean() < -0.02
+    return [
+        face._replace(outward=-1 if (vote < 0) != is_inside_out else 1)
+        for face, vote in zip(found.faces, votes, strict=True)
+    ]
 
 
-def _fit_exactly(mesh: CleanMesh, wound: Floats, placing: Placing, tolerance: float) -> Found:
-    facets, facet = find_facets(mesh, wound, tolerance)
-    surfaces, face = find_faces(facets, tolerance := max(tolerance, FINEST))
+def _fit_exactly(
+    mesh: CleanMesh, edges: Edges, outward: Floats, placing: Placing, loosest: float, tolerance: float
+) -> Found:
+    facets, facet = find_facets(mesh, edges, outward, tolerance)
+    surfaces, face = find_faces(facets, tolerance := max(tolerance, FINEST), loosest)
     faces = []
     for surface, own in zip(surfaces, members_of(face[facet], len(surfaces)), strict=True):
         points, corners = mesh.vertices[np.unique(mesh.triangles[own])], mesh.vertices[mesh.triangles[own]]

@@ -14,11 +14,14 @@ def outward_signs(mosaic: Mosaic) -> Ints:
     count, is_on = len(mosaic.surfaces), mosaic.label >= 0
     points, label = mosaic.cloud.points[is_on], mosaic.label[is_on]
     normals = project_each(mosaic.surfaces, label, points)[1]
+    agreements = _agreements(mosaic)
     if mosaic.cloud.has_normals:
         votes = np.bincount(label, np.sign(dot(normals, mosaic.cloud.normals[is_on])), count)
-        if np.abs(votes).sum() > 0.9 * len(label):  # Estimated normals often have no sign.
-            return np.where(votes < 0, -1, 1)
-    signs, shell = _spread_signs(_agreements(mosaic), mosaic.sizes())
+        given = np.where(votes < 0, -1, 1)
+        # Estimated normals often have no sign, or all face one viewpoint, even on the far side.
+        if np.abs(votes).sum() > 0.9 * len(label) and given @ agreements @ given >= 0.6 * abs(agreements).sum():
+            return given
+    signs, shell = _spread_signs(agreements, mosaic.sizes())
     middles = np.column_stack([np.bincount(shell[label], own) for own in points.T]) / np.bincount(shell[label])[:, None]
     volumes = np.bincount(shell[label], signs[label] * dot(normals, points - middles[shell[label]]))
     return np.where(volumes[shell] < 0, -signs, signs)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from partwise.fitting.choosing import is_sound
 from partwise.fitting.faces import Face
 from partwise.fitting.refining import CHANGES, FLEX, GROW, SHIFTS, SLIDE, TILTS, refine
 from partwise.fitting.surfaces import (
@@ -51,7 +52,7 @@ class _Loose:
         tried[column], changes[fixed] = value, False
         tried = refine(tried, self.points, changes, self.deviation, 2, 6)
         misfit = self._misfit_of(tried)
-        if is_allowed := misfit < self._misfit + _ALLOWED[count]:
+        if is_allowed := misfit < self._misfit + _ALLOWED[count] and is_sound(tried, 0.0):
             self.surface, self.changes, self._misfit = tried, changes, misfit
         return is_allowed
 

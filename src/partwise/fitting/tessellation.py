@@ -35,6 +35,8 @@ from partwise.shape import Bools, Floats, Ints
 
 FEW = 4
 """So few facets are weak evidence for a curved surface."""
+SAG = 0.006
+"""A mesher keeps its facets closer than this to the surface. Those of a part with few, wide flats are farther."""
 _SEEDS = 12, 6, 3
 _LEAPS, _SAMPLE = 4, 200
 _HOPELESS = 100
@@ -83,13 +85,14 @@ class Claims:
             is_open[region.facets] &= len(region.facets) <= FEW
 
     def _similar(self, seed: int, count: int) -> Ints:
-        """The seed, and the facets that it smoothly leads to. Those of its own size come first."""
+        """The seed, and the facets that it smoothly leads to. Those most like it in size and direction come first."""
         queue, seen, patch = [(0.0, seed)], {seed}, list[int]()
         while queue and len(patch) < count:
             cost, own = heapq.heappop(queue)
             patch.append(own)
             others = self.facets.smooth.at(own)[:8]
-            steps = 0.3 + np.abs(np.log(self.facets.areas[others] / self.facets.areas[own]))
+            steps = 0.2 + np.abs(np.log(self.facets.areas[others] / self.facets.areas[own]))
+            steps += 20 * (1 - np.abs(self.facets.normals[others] @ self.facets.normals[own]))
             for other, step in zip(others.tolist(), (steps + (self._strength[others] > FEW)).tolist(), strict=True):
                 if other not in seen:
                     seen.add(other)
@@ -159,7 +162,10 @@ def is_evidence(facets: Facets, region: Region) -> bool:
     if len(members) < 3 or len(points) < FREEDOMS[kind] + 2:
         return False
     if kind in (CYLINDER, CONE):
-        return len(members) > 3 or bool((turns := turns_of(facets, region)).max() < 1.3 * turns.min())
+        if len(members) > FEW + 1:
+            return True
+        turns, sags = turns_of(facets, region), np.abs(project(surface, facets.centres[members])[0])
+        return bool(sags.max() < SAG and (len(members) > 3 or turns.max() < 1.05 * turns.min()))
     if np.isin(facets.beside.joined(members), members).sum() < 2 * (len(members) + 1):
         return False  # It is a strip with no vertex inside it, and so shows no second curvature.
     offsets = points - surface[POINT]

@@ -1,0 +1,54 @@
+"""Remake the bundled point network of `partwise fit --method network`.
+
+    python recipes/fit_network.py --data DIR
+
+DIR is laid out as `convert_data.py` describes, with the set `cad` and its `credits.csv`. Test shapes are never read.
+TREES are what `partwise search fit` chose in the run that docs/results.md describes.
+"""
+
+import argparse
+import csv
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from fit_data import GENERATED, training_examples
+
+import partwise
+from partwise.autogpart.network import encode_network
+from partwise.cli import printing
+from partwise.files.atomic import write_atomically
+from partwise.nets.store import BUNDLED_FITTER
+
+TREES = "inverse(svd(square(P - N) * square(P - N)))", "negate(svd(inverse(P * N) * inverse(N)))"
+PRESET = partwise.Preset(training=10_000, train_views=1800)
+
+
+def credits_of(data: Path, names: set[str]) -> tuple[str, str]:
+    """The card's data and terms."""
+    with (data / "cad" / "credits.csv").open(newline="", encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if row["id"] in names]
+    sources, licences = (
+        ", ".join(dict(Counter(row[key] for row in rows).most_common())) for key in ("repository", "licence")
+    )
+    real = f"{len(rows)} open-hardware parts by the designers of {sources} on GitHub"
+    return f"{len(GENERATED)} generated parts, and {real}", f"Those of the designs: {licences}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("-o", "--output", type=Path, default=BUNDLED_FITTER)
+    options = parser.parse_args()
+
+    examples = training_examples(options.data)
+    data, terms = credits_of(options.data, {example.origin for example in examples})
+    with printing.progress_display() as progress:
+        network = partwise.train("fit", examples, supervise=TREES, preset=PRESET, jobs=options.jobs, progress=progress)
+    network.card = replace(network.card, name="fit-network", data=data, terms=terms)
+    write_atomically(options.output, encode_network(network))
+
+
+if __name__ == "__main__":
+    main()
