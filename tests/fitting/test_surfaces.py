@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from partwise.fitting.choosing import Noise, choose
 from partwise.fitting.faces import Face
 from partwise.fitting.refining import CHANGES, TILTS, refine
-from partwise.fitting.snapping import snap
+from partwise.fitting.snapping import snap_faces
 from partwise.fitting.surfaces import (
     AXIS,
     BEND,
@@ -92,7 +92,7 @@ def test_relations_within_the_noise_become_exact_and_real_differences_stay():
     rng = np.random.default_rng(0)
     faces = [face(PLANE, rng), face(PLANE, rng, 90), face(CYLINDER, rng), face(CYLINDER, rng, at=(0, 0, 0.4))]
     faces += [face(PLANE, rng, 2), face(CYLINDER, rng, at=(0.02, 0, 0), radius=0.32)]
-    floor, wall, bore, second, draft, other = (own.surface for own in snap(faces))
+    floor, wall, bore, second, draft, other = (own.surface for own in snap_faces(faces))
     assert abs(floor[AXIS] @ wall[AXIS]) < 1e-12 < abs(faces[0].surface[AXIS] @ faces[1].surface[AXIS])
     assert np.allclose(np.cross([bore[AXIS], second[AXIS], second[POINT] - bore[POINT]], floor[AXIS]), 0, atol=1e-12)
     assert bore[RADIUS] == second[RADIUS] == pytest.approx(0.3, abs=0.003)

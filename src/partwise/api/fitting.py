@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from functools import partial
 from numbers import Real
 from os import PathLike
-from typing import TYPE_CHECKING
 
 from partwise import defaults
 from partwise.api.inputs import Mesh, as_shape
@@ -14,9 +13,6 @@ from partwise.api.splitting import NetworkSource
 from partwise.errors import PartwiseError, blaming
 from partwise.parts import Parts
 from partwise.shape import Shape
-
-if TYPE_CHECKING:
-    from partwise.autogpart.network import PartNetwork
 
 
 def fit(
@@ -52,33 +48,11 @@ def load_fitter(
         raise PartwiseError(f"there is no method {method!r}, only {', '.join(defaults.FIT_METHODS)}")
     if method == "geometry" and model is not None:
         raise PartwiseError("a model is a point network, so its method is `network` or `both`, not `geometry`")
-    network = None
+    from partwise.fitting.fitter import Method, fit_shape  # Here, so that only a fit waits for Numba.
+
+    chosen = Method()
     if method in ("network", "both") or model is not None:
-        from partwise.fitting.point_fit import load_fit_network  # Only these wait for PyTorch.
+        from partwise.fitting.point_fit import load_fit_network, network_method  # And only these for PyTorch.
 
-        network = load_fit_network(model)
-    return partial(_fit, tolerance and float(tolerance), snap, network, method == "network")
-
-
-def _fit(tolerance: float | None, snap: bool, network: "PartNetwork | None", alone: bool, shape: Shape) -> Parts:
-    from partwise.fitting import (  # Only a fit waits for Numba.
-        cloud_fit,
-        clouds,
-        mesh_fit,
-        numbering,
-        snapping,
-    )
-
-    segment: cloud_fit.Segmenter = cloud_fit.find_surfaces
-    most = clouds.MOST_POINTS
-    if network:
-        from partwise.fitting import point_fit, point_task
-
-        segment = partial(point_fit.by_network if alone else point_fit.with_network, network)
-        most = point_task.MOST_POINTS
-    if shape.is_cloud:
-        found = cloud_fit.fit_cloud(shape, tolerance, segment, most)
-    else:
-        found = (mesh_fit.fit_samples if alone else mesh_fit.fit_mesh)(shape, tolerance, segment, most)
-    found = found._replace(faces=snapping.snap(found.faces)) if snap else found
-    return numbering.parts_of(shape, found, network.card.name if network else None)
+        chosen = network_method(load_fit_network(model), is_alone=method == "network")
+    return partial(fit_shape, method=chosen, tolerance=tolerance and float(tolerance), snap=snap)

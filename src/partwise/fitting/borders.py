@@ -14,6 +14,7 @@ from partwise.shape import Bools, Floats, Ints
 COMPANY = 2.0
 """What a point gains if all its neighbours are on its surface."""
 _TRESPASS = 2.5
+"""What it loses by lying past the edge of its face."""
 _LEADS = np.array([1, 3, 2, 0, 4])
 """Of two tangent surfaces, the kind that is higher here has the axis that their edge runs along, or round."""
 _TANGENT = math.cos(math.radians(10))
@@ -71,12 +72,12 @@ def find_meetings(points: Floats, near: Ints, surfaces: Floats, label: Ints) -> 
 
 @compiled
 def _measure_links(points: Floats, near: Ints, surfaces: Floats, label: Ints) -> tuple[Ints, Floats]:
-    pairs, measures, count = np.empty(3 * len(near), np.int64), np.empty((3 * len(near), 4)), 0
+    pairs, measures, count = np.empty(near.size, np.int64), np.empty((near.size, 4)), 0
     present, votes = np.empty(near.shape[1], np.int64), np.empty(near.shape[1])
     for index in range(len(near)):
         own = label[index]
         for slot in range(_gather(near[index], label, present, votes) if own >= 0 else 0):
-            if present[slot] != own and count < len(pairs):
+            if present[slot] != own:
                 distance, normal = nearest(unpack(surfaces[own]), row(points, index))
                 beyond, other = nearest(unpack(surfaces[present[slot]]), moved(row(points, index), normal, -distance))
                 pairs[count] = own * len(surfaces) + present[slot]

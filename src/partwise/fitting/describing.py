@@ -65,6 +65,8 @@ def _primitive(face: Face, found: Found, planes: Floats) -> Primitive:
             start, sweep = _arc(np.arctan2(height, reach - surface[RADIUS]), is_random)
             v = start, start + sweep
 
+    if min(np.ptp(u) / (scale if kind == PLANE else 1), np.ptp(v) / (scale if kind <= CONE else 1)) < 1e-8:
+        return Primitive(FREEFORM)  # Points on a curve are on many surfaces.
     numbers = {
         "radius": scale * surface[RADIUS],
         "minor_radius": scale * surface[BEND],

@@ -8,13 +8,15 @@ from partwise.shape import Floats, Ints
 
 
 class Face(NamedTuple):
-    """Attributes:
-    surface: None if it is freeform.
-    points: (N, 3) a cloud's, or a mesh's vertices.
-    deviation: what its points may be expected to stray by.
-    outward: 1 if the surface's own normal points out of the material, and else -1.
-    cover: (M, 3) more points on a mesh's face, between its vertices.
-    anchors: those of a mesh's vertices that are on the surface. One that a cut has made may be on a facet instead.
+    """In the working copy's frame.
+
+    Attributes:
+        surface: None if it is freeform.
+        points: (N, 3) a cloud's, or a mesh's vertices.
+        deviation: what its points may be expected to stray by.
+        outward: 1 if the surface's own normal points out of the material, and else -1.
+        cover: (M, 3) more points on a mesh's face, between its vertices.
+        anchors: those of a mesh's vertices that are on the surface. One that a cut has made is on a facet instead.
     """
 
     surface: Surface | None
@@ -26,9 +28,11 @@ class Face(NamedTuple):
 
 
 class Found(NamedTuple):
-    """Attributes:
-    face_of: (elements,) the face of each of the file's faces or points, or -1 for a point that is on none.
-    reach: how far short of its true edge a face's points may stop.
+    """All of a shape's faces.
+
+    Attributes:
+        face_of: (elements,) the face of each of the file's faces or points, or -1 for a point that is on none.
+        reach: how far short of its true edge a face's points may stop.
     """
 
     faces: list[Face]

@@ -2,17 +2,20 @@
 
 import numpy as np
 
+from partwise.fitting.evidence import FEW, Region, is_evidence, turns_of
 from partwise.fitting.facets import Facets
 from partwise.fitting.guessing import guess_plane
 from partwise.fitting.mesh_freeform import find_freeform, join_freeform
 from partwise.fitting.rounding import FINEST
 from partwise.fitting.surfaces import CONE, CYLINDER, KIND, Surface, project
-from partwise.fitting.tessellation import FEW, Claims, Region, is_evidence, turns_of
+from partwise.fitting.tessellation import Claims
 from partwise.geometry.ragged import members_of
 from partwise.shape import Floats, Ints, looked_up
 
 LOOSE = 1.5e-4
 """Where two curved faces cross, CAD programs draw the edge only about this exactly."""
+_SLIVER = 2e-3
+"""And a sliver's vertex may be this far off."""
 _MANY = 3000
 
 
@@ -67,12 +70,11 @@ def _with_stragglers(facets: Facets, regions: list[Region]) -> list[Region]:
             surface, members = regions[own]
             misses = project(surface, facets.vertices[facets.corners.at(facet)])[0]
             is_smooth = own in owner[facets.smooth.at(facet)] and misses.max() < LOOSE
-            is_sliver = (around == own).sum() > 1 and len(misses) <= 4 and np.abs(misses).max() < 2e-3
+            is_sliver = (around == own).sum() > 1 and len(misses) <= 4 and np.abs(misses).max() < _SLIVER
             is_rough = len(misses) == 3 and np.abs(misses).max() < LOOSE
             is_cut = is_first and surface[KIND] <= CONE and -1.1 * sags[own] < misses.min() < -FINEST
-            if (is_sliver or (is_smooth and (is_rough or is_cut))) and facets.areas[facet] <= facets.areas[
-                members
-            ].max():
+            is_small = facets.areas[facet] <= facets.areas[members].max()
+            if is_small and (is_sliver or (is_smooth and (is_rough or is_cut))):
                 owner[facet] = own
     return [Region(region.surface, own) for region, own in zip(regions, members_of(owner, len(regions)), strict=True)]
 

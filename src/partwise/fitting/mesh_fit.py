@@ -52,7 +52,9 @@ def fit_mesh(shape: Shape, tolerance: float | None, segment: Segmenter, most: in
     best, is_exact = fit_within(min(rounding, allowed)), uneven < 3 * max(rounding, FINEST)
     if density < _DENSE and not is_exact and uneven < min(COARSEST, allowed):
         best = min(best, fit_within(uneven), key=lambda own: freeform_share(own) + len(own.faces) / len(best.faces))
-    if freeform_share(best) > (0.02 if tolerance else 0.1 if density >= _DENSE else 1 if is_exact else 0.5):
+    # Sampled, an exact mesh's splines would pass for arcs. So that takes a tolerance, or signs of a scanner.
+    bearable = 0.02 if tolerance else 0.1 if density >= _DENSE else np.inf if is_exact else 0.5
+    if freeform_share(best) > bearable:
         sampled = fit_samples(shape, tolerance, segment, most)
         best = sampled if freeform_share(sampled) < 0.7 * freeform_share(best) else best
     return best

@@ -5,9 +5,9 @@
 
 import numpy as np
 
+from partwise.fitting.evidence import FEW, SAG
 from partwise.fitting.facets import SMOOTH, Facets
 from partwise.fitting.surfaces import CONE, KIND, PLANE, SPHERE, project_each
-from partwise.fitting.tessellation import FEW, SAG
 from partwise.geometry.pieces import components
 from partwise.geometry.vectors import dot, norm
 from partwise.shape import Bools, Floats, Ints

@@ -15,7 +15,7 @@ from partwise.geometry.ragged import members_of
 from partwise.shape import Bools, Floats, Ints, looked_up
 
 SAMPLE = 256
-STRAY = 18.0
+_STRAY = 18.0
 """The cost of six deviations. In the end, only a point that is farther than this from every surface has none."""
 _TRUST = 25.0
 _HINTS = 3
@@ -23,9 +23,9 @@ _FINEST = 1e-6
 
 
 class Mosaic:
-    """Attributes:
-    surfaces: (S, WIDTH).
-    label: (N,) each point's surface, or -1.
+    """`surfaces` is (S, WIDTH), and `label` is (N,): each point's surface, or -1.
+
+    Dropping a surface renumbers the rest.
     """
 
     def __init__(self, cloud: Cloud, is_noise_given: bool = False) -> None:
@@ -99,9 +99,9 @@ class Mosaic:
         own = np.array([1.6 * np.median(misses[members]) if len(members) > 8 else 1 for members in self.members()])
         return own.clip(max(self._quiet, _FINEST), allowed)
 
-    def relabel(self, sweeps: int = 1, measured: bool = False, farthest: float = OUTLIER) -> Bools:
+    def relabel(self, sweeps: int = 1, measured: bool = False, is_last: bool = False) -> Bools:
         """Returns which surfaces still have points enough to be kept."""
-        cloud, rules = self.cloud, self._rules(measured, self.noise.trust, farthest)
+        cloud, rules = self.cloud, self._rules(measured, self.noise.trust, is_last)
         for _ in range(sweeps):
             self.label = relabel(cloud.points, cloud.normals, cloud.near, self.surfaces, self.label, *rules)
         return self.keep(self.sizes() > 4)
@@ -111,13 +111,15 @@ class Mosaic:
         count, label = len(self.label), np.append(self.label, np.full(len(others), -1))
         distances, near = KDTree(self.cloud.points, balanced_tree=False).query(others, 8, workers=-1)
         points, near = np.vstack([self.cloud.points, others]), np.column_stack([count + np.arange(len(others)), near])
-        label = relabel(points, points, near, self.surfaces, label, *self._rules(True, 0.0, STRAY))[count:]
+        label = relabel(
+            points, points, near, self.surfaces, label, *self._rules(measured=True, trust=0.0, is_last=True)
+        )[count:]
         is_near = distances[:, 0] < 8 * self.cloud.spacing
         return np.where(is_near, label, -1), np.where(is_near, near[:, 1], -1)
 
-    def _rules(self, measured: bool, trust: float, farthest: float) -> tuple[Scatter, Meetings, float]:
+    def _rules(self, measured: bool, trust: float, is_last: bool) -> tuple[Scatter, Meetings, float]:
         width = WIDTHS[self.noise.power // 2 - 1]
-        limit = farthest if farthest == OUTLIER else farthest ** (self.noise.power / 2)
+        limit = _STRAY ** (self.noise.power / 2) if is_last else OUTLIER
         return Scatter(width * self.spreads(measured), self.noise.power, trust), self.meetings(), limit
 
     def refit(self, measured: bool = False) -> None:
@@ -131,11 +133,13 @@ class Mosaic:
         return better if is_sound(better, self.noise.deviation) else surface
 
     def retype(self) -> None:
+        """Choose each surface's kind afresh."""
         hints = self.hints()
         for surface, members in zip(self.surfaces, self.members(), strict=True):
             surface[:] = choose(*self.sample(members), np.vstack([surface, hints]), self.noise)
 
     def remeasure(self) -> None:
+        """The noise, unless it was given, or is too faint to matter."""
         if self._is_noise_given or self.noise.deviation < self.noise.faceting / 2:
             return
         if measured := measure_noise(self.cloud, self.surfaces, self.label):

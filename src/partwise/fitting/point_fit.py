@@ -1,6 +1,6 @@
 """What the point network says of a cloud: as the whole answer, or as proposals for the residuals to judge."""
 
-from functools import cache
+from functools import cache, partial
 from os import PathLike
 from typing import NamedTuple
 
@@ -12,12 +12,13 @@ from partwise.autogpart.dealing import CUBE_TURNS, as_clouds, deal
 from partwise.autogpart.heads import APART
 from partwise.autogpart.network import PartNetwork, as_network
 from partwise.fitting.choosing import OUTLIER, choose, fitted, is_sound, point_costs
-from partwise.fitting.cloud_fit import find_surfaces
 from partwise.fitting.clouds import Cloud
+from partwise.fitting.fitter import Method
 from partwise.fitting.guessing import guess_each
 from partwise.fitting.mosaic import Mosaic
 from partwise.fitting.point_inputs import measure_points
-from partwise.fitting.point_task import FitTask, read_normals
+from partwise.fitting.point_task import MOST_POINTS, FitTask, read_normals
+from partwise.fitting.rounds import find_surfaces
 from partwise.fitting.surfaces import PLANE, TORUS
 from partwise.geometry.ragged import members_of
 from partwise.geometry.vectors import unit
@@ -57,7 +58,12 @@ def advise(network: PartNetwork, cloud: Cloud) -> Advice:
     return Advice(segment, types.mean(axis=1), unit(normals.sum(axis=1) @ frame))
 
 
-def by_network(network: PartNetwork, mosaic: Mosaic) -> Bools:
+def network_method(network: PartNetwork, is_alone: bool) -> Method:
+    segment = partial(_by_network if is_alone else _with_network, network)
+    return Method(segment, MOST_POINTS, not is_alone, network.card.name)
+
+
+def _by_network(network: PartNetwork, mosaic: Mosaic) -> Bools:
     """A `Segmenter`. Each segment gets a surface of the network's type for it, unless that misses most of it."""
     advice, is_forced = advise(network, mosaic.cloud), []
     _take_normals(mosaic, advice)
@@ -70,7 +76,7 @@ def by_network(network: PartNetwork, mosaic: Mosaic) -> Bools:
     return np.array(is_forced)
 
 
-def with_network(network: PartNetwork, mosaic: Mosaic) -> Bools:
+def _with_network(network: PartNetwork, mosaic: Mosaic) -> Bools:
     """A `Segmenter`. The network's segments are the first proposals, where a surface explains them."""
     advice = advise(network, mosaic.cloud)
     _take_normals(mosaic, advice)

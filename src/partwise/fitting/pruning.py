@@ -6,17 +6,18 @@ import math
 import numpy as np
 from scipy.spatial import KDTree
 
-from partwise.fitting.borders import COMPANY
+from partwise.fitting.borders import COMPANY, Meetings
 from partwise.fitting.choosing import OUTLIER, PRICES, choose, point_costs
 from partwise.fitting.mosaic import SAMPLE, Mosaic
 from partwise.fitting.surfaces import KIND, Surface, project, project_each
 from partwise.geometry.vectors import dot
-from partwise.shape import Ints
+from partwise.shape import Floats, Ints
 
 _SURFACE = 12.0
 """What any surface costs, beside the price of its kind."""
 _SMOOTH = 0.85
 _BONUS, _KEEP = 0.05, 0.25
+"""What each point may lose to a merge, and to its surface being dropped."""
 
 
 def _price(surface: Surface) -> float:
@@ -107,24 +108,27 @@ def split_sheets(mosaic: Mosaic) -> bool:
 
 def dissolve(mosaic: Mosaic) -> None:
     """Drop each surface whose points its neighbours explain nearly as well, smallest first."""
-    meetings, cloud = mosaic.meetings(), mosaic.cloud
-    # The tails of a surface's noise lie in two sparse layers beside it.
-    is_ghost = (meetings.links > 0.6 * mosaic.sizes()[meetings.own]) & (np.abs(meetings.cosine) > 0.97)
-    is_ghost &= (meetings.gap < 4.5 * mosaic.spreads()[meetings.other]) & (
-        mosaic.sizes()[meetings.other] > 3 * mosaic.sizes()[meetings.own]
-    )
-    ghosts, is_kept = set(meetings.own[is_ghost].tolist()), np.ones(len(mosaic.surfaces), bool)
+    meetings, is_kept = mosaic.meetings(), np.ones(len(mosaic.surfaces), bool)
+    ghosts = _ghosts(mosaic, meetings)
+
+    def costs(surfaces: Ints, members: Ints, most: int) -> Floats:
+        sample = mosaic.sample(members, most)
+        return np.array([point_costs(mosaic.surfaces[own], *sample, mosaic.noise) for own in surfaces])
+
     for own in np.argsort(mosaic.sizes(), kind="stable"):
-        members: Ints = np.flatnonzero(mosaic.label == own)
-        others = meetings.other[meetings.starts[own] : meetings.starts[own + 1]]
-        others = np.append(others[is_kept[others]], own)
-        sample = mosaic.sample(members, SAMPLE // 2)
-        table = np.array([point_costs(mosaic.surfaces[other], *sample, mosaic.noise) for other in others])
-        loss = np.mean(table[:-1].min(axis=0, initial=OUTLIER) - table[-1])
-        if own in ghosts or (loss - _KEEP) * len(members) < _price(mosaic.surfaces[own]):
-            is_kept[own] = False
-            if len(others) > 1:
-                sample = cloud.points[members], cloud.normals[members]
-                table = np.array([point_costs(mosaic.surfaces[other], *sample, mosaic.noise) for other in others[:-1]])
-                mosaic.label[members] = np.where(table.min(axis=0) < OUTLIER, others[table.argmin(axis=0)], -1)
+        members, others = np.flatnonzero(mosaic.label == own), meetings.other[slice(*meetings.starts[own : own + 2])]
+        others = others[is_kept[others]]
+        table = costs(np.append(own, others), members, SAMPLE // 2)
+        loss = np.mean(table[1:].min(axis=0, initial=OUTLIER) - table[0])
+        is_kept[own] = own not in ghosts and (loss - _KEEP) * len(members) >= _price(mosaic.surfaces[own])
+        if len(others) and not is_kept[own]:
+            table = costs(others, members, len(members))
+            mosaic.label[members] = np.where(table.min(axis=0) < OUTLIER, others[table.argmin(axis=0)], -1)
     mosaic.keep(is_kept)
+
+
+def _ghosts(mosaic: Mosaic, meetings: Meetings) -> set[int]:
+    """The surfaces that are only the tails of another's noise, and so lie in a sparse layer beside it."""
+    sizes, own, other = mosaic.sizes(), meetings.own, meetings.other
+    is_layer = (np.abs(meetings.cosine) > 0.97) & (meetings.gap < 4.5 * mosaic.spreads()[other])
+    return set(own[is_layer & (meetings.links > 0.6 * sizes[own]) & (sizes[other] > 3 * sizes[own])].tolist())

@@ -69,7 +69,7 @@ class _Loose:
         return float(len(self.points) * (1 if self.kind == PLANE else turning**2) / self.deviation**2)
 
 
-def snap(faces: Sequence[Face]) -> list[Face]:
+def snap_faces(faces: Sequence[Face]) -> list[Face]:
     """The surest surfaces lead, and each of the others follows one if it can."""
     loose = {number: _Loose(face, face.surface) for number, face in enumerate(faces) if face.surface is not None}
     _align(sorted((own for own in loose.values() if own.kind != SPHERE), key=_Loose.lever, reverse=True))

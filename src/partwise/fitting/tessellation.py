@@ -1,13 +1,11 @@
-"""The curved surfaces of a CAD mesh. Its vertices lie exactly on them, so each fit is either right or wrong."""
+"""Search a CAD mesh for its curved surfaces. Its vertices lie exactly on them, so each fit is either right or wrong."""
 
 import heapq
-import math
-from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import pdist
 
 from partwise.fitting.choosing import is_sound, some_of
+from partwise.fitting.evidence import FEW, Region, fades_out, is_evidence, lies_on
 from partwise.fitting.facets import Facets
 from partwise.fitting.guessing import guess_each, guess_plane
 from partwise.fitting.refining import CHANGES, refine
@@ -18,35 +16,24 @@ from partwise.fitting.surfaces import (
     FREEDOMS,
     KIND,
     PLANE,
-    POINT,
     SPHERE,
     TORUS,
     WIDTH,
     Surface,
-    Unpacked,
     nearest,
-    project,
     unpack,
 )
-from partwise.geometry import vectors
-from partwise.geometry.compiled import ORIGIN, compiled, dot, minus, moved, row
+from partwise.geometry.compiled import compiled, row
 from partwise.geometry.pieces import components
 from partwise.shape import Bools, Floats, Ints
 
-FEW = 4
-"""So few facets are weak evidence for a curved surface."""
-SAG = 0.006
-"""A mesher keeps its facets closer than this to the surface. Those of a part with few, wide flats are farther."""
 _SEEDS = 12, 6, 3
+"""How many facets a first fit is tried on."""
 _LEAPS, _SAMPLE = 4, 200
 _HOPELESS = 100
+"""After so many failures and no success, a mesh with no flat quads is taken for a scan."""
 _PATIENCE = 15
 """After each so many failures within one smooth sheet, a seed rules out one more facet. So free forms cost little."""
-
-
-class Region(NamedTuple):
-    surface: Surface
-    facets: Ints
 
 
 class Claims:
@@ -143,51 +130,6 @@ class Claims:
         return None if surface[KIND] == PLANE else surface
 
 
-def fades_out(facets: Facets, region: Region) -> bool:
-    """Whether it ended only because a smooth shape drifted away. Past a true face's edge, the misses leap."""
-    own = np.unique(facets.corners.joined(region.facets))
-    beyond = np.setdiff1d(facets.corners.joined(np.setdiff1d(facets.smooth.joined(region.facets), region.facets)), own)
-    inside, outside = (np.abs(project(region.surface, facets.vertices[some])[0]) for some in (own, beyond))
-    return bool(len(beyond) > 3 and np.median(outside) < 15 * np.quantile(inside, 0.4))
-
-
-def is_evidence(facets: Facets, region: Region) -> bool:
-    """Whether the fit is more than symmetry would give anyway.
-
-    The ends of a symmetric profile of three segments lie on a circle. Unless the segments are equal, they are more
-    likely a face between two chamfers.
-    """
-    surface, members = region
-    kind, points = int(surface[KIND]), facets.vertices[np.unique(facets.corners.joined(members))]
-    if len(members) < 3 or len(points) < FREEDOMS[kind] + 2:
-        return False
-    if kind in (CYLINDER, CONE):
-        if len(members) > FEW + 1:
-            return True
-        turns, sags = turns_of(facets, region), np.abs(project(surface, facets.centres[members])[0])
-        return bool(sags.max() < SAG and (len(members) > 3 or turns.max() < 1.05 * turns.min()))
-    if np.isin(facets.beside.joined(members), members).sum() < 2 * (len(members) + 1):
-        return False  # It is a strip with no vertex inside it, and so shows no second curvature.
-    offsets = points - surface[POINT]
-    for axis in [surface[AXIS]] if kind == TORUS else np.linalg.eigh(np.cov(points.T))[1].T:
-        profile, rings = np.column_stack([offsets @ axis, vectors.norm(np.cross(offsets, axis))]), list[Floats]()
-        while len(profile) and len(rings) < 5:
-            rings.append(profile[0])
-            profile = profile[vectors.norm(profile - profile[0]) > 0.02 * np.sqrt(facets.areas[members].min())]
-        if len(rings) < 5:
-            gaps = np.sort(pdist(rings))[: len(rings) - 1]
-            return len(rings) > (3 if kind == TORUS else 2) and bool(gaps[-1] < 1.3 * gaps[0])
-    return True
-
-
-def turns_of(facets: Facets, region: Region) -> Floats:
-    """For each of its facets, the sine of the widest angle between that and the surface."""
-    sizes = facets.corners.sizes_of(region.facets)
-    normals = project(region.surface, facets.vertices[facets.corners.joined(region.facets)])[1]
-    sines = vectors.norm(np.cross(normals, np.repeat(facets.normals[region.facets], sizes, axis=0)))
-    return np.maximum.reduceat(sines, np.cumsum(sizes) - sizes)
-
-
 @compiled
 def _first_exact(starts: Floats, points: Floats, tolerance: float) -> Surface:
     """From (tries, 5, WIDTH) guesses. A plane means that none is."""
@@ -212,38 +154,9 @@ def _flood(surface: Surface, starts: Ints, facets: Facets, tolerance: float) -> 
         for facet in offered:
             if not is_seen[facet]:
                 is_seen[facet] = True
-                if _lies_on(own, facets, facet, tolerance):
+                if lies_on(own, facets, facet, tolerance):
                     members[count], count = facet, count + 1
         if done == count:
             return members[:count].copy()
         offered = facets.beside.items[facets.beside.starts[members[done]] : facets.beside.starts[members[done] + 1]]
         done += 1
-
-
-@compiled
-def _lies_on(surface: Unpacked, facets: Facets, facet: int, tolerance: float) -> bool:
-    """Whether the facet is a chord of the surface. A disc that closes a rounded end is not, though its rim is on it."""
-    centre, normal, bulge, turn = row(facets.centres, facet), row(facets.normals, facet), 0.0, 0.0
-    corners = facets.corners.items[facets.corners.starts[facet] : facets.corners.starts[facet + 1]]
-    is_cut, has_ruling, is_span, first, last = False, False, False, ORIGIN, ORIGIN
-    for corner in corners:
-        inward = minus(centre, row(facets.vertices, corner))
-        distance, own = nearest(surface, row(facets.vertices, corner))
-        if not distance < tolerance:
-            return False
-        if distance < -tolerance:
-            is_cut = True
-        else:
-            has_ruling |= max(dot(own, first), dot(own, last)) > 1 - 1e-6
-            first, last = own if dot(first, first) == 0 else first, own
-            is_span |= dot(own, first) < 1 - 1e-6
-        # Not at the corner itself, which may be a cone's apex.
-        sine = math.sqrt(abs(1 - dot(nearest(surface, moved(centre, inward, -0.9))[1], normal) ** 2))
-        bulge, turn = max(bulge, sine * math.sqrt(dot(inward, inward))), max(turn, sine)
-    if is_cut:  # Cutting or subdividing a mesh leaves vertices on its facets, inside a cylinder or a cone.
-        return has_ruling and is_span and surface[0] <= CONE and turn < 0.3
-    sag, own = nearest(surface, centre)
-    if len(corners) > 5 and (surface[0] >= SPHERE or 1 - dot(own, normal) ** 2 > 0.5 * turn**2 + 1e-6):
-        return False
-    # Some programs leave steeply folded triangles on a cone.
-    return turn < (0.9 if len(corners) == 3 else 0.5) and abs(sag) < bulge + tolerance

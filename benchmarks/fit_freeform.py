@@ -1,0 +1,52 @@
+"""How much `fit` calls freeform: of fish and teddy bears, where nearly all is, and of CAD parts' exact faces.
+
+    python benchmarks/fit_freeform.py --data DIR
+
+Prints a Markdown table of the mean share of the area, on test shapes.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import partwise
+from partwise.geometry.triangles import element_weights
+from partwise.shape import Shape
+from partwise.synth.scans import scatter
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
+from convert_data import load_examples
+
+FIGURES = "fish", "teddy"
+NOISES = {"Mesh": None, "8,192 points": 0, "Noise of 0.2%": 0.002, "Noise of 0.6%": 0.006}
+
+
+def freeform_share(example, noise):
+    shape, truth = example.shape, example.parts.part_of
+    if noise is not None:
+        points, _, face = scatter(shape, 8192, np.random.default_rng(0), noise)
+        shape, truth = Shape.from_points(points), truth[face]
+    counts = np.array([own.primitive is None or own.primitive.is_surface for own in example.parts.parts])[truth]
+    parts = partwise.fit(shape)
+    is_free = np.array([not own.primitive.is_surface for own in parts.parts])[parts.part_of]
+    return np.average(is_free, weights=element_weights(shape) * counts)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    data = parser.parse_args().data
+    figures = [own for name in FIGURES for own in list(load_examples(data, f"princeton/{name}", "test"))[::2]]
+    print("| Called freeform |", " | ".join(NOISES), "|\n|---" + "|---" * len(NOISES) + "|")
+    for title, examples in (
+        ("fish and teddy bears", figures),
+        ("CAD parts", list(load_examples(data, "cad", "test"))[::2]),
+    ):
+        shares = [np.mean([freeform_share(own, noise) for own in examples]) for noise in NOISES.values()]
+        print(f"| {len(examples)} {title} |", " | ".join(f"{share:.1%}" for share in shares), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
