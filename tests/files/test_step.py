@@ -10,7 +10,7 @@ import partwise
 from partwise.export.step import encode_step
 from partwise.files.examples import find_examples
 from partwise.files.meshes import read_shape
-from partwise.files.step import read_step_faces
+from partwise.files.step_faces import read_step_faces
 from partwise.geometry.distances import distances_from
 from partwise.geometry.triangles import face_areas
 from partwise.parts import Part, Parts, Source

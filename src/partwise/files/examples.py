@@ -9,7 +9,7 @@ from partwise.files.meshes import SHAPE_SUFFIXES, read_shape
 from partwise.files.names import parts_from_names
 from partwise.files.partnet import is_partnet_folder, read_partnet
 from partwise.files.parts_file import PARTS_SUFFIX, parts_path_beside, read_parts
-from partwise.files.step import STEP_SUFFIXES, read_step_faces
+from partwise.files.step import STEP_SUFFIXES
 from partwise.parts import Example, Parts
 
 
@@ -113,6 +113,8 @@ def _read_mesh(mesh: Path, trust_predictions: bool, cad_faces: bool) -> Example 
     if shape.predicted and not trust_predictions:
         return _Skip.PREDICTED
     if cad_faces and mesh.suffix.lower() in STEP_SUFFIXES:
+        from partwise.files.step_faces import read_step_faces  # Other examples should not wait for SciPy.
+
         with blaming(mesh):
             return Example(shape, read_step_faces(mesh, shape), str(mesh))
     if named := parts_from_names(shape):
