@@ -104,6 +104,7 @@ def test_a_mesh_as_tools_save_it_gives_the_same_faces(plate, fault):
         (trimesh.creation.icosphere(2), {"sphere": 1}),
         (trimesh.creation.uv_sphere(count=[12, 12]), {"sphere": 1}),
         (trimesh.creation.torus(3, 1, 24, 12), {"torus": 1}),
+        (trimesh.creation.revolve([[0, 0], [2, 0], [1, 0.3], [0, 0.3]], sections=8), {"plane": 10}),
         (trimesh.creation.cone(1, 2), {"cone": 1, "plane": 1}),
         (trimesh.creation.cylinder(1, 2, sections=6), {"plane": 8}),
         (

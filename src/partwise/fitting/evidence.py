@@ -9,6 +9,7 @@ from scipy.spatial.distance import pdist
 from partwise.fitting.facets import Facets
 from partwise.fitting.surfaces import (
     AXIS,
+    BEND,
     CONE,
     CYLINDER,
     FREEDOMS,
@@ -55,10 +56,11 @@ def is_evidence(facets: Facets, region: Region) -> bool:
     if len(members) < 3 or len(points) < FREEDOMS[kind] + 2:
         return False
     if kind in (CYLINDER, CONE):
-        if len(members) > FEW + 1:
-            return True
         turns, sags = turns_of(facets, region), np.abs(project(surface, facets.centres[members])[0])
-        return bool(sags.max() < SAG and (len(members) > 3 or turns.max() < 1.05 * turns.min()))
+        if kind == CONE and np.quantile(turns, 0.25) > 0.33 * math.cos(surface[BEND]):
+            return False  # A flat pyramid has no creases, however few its sides.
+        is_even = len(members) > 3 or turns.max() < 1.05 * turns.min()
+        return bool(len(members) > FEW + 1 or (sags.max() < SAG and is_even))
     if np.isin(facets.beside.joined(members), members).sum() < 2 * (len(members) + 1):
         return False  # It is a strip with no vertex inside it, and so shows no second curvature.
     offsets = points - surface[POINT]
@@ -76,7 +78,8 @@ def is_evidence(facets: Facets, region: Region) -> bool:
 def turns_of(facets: Facets, region: Region) -> Floats:
     """For each of its facets, the sine of the widest angle between that and the surface."""
     sizes = facets.corners.sizes_of(region.facets)
-    normals = project(region.surface, facets.vertices[facets.corners.joined(region.facets)])[1]
+    corners, centres = facets.vertices[facets.corners.joined(region.facets)], facets.centres[region.facets]
+    normals = project(region.surface, 0.99 * corners + 0.01 * np.repeat(centres, sizes, axis=0))[1]  # Not at an apex.
     sines = vectors.norm(np.cross(normals, np.repeat(facets.normals[region.facets], sizes, axis=0)))
     return np.maximum.reduceat(sines, np.cumsum(sizes) - sizes)
 

@@ -28,13 +28,15 @@ def rounding_of(vertices: Floats, scale: float) -> float:
 
 
 def unevenness_of(mesh: CleanMesh, edges: Edges) -> float:
-    """How far from flat the flattest pairs of triangles are, as after compression."""
+    """How far from flat the flattest pairs of triangles are, by count or by area, as after compression."""
     corners = mesh.vertices[mesh.triangles]
     vectors = area_vectors(corners)
     offsets = corners[edges.second].sum(axis=1) - corners[edges.first].sum(axis=1)
-    areas = np.maximum(norm(vectors[edges.first]), norm(vectors[edges.second]))
-    heights = np.abs(dot(vectors[edges.first], offsets)) / (areas + 1e-30)
-    return 8 * float(np.quantile(heights, 0.2)) if len(heights) else 0.0
+    smaller, larger = np.sort(norm(vectors)[[edges.first, edges.second]], axis=0) + 1e-30
+    heights = np.abs(dot(vectors[edges.first], offsets)) / larger
+    if not len(heights):
+        return 0.0
+    return 8 * float(min(np.quantile(heights, 0.2, weights=own, method="inverted_cdf") for own in (None, smaller)))
 
 
 def grid_step(points: Floats) -> float:
