@@ -1,4 +1,4 @@
-"""Split a 3D mesh or point cloud into parts, name them, fit CAD surfaces, and learn a new kind of object from ten examples.
+"""Split a 3D mesh or point cloud into parts, name them, fit CAD surfaces, and learn new kinds of object.
 
 The public functions load on first use, so that importing this package, and `partwise --help`, cost nothing.
 """
