@@ -19,6 +19,8 @@ CUBE_TURNS = torch.tensor(
     ]
 )
 """The main frame settles a cloud's pose but for these 48."""
+POSES = CUBE_TURNS[[0, 15, 27, 38]]
+"""Those in which a trained network is shown a cloud."""
 _LEAST_PART = 0.0015
 """A smaller share of the points is too few for a part's mean code."""
 

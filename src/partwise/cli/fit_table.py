@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 
+from partwise.cli.reports import counted
 from partwise.export.features import ANGLES, EXTENTS, Feature, group_features
 from partwise.parts import INVALID, Parts
 from partwise.primitives import LEFTOVER, TYPES, Primitive
@@ -28,7 +29,7 @@ def fit_table(title: str, parts: Parts, shares: Floats) -> list[str]:
     features.sort(key=lambda feature: -round(shares[feature.members].sum(), 6))
 
     counts = Counter(own.type for own in primitives if own)
-    summary = ", ".join(_counted(counts[kind], kind) for kind in TYPES if counts[kind])
+    summary = ", ".join(counted(counts[kind], kind) for kind in TYPES if counts[kind])
     lines = [f"{title}: {summary or 'no surface fits'}", "   share      rms"]
     for feature in features[:_MOST_FEATURES]:
         own = [primitive for index in feature.members if (primitive := primitives[index]) and primitive.is_surface]
@@ -38,7 +39,7 @@ def fit_table(title: str, parts: Parts, shares: Floats) -> list[str]:
         lines += [f"{'':21}{_place(primitive, digits)}" for primitive in shown]
         lines += [f"{'':21}and {len(own) - len(shown)} more"] * (len(shown) < len(own))
     if rest := [index for feature in features[_MOST_FEATURES:] for index in feature.members]:
-        lines.append(f"  {_percent(shares[rest].sum()):17}{_counted(len(rest), 'smaller face')}; --to csv lists all")
+        lines.append(f"  {_percent(shares[rest].sum()):17}{counted(len(rest), 'smaller face')}; --to csv lists all")
     for part, share in zip(parts.parts, shares, strict=True):
         if part.name == LEFTOVER:
             lines.append(f"  {_percent(share):17}left over: stray points, and faces too small to fit")
@@ -58,7 +59,7 @@ def _span(primitive: Primitive) -> float:
 
 def _describe(feature: Feature, digits: int, rough: int | None) -> str:
     """`rough` is the digits of an extent, where it is not exact."""
-    words = [_counted(len(feature.members), feature.noun)]
+    words = [counted(len(feature.members), feature.noun)]
     for name, size in feature.sizes.items():
         text = _number(size, 3 if name in ANGLES else digits)
         if name in EXTENTS or name in ANGLES:
@@ -87,8 +88,3 @@ def _number(value: float, digits: int) -> str:
 
 def _percent(share: float) -> str:
     return f"{'<0.1%' if share < 0.001 else f'{share:.1%}':>6}"
-
-
-def _counted(number: int, noun: str) -> str:
-    plurals = {"torus": "tori", "freeform": "freeform"}
-    return f"{number} {noun if number == 1 else plurals.get(noun, noun + ('es' if noun.endswith('s') else 's'))}"

@@ -42,10 +42,10 @@ def split_table(title: str, parts: Parts, shares: Floats) -> list[str]:
         rows.append((f"{len(rest)} more", shares[rest].sum()))
     width = max(len(name) for name, _ in rows)
     measure = "points" if parts.source.element == "point" else "area"
-    lines = [f"{title}: {_count(len(ranked), 'part')}, by share of the {measure}"]
+    lines = [f"{title}: {counted(len(ranked), 'part')}, by share of the {measure}"]
     lines += [f"  {name:{width}}  {'<0.1%' if 0 < share < 0.001 else f'{share:.1%}':>6}" for name, share in rows]
     if invalid := int(np.isin(parts.part_of, ranked, invert=True).sum()):
-        lines.append(f"One more part, `{INVALID}`, holds {_count(invalid, 'point')} with no position.")
+        lines.append(f"One more part, `{INVALID}`, holds {counted(invalid, 'point')} with no position.")
     if parts.tree:
         most = parts.tree.leaf_count
         lines.append(f"--parts takes 1 to {most}." if most > 1 else "It cannot be cut any finer.")
@@ -55,11 +55,11 @@ def split_table(title: str, parts: Parts, shares: Floats) -> list[str]:
 def score_table(score: NamingScore | SplitScore) -> list[str]:
     if isinstance(score, SplitScore):
         return [
-            f"{_figures(score)} on {_count(score.shapes, 'shape')}",
+            f"{_figures(score)} on {counted(score.shapes, 'shape')}",
             f"Parts a shape: {score.parts:.1f} predicted, and {score.true_parts:.1f} true",
         ]
     notes = {label: f"{100 * iou:5.1f}" for label, iou in score.ious.items()}
-    return ["IoU by label", *_tree(notes), "", f"{_figures(score)} on {_count(score.shapes, 'shape')}"]
+    return ["IoU by label", *_tree(notes), "", f"{_figures(score)} on {counted(score.shapes, 'shape')}"]
 
 
 def learning_report(card: "Card", grammar: Grammar) -> list[str]:
@@ -73,9 +73,9 @@ def learning_report(card: "Card", grammar: Grammar) -> list[str]:
     lines = ["Examples of each label, and its IoU on held-out shapes", *_tree(notes), ""]
     lines += [f"Never mixed: {' | '.join(map(last_word, choice))}" for choice in grammar.choices]
     if card.scarce:
-        lines.append(f"Too few examples (under {FEW_EXAMPLES}) of {_count(len(card.scarce), 'label')}; add more.")
+        lines.append(f"Too few examples (under {FEW_EXAMPLES}) of {counted(len(card.scarce), 'label')}; add more.")
     if card.too_coarse:
-        coarse = ", ".join(f"{label} ({_count(count, 'example')})" for label, count in card.too_coarse.items())
+        coarse = ", ".join(f"{label} ({counted(count, 'example')})" for label, count in card.too_coarse.items())
         lines.append(f"Not learnt, because there are finer labels below: {coarse}")
     if card.unseen:
         lines.append(f"No example, so never given: {', '.join(card.unseen)}")
@@ -106,7 +106,7 @@ def model_summary(card: "Card | SplitCard | NetworkCard") -> list[str]:
     elif isinstance(card, SplitCard):
         title = [f"{card.name}: unnamed parts of any object", f"  Saw:   {', '.join(card.categories)}"]
     else:
-        title = [f"{card.name}: {_count(len(card.examples) - len(card.unseen), 'label')}"]
+        title = [f"{card.name}: {counted(len(card.examples) - len(card.unseen), 'label')}"]
     return [*title, f"  Data:  {card.data}", f"  Terms: {card.terms}"]
 
 
@@ -132,5 +132,6 @@ def _figures(score: NamingScore | SplitScore) -> str:
     return f"mIoU {100 * score.miou:.1f} and accuracy {100 * score.accuracy:.1f}"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+def counted(number: int, noun: str) -> str:
+    plural = {"torus": "tori", "freeform": "freeform"}.get(noun, noun + ("es" if noun.endswith("s") else "s"))
+    return f"{number} {noun if number == 1 else plural}"

@@ -5,6 +5,7 @@ from scipy.sparse import coo_array, csr_array
 
 from partwise.fitting.mosaic import Mosaic
 from partwise.fitting.surfaces import project_each
+from partwise.geometry.grouping import mean_by
 from partwise.geometry.vectors import dot
 from partwise.shape import Floats, Ints
 
@@ -22,7 +23,7 @@ def outward_signs(mosaic: Mosaic) -> Ints:
         if np.abs(votes).sum() > 0.9 * len(label) and given @ agreements @ given >= 0.6 * abs(agreements).sum():
             return given
     signs, shell = _spread_signs(agreements, mosaic.sizes())
-    middles = np.column_stack([np.bincount(shell[label], own) for own in points.T]) / np.bincount(shell[label])[:, None]
+    middles = mean_by(shell[label], points, np.ones(len(points)), shell.max(initial=-1) + 1)
     volumes = np.bincount(shell[label], signs[label] * dot(normals, points - middles[shell[label]]))
     return np.where(volumes[shell] < 0, -signs, signs)
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from partwise.autogpart.clustering import cluster_codes
-from partwise.autogpart.dealing import CUBE_TURNS, as_clouds, deal
+from partwise.autogpart.dealing import POSES, as_clouds, deal
 from partwise.autogpart.heads import APART
 from partwise.autogpart.network import PartNetwork, as_network
 from partwise.fitting.choosing import OUTLIER, choose, fitted, is_sound, point_costs
@@ -27,8 +27,6 @@ from partwise.nets.threads import one_thread
 from partwise.parts import MergeTree
 from partwise.shape import Bools, Floats, Ints
 
-_POSES = CUBE_TURNS[[0, 15, 27, 38]]
-
 
 class Advice(NamedTuple):
     """For N points: (N,) segments, (N, types) the logits of each type, and (N, 3) normals of either sign."""
@@ -46,13 +44,13 @@ def advise(network: PartNetwork, cloud: Cloud) -> Advice:
     chosen = deal(len(cloud.points), network.points, np.random.default_rng(0))
     clouds = network.connected(as_clouds(inputs, np.zeros(len(cloud.points), np.int64), chosen))
     views = []
-    for turn in _POSES:
+    for turn in POSES:
         features, codes = network(turned := clouds.turned(turn[None]))
         normals = read_normals(network.readers["normals"](features), turned) @ turn
         views.append((codes, network.readers["types"](features), normals))
     first = np.unique(chosen, return_index=True)[1]
     codes, types, normals = (torch.stack(own, dim=2).flatten(0, 1).numpy()[first] for own in zip(*views, strict=True))
-    leaf_of, merges, gaps = cluster_codes(inputs.points, codes.reshape(len(first), -1) / len(_POSES) ** 0.5)
+    leaf_of, merges, gaps = cluster_codes(inputs.points, codes.reshape(len(first), -1) / len(POSES) ** 0.5)
     count = 1 + int(np.sum(np.maximum.accumulate(gaps) > APART))
     segment = MergeTree(leaf_of, merges, np.zeros(len(merges))).cut(count)[leaf_of]
     return Advice(segment, types.mean(axis=1), unit(normals.sum(axis=1) @ frame))

@@ -38,7 +38,7 @@ class _Loose:
     def __init__(self, face: Face, surface: Surface) -> None:
         points = face.points if face.anchors is None else face.anchors
         self.points = np.ascontiguousarray(points[:: len(points) // _MOST_POINTS + 1])
-        self.surface, self.kind, self.outward = surface, int(surface[KIND]), face.outward
+        self.surface, self.kind = surface, int(surface[KIND])
         self.changes, self.deviation = CHANGES[self.kind].copy(), face.deviation
         self._misfit = self._misfit_of(surface)
 

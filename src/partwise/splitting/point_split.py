@@ -8,7 +8,7 @@ import torch
 from scipy.spatial import KDTree
 
 from partwise.autogpart.clustering import cluster_codes
-from partwise.autogpart.dealing import CUBE_TURNS, as_clouds, deal
+from partwise.autogpart.dealing import POSES, as_clouds, deal
 from partwise.autogpart.heads import APART
 from partwise.autogpart.network import PartNetwork, as_network
 from partwise.geometry.cleaning import clean_mesh
@@ -26,7 +26,6 @@ from partwise.splitting.point_task import SplitTask
 from partwise.synth.scans import scatter
 
 MESH_SAMPLES = 8192
-_POSES = CUBE_TURNS[[0, 15, 27, 38]]
 
 
 @one_thread()
@@ -51,7 +50,7 @@ def embed(network: PartNetwork, points: Floats, normals: Floats | None) -> Float
     """(N, D) codes of (N, 3) points. Several poses are seen, and a squared distance is the mean of theirs."""
     chosen = deal(len(points), network.points, np.random.default_rng(0))
     clouds = network.connected(as_clouds(measure_points(points, normals), np.zeros(len(points), np.int64), chosen))
-    codes = torch.cat([network(clouds.turned(turn[None]))[1] for turn in _POSES], dim=2) / len(_POSES) ** 0.5
+    codes = torch.cat([network(clouds.turned(turn[None]))[1] for turn in POSES], dim=2) / len(POSES) ** 0.5
     return codes.flatten(0, 1).numpy()[np.unique(chosen, return_index=True)[1]]
 
 
