@@ -28,9 +28,11 @@ if TYPE_CHECKING:
     from partwise.batch import split_files as split_files
     from partwise.files.parts_file import read_parts as read_parts
     from partwise.grammar import Grammar as Grammar
+    from partwise.joints import Joint as Joint
     from partwise.parts import MergeTree as MergeTree
     from partwise.parts import Part as Part
     from partwise.parts import Parts as Parts
+    from partwise.parts import Pose as Pose
     from partwise.primitives import Primitive as Primitive
     from partwise.shape import Shape as Shape
 
@@ -52,9 +54,11 @@ _HOMES = {
     "models": "api.catalogue",
     "demo": "api.demonstration",
     "Grammar": "grammar",
+    "Joint": "joints",
     "MergeTree": "parts",
     "Part": "parts",
     "Parts": "parts",
+    "Pose": "parts",
     "Preset": "autogpart.presets",
     "Primitive": "primitives",
     "Shape": "shape",

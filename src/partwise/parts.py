@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from partwise.errors import PartwiseError
+from partwise.joints import Joint, parents_first
 from partwise.primitives import Primitive
 from partwise.shape import Bools, Element, Floats, Ints, Shape, looked_up
 
@@ -21,6 +22,7 @@ class Part:
     label: str | None = None
     confidence: float | None = None
     primitive: Primitive | None = None
+    joint: Joint | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,20 @@ class MadeBy:
     model: str | None = None
     version: str | None = None
     edited: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """A pose after the first, of an object with joints.
+
+    Attributes:
+        placement: (4, 4) carries the first pose's base to where this file has it. It scales if their units differ.
+        part_of: (elements,) the part of each of this file's own faces or points.
+    """
+
+    source: Source
+    placement: Floats
+    part_of: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +119,7 @@ def check_part_count(count: int) -> None:
 class Parts:
     """`part_of` is (elements,): for each of the source's own faces or points, an index into `parts`.
 
-    Parts without `made_by` are a person's work.
+    Parts without `made_by` are a person's work. Those of `articulate` have the `later_poses` that they were found from.
     """
 
     parts: tuple[Part, ...]
@@ -111,12 +127,18 @@ class Parts:
     source: Source
     made_by: MadeBy | None = None
     tree: MergeTree | None = None
+    later_poses: tuple[Pose, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.part_of.ndim != 1 or self.part_of.dtype.kind not in "iu" or not self.part_of.size:
-            raise PartwiseError("part_of must be a list of whole numbers, one for each face or point")
-        if self.part_of.min() < 0 or self.part_of.max() >= len(self.parts):
-            raise PartwiseError(f"part_of names a part that does not exist; there are {len(self.parts)}")
+        for part_of in self.part_of, *(pose.part_of for pose in self.later_poses):
+            if part_of.ndim != 1 or part_of.dtype.kind not in "iu" or not part_of.size:
+                raise PartwiseError("part_of must be a list of whole numbers, one for each face or point")
+            if part_of.min() < 0 or part_of.max() >= len(self.parts):
+                raise PartwiseError(f"part_of names a part that does not exist; there are {len(self.parts)}")
+        parents_first(self.joints)
+        poses = 1 + len(self.later_poses)
+        if poses > 1 and any(joint and joint.values and len(joint.values) != poses for joint in self.joints):
+            raise PartwiseError(f"a joint's values must be one for each of the {poses} poses")
         if self.tree is not None and len(self.tree.leaf_of) != len(self.part_of):
             raise PartwiseError(
                 f"the tree's leaf_of has {len(self.tree.leaf_of)} entries, and part_of {len(self.part_of)}"
@@ -146,9 +168,18 @@ class Parts:
         return any(part.primitive for part in self.parts)
 
     @property
+    def joints(self) -> list[Joint | None]:
+        """One entry a part. Parts with none stand still."""
+        return [part.joint for part in self.parts]
+
+    @property
+    def is_jointed(self) -> bool:
+        return any(self.joints)
+
+    @property
     def is_marked(self) -> Bools:
         """(parts,) which of a person's parts count. Where some say what they are, the rest were left unmarked."""
-        marked = np.array([bool(part.name or part.label or part.primitive) for part in self.parts])
+        marked = np.array([bool(part.name or part.label or part.primitive or part.joint) for part in self.parts])
         return marked | ~marked.any()
 
     def name_of(self, index: int) -> str:
@@ -160,6 +191,12 @@ class Parts:
         if self.tree is None:
             raise PartwiseError("these parts have no merge tree to cut again; `split` makes one")
         return self.from_tree(self.tree, count, self.source, self.made_by)
+
+    def in_pose(self, pose: int) -> Self:
+        """The parts of the file of a pose, counted from 0, with no joints."""
+        own = self.later_poses[pose - 1] if pose else self
+        parts = tuple(replace(part, joint=None) for part in self.parts)
+        return type(self)(parts, own.part_of, own.source, self.made_by)
 
     def check_fits(self, shape: Shape) -> None:
         """Refuse parts that were made for another shape, or for another version of this one."""

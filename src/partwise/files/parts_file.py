@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from partwise.errors import PartwiseError, blaming
-from partwise.parts import MadeBy, MergeTree, Part, Parts, Source
+from partwise.joints import Joint
+from partwise.parts import MadeBy, MergeTree, Part, Parts, Pose, Source
 from partwise.primitives import Primitive
 from partwise.shape import Floats, Ints
 
@@ -22,6 +23,13 @@ _SIZES: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(("point", "axis", "across"), (3,)),
     **dict.fromkeys(("radius", "minor_radius", "half_angle", "rms"), ()),
     "extent": (2, 2),
+}
+_WANTED = {
+    (): "a finite number",
+    (2,): "two numbers",
+    (3,): "three numbers",
+    (2, 2): "two ranges",
+    (4, 4): "4 rows of 4",
 }
 
 
@@ -47,6 +55,8 @@ def encode_parts(parts: Parts) -> bytes:
             "chances": _compact(tree.chances.astype(float).round(4)),
         }
         entries["tree"] = "{\n" + ",\n".join(f'    "{key}": {each}' for key, each in lists.items()) + "\n  }"
+    if parts.later_poses:
+        entries["later_poses"] = "[\n    " + ",\n    ".join(map(_pose_line, parts.later_poses)) + "\n  ]"
     text = "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in entries.items()) + "\n}\n"
     return text.encode(errors="backslashreplace")  # The stray bytes of a file's name become JSON escapes.
 
@@ -63,6 +73,7 @@ def read_parts(path: str | Path) -> Parts:
             part_of=_part_of(document.get("part_of")),
             source=_source(document.get("source")),
             tree=_tree(document.get("tree")),
+            later_poses=_later_poses(document.get("later_poses")),
         )
     return replace(parts, made_by=_made_by(document["made_by"], parts)) if "made_by" in document else parts
 
@@ -88,6 +99,11 @@ def _compact_indices(indices: Ints) -> str:
     """As `_compact`, for (N,) numbers from -1 up. Spelling each value once is several times quicker."""
     words = np.array([f"{index}," for index in [*range(int(indices.max()) + 1), -1]], "S")
     return f"[{words[indices].tobytes().translate(None, bytes(1))[:-1].decode()}]"
+
+
+def _pose_line(pose: Pose) -> str:
+    source, placement = _dump(_known_fields(pose.source)), _dump(pose.placement.tolist())
+    return f'{{"source": {source}, "placement": {placement}, "part_of": {_compact_indices(pose.part_of)}}}'
 
 
 def _known_fields(record: Part | Source | MadeBy) -> dict[str, object]:
@@ -119,6 +135,7 @@ def _parts(entries: object) -> tuple[Part, ...]:
                 _text(entry, "label"),
                 _confidence(entry.get("confidence")),
                 _primitive(entry.get("primitive")),
+                _joint(entry.get("joint")),
             )
     return tuple(by_id[index] for index in range(len(entries)))
 
@@ -136,18 +153,54 @@ def _primitive(entry: object) -> Primitive | None:
         return None
     if not isinstance(entry, dict):
         raise PartwiseError(f'"primitive" must be an object, not {_quote(entry)}')
-    numbers = {key: _numbers(entry[key], key, size) for key, size in _SIZES.items() if entry.get(key) is not None}
-    return Primitive((_text(entry, "type") or "").lower(), side=_text(entry, "side"), **numbers)
+    given = {key: size for key, size in _SIZES.items() if entry.get(key) is not None}
+    return Primitive(_type(entry), side=_text(entry, "side"), **_numbers(entry, "primitive", given))
 
 
-def _numbers(value: Any, key: str, size: tuple[int, ...]) -> Any:
-    """A float, or nested tuples of them."""
-    if not size and type(value) in (int, float) and abs(value) <= sys.float_info.max:
-        return float(value)
-    if not size or not isinstance(value, list) or len(value) != size[0]:
-        wanted = ("a finite number", "three numbers", "two ranges")[len(_SIZES[key])]
-        raise PartwiseError(f'a primitive\'s "{key}" must be {wanted}, and not hold {_quote(value)}')
-    return tuple(_numbers(own, key, size[1:]) for own in value)
+def _joint(entry: object) -> Joint | None:
+    if entry is None:
+        return None
+    if not isinstance(entry, dict) or type(entry.get("parent")) is not int:
+        raise PartwiseError('"joint" must be an object whose "parent" is the id of a part')
+    sizes: dict[str, tuple[int, ...]] = {"origin": (3,), "axis": (3,)}
+    if entry.get("limits") is not None:
+        sizes["limits"] = (2,)
+    if (values := entry.get("values")) is not None:
+        sizes["values"] = (len(values) if isinstance(values, list) else 2,)
+    return Joint(_type(entry), entry["parent"], **_numbers(entry, "joint", sizes))
+
+
+def _later_poses(entries: object) -> tuple[Pose, ...]:
+    if entries is None:
+        return ()
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise PartwiseError('"later_poses" must be a list of objects')
+    poses = []
+    for place, entry in enumerate(entries):
+        with blaming(f"later_poses[{place}]"):
+            placement = np.array(_numbers(entry, "pose", {"placement": (4, 4)})["placement"])
+            if not np.linalg.det(placement) > 0:
+                raise PartwiseError('"placement" must be a turn, a shift and a scale')
+            poses.append(Pose(_source(entry.get("source")), placement, _part_of(entry.get("part_of"))))
+    return tuple(poses)
+
+
+def _type(entry: dict[str, Any]) -> str:
+    return (_text(entry, "type") or "").lower()
+
+
+def _numbers(entry: dict[str, Any], owner: str, sizes: dict[str, tuple[int, ...]]) -> dict[str, Any]:
+    """For each key, a float or nested tuples of them."""
+
+    def read(value: Any, key: str, size: tuple[int, ...]) -> Any:
+        if not size and type(value) in (int, float) and abs(value) <= sys.float_info.max:
+            return float(value)
+        if not size or not isinstance(value, list) or len(value) != size[0]:
+            wanted = _WANTED.get(sizes[key], "numbers")
+            raise PartwiseError(f'a {owner}\'s "{key}" must be {wanted}, and not hold {_quote(value)}')
+        return tuple(read(own, key, size[1:]) for own in value)
+
+    return {key: read(entry.get(key), key, size) for key, size in sizes.items()}
 
 
 def _part_of(entries: object) -> Ints:
@@ -207,7 +260,9 @@ def _digest(parts: Parts) -> str:
     """Of what a person might correct, and not of how the file is laid out."""
     words = json.dumps([[(text or "").strip() for text in (part.name, part.label)] for part in parts.parts])
     words += "".join(json.dumps(astuple(part.primitive)) for part in parts.parts if part.primitive)
-    return hashlib.sha256(words.encode() + parts.part_of.astype("<i8").tobytes()).hexdigest()[:16]
+    words += "".join(json.dumps(astuple(joint)) for joint in parts.joints if joint)
+    part_of = np.concatenate([parts.part_of, *(pose.part_of for pose in parts.later_poses)])
+    return hashlib.sha256(words.encode() + part_of.astype("<i8").tobytes()).hexdigest()[:16]
 
 
 def _text(entry: dict[str, Any], key: str) -> str | None:

@@ -21,6 +21,11 @@ def unit(vectors: Floats) -> Floats:
     return vectors / np.maximum(norm(vectors), 1e-20)[..., None]
 
 
+def as_vector(numbers: Floats) -> tuple[float, float, float]:
+    x, y, z = map(float, numbers)
+    return x, y, z
+
+
 def squares(vectors: Floats) -> Floats:
     """(..., 3) to (..., 6): the distinct entries of each vector's outer product with itself. Its sign is lost."""
     return vectors[..., _ROWS] * vectors[..., _COLUMNS]

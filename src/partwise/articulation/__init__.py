@@ -1,0 +1,1 @@
+"""`articulate`: the links and joints of an object, from two or more poses of it."""

@@ -1,0 +1,71 @@
+"""Rigid motions as (4, 4) matrices that act on column vectors, and those that joints make."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from partwise.geometry.vectors import unit
+from partwise.joints import PRISMATIC, Joint, parents_first
+from partwise.shape import Floats
+
+
+def carried(motion: Floats, points: Floats) -> Floats:
+    """(N, 3) points after one (4, 4) motion, or after (N, 4, 4), one each."""
+    if motion.ndim == 2:
+        return points @ motion[:3, :3].T + motion[:3, 3]
+    return np.einsum("nij,nj->ni", motion[:, :3, :3], points) + motion[:, :3, 3]
+
+
+def motion_of(rotation: ArrayLike, shift: ArrayLike) -> Floats:
+    """(..., 3, 3) and (..., 3) to (..., 4, 4)."""
+    motion = np.zeros((*np.broadcast_shapes(np.shape(rotation)[:-2], np.shape(shift)[:-1]), 4, 4))
+    motion[..., :3, :3], motion[..., :3, 3], motion[..., 3, 3] = rotation, shift, 1
+    return motion
+
+
+def rotation_about(axis: ArrayLike, angle: ArrayLike) -> Floats:
+    """(..., 3) directions and (...) radians to (..., 3, 3), by Rodrigues' formula."""
+    crossing = np.cross(np.eye(3), unit(np.asarray(axis, np.float64))[..., None, :])
+    angles = np.asarray(angle)[..., None, None]
+    return np.eye(3) + np.sin(angles) * crossing + (1 - np.cos(angles)) * crossing @ crossing
+
+
+def turn_about(origin: ArrayLike, axis: ArrayLike, angle: ArrayLike) -> Floats:
+    """(..., 4, 4) turns about the lines through (..., 3) points."""
+    rotation, point = rotation_about(axis, angle), np.asarray(origin, np.float64)
+    return motion_of(rotation, point - (rotation @ point[..., None])[..., 0])
+
+
+def angle_of(motion: Floats) -> Floats:
+    """(...) how far (..., 4, 4) motions turn, from 0 to pi."""
+    return np.arccos(((np.trace(motion[..., :3, :3], axis1=-2, axis2=-1) - 1) / 2).clip(-1, 1))
+
+
+def best_motion(before: Floats, after: Floats) -> Floats:
+    """(..., N, 3) points that correspond to the (..., 4, 4) motions of least squared error, by Kabsch's method."""
+    start, end = before.mean(axis=-2, keepdims=True), after.mean(axis=-2, keepdims=True)
+    left, _, right = np.linalg.svd((after - end).mT @ (before - start))
+    left[..., 2] *= np.linalg.det(left @ right)[..., None]
+    rotation = left @ right
+    return motion_of(rotation, (end - start @ rotation.mT)[..., 0, :])
+
+
+def joint_motion(joint: Joint, value: float) -> Floats:
+    if joint.type == PRISMATIC:
+        return motion_of(np.eye(3), value * unit(np.array(joint.axis, np.float64)))
+    return turn_about(joint.origin, joint.axis, value)
+
+
+def link_motions(joints: Sequence[Joint | None], values: Sequence[float]) -> Floats:
+    """(parts, 4, 4) from the first pose to the one with these values, one a part. A part with no joint stays."""
+    motions = np.tile(np.eye(4), (len(joints), 1, 1))
+    for index in parents_first(joints):
+        if joint := joints[index]:
+            motions[index] = motions[joint.parent] @ joint_motion(joint, values[index])
+    return motions
+
+
+def values_in(joints: Sequence[Joint | None], pose: int) -> list[float]:
+    """For `link_motions`: each part's value in one of the poses that the joints were found from, counted from 0."""
+    return [joint.values[pose] if joint and joint.values else 0.0 for joint in joints]
