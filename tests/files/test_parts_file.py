@@ -48,7 +48,7 @@ def test_layout():
 
 
 def test_only_ids_are_required_and_unknown_keys_are_ignored(read):
-    parts = read(parts=[{"id": 1, "label": " leg ", "joint": {}}, {"id": 0, "label": " "}], notes="mine")
+    parts = read(parts=[{"id": 1, "label": " leg ", "hinge": {}}, {"id": 0, "label": " "}], notes="mine")
     assert parts.parts == (Part(), Part(label="leg"))
     assert (parts.source, parts.made_by) == (Source(""), None)
 

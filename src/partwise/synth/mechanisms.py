@@ -4,7 +4,6 @@ Each stands with Y up, faces +Z, and is about a unit across.
 """
 
 import numpy as np
-from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from partwise.geometry.ragged import starts_of
