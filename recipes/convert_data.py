@@ -7,17 +7,21 @@ DIR holds `index.csv`, with the columns set, id, split and category, and a `<set
 One that several people have cut has `cuts` (people, F) in place of `face_part` and `part_label`, and is written
 with the cut that has the median number of parts. A CAD part has `part_type` (parts,) and `part_params` (parts, 8) in
 place of `part_label`: a point, an axis, a radius, and a half angle or a minor radius.
+
+With `--joints`, the parts are rigid links with joints, for `train articulate`. Those archives have `face_link` (F,),
+`joint_parent` and `joint_type` (links,), `joint_origin` and `joint_axis` (links, 3), and `joint_limits` (links, 2).
 """
 
 import argparse
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from partwise.export.obj import encode_obj
 from partwise.files.atomic import write_atomically
+from partwise.files.links import Link, rigid_parts
 from partwise.files.parts_file import encode_parts, parts_path_beside
 from partwise.parts import Example, Part, Parts, Source
 from partwise.primitives import FREEFORM, NUMBERS, Primitive
@@ -26,38 +30,59 @@ from partwise.shape import FaceTable, Shape
 
 def load_examples(data: Path, where: str, *splits: str) -> Iterator[Example]:
     """The labelled shapes of `SET` or `SET/CATEGORY`, in the index's order."""
-    name, _, category = where.partition("/")
-    with (data / "index.csv").open(newline="") as index:
-        rows = list(csv.DictReader(index))
-    for row in rows:
-        if row["set"] != name or row["split"] not in splits or category not in ("", row["category"]):
+    for name, arrays in _archives(data, where, splits):
+        if "cuts" in arrays:
+            cuts = sorted(arrays["cuts"], key=lambda cut: len(np.unique(cut)))
+            part_of = np.unique(cuts[len(cuts) // 2], return_inverse=True)[1]
+            labels = [None] * (part_of.max() + 1)
+        elif "part_label" in arrays:
+            part_of, labels = arrays["face_part"].astype(np.int64), arrays["part_label"].tolist()
+        elif "part_type" in arrays:
+            part_of, labels = arrays["face_part"].astype(np.int64), [None] * len(arrays["part_type"])
+        else:
             continue
-        with np.load(data / name / f"{row['id']}.npz") as arrays:
-            if "cuts" in arrays:
-                cuts = sorted(arrays["cuts"], key=lambda cut: len(np.unique(cut)))
-                part_of = np.unique(cuts[len(cuts) // 2], return_inverse=True)[1]
-                labels = [None] * (part_of.max() + 1)
-            elif "part_label" in arrays:
-                part_of, labels = arrays["face_part"].astype(np.int64), arrays["part_label"].tolist()
-            elif "part_type" in arrays:
-                part_of, labels = arrays["face_part"].astype(np.int64), [None] * len(arrays["part_type"])
-            else:
-                continue
-            groups = None
-            if "face_region" in arrays:
-                region = arrays["face_region"].astype(np.int64)
-                groups = FaceTable(tuple(f"mesh{i}" for i in range(region.max() + 1)), region)
-            shape = Shape.from_arrays(arrays["vertices"], arrays["faces"], groups=groups, name=f"{row['id']}.obj")
-            parts = tuple(Part(f"part_{index}", label or None) for index, label in enumerate(labels))
-            if "part_type" in arrays:
-                parts = tuple(map(_cad_face, arrays["part_type"].tolist(), arrays["part_params"].tolist()))
-            yield Example(shape, Parts(parts, part_of, Source.of(shape)), row["id"])
+        shape = _shape(name, arrays)
+        parts = tuple(Part(f"part_{index}", label or None) for index, label in enumerate(labels))
+        if "part_type" in arrays:
+            parts = tuple(map(_cad_face, arrays["part_type"].tolist(), arrays["part_params"].tolist()))
+        yield Example(shape, Parts(parts, part_of, Source.of(shape)), name)
+
+
+def load_jointed(data: Path, where: str, *splits: str) -> Iterator[Example]:
+    """Likewise the shapes that have links, each with its rigid links as parts. Part 0 is the base."""
+    for name, arrays in _archives(data, where, splits):
+        if "face_link" not in arrays:
+            continue
+        parents, kinds, limits = (arrays[f"joint_{key}"].tolist() for key in ("parent", "type", "limits"))
+        rows = zip(parents, kinds, arrays["joint_origin"], arrays["joint_axis"], map(tuple, limits), strict=True)
+        parts, part_of_link = rigid_parts([Link(f"link_{index}", *row) for index, row in enumerate(rows)])
+        shape = _shape(name, arrays)
+        yield Example(shape, Parts(parts, part_of_link[arrays["face_link"]], Source.of(shape)), name)
 
 
 def write_example(example: Example, folder: Path) -> None:
     mesh = folder / example.shape.name
     write_atomically(mesh, encode_obj(example.shape))
     write_atomically(parts_path_beside(mesh), encode_parts(example.parts))
+
+
+def _archives(data: Path, where: str, splits: tuple[str, ...]) -> Iterator[tuple[str, Mapping[str, np.ndarray]]]:
+    """Each one's id, and its arrays, which stay open until the next is asked for."""
+    name, _, category = where.partition("/")
+    with (data / "index.csv").open(newline="") as index:
+        rows = list(csv.DictReader(index))
+    for row in rows:
+        if row["set"] == name and row["split"] in splits and category in ("", row["category"]):
+            with np.load(data / name / f"{row['id']}.npz") as arrays:
+                yield row["id"], arrays
+
+
+def _shape(name: str, arrays: Mapping[str, np.ndarray]) -> Shape:
+    groups = None
+    if "face_region" in arrays:
+        region = arrays["face_region"].astype(np.int64)
+        groups = FaceTable(tuple(f"mesh{i}" for i in range(region.max() + 1)), region)
+    return Shape.from_arrays(arrays["vertices"], arrays["faces"], groups=groups, name=f"{name}.obj")
 
 
 def _cad_face(kind: str, row: list[float]) -> Part:
@@ -71,9 +96,11 @@ def main() -> None:
     parser.add_argument("where", metavar="SET[/CATEGORY]", nargs="+")
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--split", default="train")
+    parser.add_argument("--joints", action="store_true", help="write links and joints in place of labelled parts")
     parser.add_argument("-o", "--output", type=Path, required=True)
     options = parser.parse_args()
-    for example in (own for where in options.where for own in load_examples(options.data, where, options.split)):
+    load = load_jointed if options.joints else load_examples
+    for example in (own for where in options.where for own in load(options.data, where, options.split)):
         write_example(example, options.output)
 
 
