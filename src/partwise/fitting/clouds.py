@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from partwise.errors import PartwiseError
-from partwise.fitting.normals import estimate_noise, sharp_normals
 from partwise.fitting.rounding import grid_step
 from partwise.geometry.clouds import usable_points
+from partwise.geometry.normals import estimate_noise, sharp_normals
 from partwise.geometry.vectors import dot, unit
 from partwise.shape import Floats, Ints, Shape
 
