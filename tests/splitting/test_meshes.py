@@ -7,10 +7,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import partwise
+from partwise.geometry.isosurface import isosurface
 from partwise.geometry.triangles import face_areas
 from partwise.shape import FaceTable, Material, Shape
 from partwise.synth.assemblies import make_assembly
-from partwise.synth.isosurface import isosurface
 
 CENTRES, RADII = np.array([[0, 0, 0], [0, 1.45, 0], [1.1, 0, 0]]), np.array([1, 0.6, 0.25])
 

@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from partwise.geometry.grouping import sum_by
+from partwise.geometry.isosurface import isosurface
 from partwise.shape import Shape
 from partwise.splitting.borders import smooth_borders
 from partwise.splitting.clusters import Clusters
@@ -13,7 +14,6 @@ from partwise.splitting.patches import find_patches
 from partwise.splitting.patchwork import AREA, NORMAL, measure_patches
 from partwise.splitting.surface import surface_of
 from partwise.synth.assemblies import make_assembly
-from partwise.synth.isosurface import isosurface
 
 
 @pytest.mark.parametrize("seed", range(3))

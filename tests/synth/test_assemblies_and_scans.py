@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import trimesh
 
+from partwise.geometry.isosurface import isosurface
 from partwise.synth.assemblies import make_assembly
-from partwise.synth.isosurface import isosurface
 from partwise.synth.scans import scan, scatter
 
 

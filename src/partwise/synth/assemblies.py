@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.random import Generator
 
+from partwise.geometry.isosurface import Field, isosurface
 from partwise.geometry.vectors import dot, norm, unit
 from partwise.shape import Floats, Ints, Shape
-from partwise.synth.isosurface import Field, isosurface
 
 _AXES = np.eye(3)
 
