@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import sys
 from dataclasses import asdict, astuple, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from partwise.errors import PartwiseError, blaming
+from partwise.files.json_fields import numbers_in, quoted, text_in, whole_numbers
 from partwise.joints import Joint
 from partwise.parts import MadeBy, MergeTree, Part, Parts, Pose, Source
 from partwise.primitives import Primitive
@@ -23,13 +23,6 @@ _SIZES: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(("point", "axis", "across"), (3,)),
     **dict.fromkeys(("radius", "minor_radius", "half_angle", "rms"), ()),
     "extent": (2, 2),
-}
-_WANTED = {
-    (): "a finite number",
-    (2,): "two numbers",
-    (3,): "three numbers",
-    (2, 2): "two ranges",
-    (4, 4): "4 rows of 4",
 }
 
 
@@ -88,7 +81,7 @@ def read_json(path: Path) -> Any:
 
 
 def _dump(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False, default=float)  # `default` takes NumPy's floats.
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, default=lambda scalar: scalar.item())  # Of NumPy.
 
 
 def _compact(numbers: Ints | Floats) -> str:
@@ -115,7 +108,7 @@ def _check_format(name: object) -> None:
         return
     if (version := re.fullmatch(r"partwise-parts/(\d{1,9})", str(name))) and int(version[1]) > _VERSION:
         raise PartwiseError(f"is in the newer format {name}, and this partwise reads {_FORMAT}; upgrade partwise")
-    raise PartwiseError(f"is not a parts file: its format is {_quote(name)}, not {_FORMAT}")
+    raise PartwiseError(f"is not a parts file: its format is {quoted(name)}, not {_FORMAT}")
 
 
 def _parts(entries: object) -> tuple[Part, ...]:
@@ -131,8 +124,8 @@ def _parts(entries: object) -> tuple[Part, ...]:
                     f"has the id {entry['id']}, but ids must run from 0 to {len(entries) - 1}, once each"
                 )
             by_id[entry["id"]] = Part(
-                _text(entry, "name"),
-                _text(entry, "label"),
+                text_in(entry, "name"),
+                text_in(entry, "label"),
                 _confidence(entry.get("confidence")),
                 _primitive(entry.get("primitive")),
                 _joint(entry.get("joint")),
@@ -144,7 +137,7 @@ def _confidence(value: Any) -> float | None:
     if value is None:
         return None
     if type(value) not in (int, float) or not 0 <= value <= 1:
-        raise PartwiseError(f'"confidence" must be a number from 0 to 1, not {_quote(value)}')
+        raise PartwiseError(f'"confidence" must be a number from 0 to 1, not {quoted(value)}')
     return float(value)
 
 
@@ -152,9 +145,9 @@ def _primitive(entry: object) -> Primitive | None:
     if entry is None:
         return None
     if not isinstance(entry, dict):
-        raise PartwiseError(f'"primitive" must be an object, not {_quote(entry)}')
+        raise PartwiseError(f'"primitive" must be an object, not {quoted(entry)}')
     given = {key: size for key, size in _SIZES.items() if entry.get(key) is not None}
-    return Primitive(_type(entry), side=_text(entry, "side"), **_numbers(entry, "primitive", given))
+    return Primitive(_type(entry), side=text_in(entry, "side"), **numbers_in(entry, "primitive", given))
 
 
 def _joint(entry: object) -> Joint | None:
@@ -166,8 +159,10 @@ def _joint(entry: object) -> Joint | None:
     if entry.get("limits") is not None:
         sizes["limits"] = (2,)
     if (values := entry.get("values")) is not None:
-        sizes["values"] = (len(values) if isinstance(values, list) else 2,)
-    return Joint(_type(entry), entry["parent"], **_numbers(entry, "joint", sizes))
+        if not isinstance(values, list):
+            raise PartwiseError(f'a joint\'s "values" must be a list with a number for each pose, not {quoted(values)}')
+        sizes["values"] = (len(values),)
+    return Joint(_type(entry), entry["parent"], **numbers_in(entry, "joint", sizes))
 
 
 def _later_poses(entries: object) -> tuple[Pose, ...]:
@@ -178,35 +173,29 @@ def _later_poses(entries: object) -> tuple[Pose, ...]:
     poses = []
     for place, entry in enumerate(entries):
         with blaming(f"later_poses[{place}]"):
-            placement = np.array(_numbers(entry, "pose", {"placement": (4, 4)})["placement"])
-            if not np.linalg.det(placement) > 0:
+            placement = np.array(numbers_in(entry, "pose", {"placement": (4, 4)})["placement"])
+            if not _is_similarity(placement):
                 raise PartwiseError('"placement" must be a turn, a shift and a scale')
             poses.append(Pose(_source(entry.get("source")), placement, _part_of(entry.get("part_of"))))
     return tuple(poses)
 
 
+def _is_similarity(matrix: Floats) -> bool:
+    """Of (4, 4), loosely enough for numbers that were typed to three places."""
+    with np.errstate(all="ignore"):
+        turn = matrix[:3, :3] / np.cbrt(determinant := np.linalg.det(matrix[:3, :3]))
+        is_turn = determinant > 0 and np.allclose(turn @ turn.T, np.eye(3), atol=0.01)
+    return bool(is_turn and np.allclose(matrix[3], [0, 0, 0, 1]))
+
+
 def _type(entry: dict[str, Any]) -> str:
-    return (_text(entry, "type") or "").lower()
-
-
-def _numbers(entry: dict[str, Any], owner: str, sizes: dict[str, tuple[int, ...]]) -> dict[str, Any]:
-    """For each key, a float or nested tuples of them."""
-
-    def read(value: Any, key: str, size: tuple[int, ...]) -> Any:
-        if not size and type(value) in (int, float) and abs(value) <= sys.float_info.max:
-            return float(value)
-        if not size or not isinstance(value, list) or len(value) != size[0]:
-            wanted = _WANTED.get(sizes[key], "numbers")
-            raise PartwiseError(f'a {owner}\'s "{key}" must be {wanted}, and not hold {_quote(value)}')
-        return tuple(read(own, key, size[1:]) for own in value)
-
-    return {key: read(entry.get(key), key, size) for key, size in sizes.items()}
+    return (text_in(entry, "type") or "").lower()
 
 
 def _part_of(entries: object) -> Ints:
     if not isinstance(entries, list):
         raise PartwiseError('needs "part_of", a list with the id of a part for each face or point')
-    return _whole_numbers(entries, "part_of", "part")
+    return whole_numbers(entries, "part_of", "part")
 
 
 def _tree(entry: object) -> MergeTree | None:
@@ -218,35 +207,24 @@ def _tree(entry: object) -> MergeTree | None:
         raise PartwiseError("the tree's merges must be pairs of whole numbers")
     if not all(type(chance) in (int, float) and 0 <= chance <= 1 for chance in entry["chances"]):
         raise PartwiseError("the tree's chances must be numbers from 0 to 1")
-    merges = [_whole_numbers(pair, f"the tree's merges[{place}]", "node") for place, pair in enumerate(entry["merges"])]
+    merges = [whole_numbers(pair, f"the tree's merges[{place}]", "node") for place, pair in enumerate(entry["merges"])]
     return MergeTree(
-        _whole_numbers(entry["leaf_of"], "the tree's leaf_of", "leaf"),
+        whole_numbers(entry["leaf_of"], "the tree's leaf_of", "leaf"),
         np.array(merges, np.int64).reshape(-1, 2),
         np.array(entry["chances"], np.float64),
     )
-
-
-def _whole_numbers(entries: list[Any], key: str, thing: str) -> Ints:
-    """The list under `key`, each entry of which is the index of a `thing`."""
-    if set(map(type, entries)) - {int}:  # NumPy would quietly take 1.5, true or "1".
-        place = next(place for place, entry in enumerate(entries) if type(entry) is not int)
-        raise PartwiseError(f"{key}[{place}] must be a whole number, not {_quote(entries[place])}")
-    try:
-        return np.array(entries, np.int64)
-    except OverflowError as error:
-        raise PartwiseError(f"{key} names a {thing} that does not exist") from error
 
 
 def _source(entry: object) -> Source:
     if entry is None:
         return Source("")
     if not isinstance(entry, dict):
-        raise PartwiseError(f'"source" must be an object, not {_quote(entry)}')
+        raise PartwiseError(f'"source" must be an object, not {quoted(entry)}')
     with blaming("source"):
-        element = _text(entry, "element") or "face"
+        element = text_in(entry, "element") or "face"
         if element not in ("face", "point"):
-            raise PartwiseError(f'"element" must be "face" or "point", not {_quote(element)}')
-        return Source(_text(entry, "name") or "", "face" if element == "face" else "point", _text(entry, "sha256"))
+            raise PartwiseError(f'"element" must be "face" or "point", not {quoted(element)}')
+        return Source(text_in(entry, "name") or "", "face" if element == "face" else "point", text_in(entry, "sha256"))
 
 
 def _made_by(entry: object, parts: Parts) -> MadeBy:
@@ -260,18 +238,9 @@ def _digest(parts: Parts) -> str:
     """Of what a person might correct, and not of how the file is laid out."""
     words = json.dumps([[(text or "").strip() for text in (part.name, part.label)] for part in parts.parts])
     words += "".join(json.dumps(astuple(part.primitive)) for part in parts.parts if part.primitive)
-    words += "".join(json.dumps(astuple(joint)) for joint in parts.joints if joint)
+    # Whole numbers are read back as floats, and must give the same digest then.
+    motions = [(index, astuple(joint)) for index, joint in enumerate(parts.joints) if joint]
+    for motion in *motions, *(pose.placement.tolist() for pose in parts.later_poses):
+        words += json.dumps(json.loads(_dump(motion), parse_int=float))
     part_of = np.concatenate([parts.part_of, *(pose.part_of for pose in parts.later_poses)])
     return hashlib.sha256(words.encode() + part_of.astype("<i8").tobytes()).hexdigest()[:16]
-
-
-def _text(entry: dict[str, Any], key: str) -> str | None:
-    """An optional string. A blank one is none."""
-    value = entry.get(key)
-    if value is not None and not isinstance(value, str):
-        raise PartwiseError(f'"{key}" must be text in quotes, not {_quote(value)}')
-    return (value or "").strip() or None
-
-
-def _quote(value: object) -> str:
-    return json.dumps(value)[:40]
