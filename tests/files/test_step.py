@@ -73,9 +73,9 @@ def test_a_step_file_is_an_example_for_fit_only_and_two_halves_of_a_hole_are_one
     half = replace(PRIMITIVES[1], extent=((0, np.pi), (0, 5)))
     path = written(tmp_path / "a.STP", [PRIMITIVES[0], half, replace(half, across=(-1.0, 0, 0))], plate)
     with pytest.raises(partwise.PartwiseError, match="own predictions"):
-        list(find_examples([tmp_path], cad_faces=True))
+        list(find_examples([tmp_path], truth="cad_faces"))
     path.write_bytes(path.read_bytes().replace(b"fitted by partwise", b"drawn"))
-    (example,) = find_examples([tmp_path], cad_faces=True)
+    (example,) = find_examples([tmp_path], truth="cad_faces")
     assert [part.primitive.type for part in example.parts.parts] == ["plane", "cylinder"]
     with pytest.raises(partwise.PartwiseError, match="has no examples"):
         list(find_examples([tmp_path]))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from partwise.errors import PartwiseError, blaming
-from partwise.files.examples import find_examples
+from partwise.files.examples import Truth, find_examples
 from partwise.files.grammars import read_grammar
 from partwise.files.meshes import read_shape
 from partwise.files.names import parts_from_names
@@ -82,7 +82,7 @@ def as_examples(
     sources: "ExampleSource | Iterable[ExampleSource]",
     trust_predictions: bool,
     skipped: Callable[[str, str], None],
-    cad_faces: bool = False,
+    truth: Truth = "parts",
 ) -> Iterator[Example]:
     """Those in memory in the order given, and then those on disk."""
     paths: list[Path] = []
@@ -98,7 +98,7 @@ def as_examples(
                 raise PartwiseError("its labels are partwise's own predictions; trust_predictions=True takes them")
         yield example
     yield from find_examples(
-        paths, trust_predictions=trust_predictions, cad_faces=cad_faces, skipped=lambda p, why: skipped(str(p), why)
+        paths, trust_predictions=trust_predictions, truth=truth, skipped=lambda p, why: skipped(str(p), why)
     )
 
 

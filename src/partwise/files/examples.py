@@ -1,16 +1,24 @@
-"""Finding labelled examples: meshes and clouds with parts files, meshes with named parts, and PartNet folders."""
+"""Finding labelled examples: meshes and clouds with parts files, meshes with named parts, PartNet folders, URDFs."""
 
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from pathlib import Path, PurePath
+from typing import Literal, TypeAlias
 
 from partwise.errors import PartwiseError, blaming
+from partwise.files.example_search import candidates_in
 from partwise.files.meshes import SHAPE_SUFFIXES, read_shape
 from partwise.files.names import parts_from_names
-from partwise.files.partnet import is_partnet_folder, read_partnet
+from partwise.files.partnet import read_partnet
 from partwise.files.parts_file import PARTS_SUFFIX, parts_path_beside, read_parts
 from partwise.files.step import STEP_SUFFIXES
+from partwise.files.urdf import has_parts, read_urdf
+from partwise.files.urdf_document import URDF_SUFFIX, XACRO_SUFFIX, is_predicted
 from partwise.parts import Example, Parts
+
+Truth: TypeAlias = Literal["parts", "cad_faces", "links"]
+"""What a file that can be cut in several ways is cut into. With `cad_faces`, a STEP file that has no parts file is its
+own truth. With `links`, a URDF gives its rigid links and their joints, in place of its labelled parts."""
 
 
 class _Skip(Enum):
@@ -19,32 +27,33 @@ class _Skip(Enum):
     UNLABELLED = "has no parts file of its own, and its group and node names are not labels"
     PREDICTED = "its labels are partwise's own predictions"
     NO_MESH = "is a prediction with no mesh beside it"
+    ONE_LINK = "is a URDF with fewer than two links that have faces"
+    FREE_JOINT = "is a URDF with a floating or planar joint between its parts"
 
 
 def find_examples(
     sources: Sequence[Path],
     *,
     trust_predictions: bool = False,
-    cad_faces: bool = False,
+    truth: Truth = "parts",
     skipped: Callable[[Path, str], None] = lambda path, reason: None,
 ) -> Iterator[Example]:
     """Read the examples in folders and mesh files one at a time, each once, in the order of their paths.
 
     Files that are no example go to `skipped`, with the reason. A damaged file is an error, and so is a source
     with no examples, though that may only show after the last example of the other sources.
-    With `cad_faces`, a STEP file that has no parts file is its own truth.
     """
-    candidates = {source: {_identity(path): path for path in _candidates(source)} for source in sources}
+    candidates = {own: {_identity(path): path for path in candidates_in(own, truth == "links")} for own in sources}
     for source, found in candidates.items():
         if not found:
             raise PartwiseError(
-                f"{source}: has no examples: it holds no meshes or clouds ({', '.join(SHAPE_SUFFIXES)})"
+                f"{source}: has no examples: it holds no meshes or clouds ({', '.join(SHAPE_SUFFIXES)}), and no URDF"
             )
 
     paths = {identity: path for found in candidates.values() for identity, path in found.items()}
     skips: dict[Path, _Skip] = {}
     for identity, path in sorted(paths.items()):
-        outcome = _read_candidate(path, trust_predictions, cad_faces)
+        outcome = _read_candidate(path, trust_predictions, truth)
         if isinstance(outcome, Example):
             yield outcome
         else:
@@ -61,46 +70,31 @@ def _identity(path: Path) -> Path:
     return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
-def _candidates(source: Path) -> list[Path]:
-    with blaming(source):
-        source.stat()
-        if source.name.endswith(PARTS_SUFFIX):
-            raise PartwiseError("is a parts file; give its mesh, or the folder that holds both")
-    return list(_search(source, set())) if source.is_dir() else [source]
-
-
-def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    """PartNet folders, meshes, and parts files that have no mesh. `visited` keeps links from leading in circles."""
-    if folder.resolve() in visited:
-        return
-    visited.add(folder.resolve())
-    with blaming(folder):
-        if is_partnet_folder(folder):
-            yield folder
-            return
-        entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-        subfolders = [path for path in entries if path.is_dir()]
-    meshes = [path for path in entries if path.suffix.lower() in SHAPE_SUFFIXES and not path.is_dir()]
-    claimed = set(map(parts_path_beside, meshes))
-    # Our own results, of a shape that is here already.
-    copies = {f"{mesh.stem}.parts{suffix}" for mesh in meshes for suffix in (".glb", ".ply", ".step")}
-    yield from (mesh for mesh in meshes if mesh.name not in copies)
-    yield from (path for path in entries if path.name.endswith(PARTS_SUFFIX) and path not in claimed)
-    for subfolder in subfolders:
-        yield from _search(subfolder, visited)
-
-
-def _read_candidate(path: Path, trust_predictions: bool, cad_faces: bool) -> Example | _Skip:
+def _read_candidate(path: Path, trust_predictions: bool, truth: Truth) -> Example | _Skip:
     if path.is_dir():
         return read_partnet(path)
+    if path.suffix.lower() in (URDF_SUFFIX, XACRO_SUFFIX):
+        return _read_urdf(path, trust_predictions, truth)
     if not path.name.endswith(PARTS_SUFFIX):
-        return _read_mesh(path, trust_predictions, cad_faces)
+        return _read_mesh(path, trust_predictions, truth)
     if read_parts(path).made_by is None:
         raise PartwiseError(f"{path}: has no mesh or cloud beside it with the same name ({', '.join(SHAPE_SUFFIXES)})")
     return _Skip.NO_MESH
 
 
-def _read_mesh(mesh: Path, trust_predictions: bool, cad_faces: bool) -> Example | _Skip:
+def _read_urdf(path: Path, trust_predictions: bool, truth: Truth) -> Example | _Skip:
+    with blaming(path):
+        if is_predicted(path) and not trust_predictions:
+            return _Skip.PREDICTED
+    if not has_parts(path, truth == "links"):
+        return _Skip.ONE_LINK
+    urdf = read_urdf(path)
+    if truth == "links":
+        return _Skip.FREE_JOINT if urdf.has_free_joint else urdf.with_joints()
+    return urdf.with_labels()
+
+
+def _read_mesh(mesh: Path, trust_predictions: bool, truth: Truth) -> Example | _Skip:
     shape = read_shape(mesh)
     parts_path = parts_path_beside(mesh)
     parts = read_parts(parts_path) if parts_path.exists() else None
@@ -112,7 +106,7 @@ def _read_mesh(mesh: Path, trust_predictions: bool, cad_faces: bool) -> Example 
 
     if shape.predicted and not trust_predictions:
         return _Skip.PREDICTED
-    if cad_faces and mesh.suffix.lower() in STEP_SUFFIXES:
+    if truth == "cad_faces" and mesh.suffix.lower() in STEP_SUFFIXES:
         from partwise.files.step_faces import read_step_faces  # Other examples should not wait for SciPy.
 
         with blaming(mesh):
@@ -147,6 +141,10 @@ def _explain(skips: set[_Skip]) -> str:
             "its only labels are partwise's own predictions; "
             'delete "made_by" from each parts file that you have checked, or pass --trust-predictions'
         )
+    if _Skip.FREE_JOINT in skips:
+        return "a URDF must have no floating or planar joint between its parts"
+    if _Skip.ONE_LINK in skips:
+        return "a URDF must have two or more links with faces"
     if _Skip.UNLABELLED in skips:
         return f"no mesh or cloud has a {PARTS_SUFFIX} file beside it, or group or node names that are labels"
     return "it holds only predictions, without the meshes that even --trust-predictions needs beside them"

@@ -1,5 +1,6 @@
 """A PartNet folder: a tree of named parts in JSON, over the OBJ files in `objs/`."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,16 +18,20 @@ from partwise.shape import FaceTable
 
 # The merged tree comes first: it is the one whose names follow PartNet's published hierarchy.
 _TREE_FILES = ("result_after_merging.json", "result.json")
+# Some tables hang a kind of base straight from the table, a level higher than the published hierarchy has it.
+_BARE_TABLE_BASE = re.compile(r"^(table/(?:\w+_table/)*)(?=(?:drawer|pedestal|regular_leg|star_leg)_base(?:/|$))", re.I)
+
+
+def tree_in(folder: Path) -> Path | None:
+    return next((folder / name for name in _TREE_FILES if (folder / name).is_file()), None)
 
 
 def is_partnet_folder(folder: Path) -> bool:
-    return (folder / "objs").is_dir() and any((folder / name).is_file() for name in _TREE_FILES)
+    return (folder / "objs").is_dir() and tree_in(folder) is not None
 
 
-def read_partnet(folder: Path) -> Example:
-    """A group for each OBJ that the tree lists, and a part for each leaf, labelled with its whole path."""
-    tree = next(folder / name for name in _TREE_FILES if (folder / name).is_file())
-    files = {path.stem: path for path in (folder / "objs").glob("*.obj")}
+def read_tree(tree: Path) -> tuple[list[Part], dict[str, int]]:
+    """A part for each leaf, labelled with its whole path, and the index of the part of each OBJ, by its stem."""
     parts: list[Part] = []
     part_of_obj: dict[str, int] = {}
     with blaming(tree):
@@ -34,11 +39,20 @@ def read_partnet(folder: Path) -> Example:
             # A branch lists its leaves' files again. Any others are its own, and get its coarser label.
             if unclaimed := [name for name in objs if name not in part_of_obj]:
                 part_of_obj |= dict.fromkeys(unclaimed, len(parts))
-                parts.append(Part(last_word(label), label))
+                parts.append(Part(last_word(label), _BARE_TABLE_BASE.sub(r"\1table_base/", label)))
         if not parts:
             raise PartwiseError("lists no OBJ files")
-        if missing := [name for name in part_of_obj if name not in files]:
-            raise PartwiseError(f"lists {missing[0]!r}, which is not in objs/")
+    return parts, part_of_obj
+
+
+def read_partnet(folder: Path) -> Example:
+    """The parts of the folder's tree, and a group for each OBJ that it lists."""
+    tree = tree_in(folder)
+    assert tree
+    parts, part_of_obj = read_tree(tree)
+    files = {path.stem: path for path in (folder / "objs").glob("*.obj")}
+    if missing := [name for name in part_of_obj if name not in files]:
+        raise PartwiseError(f"{tree}: lists {missing[0]!r}, which is not in objs/")
 
     pieces = [read_shape(files[name]) for name in part_of_obj]
     if clouds := [piece.name for piece in pieces if piece.is_cloud]:

@@ -1,0 +1,82 @@
+"""A URDF's XML, and the numbers and origins in it."""
+
+import math
+import re
+from pathlib import Path
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+import numpy as np
+
+from partwise.errors import PartwiseError
+from partwise.geometry.rigid import motion_of, rotation_about
+from partwise.shape import Floats
+
+URDF_SUFFIX, XACRO_SUFFIX = ".urdf", ".xacro"
+_MARK = re.compile(rb"partwise-[0-9a-f]{16}")
+_SUBSTITUTION = re.compile(r"\$[{(]")
+
+
+def is_predicted(urdf: Path) -> bool:
+    """Whether partwise wrote it. As with a parts file, a correction leaves it a prediction until the mark goes."""
+    return bool(_MARK.search(urdf.read_bytes()))
+
+
+def read_robot(urdf: Path) -> Element:
+    robot = _parse(urdf.read_bytes())
+    if robot.tag != "robot":
+        raise PartwiseError(f"is not a URDF: its outer element is <{robot.tag}>, not <robot>")
+    values = (value for own in robot if own.tag in ("link", "joint") for e in own.iter() for value in e.attrib.values())
+    if any(element.tag.startswith("xacro:") for element in robot.iter()) or any(map(_SUBSTITUTION.search, values)):
+        raise PartwiseError("has xacro macros; expand them with `xacro` first")
+    return robot
+
+
+def attribute(element: Element, key: str) -> str:
+    if not (text := element.get(key, "").strip()):
+        raise PartwiseError(f'<{element.tag}> needs "{key}"')
+    return text
+
+
+def numbers(element: Element | None, key: str, count: int, default: float | Floats | None = None) -> Floats:
+    """(count,) from an attribute, which is required unless it has a default."""
+    if default is not None and (element is None or key not in element.attrib):
+        return np.full(count, default, np.float64)
+    assert element is not None
+    text = attribute(element, key)
+    try:
+        values = [float(word) for word in text.split()]
+    except ValueError:
+        values = []
+    if len(values) != count or not all(map(math.isfinite, values)):
+        wanted = "a finite number" if count == 1 else f"{count} finite numbers"
+        raise PartwiseError(f'"{key}" of <{element.tag}> must be {wanted}, not {text[:60]!r}')
+    return np.array(values)
+
+
+def origin_of(element: Element) -> Floats:
+    """(4, 4) from the frame of a joint, a visual or a collision to that of the link which holds it."""
+    origin = element.find("origin")
+    roll, pitch, yaw = rotation_about(np.eye(3), numbers(origin, "rpy", 3, 0))
+    return motion_of(yaw @ pitch @ roll, numbers(origin, "xyz", 3, 0))  # About the fixed axes, X first.
+
+
+def _parse(data: bytes) -> Element:
+    """Without namespaces, as ROS reads it: simulators' tags often have a prefix that nothing declares."""
+    if not (data := data.lstrip()):
+        raise PartwiseError("is empty")
+    parser, builder = expat.ParserCreate(), TreeBuilder()
+    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    parser.EntityDeclHandler = _refuse_entity
+    try:
+        parser.Parse(data, True)
+    except expat.ExpatError as error:
+        raise PartwiseError(f"is cut short or is not valid XML: {error}") from error
+    except (LookupError, ValueError) as error:
+        raise PartwiseError("is in an encoding that partwise cannot read; save it as UTF-8") from error
+    return builder.close()
+
+
+def _refuse_entity(name: str, *_: object) -> None:
+    """Entities can name other files, or grow without bound."""
+    raise PartwiseError(f"declares the XML entity {name!r}, and partwise expands none")
