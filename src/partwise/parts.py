@@ -179,8 +179,8 @@ class Parts:
     @property
     def is_marked(self) -> Bools:
         """(parts,) which of a person's parts count. Where some say what they are, the rest were left unmarked."""
-        marked = np.array([bool(part.name or part.label or part.primitive or part.joint) for part in self.parts])
-        return marked | ~marked.any()
+        marked = np.array([bool(part.name or part.label or part.primitive) for part in self.parts])
+        return marked | ~marked.any() | self.is_jointed
 
     def name_of(self, index: int) -> str:
         """Something to call a part, even one with no name."""

@@ -9,6 +9,7 @@ import numpy as np
 from torch import nn
 
 from partwise.api.inputs import AnyPath, as_examples
+from partwise.articulation.point_task import ArticulateTask
 from partwise.autogpart.network import PartNetwork, read_network
 from partwise.autogpart.presets import PRESETS, Preset
 from partwise.autogpart.task import Task
@@ -18,7 +19,7 @@ from partwise.fitting.point_task import FitTask
 from partwise.parts import Example
 from partwise.splitting.point_task import SplitTask
 
-TASKS: Mapping[str, Task] = {SplitTask.name: SplitTask(), FitTask.name: FitTask()}
+TASKS: Mapping[str, Task] = {task.name: task for task in (SplitTask(), FitTask(), ArticulateTask())}
 
 
 def load_network(path: AnyPath, backbone: nn.Module | None = None) -> PartNetwork:
@@ -53,7 +54,14 @@ def prepare(
 def read_examples(
     task: str, sources: Any, trust_predictions: bool, skipped: Callable[[str, str], None]
 ) -> list[Example]:
-    examples = list(as_examples(sources, trust_predictions, skipped, cad_faces=task == FitTask.name))
+    examples = list(
+        as_examples(
+            sources,
+            trust_predictions,
+            skipped,
+            truth="links" if task == "articulate" else "cad_faces" if task == FitTask.name else "parts",
+        )
+    )
     if not any(own.parts.is_marked[np.unique(own.parts.part_of)].sum() > 1 for own in examples):
         first = f"{examples[0].origin}: has one part, and no example beside it has more" if examples else "no examples"
         raise PartwiseError(f"{first}, so there is nothing to learn")

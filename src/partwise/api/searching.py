@@ -146,6 +146,7 @@ def _digest(examples: Iterable[Example], domain: ArrayLike) -> str:
         for array in shape.vertices, shape.corners, normals, parts.part_of, parts.is_marked, example.weight:
             digest.update(np.asarray(array).tobytes())
         digest.update("".join(part.primitive.type for part in parts.parts if part.primitive).encode())
+        digest.update("".join(repr(joint) for joint in parts.joints if joint).encode())
     return digest.hexdigest()
 
 

@@ -38,8 +38,7 @@ class CleanCloud(NamedTuple):
 def clean_cloud(shape: Shape) -> CleanCloud:
     finite, rng = np.flatnonzero(shape.is_finite), np.random.default_rng(0)
     distinct, has_normals = usable_points(shape)
-    candidates = distinct[np.sort(rng.permutation(len(distinct))[:_MOST_CANDIDATES])]
-    kept = candidates[_even_inliers(shape.vertices[candidates], rng)]
+    kept = even_inliers(shape.vertices, distinct, rng)
 
     centre = shape.vertices[kept].mean(axis=0)
     scale = 2 * np.sqrt(np.square(shape.vertices[kept] - centre).sum(axis=1).mean())
@@ -62,6 +61,12 @@ def usable_points(shape: Shape) -> tuple[Ints, bool]:
     has_normals = bool(usable.mean() > 0.9 and usable.sum() > 1)
     distinct = distinct[usable] if has_normals else distinct
     return distinct[_near_the_bulk(shape.vertices[distinct])], has_normals
+
+
+def even_inliers(points: Floats, usable: Ints, rng: np.random.Generator) -> Ints:
+    """At most MOST_POINTS of the `usable` indices, with no outliers."""
+    candidates = usable[np.sort(rng.permutation(len(usable))[:_MOST_CANDIDATES])]
+    return candidates[_even_inliers(points[candidates], rng)]
 
 
 def _has_normal(shape: Shape) -> Bools:

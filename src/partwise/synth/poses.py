@@ -1,0 +1,153 @@
+"""Pairs of poses to learn from: of shapes with joints, and of other shapes whose parts are given plausible ones."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from scipy.spatial import KDTree
+
+from partwise.geometry.rigid import carried, joint_motion, link_motions
+from partwise.geometry.vectors import as_vector, norm
+from partwise.joints import PRISMATIC, REVOLUTE, Joint, parents_first
+from partwise.parts import Example
+from partwise.shape import Floats, Ints, Shape, looked_up
+from partwise.synth.scans import scan, scatter
+
+_PROBES = 6000
+_LEAST_SHARE, _LEAST_GAP = 0.012, 0.05
+"""A move is worth drawing if its link has this share of the surface, and a tenth of it leaves by this many radii."""
+
+
+class Move(NamedTuple):
+    """Two poses of a shape with L links. Links whose joint stays put are one body with their parent.
+
+    Attributes:
+        link_of: (elements,) the link of each face or point.
+        placings: (2, L, 4, 4) from the shape as it stands to each pose.
+        body_of: (L,) from 0, which stands still.
+        joints: of each body, in the first pose, with its two values.
+    """
+
+    link_of: Ints
+    placings: Floats
+    body_of: Ints
+    joints: list[Joint | None]
+
+
+class Seen(NamedTuple):
+    """A pose as (N, 3) points, with (N,) their bodies, or -1 for an outlier."""
+
+    points: Floats
+    body: Ints
+
+
+def draw_move(example: Example, rng: Generator, most: int = 4) -> Move:
+    """Up to `most` joints move, by enough to show. If none can, the move has one body."""
+    points, element = _probes(example.shape, rng)
+    radius = float(norm(points - points.mean(axis=0)).max())
+    joints, link_of = example.parts.joints, example.parts.part_of
+    if not example.parts.is_jointed:
+        joints = _plausible_joints(points, link_of[element], len(joints), radius, rng)
+    values, moves, is_ajar = np.zeros((2, len(joints))), 0, rng.random() < 0.3
+    for link in rng.permutation(len(joints)).tolist():
+        own = points[link_of[element] == link]
+        if (joint := joints[link]) and len(own) >= _LEAST_SHARE * len(points) and moves < most:
+            far_end = max(joint.limits or (rng.choice([-np.pi, np.pi]),), key=abs)
+            far_end = np.clip(far_end, -1.9, 1.9) if joint.type == REVOLUTE else far_end
+            start, end = far_end * rng.uniform(0, 0.4) * is_ajar, far_end * rng.uniform(0.15, 0.85)
+            gaps = KDTree(own).query(carried(joint_motion(joint, end - start), own))[0]
+            if np.quantile(gaps, 0.9) > _LEAST_GAP * radius and (not moves or rng.random() < 0.85):
+                values[:, link], moves = (start, end), moves + 1
+    return move_between(joints, link_of, values[::-1] if rng.random() < 0.2 else values)
+
+
+def move_between(joints: Sequence[Joint | None], link_of: Ints, values: Floats) -> Move:
+    """`values` is (2, L)."""
+    placings = np.array([link_motions(joints, own) for own in values])
+    body_of, moved = np.zeros(len(joints), np.int64), list[Joint | None]([None])
+    for link in parents_first(joints):
+        if joint := joints[link]:
+            body_of[link], change = body_of[joint.parent], float(values[1, link] - values[0, link])
+            if change:
+                origin, tip = carried(placings[0, link], np.array([joint.origin, np.add(joint.origin, joint.axis)]))
+                line = as_vector(origin), as_vector(tip - origin)
+                moved.append(Joint(joint.type, int(body_of[link]), *line, values=(0.0, change)))
+                body_of[link] = len(moved) - 1
+    return Move(link_of, placings, body_of, moved)
+
+
+def posed(shape: Shape, link_of: Ints, placings: Floats) -> Shape:
+    """The same faces or points, each carried by its link's (4, 4) placing. No two faces share a vertex."""
+    if shape.is_cloud:
+        return Shape.from_points(carried(placings[link_of], shape.vertices))
+    corners = carried(placings[np.repeat(link_of, shape.face_sizes)], shape.vertices[shape.corners])
+    return Shape(corners, np.arange(len(corners)), shape.face_starts, name=shape.name)
+
+
+def see_move(shape: Shape, move: Move, forms: Mapping[str, float], rng: Generator) -> tuple[Seen, Seen]:
+    """Both poses, sampled apart. A mesh takes one of the `forms`, by their chances: "plain", "noisy" or "scan"."""
+    form, count = rng.choice(list(forms), p=list(forms.values())), int(rng.choice([5000, 8192, 8192, 10_000]))
+    noise = 0.0 if form == "plain" else float(np.exp(rng.normal(np.log(0.003), 0.4)))
+    seen = []
+    for half, placings in enumerate(move.placings):
+        if shape.is_cloud:
+            element = np.flatnonzero(shape.is_finite)[half::2]
+            points = carried(placings[move.link_of[element]], shape.vertices[element])
+        elif form == "scan":
+            pixels = round(1.3 * count**0.5)
+            points, _, element = scan(
+                posed(shape, move.link_of, placings), rng, int(rng.integers(6, 11)), pixels, noise
+            )
+        else:
+            points, _, element = scatter(shape, count, rng, noise)
+            points = carried(placings[move.link_of[element]], points)
+        seen.append(Seen(points, looked_up(move.body_of[move.link_of], element)))
+    return seen[0], seen[1]
+
+
+def stretched(example: Example, rng: Generator) -> Example:
+    """Longer or shorter along each of the file's axes. A joint that lies along one of those still fits."""
+    factors = np.exp(rng.normal(0, 0.15, 3))
+
+    def moved(joint: Joint) -> Joint:
+        return replace(joint, origin=as_vector(joint.origin * factors), axis=as_vector(joint.axis * factors))
+
+    parts = tuple(replace(part, joint=part.joint and moved(part.joint)) for part in example.parts.parts)
+    shape = replace(example.shape, vertices=example.shape.vertices * factors, normals=None)
+    return replace(example, shape=shape, parts=replace(example.parts, parts=parts))
+
+
+def _probes(shape: Shape, rng: Generator) -> tuple[Floats, Ints]:
+    """Points of the surface, and the face or point that each is from."""
+    if shape.is_cloud:
+        chosen = rng.permutation(np.flatnonzero(shape.is_finite))[:_PROBES]
+        return shape.vertices[chosen], chosen
+    points, _, face = scatter(shape, _PROBES, rng)
+    return points, face
+
+
+def _plausible_joints(points: Floats, part: Ints, count: int, radius: float, rng: Generator) -> list[Joint | None]:
+    """Any part but the largest may turn about an edge of its contact with the rest, or slide away from the rest."""
+    joints, sizes = list[Joint | None]([None] * count), np.bincount(part, minlength=count)
+    base = int(sizes.argmax())
+    movable = np.flatnonzero((sizes > _LEAST_SHARE * len(part)) & (sizes >= 10) & (np.arange(count) != base))
+    for link in rng.permutation(movable)[: rng.integers(1, 5)]:
+        own, rest = points[part == link], points[part != link]
+        gaps = KDTree(rest).query(own)[0]
+        contact = own[gaps <= max(np.quantile(gaps, 0.05), gaps.min() + 0.02 * radius)]
+        axes = np.linalg.eigh(np.cov(own.T))[1].T
+        outward = axes @ (own.mean(axis=0) - rest.mean(axis=0))
+        if rng.random() < 0.3:
+            along = int(np.abs(outward).argmax())
+            line = as_vector(own.mean(axis=0)), as_vector(axes[along] * np.copysign(1, outward[along]))
+            joints[link] = Joint(PRISMATIC, base, *line, (0.0, 0.6 * radius))
+        else:
+            along, across = rng.permutation(3)[:2]
+            pivot = contact[(contact @ axes[across] * rng.choice([-1, 1])).argmax()]
+            opens = np.cross(axes[along], own.mean(axis=0) - pivot) @ (outward @ axes)
+            joints[link] = Joint(
+                REVOLUTE, base, as_vector(pivot), as_vector(axes[along] * np.copysign(1, opens)), (0, 1.5)
+            )
+    return joints
