@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from partwise.parts import Part as Part
     from partwise.parts import Parts as Parts
     from partwise.parts import Pose as Pose
+    from partwise.physics import Physics as Physics
     from partwise.primitives import Primitive as Primitive
     from partwise.shape import Shape as Shape
 
@@ -58,6 +59,7 @@ _HOMES = {
     "MergeTree": "parts",
     "Part": "parts",
     "Parts": "parts",
+    "Physics": "physics",
     "Pose": "parts",
     "Preset": "autogpart.presets",
     "Primitive": "primitives",

@@ -1,6 +1,6 @@
 """Write a result, without ever writing over a person's work."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +8,8 @@ from partwise import defaults
 from partwise.api.inputs import AnyPath, Mesh, as_shape
 from partwise.errors import PartwiseError, blaming
 from partwise.export.datum import aligned
-from partwise.export.formats import ENCODERS, encode_picture
+from partwise.export.formats import ENCODERS, SUFFIXES, encode_picture, mesh_folder
+from partwise.export.glb import encode_glb
 from partwise.export.seal import is_sealed
 from partwise.files.atomic import check_writable, write_atomically
 from partwise.files.meshes import read_shape
@@ -16,9 +17,12 @@ from partwise.files.parts_file import PARTS_SUFFIX, encode_parts, read_parts
 from partwise.geometry.shares import part_shares
 from partwise.nets.store import read_header
 from partwise.parts import Parts
+from partwise.physics import ASSET_FORMATS, Physics
+from partwise.shape import Shape
 
 _DRAWINGS = "csv", "step"
 """The formats that hold a fit's numbers."""
+_SEALED = ".csv", ".step", ".urdf", ".xml", ".obj"
 
 
 def save(
@@ -30,44 +34,75 @@ def save(
     colour: str | None = None,
     align: bool = False,
     force: bool = False,
+    poses: Sequence[Mesh] = (),
+    physics: Physics | None = None,
+    told: Callable[[str], None] = lambda line: None,
 ) -> list[Path]:
     """Write `<stem>.parts.json`, and `<stem>.parts.<format>` for each format in `to`. Returns their paths.
 
-    By default that is a GLB for a mesh, and a PLY for a cloud.
+    By default that is a GLB for a mesh, and a PLY for a cloud. MJCF is `<stem>.parts.xml`, and it and URDF each have a
+    folder of meshes beside them.
     An earlier prediction of the same task is replaced, unless it has been edited. Anything else needs `force`.
 
     Args:
         colour: draw a PNG too, coloured by "part", or by a fit's "type" or "residual".
         align: give a fit's CSV and STEP in the frame of its main plane and axis.
+        poses: the later poses that `articulate` was given, for the surfaces that only they show.
+        physics: the scale, up axis, weight and limits of a URDF or an MJCF. The first two place a GLB too.
+        told: is given each line that says what those formats used.
     """
-    formats = check_formats(to or (), colour, parts.is_fitted)
-    shape = as_shape(mesh)
+    is_articulated = parts.is_jointed or bool(parts.made_by and parts.made_by.command == "articulate")
+    formats = check_formats(to or (), colour, parts.is_fitted, is_articulated)
+    shape, physics = as_shape(mesh), physics or Physics()
     if to is None:
         formats.insert(0, defaults.CLOUD_FORMAT if shape.is_cloud else defaults.MESH_FORMAT)
     parts.check_fits(shape)
+    physics.check(shape, formats)
     parts_path = Path(f"{stem}{PARTS_SUFFIX}")
-    paths = {Path(f"{stem}.parts.{name}"): name for name in formats}
-    for path in parts_path, *paths:
+    paths = {Path(f"{stem}.parts{SUFFIXES[name]}"): name for name in formats}
+    assets = {path: name for path, name in paths.items() if name in ASSET_FORMATS}
+    if assets and not parts_path.name.isprintable():
+        raise PartwiseError(f"{parts_path.name!r} has a character that XML cannot hold; rename the first pose's file")
+    old_meshes = [file for path in assets for file in sorted(mesh_folder(path).glob("*.parts.obj"))]
+    for path in parts_path, *paths, *old_meshes:
         check_writable(path)
         if path.exists() and not force and (owner := _other_owner(path, parts)):
             raise PartwiseError(f"{path}: {owner}; choose another folder with -o, or replace it with --force")
+    for path in assets:
+        check_writable(mesh_folder(path) / path.name)
 
     encoders = ENCODERS | {"png": partial(encode_picture, colour=colour or defaults.PAINTS[0])}
+    encoders["glb"] = partial(encode_glb, physics=physics)
     drawn = aligned(parts, part_shares(shape, parts)) if align else parts
-    files = {path: encoders[name](shape, drawn if name in _DRAWINGS else parts) for path, name in paths.items()}
+    files = {
+        path: encoders[name](shape, drawn if name in _DRAWINGS else parts)
+        for path, name in paths.items()
+        if path not in assets
+    }
+    if assets:
+        from partwise.export.asset.bundle import encode_assets  # here, so that other formats do not wait for it
+
+        files |= encode_assets([shape, *_later_shapes(poses, parts, told)], parts, assets, physics, told)
     for path, data in (files | {parts_path: encode_parts(parts)}).items():  # Last, so that it marks a whole result.
         write_atomically(path, data)
-    return [parts_path, *files]
+    for path in set(old_meshes) - set(files):
+        with blaming(path):
+            path.unlink()
+    return [parts_path, *paths]
 
 
-def check_formats(to: str | Sequence[str], colour: str | None = None, is_fitted: bool = False) -> list[str]:
+def check_formats(
+    to: str | Sequence[str], colour: str | None = None, is_fitted: bool = False, is_articulated: bool = False
+) -> list[str]:
     formats = [name.lower().replace("stp", "step") for name in ([to] if isinstance(to, str) else to)]
-    if unknown := [name for name in formats if name not in ENCODERS]:
-        raise PartwiseError(f"cannot write {unknown[0]!r}; the formats are {', '.join(ENCODERS)}")
+    if unknown := [name for name in formats if name not in SUFFIXES]:
+        raise PartwiseError(f"cannot write {unknown[0]!r}; the formats are {', '.join(SUFFIXES)}")
     if colour not in (None, *defaults.PAINTS):
         raise PartwiseError(f"cannot colour by {colour!r}, only by {', '.join(defaults.PAINTS)}")
     if not is_fitted and ("step" in formats or colour not in (None, "part")):
         raise PartwiseError("only a result of `fit` has surfaces to write as STEP, or to colour by")
+    if not is_articulated and set(formats) & set(ASSET_FORMATS):
+        raise PartwiseError("only a result of `articulate` has links to write as URDF or MJCF")
     return formats + ["png"] * (colour is not None)
 
 
@@ -82,12 +117,24 @@ def check_model_output(path: Path, force: bool) -> None:
             raise PartwiseError(f"{path}: exists and is not a partwise model; --force replaces it") from error
 
 
+def _later_shapes(poses: Sequence[Mesh], parts: Parts, told: Callable[[str], None]) -> list[Shape]:
+    if not poses and parts.later_poses:
+        told("surfaces: only the first pose's, as the later poses were not given")
+    elif len(poses) != len(parts.later_poses):
+        raise PartwiseError(f"poses must be the {len(parts.later_poses)} after the first, but has {len(poses)}")
+    shapes = [as_shape(pose) for pose in poses]
+    for number, shape in enumerate(shapes, 1):
+        with blaming(f"pose {number + 1} of the parts"):
+            parts.in_pose(number).check_fits(shape)
+    return shapes
+
+
 def _other_owner(path: Path, parts: Parts) -> str | None:
     """Why the file at `path` is not ours to replace. Nobody corrects labels in a picture, so those always are."""
     try:
         if path.suffix in (".glb", ".ply"):
             return None if read_shape(path).predicted else "was not written by partwise"
-        if path.suffix[1:] in _DRAWINGS:
+        if path.suffix in _SEALED:
             with blaming(path):
                 return None if is_sealed(path.read_bytes()) else "is not as partwise wrote it"
         if path.suffix != ".json":

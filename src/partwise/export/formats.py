@@ -1,12 +1,14 @@
 """The formats that a result can be written in, by file suffix."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from partwise.export.glb import encode_glb
 from partwise.export.ply import encode_ply
 from partwise.export.step import encode_step
 from partwise.export.table import encode_csv
 from partwise.parts import Parts
+from partwise.physics import ASSET_FORMATS
 from partwise.shape import Shape
 
 
@@ -23,3 +25,10 @@ ENCODERS: dict[str, Callable[[Shape, Parts], bytes]] = {
     "csv": encode_csv,
     "step": encode_step,
 }
+SUFFIXES = {name: f".{name}" for name in (*ENCODERS, *ASSET_FORMATS)} | {"mjcf": ".xml"}
+"""MuJoCo picks its reader by suffix, and knows MJCF only as `.xml`."""
+
+
+def mesh_folder(asset: Path) -> Path:
+    """Each format has its own, so that writing one again cannot break the other."""
+    return asset.with_name(f"{asset.stem.removesuffix('.parts')}.{'mjcf' if asset.suffix == '.xml' else 'urdf'}-meshes")

@@ -1,7 +1,9 @@
-"""From a shape's own frame to the Y-up one of glTF and of the pictures."""
+"""From a shape's own frame to the Y-up one of glTF and of the pictures, and to a simulator's Z-up metres."""
 
 import numpy as np
 
+from partwise.errors import PartwiseError
+from partwise.physics import METRES, Physics
 from partwise.shape import Floats, Shape
 
 # Z-up models face -Y, as in Blender; X-up ones face +Z, as in COLLADA. Both come to face +Z.
@@ -9,9 +11,34 @@ _ROTATIONS = {
     "x": [[0, -1, 0], [1, 0, 0], [0, 0, 1]],
     "y": [[1, 0, 0], [0, 1, 0], [0, 0, 1]],
     "z": [[1, 0, 0], [0, 0, 1], [0, -1, 0]],
+    "-x": [[0, 1, 0], [-1, 0, 0], [0, 0, 1]],
+    "-y": [[1, 0, 0], [0, -1, 0], [0, 0, -1]],
+    "-z": [[1, 0, 0], [0, 0, -1], [0, 1, 0]],
 }
 
 
-def rotation_to_y_up(shape: Shape) -> Floats:
-    """(3, 3), acting on column vectors. A shape that declares no up axis is taken to be Y-up already."""
-    return np.array(_ROTATIONS[shape.up or "y"], np.float64)
+def rotation_to_y_up(shape: Shape, up: str | None = None) -> Floats:
+    """(3, 3), acting on column vectors. A shape whose up axis is neither given nor declared is taken to be Y-up."""
+    return np.array(_ROTATIONS[up or shape.up or "y"], np.float64)
+
+
+def rotation_to_z_up(shape: Shape, up: str | None = None) -> Floats:
+    return np.array(_ROTATIONS["z"]).T @ rotation_to_y_up(shape, up)
+
+
+def metres_per_unit(shape: Shape, physics: Physics) -> float | None:
+    """As `physics` gives it, or else as the shape's file declares."""
+    if physics.size:
+        return physics.size / float(sides_of(shape).max())
+    return METRES[physics.units] if physics.units else shape.metres_per_unit
+
+
+def sides_of(shape: Shape) -> Floats:
+    """(3,) of the box that fits the shape however it is turned, in its own units. A cloud's strays do not count."""
+    from partwise.geometry.hulls import box_sides  # here, so that a plain GLB does not wait for SciPy
+    from partwise.geometry.skins import surface_points
+
+    sides = box_sides(shape.vertices[surface_points(shape) if shape.is_cloud else np.unique(shape.corners)])
+    if not sides.any():
+        raise PartwiseError(f"{shape.name} has no size: all of it is at one place")
+    return sides

@@ -1,22 +1,22 @@
-"""Binary glTF with one named node a part, nested as the label hierarchy."""
+"""Binary glTF with one named node a part, nested as the label hierarchy, or as the joints, which it plays."""
 
 import json
 import struct
 from dataclasses import asdict
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from partwise.errors import PartwiseError
+from partwise.export.animation import Json, add_animation, nest_links
 from partwise.export.colours import Colour, part_colours, to_linear
-from partwise.export.frame import rotation_to_y_up
+from partwise.export.frame import metres_per_unit, rotation_to_y_up
 from partwise.geometry.ragged import starts_of
 from partwise.geometry.triangles import triangulate
 from partwise.parts import Part, Parts
+from partwise.physics import Physics
 from partwise.shape import Floats, Ints, Shape
 from partwise.version import __version__
-
-Json: TypeAlias = dict[str, Any]
 
 _UNSIGNED_INT, _FLOAT = 5125, 5126
 _ARRAY_BUFFER, _ELEMENT_ARRAY_BUFFER = 34962, 34963
@@ -45,11 +45,11 @@ class _Meshes(NamedTuple):
     vertex_starts: Ints
 
 
-def encode_glb(shape: Shape, parts: Parts) -> bytes:
+def encode_glb(shape: Shape, parts: Parts, physics: Physics | None = None) -> bytes:
     """The parts as a GLB file. Points with no position are left out, and so is a part with nothing to draw.
 
     Each part's origin is its centre, which JSON holds in float64, so far-off coordinates keep their precision.
-    No normals are written: glTF then asks for flat shading.
+    No normals are written: glTF then asks for flat shading. `physics` overrides the file's unit and up axis.
     """
     meshes = _split_into_clouds(shape, parts) if shape.is_cloud else _split_into_meshes(shape, parts)
     accessors, primitives = _accessors_and_primitives(meshes)
@@ -65,10 +65,12 @@ def encode_glb(shape: Shape, parts: Parts) -> bytes:
         part_nodes.append({"name": name, "mesh": mesh, "translation": centre, "extras": _extras(part)})
         mesh_entries.append({"name": name, "primitives": [primitives[mesh] | {"material": material}]})
         labels.append(part.label)
-    nodes, roots = _nest(part_nodes, labels)
+    nodes, roots = (
+        nest_links(part_nodes, meshes.part.tolist(), parts) if parts.is_jointed else _nest(part_nodes, labels)
+    )
 
-    transform = np.eye(4)
-    transform[:3, :3] = rotation_to_y_up(shape) * (shape.metres_per_unit or 1)
+    transform, physics = np.eye(4), physics or Physics()
+    transform[:3, :3] = rotation_to_y_up(shape, physics.up) * (metres_per_unit(shape, physics) or 1)
     if not np.array_equal(transform, np.eye(4)):
         nodes.append({"name": shape.name, "matrix": transform.ravel(order="F").tolist(), "children": roots})
         roots = [len(nodes) - 1]
@@ -85,9 +87,10 @@ def encode_glb(shape: Shape, parts: Parts) -> bytes:
         "materials": _materials(list(materials)),
         "accessors": accessors,
         "bufferViews": views,
-        "buffers": [{"byteLength": len(binary)}],
     }
-    return _container(document, binary)
+    if parts.is_jointed:
+        binary = add_animation(document, binary, parts, len(part_nodes))
+    return _container(document | {"buffers": [{"byteLength": len(binary)}]}, binary)
 
 
 def _split_into_meshes(shape: Shape, parts: Parts) -> _Meshes:
