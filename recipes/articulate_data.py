@@ -18,6 +18,11 @@ from partwise.synth.mechanisms import make_arm, make_cabinet, make_carton
 from partwise.synth.poses import draw_move
 
 KEPT_OUT = "oven", "faucet", "door", "window"
+DATA = (
+    "PartNet-Mobility shapes with their annotators' joints (Xiang et al. 2020), PartNet chairs whose parts were given "
+    "joints by rule (Mo et al. 2019), and generated mechanisms"
+)
+TERMS = "Non-commercial research only, as PartNet's are"
 _DOMAINS = {"storage": "furniture", "table": "furniture", "cabinet": "furniture", "chair": "given-joints"}
 
 

@@ -1,4 +1,4 @@
-"""Split a 3D mesh or point cloud into parts, name them, fit CAD surfaces, and learn new kinds of object.
+"""Split a 3D mesh or point cloud into parts, name them, fit CAD surfaces, find joints, and learn new objects.
 
 The public functions load on first use, so that importing this package, and `partwise --help`, cost nothing.
 """
@@ -10,6 +10,7 @@ from partwise.errors import PartwiseError
 from partwise.version import __version__
 
 if TYPE_CHECKING:
+    from partwise.api.articulating import articulate as articulate
     from partwise.api.catalogue import models as models
     from partwise.api.demonstration import demo as demo
     from partwise.api.evaluation import evaluate as evaluate
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from partwise.api.splitting import split as split
     from partwise.api.training import train as train
     from partwise.autogpart.presets import Preset as Preset
+    from partwise.batch import articulate_files as articulate_files
     from partwise.batch import fit_files as fit_files
     from partwise.batch import label_files as label_files
     from partwise.batch import split_files as split_files
@@ -44,6 +46,8 @@ _HOMES = {
     "split_files": "batch",
     "fit": "api.fitting",
     "fit_files": "batch",
+    "articulate": "api.articulating",
+    "articulate_files": "batch",
     "learn": "api.naming",
     "load_model": "api.naming",
     "search": "api.searching",

@@ -4,9 +4,12 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
 
 from partwise import defaults
+from partwise.api.articulating import load_articulator
 from partwise.api.fitting import load_fitter
 from partwise.api.inputs import AnyPath
 from partwise.api.outputs import check_formats, save
@@ -15,6 +18,7 @@ from partwise.errors import PartwiseError, blaming
 from partwise.files.meshes import SHAPE_SUFFIXES, read_shape
 from partwise.geometry.shares import part_shares
 from partwise.parts import Parts, check_part_count
+from partwise.physics import ASSET_FORMATS, Physics
 from partwise.shape import Floats, Shape
 
 if TYPE_CHECKING:
@@ -22,13 +26,19 @@ if TYPE_CHECKING:
 
 
 class Result(NamedTuple):
-    """`shares` is (parts,): how much of the area, or of the points, each part has."""
+    """`shares` is (parts,): how much of the area, or of the points, each part has. `size` is the longest side."""
 
     source: Path
     parts: Parts
     written: list[Path]
     shares: Floats
     metres_per_unit: float | None
+    size: float
+
+    @classmethod
+    def of(cls, source: Path, shape: Shape, parts: Parts, written: list[Path]) -> Self:
+        size = float(np.ptp(shape.vertices[shape.is_finite], axis=0).max())
+        return cls(source, parts, written, part_shares(shape, parts), shape.metres_per_unit, size)
 
 
 def label_files(
@@ -90,6 +100,31 @@ def fit_files(
     yield from _run(fitter, stems, output, to=to, colour=colour, align=align, force=force)
 
 
+def articulate_files(
+    sources: Iterable[AnyPath],
+    output: AnyPath = defaults.FOLDER,
+    *,
+    method: str | None = None,
+    model: "NetworkSource | None" = None,
+    to: str | Sequence[str] | None = None,
+    physics: Physics | None = None,
+    force: bool = False,
+    told: Callable[[str], None] = lambda line: None,
+) -> Result:
+    """Articulate the files of one object's poses into `output`, under the first's stem. `told` is as for `save`."""
+    paths = [Path(sources)] if isinstance(sources, str | os.PathLike) else [*map(Path, sources)]
+    if set(check_formats(to or (), is_articulated=True)) & set(ASSET_FORMATS) and method == "network":
+        raise PartwiseError("the network alone gives no joints, so there is no URDF or MJCF; try --method both")
+    articulator = load_articulator(len(paths), method, model, told)
+    first, *later = shapes = [read_shape(path) for path in paths]
+    (physics or Physics()).check(first, to)
+    parts = articulator(shapes)
+    saving: Any = {"poses": later[: len(parts.later_poses)], "physics": physics, "told": told}
+    return Result.of(
+        paths[0], first, parts, save(first, parts, Path(output, paths[0].stem), to=to, force=force, **saving)
+    )
+
+
 def _plan(sources: AnyPath | Iterable[AnyPath]) -> dict[Path, Path]:
     return result_stems([Path(sources)] if isinstance(sources, str | os.PathLike) else [*map(Path, sources)])
 
@@ -103,7 +138,7 @@ def _run(
             with blaming(source):
                 parts = task(shape)
             written = save(shape, parts, Path(output, stem), **saving)
-            yield Result(source, parts, written, part_shares(shape, parts), shape.metres_per_unit)
+            yield Result.of(source, shape, parts, written)
         except PartwiseError as error:
             yield error
 

@@ -1,4 +1,4 @@
-"""What the models that split say about themselves. Reading this needs no networks."""
+"""What the models that name nothing say about themselves. Reading this needs no networks."""
 
 from dataclasses import dataclass
 

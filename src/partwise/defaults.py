@@ -9,7 +9,7 @@ CLOUD_FORMAT = "ply"
 
 # The first of each is the default.
 METHODS = "merge", "network", "both"
-FIT_METHODS = "geometry", "network", "both"
+GEOMETRIC_METHODS = "geometry", "network", "both"
 PAINTS = "part", "type", "residual"
 TASKS = "split", "fit", "articulate"
 PRESETS = "laptop", "paper"

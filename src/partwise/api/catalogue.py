@@ -2,7 +2,15 @@
 
 from partwise.cards import NetworkCard, SplitCard
 from partwise.naming.card import Card
-from partwise.nets.store import BUNDLED_FITTER, BUNDLED_NETWORK, BUNDLED_SPLITTER, bundled_models, read_header
+from partwise.nets.store import (
+    BUNDLED_ARTICULATOR,
+    BUNDLED_FITTER,
+    BUNDLED_MOBILITY,
+    BUNDLED_NETWORK,
+    BUNDLED_SPLITTER,
+    bundled_models,
+    read_header,
+)
 
 
 def models() -> list[Card | SplitCard | NetworkCard]:
@@ -10,6 +18,6 @@ def models() -> list[Card | SplitCard | NetworkCard]:
     naming = [Card.from_json(read_header(path)["card"]) for path in bundled_models().values()]
     return [
         *naming,
-        SplitCard(**read_header(BUNDLED_SPLITTER)["card"]),
-        *(NetworkCard(**read_header(path)["network"]) for path in (BUNDLED_NETWORK, BUNDLED_FITTER)),
+        *(SplitCard(**read_header(path)["card"]) for path in (BUNDLED_SPLITTER, BUNDLED_ARTICULATOR)),
+        *(NetworkCard(**read_header(path)["network"]) for path in (BUNDLED_NETWORK, BUNDLED_FITTER, BUNDLED_MOBILITY)),
     ]

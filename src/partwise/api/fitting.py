@@ -44,8 +44,8 @@ def load_fitter(
     """A point network is read now, so that a bad model is refused once and not for every file."""
     if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
         raise PartwiseError(f"the tolerance must be a length above 0, not {tolerance!r}")
-    if method not in (None, *defaults.FIT_METHODS):
-        raise PartwiseError(f"there is no method {method!r}, only {', '.join(defaults.FIT_METHODS)}")
+    if method not in (None, *defaults.GEOMETRIC_METHODS):
+        raise PartwiseError(f"there is no method {method!r}, only {', '.join(defaults.GEOMETRIC_METHODS)}")
     if method == "geometry" and model is not None:
         raise PartwiseError("a model is a point network, so its method is `network` or `both`, not `geometry`")
     from partwise.fitting.fitter import Method, fit_shape  # Here, so that only a fit waits for Numba.

@@ -31,7 +31,7 @@ def fits(source: Surfels, target: Surfels, motion: Floats, chosen: Ints | None =
 
 
 def estimate_flow(first: Surfels, second: Surfels, motions: Floats) -> Flow:
-    """Each point takes that of the (K, 4, 4) motions under which the wall around it lands best. The first is the whole's."""
+    """Each point takes the (K, 4, 4) motion under which the wall around it lands best. The first is the whole's."""
     scores = np.array([on_walls(first, fits(first, second, motion)) for motion in motions])
     scores[0] += _FOR_REST
     ranked = np.sort(np.vstack([scores, 0 * scores[0]]), axis=0)

@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
-from partwise.articulation.views import Sample, View
+from partwise.articulation.samples import Sample
+from partwise.articulation.views import View
 from partwise.geometry.rigid import carried, link_motions, motion_of, rotation_about, values_in
 from partwise.joints import Joint
 from partwise.parts import Example

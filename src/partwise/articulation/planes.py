@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from partwise.geometry import vectors
 from partwise.geometry.compiled import (
     NO_MOMENTS,
     ORIGIN,
@@ -74,7 +75,7 @@ def _noise_of_walls(points: Floats, near: Ints, normals: Floats, directions: Flo
 
 def main_directions(normals: Floats) -> Floats:
     """(D, 3) the modes of (N, 3) unit normals of either sign."""
-    left, found = normals, []
+    left, found = normals, list[Floats]()
     least = max(3, _LEAST_SHARE * len(left))
     while len(found) < _MOST_DIRECTIONS and len(left):
         tries = left[:: len(left) // 100 + 1]
@@ -89,6 +90,19 @@ def main_directions(normals: Floats) -> Floats:
         found.append(direction)
         left = left[cosines < 0.992]
     return np.array(found).reshape(-1, 3)
+
+
+def main_axes(directions: Floats) -> Floats:
+    """(D, 3) the commonest normals, and the directions that are square to two of them."""
+    axes = list(directions[:4])
+    for first, second in (0, 1), (0, 2), (1, 2):
+        if (
+            second < len(directions)
+            and np.abs(np.array(axes) @ (own := vectors.unit(np.cross(directions[first], directions[second])))).max()
+            < 0.998
+        ):
+            axes.append(own)
+    return np.array(axes).reshape(-1, 3)
 
 
 @inner

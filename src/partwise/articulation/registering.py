@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from partwise.articulation.flow import fits
-from partwise.articulation.settling import LOOSE, settled
+from partwise.articulation.settling import LOOSE, Pull, settled
 from partwise.articulation.surfels import Surfels, rough_scores
 from partwise.geometry.rigid import angle_of, motion_of, rotation_about
 from partwise.geometry.vectors import main_frame
@@ -24,7 +24,9 @@ SLIGHT = 0.8
 def register(pair: tuple[Surfels, Surfels], unmoved: Floats, rng: Generator) -> tuple[Floats, Floats]:
     """(H, 4, 4) distinct motions, and (H,) the share of the points that each lands. The first starts from `unmoved`."""
     first, second = pair
-    rough = settled(pair, _starts(pair, rng), LOOSE, (some(first, 48, rng), some(second, 48, rng)), 0.35, 10, looks=1)
+    rough = settled(
+        pair, _starts(pair, rng), LOOSE, (some(first, 48, rng), some(second, 48, rng)), Pull(0.35, 10, 0.15, looks=1)
+    )
     probes, alike = some(first, 200, rng)[None], np.zeros(len(rough), np.int64)
     scores = rough_scores(
         first.points[probes], first.normals[probes], alike, rough, second, np.ones(len(second.points))
@@ -36,7 +38,10 @@ def register(pair: tuple[Surfels, Surfels], unmoved: Floats, rng: Generator) -> 
     )
     chosen = some(first, 250, rng), some(second, 250, rng)
     motions = np.concatenate(
-        [settled(pair, unmoved[None], LOOSE, chosen, 0, 3), settled(pair, finalists, LOOSE, chosen, 0.06, 8)]
+        [
+            settled(pair, unmoved[None], LOOSE, chosen, Pull(0, 3, 0)),
+            settled(pair, finalists, LOOSE, chosen, Pull(0.07, 8)),
+        ]
     )
     motions, probes = distinct(motions, 0.015, len(motions)), some(first, 1000, rng)
     return motions, np.array([fits(first, second, motion, probes).mean() for motion in motions])
@@ -48,7 +53,7 @@ def some(surfels: Surfels, count: int, rng: Generator) -> Ints:
 
 def distinct(motions: Floats, apart: float, most: int) -> Floats:
     """The first `most` that each carry the unit ball about so far from where those before them do."""
-    kept = []
+    kept: list[Floats] = []
     while len(motions) and len(kept) < most:
         kept.append(motions[0])
         motions = motions[np.linalg.norm((motions - motions[0]) * [0.4, 0.4, 0.4, 1], axis=(1, 2)) > apart]
@@ -56,7 +61,7 @@ def distinct(motions: Floats, apart: float, most: int) -> Floats:
 
 
 def _starts(pair: tuple[Surfels, Surfels], rng: Generator) -> Floats:
-    """Turns that match the poses' walls or their spreads, and random ones. A large part that moves shifts the middle."""
+    """Turns that match the poses' walls or spreads, and random ones. A large part that moves shifts the middle."""
     walls = [main_frame(own.normals[:: len(own.normals) // 500 + 1]) for own in pair]
     spreads = [np.linalg.eigh(own.points.T @ own.points)[1].T for own in pair]
     turns = [after.T @ _QUARTER_TURNS * np.linalg.det(after @ before) @ before for before, after in (walls, spreads)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise.articulation.surfels import CLOSE, Surfels, nearby, placed, turned
+from partwise.articulation.surfels import NEAR, Surfels, nearby, placed, turned
 from partwise.geometry.compiled import (
     ORIGIN,
     compiled,
@@ -24,8 +24,9 @@ from partwise.primitives import Vector
 from partwise.shape import Floats, Ints
 
 FREE, HINGE, SLIDE = range(3)
-_STIFF, _OVERHANG = 1e7, 0.15
-"""The weights of a joint's constraints, and of a point that hangs over the edge of a wall, beside one on the wall."""
+_STIFF = 1e7
+_BOARD = 0.02
+"""Both faces of a board have one outline, so points this far off a wall still show where its edge is."""
 
 
 class Hold(NamedTuple):
@@ -39,24 +40,28 @@ class Hold(NamedTuple):
 LOOSE = Hold(FREE, np.eye(4), np.zeros(3))
 
 
-def settled(
-    pair: tuple[Surfels, Surfels],
-    motion: Floats,
-    hold: Hold,
-    chosen: tuple[Ints, Ints],
-    widest: float,
-    steps: int,
-    looks: int = CLOSE,
-) -> Floats:
-    """Refine (..., 4, 4) motions on the chosen points of both poses. The slab narrows from `widest` to the noise's.
+class Pull(NamedTuple):
+    """How to refine.
 
-    A point is drawn to `looks` of the points around where it lands.
+    Attributes:
+        widest: the slab at the first step. It narrows to the noise's.
+        overhang: the weight of a point that hangs over the edge of a wall, beside one that is on the wall.
+        looks: how many of the points around its landing a point is drawn to.
     """
-    narrowest = 1.5 * max(pair[0].slab, pair[1].slab) if looks == CLOSE else 0.04
-    slabs = np.geomspace(max(widest, narrowest), narrowest, steps - steps // 4)
-    slabs = np.r_[slabs, np.full(steps // 4, narrowest)]
-    motions = np.array(motion, np.float64).reshape(-1, 4, 4)
-    _settle(*pair, motions, hold.kind, np.array(hold.parent), np.array(hold.axis), *chosen, slabs, looks)
+
+    widest: float
+    steps: int
+    overhang: float = 1.0
+    looks: int = NEAR
+
+
+def settled(pair: tuple[Surfels, Surfels], motion: Floats, hold: Hold, chosen: tuple[Ints, Ints], pull: Pull) -> Floats:
+    """Refine (..., 4, 4) motions on the chosen points of both poses."""
+    narrowest = 1.5 * max(pair[0].slab, pair[1].slab) if pull.looks > 1 else 0.04
+    narrowing = np.linspace(1, -0.25, pull.steps).clip(0)
+    slabs = narrowest * max(1, pull.widest / narrowest) ** narrowing
+    motions, parent, axis = (np.array(own, np.float64) for own in (motion.reshape(-1, 4, 4), hold.parent, hold.axis))
+    _settle(*pair, motions, hold.kind, parent, axis, *chosen, slabs, pull.looks, float(pull.overhang))
     return motions.reshape(motion.shape)
 
 
@@ -72,6 +77,7 @@ def _settle(
     seconds: Ints,
     slabs: Floats,
     looks: int,
+    edge_weight: float,
 ) -> None:
     """Gauss-Newton steps in place. The unknown is a small turn and shift, applied after the motion."""
     matrix, sides, back = np.zeros((6, 6)), np.zeros(6), np.zeros((3, 4))
@@ -81,7 +87,7 @@ def _settle(
             _invert(motion, back)
             for way in range(2):
                 source, target, chosen = (first, second, firsts) if way == 0 else (second, first, seconds)
-                _gather(source, target, motion, back, way == 1, chosen, slab, looks, matrix, sides)
+                _gather(source, target, motion, back, way == 1, chosen, slab, looks, edge_weight, matrix, sides)
             for unknown in range(6):
                 matrix[unknown, unknown] = 1.0001 * matrix[unknown, unknown] + 0.02
             if kind != FREE:
@@ -100,6 +106,7 @@ def _gather(
     chosen: Ints,
     slab: float,
     looks: int,
+    edge_weight: float,
     matrix: Floats,
     sides: Floats,
 ) -> None:
@@ -110,23 +117,30 @@ def _gather(
         place, normal = placed(way, row(source.points, index)), turned(way, row(source.normals, index))
         middle = nearby(target.cells, target.low, target.cell, place)
         reach, slope = reaches[middle], source.slope[index]
-        total, height, across, least, along = 0.0, 0.0, ORIGIN, np.inf, ORIGIN
+        total, height, across, count, along = 0.0, 0.0, ORIGIN, 0, ORIGIN
         for rank in range(looks):
             other = near[middle, rank]
             step, cosine = minus(row(points, other), place), dot(normal, row(normals, other))
             mean = times(moved(normal, row(normals, other), 1.0 if cosine > 0 else -1.0), 0.5)
             squared, own = dot(step, step), dot(step, mean)
             weight = max(0.0, 1 - own**2 / (slab**2 + slope**2 * squared)) * max(0.0, 1 - 4 * (1 - abs(cosine)))
-            if weight > 0.2 and squared - own**2 < least:
-                least, along = squared - own**2, moved(step, mean, -own)
+            if abs(own) < slab + _BOARD and abs(cosine) > 0.8:
+                count, along = count + 1, moved(moved(along, step, 1.0), mean, -own)
             weight = (weight * max(0.0, 1 - squared / (5 * reach**2 + 2 * slab**2))) ** 2
             total, height, across = total + weight, height + weight * own, moved(across, mean, weight)
-        overhang = math.sqrt(max(least, 0.0)) - 0.7 * reach
+        overhang = np.inf
+        if count > looks // 5 and edge_weight > 0:
+            along = unit(moved(along, normal, -dot(along, normal)))
+            for rank in range(looks):
+                step = minus(row(points, near[middle, rank]), place)
+                if abs(dot(step, normal)) < 2 * slab + _BOARD and overhang > 0:
+                    overhang = min(overhang, dot(step, along))
+            overhang -= reach if looks == 1 else 0.0
         for term in range(2):
             if term == 0 and total > 0:
                 direction, miss, weight = unit(across), height / total, min(1.0, total) / (0.5 + 400 * slope**2)
             elif term == 1 and 0 < overhang < np.inf:
-                direction, miss, weight = unit(along), overhang, _OVERHANG / (1 + (overhang / (reach + slab)) ** 2) ** 2
+                direction, miss, weight = along, overhang, edge_weight / (1 + (overhang / (reach + slab)) ** 2) ** 2
             else:
                 continue
             at, direction = (row(source.points, index), turned(motion, direction)) if is_back else (place, direction)

@@ -99,6 +99,12 @@ def _fill(cells: Ints, places: Floats) -> None:
                             flat[at], gaps[at] = index, dot(step, step)
 
 
+def nearest(surfels: Surfels, places: Floats) -> Ints:
+    """As `nearby`, for (n, 3) places."""
+    cells = ((places - surfels.low) / surfels.cell).astype(int).T
+    return surfels.cells.ravel()[np.ravel_multi_index(tuple(cells), surfels.cells.shape, mode="clip")].astype(np.int64)
+
+
 @inner
 def nearby(cells: Ints, low: Floats, cell: float, place: Vector) -> int:
     """A point within about a cell of being the nearest."""

@@ -14,7 +14,9 @@ class _Parser(ArgumentParser):
 
 
 def build_parser() -> ArgumentParser:
-    purpose = "Split a 3D mesh or point cloud into parts, name them, fit CAD surfaces, and learn new kinds of object."
+    purpose = (
+        "Split a 3D mesh or point cloud into parts, name them, fit CAD surfaces, find joints, and learn new objects."
+    )
     parser = _Parser(prog="partwise", description=purpose)
     parser.add_argument("--version", action="version", version=f"partwise {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -22,6 +24,7 @@ def build_parser() -> ArgumentParser:
         ("label", "name the parts of meshes and point clouds", _label_options),
         ("split", "cut meshes and point clouds of any kind of object into parts", _split_options),
         ("fit", "find the planes, cylinders, cones, spheres and tori of meshes and scans", _fit_options),
+        ("articulate", "find the links and joints of an object from two or more poses of it", _articulate_options),
         ("learn", "learn a kind of object from labelled examples", _learn_options),
         ("search", "find the side supervision that makes a point network generalise", _search_options),
         ("train", "train a point network on examples of your own parts", _train_options),
@@ -56,8 +59,24 @@ def _fit_options(command: ArgumentParser) -> None:
     add("--align", action="store_true", help="give the table, CSV and STEP in the frame of the main plane and axis")
     add("--tolerance", metavar="T", type=float, help="how far a point may lie from its surface (default: estimated)")
     add("--no-snap", dest="snap", action="store_false", help="do not make near-parallel or coaxial faces exactly so")
-    add("--method", choices=defaults.FIT_METHODS, help="grow surfaces (default), a point network alone, or both")
+    add("--method", choices=defaults.GEOMETRIC_METHODS, help="grow surfaces (default), a point network alone, or both")
     add("--model", type=Path, help="a file that `partwise train fit` wrote; implies --method both")
+
+
+def _articulate_options(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("sources", metavar="POSE", type=Path, nargs="+", help="two or more meshes or point clouds of one object")
+    _output_options(command, "urdf, mjcf, glb (animated), ply, png or csv")
+    add("--method", choices=defaults.GEOMETRIC_METHODS, help="match surfaces (default), a point network alone, or both")
+    add("--model", type=Path, help="a file that `partwise train articulate` wrote; implies --method both")
+    add = command.add_argument_group("for URDF and MJCF").add_argument
+    add("--units", metavar="U", help="the first pose's unit: m, cm, mm, in or ft (default: what its file declares)")
+    add("--size", metavar="METRES", type=float, help="its longest side, in place of --units")
+    add("--up", metavar="AXIS", help="x, y or z; or as --up=-y (default: what its file declares, or else y)")
+    add("--density", metavar="KG_M3", type=float, help="(default: 600, as furniture board)")
+    add("--mass", metavar="KG", type=float, help="of the whole, in place of --density")
+    widen = "widen a range: link_1=0:110 (degrees or metres), link_1=free, or 1.5x for all; may repeat"
+    add("--limits", metavar="RANGE", action="append", default=[], help=widen)
 
 
 def _learn_options(command: ArgumentParser) -> None:
@@ -120,6 +139,10 @@ def _grammar_option(command: ArgumentParser, default: str) -> None:
 def _file_options(command: ArgumentParser, formats: str = "glb, ply, png or csv") -> None:
     kinds = "a mesh (OBJ, GLB, glTF, PLY, STL, OFF, STEP), a point cloud (PLY, XYZ, PTS, CSV), or a folder"
     command.add_argument("sources", metavar="FILE", type=Path, nargs="+", help=kinds)
+    _output_options(command, formats)
+
+
+def _output_options(command: ArgumentParser, formats: str) -> None:
     _folder_options(command)
     usual = f"{defaults.MESH_FORMAT} for a mesh, {defaults.CLOUD_FORMAT} for a cloud"
     formats = f"{formats}, beside the parts file; may repeat (default: {usual})"

@@ -9,7 +9,9 @@ import partwise
 from partwise import defaults
 from partwise.batch import Result
 from partwise.cli import printing, reports
-from partwise.cli.fit_table import UNITS, fit_table
+from partwise.cli.fit_table import fit_table
+from partwise.cli.joint_table import joint_table
+from partwise.cli.numbers import UNITS
 from partwise.errors import PartwiseError
 from partwise.export.datum import aligned
 
@@ -47,6 +49,23 @@ def run_fit(align: bool, **options: Any) -> int:
 
     with when_compiling(lambda: printing.note("Compiling the fitting loops. Only the first runs wait for this.")):
         return _show_outcomes(partwise.fit_files(align=align, **options), report, "Fitted")
+
+
+def run_articulate(sources: list[Path], output: Path, to: list[str] | None, force: bool, **options: Any) -> int:
+    from partwise.geometry.compiled import when_compiling
+
+    method, model, notes = options.pop("method"), options.pop("model"), list[str]()
+    how = {"method": method, "model": model, "physics": partwise.Physics(**options), "told": notes.append}
+    with when_compiling(lambda: printing.note("Compiling the matching loops. Only the first run waits for this.")):
+        result = partwise.articulate_files(sources, output, to=to, force=force, **how)
+    unit = UNITS.get(result.metres_per_unit or 0)
+    title = f"{result.source}{f', in {unit}' if unit else ''}"
+    if method == "network":
+        table = reports.split_table(title, result.parts, result.shares)
+    else:
+        table = joint_table(title, result.parts, result.shares, result.size)
+    printing.show([*table, *notes, f"Wrote {', '.join(map(str, result.written))}"])
+    return 0
 
 
 def run_learn(output: Path, **options: Any) -> int:

@@ -6,13 +6,13 @@ from collections import Counter
 
 import numpy as np
 
+from partwise.cli.numbers import direction, number, percent, position
 from partwise.cli.reports import counted
 from partwise.export.features import ANGLES, EXTENTS, Feature, group_features
 from partwise.parts import INVALID, Parts
 from partwise.primitives import LEFTOVER, TYPES, Primitive
 from partwise.shape import Floats
 
-UNITS = {1.0: "metres", 0.01: "centimetres", 0.001: "millimetres", 1e-6: "microns", 0.0254: "inches", 0.3048: "feet"}
 _MOST_FEATURES, _MOST_PLACES = 20, 4
 
 
@@ -34,15 +34,15 @@ def fit_table(title: str, parts: Parts, shares: Floats) -> list[str]:
     for feature in features[:_MOST_FEATURES]:
         own = [primitive for index in feature.members if (primitive := primitives[index]) and primitive.is_surface]
         rms = f"{max(primitive.rms or 0 for primitive in own):.2g}" if own else ""
-        lines.append(f"  {_percent(shares[feature.members].sum())} {rms:>8}  {_describe(feature, digits, rough)}")
+        lines.append(f"  {percent(shares[feature.members].sum())} {rms:>8}  {_describe(feature, digits, rough)}")
         shown = own if len(own) <= _MOST_PLACES else own[: _MOST_PLACES - 1]
         lines += [f"{'':21}{_place(primitive, digits)}" for primitive in shown]
         lines += [f"{'':21}and {len(own) - len(shown)} more"] * (len(shown) < len(own))
     if rest := [index for feature in features[_MOST_FEATURES:] for index in feature.members]:
-        lines.append(f"  {_percent(shares[rest].sum()):17}{counted(len(rest), 'smaller face')}; --to csv lists all")
+        lines.append(f"  {percent(shares[rest].sum()):17}{counted(len(rest), 'smaller face')}; --to csv lists all")
     for part, share in zip(parts.parts, shares, strict=True):
         if part.name == LEFTOVER:
-            lines.append(f"  {_percent(share):17}left over: stray points, and faces too small to fit")
+            lines.append(f"  {percent(share):17}left over: stray points, and faces too small to fit")
     return lines
 
 
@@ -61,30 +61,18 @@ def _describe(feature: Feature, digits: int, rough: int | None) -> str:
     """`rough` is the digits of an extent, where it is not exact."""
     words = [counted(len(feature.members), feature.noun)]
     for name, size in feature.sizes.items():
-        text = _number(size, 3 if name in ANGLES else digits)
+        text = number(size, 3 if name in ANGLES else digits)
         if name in EXTENTS or name in ANGLES:
             text = (
-                re.sub(r"(\.\d+?)0+$", r"\1", text) if rough is None else _number(size, 1 if name in ANGLES else rough)
+                re.sub(r"(\.\d+?)0+$", r"\1", text) if rough is None else number(size, 1 if name in ANGLES else rough)
             )
         words.append(f"{name.replace('_', ' ')} {text}{'°' * (name in ANGLES)}")
     return ", ".join(words)
 
 
 def _place(primitive: Primitive, digits: int) -> str:
-    point = ", ".join(_number(value, digits) for value in primitive.point or ())
-    axis = np.round(np.array(primitive.axis), 4) + 0.0
-    direction = f"({', '.join(f'{value:.4f}' for value in axis)})"
-    if np.count_nonzero(axis) == 1:
-        direction = "-+"[int(axis.sum() > 0)] + "xyz"[int(np.abs(axis).argmax())]
+    point = position(primitive.point or (), digits)
     if primitive.type == "sphere":
-        return f"centre ({point})"
+        return f"centre {point}"
     where = {"plane": "at", "cylinder": "from", "cone": "apex", "torus": "centre"}[primitive.type]
-    return f"{where} ({point}) {'facing' if primitive.type == 'plane' else 'along'} {direction}"
-
-
-def _number(value: float, digits: int) -> str:
-    return f"{round(value, max(digits, 0)) + 0.0:.{max(digits, 0)}f}"
-
-
-def _percent(share: float) -> str:
-    return f"{'<0.1%' if share < 0.001 else f'{share:.1%}':>6}"
+    return f"{where} {point} {'facing' if primitive.type == 'plane' else 'along'} {direction(primitive.axis or ())}"

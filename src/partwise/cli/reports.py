@@ -104,7 +104,8 @@ def model_summary(card: "Card | SplitCard | NetworkCard") -> list[str]:
         trees = "; ".join(card.trees) or "none"
         title = [f"{card.name}: a point network, {card.backbone} with {card.head}", f"  Trees: {trees}"]
     elif isinstance(card, SplitCard):
-        title = [f"{card.name}: unnamed parts of any object", f"  Saw:   {', '.join(card.categories)}"]
+        gives = "links and joints" if card.name == "articulate" else "unnamed parts"
+        title = [f"{card.name}: {gives} of any object", f"  Saw:   {', '.join(card.categories)}"]
     else:
         title = [f"{card.name}: {counted(len(card.examples) - len(card.unseen), 'label')}"]
     return [*title, f"  Data:  {card.data}", f"  Terms: {card.terms}"]

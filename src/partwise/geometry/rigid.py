@@ -42,6 +42,21 @@ def angle_of(motion: Floats) -> Floats:
     return np.arccos(((np.trace(motion[..., :3, :3], axis1=-2, axis2=-1) - 1) / 2).clip(-1, 1))
 
 
+def screw_of(motion: Floats, is_turn: bool = True) -> tuple[Floats, Floats, float, float]:
+    """The point of its axis nearest to the origin, its direction, the angle about it, and the shift along it.
+
+    If it is not taken for a turn, the axis is the shift's own direction.
+    """
+    rotation, shift = motion[:3, :3], motion[:3, 3]
+    if not is_turn:
+        return np.zeros(3), unit(shift), 0.0, float(np.linalg.norm(shift))
+    axis = np.linalg.svd(rotation - np.eye(3))[2][2]
+    sine = (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]] @ axis / 2
+    axis, angle = axis * np.copysign(1, sine), np.arctan2(abs(sine), (np.trace(rotation) - 1) / 2)
+    across = shift - axis * (shift @ axis)
+    return (across + np.cross(axis, across) / np.tan(max(angle, 1e-9) / 2)) / 2, axis, float(angle), float(shift @ axis)
+
+
 def best_motion(before: Floats, after: Floats) -> Floats:
     """(..., N, 3) points that correspond to the (..., 4, 4) motions of least squared error, by Kabsch's method."""
     start, end = before.mean(axis=-2, keepdims=True), after.mean(axis=-2, keepdims=True)

@@ -16,11 +16,13 @@ BUNDLED = Path(__file__).parents[1] / "bundled"
 BUNDLED_SPLITTER = BUNDLED / "split.safetensors"
 BUNDLED_NETWORK = BUNDLED / "split-network.safetensors"
 BUNDLED_FITTER = BUNDLED / "fit-network.safetensors"
+BUNDLED_ARTICULATOR = BUNDLED / "articulate.safetensors"
+BUNDLED_MOBILITY = BUNDLED / "articulate-network.safetensors"
 
 
 def bundled_models() -> dict[str, Path]:
     """The naming models, by category."""
-    others = BUNDLED_SPLITTER, BUNDLED_NETWORK, BUNDLED_FITTER
+    others = BUNDLED_SPLITTER, BUNDLED_NETWORK, BUNDLED_FITTER, BUNDLED_ARTICULATOR, BUNDLED_MOBILITY
     return {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors")) if path not in others}
 
 

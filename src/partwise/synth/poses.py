@@ -90,7 +90,8 @@ def see_move(shape: Shape, move: Move, forms: Mapping[str, float], rng: Generato
     """Both poses, sampled apart. A mesh takes one of the `forms`, by their chances: "plain", "noisy" or "scan"."""
     form, count = rng.choice(list(forms), p=list(forms.values())), int(rng.choice([5000, 8192, 8192, 10_000]))
     noise = 0.0 if form == "plain" else float(np.exp(rng.normal(np.log(0.003), 0.4)))
-    seen = []
+    seen: list[Seen] = []
+    element: Ints
     for half, placings in enumerate(move.placings):
         if shape.is_cloud:
             element = np.flatnonzero(shape.is_finite)[half::2]
@@ -112,7 +113,9 @@ def stretched(example: Example, rng: Generator) -> Example:
     factors = np.exp(rng.normal(0, 0.15, 3))
 
     def moved(joint: Joint) -> Joint:
-        return replace(joint, origin=as_vector(joint.origin * factors), axis=as_vector(joint.axis * factors))
+        return replace(
+            joint, origin=as_vector(factors * np.array(joint.origin)), axis=as_vector(factors * np.array(joint.axis))
+        )
 
     parts = tuple(replace(part, joint=part.joint and moved(part.joint)) for part in example.parts.parts)
     shape = replace(example.shape, vertices=example.shape.vertices * factors, normals=None)

@@ -1,0 +1,186 @@
+"""How `articulate` fares with noise, scans, small moves, small links, more poses, and pairs with no answer.
+
+    python benchmarks/articulate_quality.py --data DIR [--split train] [--shapes N] [ROW...]
+
+Poses PartNet-Mobility shapes, turns each later pose as a whole, and prints a Markdown table. A joint is right if it
+joins the right two links, is of the right type, and its axis is within 5 degrees and 5% of the radius.
+"""
+
+import argparse
+import itertools
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import joblib
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.transform import Rotation
+
+import partwise
+from partwise.geometry.rigid import carried, motion_of, rotation_about
+from partwise.geometry.triangles import face_areas
+from partwise.geometry.vectors import norm, unit
+from partwise.joints import PRISMATIC, REVOLUTE
+from partwise.shape import Shape, looked_up
+from partwise.synth.mechanisms import make_arm, make_carton
+from partwise.synth.poses import draw_move, move_between, posed
+from partwise.synth.scans import scan, scatter
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
+from articulate_data import jointed_examples
+
+
+class Row(NamedTuple):
+    """`noise` is a deviation, as a share of the radius. With `views`, cameras scan each pose from so many places."""
+
+    title: str
+    points: int = 8192
+    noise: float = 0.003
+    views: int = 0
+    form: str = "cloud"
+    opened: tuple[float, float] = (0.3, 0.7)
+    shares: tuple[float, float] = (0.02, 1)
+    turn: float = 0.6
+    units: float = 1
+    poses: int = 2
+    chains: bool = False
+
+
+ROWS = {
+    "usual": Row("8,192 points, noise 0.3%"),
+    "noisier": Row("Noise 1%", noise=0.01),
+    "noisiest": Row("Noise 2%", noise=0.02),
+    "sparse": Row("2,000 points", points=2000),
+    "turned": Row("Turned any way, and in other units", turn=np.pi, units=1000),
+    "ajar": Row("Opened by only 10% to 20% of the range", opened=(0.1, 0.2)),
+    "small": Row("Links of 0.5% to 2% of the area", shares=(0.005, 0.02)),
+    "three": Row("Three poses", poses=3),
+    "chains": Row("Generated chains: flaps on flaps, and arms", chains=True),
+    "scans": Row("Simulated scans from 8 sides, with 1% outliers", views=8),
+    "few": Row("The same from 3 sides", views=3),
+    "remeshed": Row("Meshes whose vertices do not correspond", form="soup"),
+    "jitter": Row("Meshes with the same vertices, noise 0.1%", form="mesh", noise=0.001),
+}
+STILL = {"still": Row("Clouds", opened=(0, 0)), "still-scans": Row("Scans from 8 sides", opened=(0, 0), views=8)}
+
+
+def moves_of(example, row, rng):
+    """A move to each later pose. With several, the last moves every joint, and the others only some."""
+    joints, link_of = example.parts.joints, example.parts.part_of
+    areas = face_areas(example.shape)
+    shares = np.bincount(link_of, areas, len(joints)) / areas.sum()
+    showing = draw_move(example, rng, most=len(joints)).placings
+    is_seen = np.abs(showing[0] - showing[1]).max(axis=(1, 2)) > 0  # A knob that spins in place is no test.
+    is_wanted = (shares > row.shares[0]) & (shares < row.shares[1]) & (is_seen | row.chains | (row.shares[1] < 1))
+    links = [link for link in rng.permutation(len(joints)) if joints[link] and is_wanted[link]][:4]
+    moves = []
+    for pose in range(1, row.poses):
+        values = np.zeros((2, len(joints)))
+        for link in links if pose == row.poses - 1 else links[::2]:
+            far_end = max(joints[link].limits or (np.pi,), key=abs)
+            far_end = np.clip(far_end, -np.pi / 2, np.pi / 2) if joints[link].type == REVOLUTE else far_end
+            values[1, link] = far_end * rng.uniform(*row.opened)
+        moves.append(move_between(joints, link_of, values))
+    return moves if links else None
+
+
+def in_form(mesh, row, rng):
+    """The input, and the face that each of its elements is from."""
+    if row.form == "cloud":
+        seen = scan(mesh, rng, row.views, 128, row.noise) if row.views else scatter(mesh, row.points, rng, row.noise)
+        return Shape.from_points(seen.points), seen.face
+    face = rng.permutation(mesh.face_count) if row.form == "soup" else np.arange(mesh.face_count)
+    corners = mesh.vertices.reshape(-1, 3, 3)[face].reshape(-1, 3)
+    return replace(mesh, vertices=corners + rng.normal(0, row.noise * (row.form == "mesh"), corners.shape)), face
+
+
+def poses_of(example, moves, row, rng):
+    """The inputs; the first's faces, as from `in_form`; and how the first was turned."""
+    spin, shapes = motion_of(Rotation.random(random_state=rng).as_matrix(), np.zeros(3)), []
+    for pose, placings in enumerate([moves[0].placings[0], *(move.placings[1] for move in moves)]):
+        whole = motion_of(
+            rotation_about(rng.normal(size=3), rng.uniform(0.25, 1) * row.turn), rng.uniform(-0.1, 0.1, 3)
+        )
+        shape, face = in_form(
+            posed(example.shape, moves[0].link_of, (whole @ spin if pose else spin) @ placings), row, rng
+        )
+        shapes.append((replace(shape, vertices=shape.vertices * (row.units if pose else 1)), face))
+    return [shape for shape, _ in shapes], shapes[0][1], spin
+
+
+def score(example, row, seed):
+    """In percent: mIoU, right joints, whether the poses were refused, and whether nothing was said to move."""
+    rng = np.random.default_rng(seed)
+    moves = moves_of(example, row, rng)
+    shapes, face, spin = poses_of(example, moves, row, rng)
+    try:
+        parts = partwise.articulate(*shapes)
+    except partwise.PartwiseError:
+        return 0, 0, 100, 0
+    truth, joints = looked_up(moves[-1].body_of[moves[-1].link_of], face), moves[-1].joints
+    weights = np.ones(len(face)) if shapes[0].is_cloud else face_areas(shapes[0])
+    table = np.zeros((len(joints), len(parts.parts)))
+    np.add.at(table, (truth, parts.part_of), weights * (truth >= 0))
+    ious = table / (table.sum(axis=1, keepdims=True) + table.sum(axis=0) - table).clip(1e-12)
+    match = dict(zip(*linear_sum_assignment(ious, maximize=True), strict=True))
+    between = {frozenset((index, joint.parent)): joint for index, joint in enumerate(parts.joints) if joint}
+    right, vertices = 0, carried(spin, example.shape.vertices)
+    radius = norm(vertices - vertices.mean(axis=0)).max()
+    for body, joint in list(enumerate(joints))[1:]:
+        found = between.get(frozenset((match.get(body), match.get(joint.parent))))
+        if found and found.type == joint.type and ious[body, match[body]] >= 0.5:
+            own = np.repeat(moves[-1].body_of[moves[-1].link_of] == body, example.shape.face_sizes)
+            middle = vertices[example.shape.corners[own]].mean(axis=0)
+            origin, axis = carried(spin, np.array([joint.origin]))[0], unit(spin[:3, :3] @ joint.axis)
+            off = norm(np.cross(origin + axis * ((middle - origin) @ axis) - found.origin, found.axis))
+            right += abs(axis @ found.axis) > np.cos(np.radians(5)) and (joint.type == PRISMATIC or off < 0.05 * radius)
+    miou = sum(ious[pair] for pair in match.items()) / max(1, np.sum(table.sum(axis=1) > 0))
+    return 100 * miou, 100 * right / max(len(joints) - 1, len(between), 1), 0, 100 * (not between)
+
+
+def is_refused(first, second, seed):
+    rng = np.random.default_rng(seed)
+    try:
+        partwise.articulate(*(scatter(own.shape, 8192, rng, 0.003).points for own in (first, second)))
+    except partwise.PartwiseError:
+        return 100
+    return 0
+
+
+def scores_of(row, examples, count, run):
+    """Of the first `count` examples that the row applies to."""
+    chosen = [make(seed) for seed in range(count) for make in (make_carton, make_arm)] if row.chains else examples
+    usable = (pair for pair in enumerate(chosen) if moves_of(pair[1], row, np.random.default_rng(pair[0])))
+    return np.array(run(joblib.delayed(score)(own, row, seed) for seed, own in itertools.islice(usable, count)))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("rows", metavar="ROW", nargs="*", default=[*ROWS, *STILL, "different"])
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--shapes", type=int, default=30)
+    parser.add_argument("--jobs", type=int, default=-1)
+    options = parser.parse_args()
+    examples, run = jointed_examples(options.data, options.split), joblib.Parallel(options.jobs)
+    examples = [examples[index] for index in np.random.default_rng(0).permutation(len(examples))]
+
+    print("| | Pairs | mIoU | Joints | Refused |\n|---|---|---|---|---|")
+    for row in (ROWS[name] for name in options.rows if name in ROWS):
+        miou, joints, refused, _ = (scores := scores_of(row, examples, options.shapes, run)).mean(axis=0)
+        print(f"| {row.title} | {len(scores)} | {miou:.1f} | {joints:.1f} | {refused:.0f}% |", flush=True)
+    for row in (STILL[name] for name in options.rows if name in STILL):
+        still = scores_of(row, examples, options.shapes, run)[:, 3]
+        print(f"\n{row.title} in which nothing moved: no joint for {still.mean():.0f}% of {len(still)}.", flush=True)
+    if "different" in options.rows:
+        alike = sorted(examples, key=lambda own: own.origin.split("-")[0])
+        for title, order in ("mostly of one category", alike), ("at random", examples):
+            pairs = list(itertools.pairwise(order))[:: max(1, len(order) // options.shapes)][: options.shapes]
+            refused = np.mean(run(joblib.delayed(is_refused)(*pair, seed) for seed, pair in enumerate(pairs)))
+            print(f"\nTwo different objects, {title}: {refused:.0f}% of {len(pairs)} refused.", flush=True)
+
+
+if __name__ == "__main__":
+    main()

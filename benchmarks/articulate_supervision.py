@@ -1,0 +1,114 @@
+"""Does side supervision make the point network of `articulate` generalise, with true flow and with estimated flow?
+
+    python benchmarks/articulate_supervision.py --data DIR --work FOLDER --trees search/trees.txt
+
+Trains on the domains of `recipes/articulate_data.py`, over three seeds. Scores the network's segments alone, on noisy
+pairs of test shapes: of categories that it saw, and of others. Prints a Markdown table of the mIoU, with a row for the
+bundled network, which saw more. Finished runs are kept in FOLDER.
+"""
+
+import argparse
+import sys
+from functools import partial
+from pathlib import Path
+
+import joblib
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from side_supervision import SEEDS, Run, control_sides, print_table, train_with_sides
+
+from partwise.articulation.flow import estimate_flow
+from partwise.articulation.lessons import Lesson
+from partwise.articulation.model import bundled_model
+from partwise.articulation.pairing import pair_up
+from partwise.articulation.point_segments import load_mobility_network, segments
+from partwise.articulation.point_task import ArticulateTask, true_flow
+from partwise.articulation.views import surfels_of
+from partwise.autogpart.network import PartNetwork
+from partwise.autogpart.pool import Pool
+from partwise.autogpart.presets import Preset
+from partwise.cards import NetworkCard
+from partwise.nets.workers import Workers
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
+from articulate_data import KEPT_OUT, category_of, jointed_examples, training_examples
+
+HAND_WRITTEN = ("mean(double(orth(N)))",)
+"""The tree that the paper's code trains its mobility network with."""
+VIEWS, SCORED = 500, 25
+
+
+def untrained(seed=0):
+    return PartNetwork(ArticulateTask(), NetworkCard("", Preset.backbone, Preset.size, Preset.head, []), seed=seed)
+
+
+def measured(example):
+    """A pair's first pose, its true bodies, and its true and its estimated flow. None if nothing moved."""
+    rng = np.random.default_rng(0)
+    if len((lesson := Lesson.draw(example, rng, {"noisy": 1})).joints) == 1:
+        return None
+    estimated = estimate_flow(*surfels_of(lesson.views), pair_up(lesson.views, bundled_model(), rng).motions)
+    return lesson.views[0].surfels, lesson.bodies[0], (true_flow(lesson), estimated)
+
+
+def matched_iou(truth, guess):
+    table = np.zeros((truth.max() + 1, guess.max() + 1))
+    np.add.at(table, (truth, guess), 1)
+    ious = table / (table.sum(axis=1, keepdims=True) + table.sum(axis=0) - table).clip(1)
+    return ious[linear_sum_assignment(ious, maximize=True)].sum() / len(table)
+
+
+def score(network, columns):
+    """For true flow and then estimated, the mIoU of each column."""
+    return [
+        100 * np.mean([matched_iou(truth, segments(network, surfels, [flows[kind]])) for surfels, truth, flows in own])
+        for kind in range(2)
+        for own in columns
+    ]
+
+
+def train_and_score(run, work, rng, report):
+    if not (kept := work / joblib.hash(tuple(run))).exists():
+        train_with_sides(network := untrained(run.seed), run, joblib.load(work / "pool"), report)
+        joblib.dump(network, kept)
+    return score(joblib.load(kept), joblib.load(work / "columns"))
+
+
+def prepare(data, work, workers):
+    examples = [own for own in training_examples(data) if category_of(own) not in KEPT_OUT]
+    if not (work / "pool").exists():
+        pool = Pool.draw(work / "clouds", untrained(), examples, VIEWS, 0, workers.map, lambda done: None)
+        joblib.dump(pool, work / "pool")
+    if not (work / "columns").exists():
+        tests, seen = jointed_examples(data, "test"), set(map(category_of, examples))
+        tests = [tests[index] for index in np.random.default_rng(0).permutation(len(tests))]
+        columns = [[own for own in tests if (category_of(own) in seen) == wanted] for wanted in (True, False)]
+        joblib.dump(
+            [list(filter(None, map(measured, own[: SCORED + 3])))[:SCORED] for own in columns], work / "columns"
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--trees", type=Path, default="search/trees.txt")
+    parser.add_argument("--jobs", type=int)
+    options = parser.parse_args()
+    sides = control_sides(HAND_WRITTEN, tuple(options.trees.read_text().splitlines()))
+    options.work.mkdir(parents=True, exist_ok=True)
+    with Workers(options.jobs) as workers:
+        prepare(options.data, options.work, workers)
+        runs = [Run(trees, seed=seed) for seed in range(SEEDS) for trees in sides.values()]
+        jobs = [partial(train_and_score, run, options.work) for run in runs]
+        figures = np.reshape(workers.run(jobs, np.random.default_rng(0), lambda done: None), (SEEDS, len(sides), 4))
+    cells = np.vectorize("{:.1f} ±{:.1f}".format)(figures.mean(axis=0), figures.std(axis=0, ddof=1))
+    bundled = map("{:.1f}".format, score(load_mobility_network(), joblib.load(options.work / "columns")))
+    titles = [f"{flow} flow, {kinds}" for flow in ("True", "Estimated") for kinds in ("seen", "unseen")]
+    print_table(
+        dict.fromkeys(titles, range(SCORED)), [*zip(sides, cells, strict=True), ("The bundled network", bundled)]
+    )
+
+
+if __name__ == "__main__":
+    main()

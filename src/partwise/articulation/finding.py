@@ -1,0 +1,114 @@
+"""Find the bodies that moved, one at a time, each on a joint to one found before."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+
+from partwise.articulation.flow import fits, on_walls
+from partwise.articulation.proposing import gaps, propose
+from partwise.articulation.settling import LOOSE, SLIDE, Hold, settled
+from partwise.articulation.suspects import ANCHORS, Case, Suspects, describe
+from partwise.articulation.views import Pair, surfels_of
+from partwise.shape import Floats
+
+MOST_BODIES = 13
+_LEAST_GAIN, _RIVALS, _SETTLED = 0.0012, 14, 20
+
+
+class Body(NamedTuple):
+    """`motion` is (4, 4), from the first pose to the second. The first body's `parent` is -1."""
+
+    motion: Floats
+    hold: Hold
+    parent: int
+    is_placed: bool = False
+
+
+Judge: TypeAlias = Callable[[Floats, list[Body]], Floats]
+"""From (H, features) of some proposals to (H,) the log odds that each is a true joint."""
+
+
+class Account:
+    """The bodies so far. `fits` has, for each pose, (N,) for each body: how well the wall around each point lands."""
+
+    def __init__(self, pair: Pair, whole: Floats) -> None:
+        self.pair, self.bodies, self.odds = pair, list[Body](), list[float]()
+        self.fits: tuple[list[Floats], ...] = [], []
+        self.add(Body(whole, LOOSE, -1))
+
+    def add(self, body: Body) -> None:
+        self.bodies.append(body)
+        first, second = surfels_of(self.pair)
+        self.fits[0].append(on_walls(first, fits(first, second, body.motion)))
+        self.fits[1].append(on_walls(second, fits(second, first, np.linalg.inv(body.motion))))
+
+    @property
+    def changed(self) -> list[Floats]:
+        return [((0.65 - np.max(own, axis=0)) / 0.4).clip(0, 1) for own in self.fits]
+
+    @property
+    def explained(self) -> float:
+        """The share of the points of both poses that land."""
+        return 1 - float(np.mean([own.mean() for own in self.changed]))
+
+    def points_of(self, body: int) -> Floats:
+        """An even sample of the first pose's points that this body lands, and those before it do not."""
+        own = np.array(self.fits[0])[: body + 1, :: len(self.fits[0][0]) // ANCHORS + 1]
+        is_own = (own[-1] > 0.5) & (own[:-1] < 0.7).all(axis=0)
+        points = self.pair[0].surfels.points[:: len(self.fits[0][0]) // ANCHORS + 1]
+        return points[is_own | (own[-1] == own[-1].max())]
+
+
+def find_bodies(pair: Pair, whole: Floats, judge: Judge, rng: Generator) -> Account:
+    """`whole` is the (4, 4) motion of any one body."""
+    account, rivals, misses = Account(pair, whole), list[Body](), 0
+    while len(account.bodies) < MOST_BODIES and misses < 2:
+        changed = account.changed
+        found = [Suspects.among(pair, side, changed[side], whole, rng) for side in range(2)]
+        suspects = [own for own in found if own and own.weights.sum() > 2 * _LEAST_GAIN]
+        if len(suspects) < 2:
+            break
+        # After a miss, look again from every body. Otherwise the newest and the first are the likely parents.
+        parents = range(len(account.bodies)) if misses else sorted({0, len(account.bodies) - 1})
+        cases = _shortlist(account, suspects, rivals, parents, rng)
+        rivals, misses = [body for body, _ in cases], misses + 1
+        if cases:
+            owned = {parent: account.points_of(parent) for parent in {body.parent for body in rivals}}
+            proposals = [(body.motion, body.hold, case) for body, case in cases]
+            odds = judge(describe(pair, suspects, proposals, [owned[body.parent] for body in rivals]), rivals)
+            if odds.max() > 0:
+                account.add(rivals[odds.argmax()])
+                account.odds.append(float(odds.max()))
+                misses = 0
+            rivals = [rivals[own] for own in np.argsort(-odds)[1 - min(misses, 1) : _RIVALS]]
+        if misses and min(own.weights.sum() for own in suspects) < 0.006:
+            break
+    return account
+
+
+def _shortlist(
+    account: Account, suspects: list[Suspects], rivals: list[Body], parents: Iterable[int], rng: Generator
+) -> list[tuple[Body, Case]]:
+    """The distinct joints that explain most, among new proposals and the last round's `rivals`."""
+    pair, changed = account.pair, [own.changed for own in suspects]
+    points = pair[0].surfels.points[suspects[0].chosen]
+    cases = [(body, Case.of(pair, suspects, body.motion)) for body in rivals]
+    for parent in parents:
+        most, held = _SETTLED // (2 if parent else 1), account.bodies[parent].motion
+        for motion, hold, chosen, pull in propose(surfels_of(pair), changed, held, pair[0].axes, most, rng):
+            body = Body(settled(surfels_of(pair), motion, hold, chosen, pull), hold, parent, pull.overhang == 0)
+            cases.append((body, Case.of(pair, suspects, body.motion)))
+    kept: list[tuple[Body, Case]] = []
+    for body, case in sorted(cases, key=lambda own: -own[1].gain * (1.1 if own[0].is_placed else 1)):
+        own = points[case.fits[0] > 0.5][:30]
+        if case.gain > _LEAST_GAIN and len(own) > 2:
+            alike = [
+                other.motion for other, _ in kept if (other.parent, other.hold.kind) == (body.parent, body.hold.kind)
+            ]
+            if (
+                gaps(np.reshape(alike, (-1, 4, 4)), body.motion, own) > (0.004 if body.hold.kind == SLIDE else 0.02)
+            ).all():
+                kept.append((body, case))
+    return kept

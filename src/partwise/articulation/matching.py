@@ -1,0 +1,111 @@
+"""The rigid bodies of poses that do not correspond. Each later pose is paired with the first."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from scipy.spatial import KDTree
+
+from partwise.articulation.bodies import Bodies
+from partwise.articulation.model import Model
+from partwise.articulation.pairing import Pairing, pair_up
+from partwise.articulation.registering import register
+from partwise.articulation.samples import Sample
+from partwise.articulation.views import View, surfels_of
+from partwise.errors import PartwiseError, blaming
+from partwise.geometry.rigid import carried
+from partwise.shape import Floats, Ints, Shape
+
+_UNITS = np.array([1, 10, 25.4, 304.8, 1000])
+_RATIOS = np.unique(_UNITS / _UNITS[:, None])
+_MOST_GROWTH, _MOST_UNEXPLAINED = 1.7, 0.4
+"""Opening an object makes its radius no more than this many times as large, and hides no more of it than this."""
+_TOLERANCE = 0.02
+
+
+class Match(NamedTuple):
+    """A sample and a view of each pose, and the pairing of each later pose with the first."""
+
+    samples: list[Sample]
+    views: list[View]
+    pairings: list[Pairing]
+
+
+def match(shapes: Sequence[Shape], model: Model, rng: Generator) -> Match:
+    with ThreadPoolExecutor(2) as threads:
+        samples = list(threads.map(_sample, shapes, range(len(shapes))))
+        radius = samples[0].radius
+        choices = list(
+            threads.map(
+                lambda sample: [View.of(sample, radius * own) for own in _scales(sample.radius / radius)], samples
+            )
+        )
+    views, pairings = [choices[0][0]], []
+    for shape, own in zip(shapes[1:], choices[1:], strict=True):
+        if len(own) > 1:
+            own.sort(key=lambda view: -register(surfels_of((views[0], view)), np.eye(4), rng)[1].max())
+        pairing = pair_up((views[0], own[0]), model, rng) if own else None
+        if pairing is None or pairing.unexplained > _MOST_UNEXPLAINED:
+            why = f"only {1 - pairing.unexplained:.0%} of their surfaces match" if pairing else "their sizes differ"
+            raise PartwiseError(
+                f"{shapes[0].name} and {shape.name} are not two poses of one object at one scale: {why}"
+            )
+        views.append(own[0])
+        pairings.append(pairing)
+    return Match(samples, views, pairings)
+
+
+def bodies_of(shapes: Sequence[Shape], found: Match) -> Bodies:
+    """A body is a set of points that moved together in every pairing."""
+    first, count = found.views[0].surfels.points, len(found.views[0].surfels.points)
+    choices = _combinations(np.column_stack([own.chances[:count].argmax(axis=1) for own in found.pairings]))
+    logs = [np.log(own.chances + 1e-3)[:, choice] for own, choice in zip(found.pairings, choices.T, strict=True)]
+    labels = [np.sum([own[:count] for own in logs], axis=0).argmax(axis=1)]
+    kept, labels[0] = np.unique(labels[0], return_inverse=True)
+    points = [first[labels[0] == body] for body in range(len(kept))]
+    motions = np.array(
+        [
+            [np.eye(4), *(own.bodies[k].motion for own, k in zip(found.pairings, row, strict=True))]
+            for row in choices[kept]
+        ]
+    )
+    for pose, (view, own) in enumerate(zip(found.views[1:], logs, strict=True), 1):
+        scores = own[count:, kept]
+        if len(found.pairings) > 1:  # Bodies that moved as one in this pose are told apart by the first.
+            gaps = [
+                KDTree(carried(motion, body)).query(view.surfels.points)[0]
+                for motion, body in zip(motions[:, pose], points, strict=True)
+            ]
+            scores = scores - np.transpose(gaps)
+        labels.append(scores.argmax(axis=1))
+    body_of = [sample.spread(shape, own) for shape, sample, own in zip(shapes, found.samples, labels, strict=True)]
+    inward, unexplained = (
+        np.array([view.inward for view in found.views]),
+        max(own.unexplained for own in found.pairings),
+    )
+    return Bodies(inward, motions, points, body_of, _TOLERANCE, unexplained, False)
+
+
+def _sample(shape: Shape, seed: int) -> Sample:
+    with blaming(shape.name):
+        return Sample.of(shape, seed)
+
+
+def _scales(growth: float) -> Floats:
+    """How many of a pose's units may make one of the first's, given how many times as large it looks."""
+    if 1 / _MOST_GROWTH < growth < _MOST_GROWTH:
+        return np.ones(1)
+    return _RATIOS[np.abs(np.log(growth / _RATIOS)) < np.log(1.4)]
+
+
+def _combinations(labels: Ints) -> Ints:
+    """The rows of (N, pairings) labels that are bodies. The others are where two pairings drew a border differently."""
+    rows, counts = np.unique(labels, axis=0, return_counts=True)
+    sizes = np.column_stack([np.bincount(own)[row] for own, row in zip(labels.T, rows.T, strict=True)])
+    is_largest = [
+        any(count == counts[rows[:, pair] == body].max() for pair, body in enumerate(row))
+        for row, count in zip(rows, counts, strict=True)
+    ]
+    return rows[(is_largest | (counts > 0.35 * sizes.min(axis=1))) & (counts >= 10)]

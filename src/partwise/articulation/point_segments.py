@@ -1,0 +1,98 @@
+"""What the point network makes of a pose and its flow: the whole answer, or the segments that motions are given to."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from os import PathLike
+
+import numpy as np
+import torch
+
+from partwise.articulation.articulator import parts_of
+from partwise.articulation.evidence import Evidence, Graphs
+from partwise.articulation.flow import Flow, estimate_flow, moves_under
+from partwise.articulation.matching import bodies_of, match
+from partwise.articulation.model import bundled_model
+from partwise.articulation.pairing import Pairing
+from partwise.articulation.point_task import ArticulateTask, measure_points
+from partwise.articulation.refining import refined
+from partwise.articulation.samples import Sample
+from partwise.articulation.surfels import Surfels
+from partwise.articulation.tracking import track
+from partwise.articulation.views import Pair, View
+from partwise.autogpart.clustering import cluster_codes
+from partwise.autogpart.dealing import POSES, as_clouds, deal
+from partwise.autogpart.heads import APART
+from partwise.autogpart.network import PartNetwork, as_network
+from partwise.geometry.grouping import mean_by
+from partwise.nets.store import BUNDLED_MOBILITY
+from partwise.nets.threads import one_thread
+from partwise.parts import MadeBy, MergeTree, Part, Parts, Source
+from partwise.shape import Ints, Shape
+from partwise.version import __version__
+
+
+def by_network(network: PartNetwork, is_alone: bool, shapes: Sequence[Shape], told: Callable[[str], None]) -> Parts:
+    """Where vertices correspond the flow is exact, and unless it `is_alone` the network has nothing to add."""
+    rng = np.random.default_rng(0)
+    if tracked := track(shapes, rng):
+        if not is_alone:
+            return parts_of(shapes, tracked, None, told)
+        sample = Sample.of(shapes[0])
+        view = View.of(sample, sample.radius)
+        body, into_view = sample.gathered(tracked.body_of[0]), view.inward @ np.linalg.inv(tracked.inward[0])
+        motions = into_view @ tracked.motions[:, 1:].swapaxes(0, 1) @ np.linalg.inv(into_view)
+        flows = [Flow(moves_under(own, body, view.surfels.points), np.ones(len(body))) for own in motions]
+    else:
+        found = match(shapes, bundled_model(), rng)
+        sample, view = found.samples[0], found.views[0]
+        pairs = [((view, later), pairing) for later, pairing in zip(found.views[1:], found.pairings, strict=True)]
+        if not is_alone:
+            found = found._replace(pairings=[_from_segments(network, *own, rng) for own in pairs])
+            return parts_of(shapes, bodies_of(shapes, found), network.card.name, told)
+        flows = [estimate_flow(view.surfels, pair[1].surfels, pairing.motions) for pair, pairing in pairs]
+    part_of = sample.spread(shapes[0], segments(network, view.surfels, flows))
+    present, part_of[part_of >= 0] = np.unique(part_of[part_of >= 0], return_inverse=True)
+    parts = [Part(f"part_{number}") for number in range(1, len(present) + 1)]
+    return Parts.with_invalid(
+        parts, part_of, Source.of(shapes[0]), MadeBy("articulate", network.card.name, __version__)
+    )
+
+
+@one_thread()
+@torch.inference_mode()
+def segments(network: PartNetwork, surfels: Surfels, flows: Sequence[Flow]) -> Ints:
+    """(N,) the segment of each point, from the flow to each later pose."""
+    count, codes = len(surfels.points), []
+    chosen = deal(count, network.points, np.random.default_rng(0))
+    for flow in flows:
+        clouds = network.connected(as_clouds(measure_points(surfels, flow), np.zeros(count, np.int64), chosen))
+        codes += [network(clouds.turned(turn[None]))[1].flatten(0, 1).numpy() / len(POSES) ** 0.5 for turn in POSES]
+    leaf_of, merges, gaps = cluster_codes(
+        0.75 * surfels.points, np.hstack(codes)[np.unique(chosen, return_index=True)[1]]
+    )
+    tree = MergeTree(leaf_of, merges, np.zeros(len(merges)))
+    return tree.cut(1 + int(np.sum(np.maximum.accumulate(gaps) > APART)))[leaf_of]
+
+
+def _from_segments(network: PartNetwork, pair: Pair, pairing: Pairing, rng: np.random.Generator) -> Pairing:
+    """Label both poses again, starting from the motion that suits each of the network's segments."""
+    if len(pairing.bodies) == 1:
+        return pairing
+    evidence, starts = Evidence.of(pair, Graphs.of(pair), pairing.bodies), []
+    guesses = np.split(evidence.first_guess(), [len(pair[0].surfels.points)])
+    for side, motions in enumerate((pairing.motions, np.linalg.inv(pairing.motions))):
+        own = pair[side].surfels
+        segment = segments(network, own, [estimate_flow(own, pair[1 - side].surfels, motions)])
+        starts.append(mean_by(segment, guesses[side], np.ones(len(segment), np.float32), segment.max() + 1)[segment])
+    chances = bundled_model().chances(evidence, slice(1, None), np.vstack(starts))
+    return pairing._replace(bodies=refined(pair, pairing.bodies, chances, rng), chances=chances)
+
+
+def load_mobility_network(model: PartNetwork | str | PathLike[str] | None = None) -> PartNetwork:
+    """The one given, the one in a file, or the bundled one."""
+    return _bundled() if model is None else as_network(model, ArticulateTask())
+
+
+@cache
+def _bundled() -> PartNetwork:
+    return as_network(BUNDLED_MOBILITY, ArticulateTask())

@@ -1,0 +1,65 @@
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from partwise.geometry.rigid import carried, link_motions, motion_of, rotation_about
+from partwise.synth.mechanisms import make_cabinet, make_carton
+from partwise.synth.poses import posed
+from partwise.synth.scans import scatter
+
+
+class Toy(NamedTuple):
+    example: object
+
+    def mesh(self, *values, whole=None):
+        """With a value for each joint in turn, and 0 for the rest."""
+        joints = self.example.parts.joints
+        motions = link_motions(joints, [0, *values, *[0] * len(joints)])
+        shape = posed(self.example.shape, self.example.parts.part_of, motions)
+        return shape if whole is None else replace(shape, vertices=carried(whole, shape.vertices))
+
+    def cloud(self, *values, seed, whole=None, count=5000, noise=0.002):
+        """Points, and the link of each."""
+        points, _, face = scatter(self.mesh(*values, whole=whole), count, np.random.default_rng(seed), noise)
+        return points, self.example.parts.part_of[face]
+
+    def check(self, parts, truth, values, share=1.0, slack=1e-6):
+        """The links are the true ones for this share of each, and so are their joints. `values` is (poses, joints)."""
+        links = [np.bincount(parts.part_of[truth == link]).argmax() for link in range(1 + len(values[0]))]
+        assert sorted(links) == list(range(len(parts.parts))) and links[0] == 0
+        for link, found in enumerate(links):
+            assert np.mean(parts.part_of[truth == link] == found) >= share
+        for true, found, own in zip(self.example.parts.joints[1:], links[1:], np.transpose(values), strict=False):
+            joint = parts.joints[found]
+            assert (joint.type, joint.parent) == (true.type, links[true.parent])
+            assert joint.axis == pytest.approx(true.axis, abs=slack)
+            assert joint.values == pytest.approx(own, abs=slack)
+            assert joint.limits == pytest.approx((min(own), max(own)), abs=slack)
+            if true.type == "revolute":
+                assert np.linalg.norm(np.cross(np.subtract(joint.origin, true.origin), true.axis)) < slack
+
+
+@pytest.fixture(scope="session")
+def toy():
+    return Toy
+
+
+@pytest.fixture(scope="session")
+def cabinet():
+    """A door, and then two drawers."""
+    toy = Toy(make_cabinet(1, ("left", "drawers")))
+    assert [joint.type for joint in toy.example.parts.joints[1:]] == ["revolute", "prismatic", "prismatic"]
+    return toy
+
+
+@pytest.fixture(scope="session")
+def carton():
+    """A lid, and a flap on the lid."""
+    return Toy(make_carton(0))
+
+
+@pytest.fixture(scope="session")
+def elsewhere():
+    return motion_of(rotation_about([1, 2, 3], 0.5), [0.3, -0.2, 0.1])

@@ -1,0 +1,64 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import partwise
+from partwise.articulation.flow import estimate_flow
+from partwise.articulation.lessons import Lesson
+from partwise.articulation.point_task import ArticulateTask, true_flow
+from partwise.articulation.views import surfels_of
+from partwise.synth.mechanisms import make_carton
+from partwise.synth.poses import draw_move
+
+TINY = partwise.Preset(
+    training=2,
+    train_views=2,
+    search_views=2,
+    trial=1,
+    final=1,
+    rounds=1,
+    candidates=2,
+    finalists=1,
+    batch=2,
+    scored=2,
+    folds=2,
+)
+
+
+def test_the_estimated_flow_is_mostly_the_true_one():
+    lesson = Lesson.draw(make_carton(0), np.random.default_rng(1), {"noisy": 1})
+    truth, estimate = true_flow(lesson).moves, estimate_flow(*surfels_of(lesson.views), lesson.motions).moves
+    moving = np.linalg.norm(truth, axis=1) > 0.1
+    assert moving.sum() > 100 and np.mean(np.abs(estimate - truth).max(axis=1)[moving] < 1e-6) > 0.8
+
+
+def test_parts_with_no_joints_are_given_some(table):
+    moves = [draw_move(table(1), np.random.default_rng(seed)) for seed in range(6)]
+    assert {joint.type for move in moves for joint in move.joints[1:]} == {"revolute", "prismatic"}
+    assert all(move.body_of[0] == 0 for move in moves)  # The top is the largest.
+    task = ArticulateTask()
+    assert task.inputs(task.draw(table(1), 256, np.random.default_rng(0))).shape[1:] == (256, task.channels)
+
+
+@pytest.mark.parametrize("method", ["network", "both"])
+@pytest.mark.parametrize("as_cloud", [False, True])
+def test_the_bundled_network_finds_a_lid(carton, method, as_cloud):
+    poses, truth = [carton.mesh(), carton.mesh(1)], carton.example.parts.part_of
+    if as_cloud:
+        (first, truth), (second, _) = carton.cloud(seed=0, count=2500), carton.cloud(1, seed=1, count=2500)
+        poses = [first, second]
+    parts = partwise.articulate(*poses, method=method)
+    assert len(parts.parts) == 2 and parts.is_jointed == (method == "both")
+    assert max(np.mean(parts.part_of == (truth > 0)), np.mean(parts.part_of == (truth == 0))) > 0.8
+
+
+def test_a_search_and_its_model(tmp_path, write_example, table, carton):
+    write_example(make_carton(1), tmp_path / "jointed" / "carton.obj")
+    write_example(table(1), tmp_path / "plain" / "table.obj")
+    domains, model = [tmp_path / "jointed", tmp_path / "plain"], tmp_path / "mine.model"
+    findings = partwise.search("articulate", domains, tmp_path / "search", preset=TINY, jobs=1)
+    partwise.train("articulate", domains, model, supervise=findings.trees, preset=replace(TINY, head="masks"), jobs=1)
+    assert partwise.articulate(carton.mesh(), carton.mesh(1), model=model, method="network").made_by.model == "mine"
+    with pytest.raises(partwise.PartwiseError, match="trained for `articulate`, not for `split`"):
+        partwise.split(carton.mesh(), model=model)

@@ -1,0 +1,94 @@
+"""Poses whose vertices correspond."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import partwise
+from partwise.articulation.tracking import track
+from partwise.geometry.rigid import carried, link_motions, motion_of, rotation_about, turn_about, values_in
+from partwise.shape import Shape
+from partwise.synth.mechanisms import make_arm, make_cabinet, make_carton
+
+
+def assert_lands(parts, shapes, slack=1e-6):
+    for number, (pose, shape) in enumerate(zip(parts.later_poses, shapes[1:], strict=True), 1):
+        motions = pose.placement @ link_motions(parts.joints, values_in(parts.joints, number))
+        landed = carried(motions[parts.part_of.repeat(shapes[0].face_sizes)], shapes[0].vertices[shapes[0].corners])
+        assert np.abs(landed - shape.vertices[shape.corners]).max() < slack * np.ptp(shape.vertices)
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.sampled_from([make_cabinet, make_carton, make_arm]), st.integers(0, 99), st.integers(2, 4))
+def test_every_mechanism_is_recovered_exactly(toy, make, seed, poses):
+    own, rng = toy(make(seed)), np.random.default_rng(seed)
+    reaches = [joint.limits[1] for joint in own.example.parts.joints[1:]]
+    values = np.vstack([np.zeros(len(reaches)), reaches * rng.uniform(0.2, 1, (poses - 1, len(reaches)))])
+    parts = partwise.articulate(*(shapes := [own.mesh(*row) for row in values]))
+    own.check(parts, own.example.parts.part_of, values)
+    assert_lands(parts, shapes)
+
+
+def test_a_pose_may_be_elsewhere_and_in_other_units(cabinet):
+    whole = motion_of(25.4 * rotation_about([3, 1, 2], 2.8), [500, 0, -70])
+    parts = partwise.articulate(*(shapes := [cabinet.mesh(), cabinet.mesh(1, 0.1, 0.2, whole=whole)]))
+    cabinet.check(parts, cabinet.example.parts.part_of, [[0, 0, 0], [1, 0.1, 0.2]])
+    assert parts.later_poses[0].placement == pytest.approx(whole)
+    assert_lands(parts, shapes)
+
+
+@pytest.mark.parametrize("spoil", [lambda v, rng: v.round(3), lambda v, rng: v + rng.normal(0, 0.001, v.shape)])
+def test_rounded_and_noisy_vertices(cabinet, spoil):
+    rng = np.random.default_rng(0)
+    shapes = [replace(own, vertices=spoil(own.vertices, rng)) for own in (cabinet.mesh(), cabinet.mesh(1, 0.1, 0.2))]
+    cabinet.check(partwise.articulate(*shapes), cabinet.example.parts.part_of, [[0] * 3, [1, 0.1, 0.2]], 0.95, 0.01)
+
+
+def test_a_hair_of_a_turn_and_more_than_half_a_turn(carton):
+    parts = partwise.articulate(carton.mesh(), carton.mesh(0.005, 2), carton.mesh(0.01, 4))
+    carton.check(parts, carton.example.parts.part_of, [[0, 0], [0.005, 2], [0.01, 4]])
+
+
+def test_the_base_is_what_stayed_however_small(boxes):
+    shut = boxes([((0, 0, 0), (0.1, 1, 0.1)), ((0.1, 0, 0), (2, 1, 0.1))])
+    opened = np.vstack([shut.vertices[:8], carried(turn_about([0.1, 0, 0], [0, 1, 0], 0.4), shut.vertices[8:])])
+    assert partwise.articulate(shut, replace(shut, vertices=opened)).part_of.tolist() == [0] * 6 + [1] * 6
+
+
+@pytest.mark.parametrize(("poses", "types"), [(2, "pr"), (3, "ppprrr")])
+def test_a_screw_or_a_free_body_gets_joints_in_series(boxes, poses, types):
+    first = boxes([((0, 0, 0), (1, 1, 1)), ((0.2, 1, 0.3), (0.8, 1.2, 0.7))])
+    moves = [
+        motion_of(rotation_about(axis, 0.7), [0.1, 0.3, shift]) for axis, shift in (([0, 1, 0], 0), ([1, 1, 1], 1))
+    ]
+    lids = [np.vstack([first.vertices[:8], carried(move, first.vertices[8:])]) for move in moves[: poses - 1]]
+    parts = partwise.articulate(*(shapes := [first, *(replace(first, vertices=own) for own in lids)]))
+    assert "".join(joint.type[0] for joint in parts.joints[1:]) == types
+    assert set(parts.part_of) == {0, len(types)}
+    assert_lands(parts, shapes)
+
+
+def test_points_in_one_order_are_tracked_and_those_with_no_position_kept(carton):
+    first, link = carton.cloud(seed=0, noise=0)
+    second = carried(link_motions(carton.example.parts.joints, [0, 1, 0.5])[link], first)
+    first[:3] = second[:3] = np.nan
+    parts = partwise.articulate(first, second)
+    assert parts.made_by.model is None and parts.name_of(parts.part_of[0]) == "invalid"
+    carton.check(
+        replace(parts, parts=parts.parts[:3], part_of=parts.part_of[3:], later_poses=()), link[3:], [[0, 0], [1, 0.5]]
+    )
+
+
+def test_nothing_moved(cabinet, elsewhere):
+    parts = partwise.articulate(cabinet.mesh(), cabinet.mesh(whole=elsewhere))
+    assert parts.parts == (partwise.Part("base"),) and parts.later_poses[0].placement == pytest.approx(elsewhere)
+
+
+def test_vertices_in_another_order_are_not_taken_to_correspond(cabinet):
+    first, rng = cabinet.mesh(), np.random.default_rng(0)
+    order = rng.permutation(len(first.vertices))
+    assert track([first, Shape(first.vertices[order], np.argsort(order), first.face_starts)], rng) is None
+    assert track([Shape.from_points(cabinet.cloud(seed=seed)[0]) for seed in range(2)], rng) is None
