@@ -17,7 +17,7 @@ from torch import nn
 
 from partwise.articulation.evidence import Evidence, Graphs
 from partwise.articulation.finding import Body, find_bodies
-from partwise.articulation.lessons import Lesson
+from partwise.articulation.lessons import FORMS, Lesson
 from partwise.articulation.model import Model, guess
 from partwise.articulation.settling import HINGE, LOOSE, SLIDE, Hold
 from partwise.cards import SplitCard
@@ -28,39 +28,47 @@ from partwise.joints import PRISMATIC
 from partwise.nets.perceptron import Perceptron
 from partwise.nets.store import BUNDLED_ARTICULATOR, encode_model
 
-PAIRS, STAGES, POINTS_A_PAIR = 800, 5, 700
+PAIRS, STAGES, POINTS_A_PAIR = 1000, 4, 700
+HARD_FORMS = {"rough": 0.5, "glimpse": 0.5}
+"""Those of the last fifth of the pairs."""
 
 
 class Teacher:
     """A `Judge` that knows the truth, and notes what it was shown. `found` is the true body of each that it took."""
 
-    def __init__(self, lesson, first):
-        self.lesson, self.found, self.rounds, self.false = lesson, [first], [], []
+    def __init__(self, lesson, first, rng):
+        self.lesson, self.found, self.rng, self.rounds, self.false = lesson, [first], rng, [], []
+        self.points = []
+        for true, motion in enumerate(lesson.motions):
+            first, second = (
+                view.surfels.points[own == true] for view, own in zip(lesson.views, lesson.bodies, strict=True)
+            )
+            self.points.append(rng.permutation(np.vstack([first, carried(np.linalg.inv(motion), second)]))[:60])
 
     def __call__(self, features, bodies):
-        worths = np.array([[self.worth(body, true) for true in range(len(self.lesson.joints))] for body in bodies])
-        best = worths.max(axis=1)
-        self.rounds.append((features, best))
-        self.false = [body for body, own in zip(bodies, best, strict=True) if own == 0][:1]
-        if best.max() > 0.3:
-            self.found.append(int(worths[best.argmax()].argmax()))
-        return best - 0.3
+        """It errs a little, so that the rounds after its choice look like those after a learnt judge's."""
+        marks = np.array([[self.marks(body, true) for true in range(len(self.points))] for body in bodies])
+        nearness, is_real = marks.max(axis=1).T
+        self.rounds.append((features, nearness, is_real))
+        self.false = [body for body, own in zip(bodies, is_real, strict=True) if not own][:1]
+        odds = np.where(nearness > 0.1, nearness + self.rng.uniform(0, 0.4, len(bodies)), -1)
+        if odds.max() > 0:
+            self.found.append(int(marks[odds.argmax(), :, 0].argmax()))
+        return odds
 
-    def worth(self, body, true):
-        """From 0 to 1, how nearly it is the joint between a true body and its proposed parent."""
-        lesson, parent = self.lesson, self.found[body.parent]
-        between = [lesson.joints[a] for a, b in ((true, parent), (parent, true)) if a and lesson.joints[a].parent == b]
-        if true in self.found or not between or kind_of(between[0]) != body.hold.kind:
-            return 0.0
-        first, second = (
-            view.surfels.points[own == true][:60] for view, own in zip(lesson.views, lesson.bodies, strict=True)
-        )
-        points = np.vstack([first, carried(np.linalg.inv(lesson.motions[true]), second)])
-        if len(points) < 10:
-            return 0.0
+    def marks(self, body, true):
+        """From 0 to 1, how nearly it is a true body's joint to its proposed parent; and whether it is that body at all."""
+        lesson, parent, points = self.lesson, self.found[body.parent], self.points[true]
+        if true in self.found or len(points) < 10:
+            return 0, 0
         landed = carried(lesson.motions[true], points)
-        error, move = (norm(carried(own, points) - landed).mean() for own in (body.motion, lesson.motions[parent]))
-        return float(np.clip(1.15 - error / min(0.09, 0.45 * move), 0, 1))
+        error, *moves = (
+            norm(carried(own, points) - landed).mean() for own in (body.motion, *lesson.motions[self.found])
+        )
+        between = [lesson.joints[a] for a, b in ((true, parent), (parent, true)) if a and lesson.joints[a].parent == b]
+        is_its_joint = bool(between) and kind_of(between[0]) == body.hold.kind
+        nearness = np.clip(1.1 - error / min(0.1, 0.5 * moves[body.parent]), 0, 1) * is_its_joint
+        return nearness, nearness > 0.1 or error < min(0.15, 0.5 * min(moves))
 
 
 def kind_of(joint):
@@ -71,7 +79,7 @@ def searched(path, seed):
     """The teacher's rounds on one pair, and bodies for it as a search and its refinement might leave them."""
     lesson, rng = joblib.load(path), np.random.default_rng(seed)
     sizes = np.bincount(lesson.bodies[0].clip(0), minlength=len(lesson.joints))
-    teacher = Teacher(lesson, int(sizes.argmax()) if rng.random() < 0.6 else 0)
+    teacher = Teacher(lesson, int(sizes.argmax()) if rng.random() < 0.6 else 0, rng)
     account = find_bodies(lesson.views, lesson.motions[teacher.found[0]], teacher, rng)
     motions = lesson.rough_motions(rng, rng.choice([0.001, 0.003, 0.006]))
     if rng.random() < 0.4:
@@ -86,7 +94,7 @@ def fitted(rows, widths, loss_of, count, steps, batch):
     """A perceptron on (n, features) rows. `loss_of` takes it, and the indices of a batch of the `count` cases."""
     mean, spread = rows.mean(dim=0), rows.std(dim=0) + 1e-2
     rows.sub_(mean).div_(spread)
-    linears = [nn.Linear(*sizes) for sizes in zip([rows.shape[1], *widths], [*widths, 1], strict=True)]
+    linears = [nn.Linear(*sizes) for sizes in zip([rows.shape[1], *widths[:-1]], widths, strict=True)]
     network = nn.Sequential(*[own for linear in linears for own in (linear, nn.ReLU())][:-1])
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, total_steps=steps, pct_start=0.1)
@@ -102,21 +110,22 @@ def fitted(rows, widths, loss_of, count, steps, batch):
 
 
 def train_judge(rounds):
-    """Each proposal is scored alone, and against its round's others and the choice to stop."""
-    rows, worths = (torch.from_numpy(np.concatenate(own)).float() for own in zip(*rounds, strict=True))
-    table = padded([len(own) for _, own in rounds])
+    """Its first output ranks a round's proposals, and its second says of each alone whether it is real."""
+    rows, nearness, is_real = (torch.from_numpy(np.concatenate(own)).float() for own in zip(*rounds, strict=True))
+    table = padded([len(own[0]) for own in rounds])
 
     def loss_of(network, batch):
         chosen = table[batch]
-        own = rows[chosen[chosen >= 0]]
-        odds = spread_out(network(own + 0.15 * torch.randn_like(own)), chosen)
-        truth = worths[chosen] * (chosen >= 0)
-        alone = nn.functional.binary_cross_entropy_with_logits(odds, truth, reduction="none").sum(dim=1)
-        wanted = torch.cat([truth**3, 0.01 * torch.ones(len(batch), 1)], dim=1)
-        among = nn.functional.cross_entropy(nn.functional.pad(odds, (0, 1)), wanted / wanted.sum(dim=1, keepdim=True))
-        return 0.3 * alone.mean() + among
+        own = chosen[chosen >= 0]
+        # There are few shapes, and without noise it would know them by heart.
+        ranks, odds = network(rows[own] + 0.4 * torch.randn_like(rows[own])).T
+        wanted = nearness[chosen] ** 3 * (chosen >= 0)
+        shares = spread_out(ranks, chosen).log_softmax(dim=1)
+        among = -(shares * wanted / (wanted.sum(dim=1, keepdim=True) + 0.02)).sum(dim=1)
+        alone = nn.functional.binary_cross_entropy_with_logits(odds, is_real[own], reduction="none")
+        return among.mean() + 2 * alone @ (0.05 + shares.detach().exp()[chosen >= 0]) / len(batch)
 
-    return fitted(rows, [96, 48], loss_of, len(rounds), 4000, 48)
+    return fitted(rows, [96, 48, 2], loss_of, len(rounds), 5000, 48)
 
 
 def train_stages(evidence, truths, rng):
@@ -144,7 +153,7 @@ def train_stages(evidence, truths, rng):
             logits = spread_out(network(rows[chosen[chosen >= 0]]), chosen)
             return (nn.functional.cross_entropy(logits, truth[batch], reduction="none") * weights[batch]).mean()
 
-        stages.append(fitted(rows, [48, 24], loss_of, len(truth), 6000, 1024))
+        stages.append(fitted(rows, [48, 24, 1], loss_of, len(truth), 6000, 1024))
         chances = [guess(stages[-1], own.features(guessed)) for own, guessed in zip(evidence, chances, strict=True)]
         right = np.mean([np.mean(own.argmax(axis=1) == truth) for own, truth in zip(chances, truths, strict=True)])
         print(f"Stage {len(stages)} labels {right:.2%} of the points rightly", flush=True)
@@ -159,11 +168,11 @@ def padded(sizes):
 
 
 def spread_out(scores, chosen):
-    return torch.full(chosen.shape, -50.0).masked_scatter(chosen >= 0, scores[:, 0])
+    return torch.full(chosen.shape, -50.0).masked_scatter(chosen >= 0, scores.flatten())
 
 
-def draw(example, path, seed):
-    joblib.dump(Lesson.draw(example, np.random.default_rng(seed)), path)
+def draw(example, forms, path, seed):
+    joblib.dump(Lesson.draw(example, np.random.default_rng(seed), forms), path)
 
 
 def main():
@@ -179,9 +188,13 @@ def main():
 
     # Objects with several joints are the hard ones.
     odds = np.array([own.weight * min(len(own.parts.parts), 5) for own in examples])
-    order = np.searchsorted(np.cumsum(odds), (np.arange(PAIRS) + 0.5) / PAIRS * odds.sum())
-    paths = [options.work / f"pair-{number}" for number in range(PAIRS)]
-    run(joblib.delayed(draw)(examples[order[n]], path, n) for n, path in enumerate(paths) if not path.exists())
+    drawn = [
+        (examples[index], forms)
+        for forms, count in ((FORMS, PAIRS * 4 // 5), (HARD_FORMS, PAIRS // 5))
+        for index in np.searchsorted(np.cumsum(odds), (np.arange(count) + 0.5) / count * odds.sum())
+    ]
+    paths = [options.work / f"pair-{number}" for number in range(len(drawn))]
+    run(joblib.delayed(draw)(*drawn[n], path, n) for n, path in enumerate(paths) if not path.exists())
     rounds, bodies = zip(*run(joblib.delayed(searched)(path, n) for n, path in enumerate(paths)), strict=True)
     judge = train_judge([one for own in rounds for one in own])
 

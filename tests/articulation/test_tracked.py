@@ -92,3 +92,8 @@ def test_vertices_in_another_order_are_not_taken_to_correspond(cabinet):
     order = rng.permutation(len(first.vertices))
     assert track([first, Shape(first.vertices[order], np.argsort(order), first.face_starts)], rng) is None
     assert track([Shape.from_points(cabinet.cloud(seed=seed)[0]) for seed in range(2)], rng) is None
+
+
+def test_drawers_that_are_out_by_one_length_are_a_link_each(cabinet):
+    parts = partwise.articulate(cabinet.mesh(), cabinet.mesh(1, 0.2, 0.2))
+    cabinet.check(parts, cabinet.example.parts.part_of, [[0, 0, 0], [1, 0.2, 0.2]])

@@ -6,6 +6,7 @@ import numpy as np
 
 from partwise.articulation.bodies import Bodies
 from partwise.articulation.kinematics import linked_parts
+from partwise.articulation.separating import separated
 from partwise.articulation.tracking import track
 from partwise.parts import MadeBy, Parts
 from partwise.shape import Shape
@@ -28,4 +29,5 @@ def parts_of(shapes: Sequence[Shape], bodies: Bodies, model: str | None, told: C
     if bodies.unexplained > _WORTH_TELLING:
         why = "bends or stretches" if bodies.is_tracked else "shows in one pose only, or moved as no joint would"
         told(f"{bodies.unexplained:.0%} of the surface {why}. It went to the likeliest links.")
+    bodies = separated(shapes, bodies) if bodies.is_tracked else bodies
     return linked_parts(shapes, bodies, MadeBy("articulate", model, __version__))

@@ -76,9 +76,14 @@ class Evidence(NamedTuple):
             graphs, np.array(measured, np.float32), partners, (frame @ np.array(places).mT).astype(np.float32), orbits
         )
 
+    @property
+    def fits(self) -> Floats:
+        """(M, K) from 0 to 1, how well each body lands each point."""
+        return self.measured[1]
+
     def first_guess(self) -> Floats:
         """(M, K) chances, from how well the wall around each point lands."""
-        return softmax(6 * self.graphs.walls @ self.measured[1] + (np.arange(len(self.partners)) == 0))
+        return softmax(6 * self.graphs.walls @ self.fits + (np.arange(len(self.partners)) == 0))
 
     def features(self, chances: Floats) -> Floats:
         """(F, M, K) from (M, K) chances."""

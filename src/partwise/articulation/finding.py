@@ -7,14 +7,15 @@ import numpy as np
 from numpy.random import Generator
 
 from partwise.articulation.flow import fits, on_walls
-from partwise.articulation.proposing import gaps, propose
+from partwise.articulation.proposing import WIDEST_TURN, gaps, propose
 from partwise.articulation.settling import LOOSE, SLIDE, Hold, settled
-from partwise.articulation.suspects import ANCHORS, Case, Suspects, describe
+from partwise.articulation.suspects import Case, Suspects, describe
 from partwise.articulation.views import Pair, surfels_of
+from partwise.geometry.rigid import angle_of
 from partwise.shape import Floats
 
 MOST_BODIES = 13
-_LEAST_GAIN, _RIVALS, _SETTLED = 0.0012, 14, 20
+_LEAST_GAIN, _RIVALS, _SETTLED, _ANCHORS = 0.0012, 10, 20, 1500
 
 
 class Body(NamedTuple):
@@ -34,7 +35,7 @@ class Account:
     """The bodies so far. `fits` has, for each pose, (N,) for each body: how well the wall around each point lands."""
 
     def __init__(self, pair: Pair, whole: Floats) -> None:
-        self.pair, self.bodies, self.odds = pair, list[Body](), list[float]()
+        self.pair, self.bodies = pair, list[Body]()
         self.fits: tuple[list[Floats], ...] = [], []
         self.add(Body(whole, LOOSE, -1))
 
@@ -55,9 +56,9 @@ class Account:
 
     def points_of(self, body: int) -> Floats:
         """An even sample of the first pose's points that this body lands, and those before it do not."""
-        own = np.array(self.fits[0])[: body + 1, :: len(self.fits[0][0]) // ANCHORS + 1]
+        own = np.array(self.fits[0])[: body + 1, :: len(self.fits[0][0]) // _ANCHORS + 1]
         is_own = (own[-1] > 0.5) & (own[:-1] < 0.7).all(axis=0)
-        points = self.pair[0].surfels.points[:: len(self.fits[0][0]) // ANCHORS + 1]
+        points = self.pair[0].surfels.points[:: len(self.fits[0][0]) // _ANCHORS + 1]
         return points[is_own | (own[-1] == own[-1].max())]
 
 
@@ -66,10 +67,9 @@ def find_bodies(pair: Pair, whole: Floats, judge: Judge, rng: Generator) -> Acco
     account, rivals, misses = Account(pair, whole), list[Body](), 0
     while len(account.bodies) < MOST_BODIES and misses < 2:
         changed = account.changed
-        found = [Suspects.among(pair, side, changed[side], whole, rng) for side in range(2)]
-        suspects = [own for own in found if own and own.weights.sum() > 2 * _LEAST_GAIN]
-        if len(suspects) < 2:
+        if np.mean([own.mean() for own in changed]) < (6 if misses else 3) * _LEAST_GAIN:
             break
+        suspects = [Suspects.among(pair, side, changed[side], whole, rng) for side in range(2)]
         # After a miss, look again from every body. Otherwise the newest and the first are the likely parents.
         parents = range(len(account.bodies)) if misses else sorted({0, len(account.bodies) - 1})
         cases = _shortlist(account, suspects, rivals, parents, rng)
@@ -80,11 +80,8 @@ def find_bodies(pair: Pair, whole: Floats, judge: Judge, rng: Generator) -> Acco
             odds = judge(describe(pair, suspects, proposals, [owned[body.parent] for body in rivals]), rivals)
             if odds.max() > 0:
                 account.add(rivals[odds.argmax()])
-                account.odds.append(float(odds.max()))
                 misses = 0
             rivals = [rivals[own] for own in np.argsort(-odds)[1 - min(misses, 1) : _RIVALS]]
-        if misses and min(own.weights.sum() for own in suspects) < 0.006:
-            break
     return account
 
 
@@ -93,7 +90,6 @@ def _shortlist(
 ) -> list[tuple[Body, Case]]:
     """The distinct joints that explain most, among new proposals and the last round's `rivals`."""
     pair, changed = account.pair, [own.changed for own in suspects]
-    points = pair[0].surfels.points[suspects[0].chosen]
     cases = [(body, Case.of(pair, suspects, body.motion)) for body in rivals]
     for parent in parents:
         most, held = _SETTLED // (2 if parent else 1), account.bodies[parent].motion
@@ -102,8 +98,12 @@ def _shortlist(
             cases.append((body, Case.of(pair, suspects, body.motion)))
     kept: list[tuple[Body, Case]] = []
     for body, case in sorted(cases, key=lambda own: -own[1].gain * (1.1 if own[0].is_placed else 1)):
-        own = points[case.fits[0] > 0.5][:30]
-        if case.gain > _LEAST_GAIN and len(own) > 2:
+        own = case.support[:: len(case.support) // 20 + 1]
+        if (
+            case.gain > _LEAST_GAIN
+            and len(own) > 2
+            and angle_of(np.linalg.inv(body.hold.parent) @ body.motion) < WIDEST_TURN
+        ):
             alike = [
                 other.motion for other, _ in kept if (other.parent, other.hold.kind) == (body.parent, body.hold.kind)
             ]

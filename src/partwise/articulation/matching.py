@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from partwise.articulation.bodies import Bodies
 from partwise.articulation.model import Model
 from partwise.articulation.pairing import Pairing, pair_up
-from partwise.articulation.registering import register
+from partwise.articulation.registering import starts
 from partwise.articulation.samples import Sample
 from partwise.articulation.views import View, surfels_of
 from partwise.errors import PartwiseError, blaming
@@ -45,7 +45,7 @@ def match(shapes: Sequence[Shape], model: Model, rng: Generator) -> Match:
     views, pairings = [choices[0][0]], []
     for shape, own in zip(shapes[1:], choices[1:], strict=True):
         if len(own) > 1:
-            own.sort(key=lambda view: -register(surfels_of((views[0], view)), np.eye(4), rng)[1].max())
+            own.sort(key=lambda view: -max(own.share for own in starts(surfels_of((views[0], view)), np.eye(4), rng)))
         pairing = pair_up((views[0], own[0]), model, rng) if own else None
         if pairing is None or pairing.unexplained > _MOST_UNEXPLAINED:
             why = f"only {1 - pairing.unexplained:.0%} of their surfaces match" if pairing else "their sizes differ"

@@ -4,6 +4,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from partwise.articulation.evidence import Evidence, softmax
 from partwise.articulation.finding import Body
 from partwise.nets.perceptron import Perceptron
@@ -28,8 +30,10 @@ class Model(NamedTuple):
         return {name: array for own in (self.judge.arrays("judge"), *stages) for name, array in own.items()}
 
     def odds(self, features: Floats, bodies: list[Body]) -> Floats:
-        """A `Judge`."""
-        return self.judge(features)[:, 0]
+        """A `Judge`. The network says how near to a true joint each is beside the others, and whether it is one at all."""
+        nearness, odds = self.judge(features).T
+        merits = nearness - np.logaddexp(0, -odds)
+        return merits - merits.max() + odds[merits.argmax()]
 
     def chances(self, evidence: Evidence, stages: slice = slice(None), start: Floats | None = None) -> Floats:
         """(M, K) of each body at each point."""

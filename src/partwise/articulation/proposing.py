@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from scipy.spatial import KDTree
 
 from partwise.articulation.settling import HINGE, SLIDE, Hold, Pull
 from partwise.articulation.surfels import Surfels, nearest, rough_scores
@@ -11,8 +12,8 @@ from partwise.geometry.rigid import carried, motion_of, turn_about
 from partwise.geometry.vectors import dot, norm, squared_distances, unit
 from partwise.shape import Floats, Ints
 
-_SEEDS, _PARTNERS, _PROBES, _VOTERS = 24, 200, 64, 600
-_WIDEST_TURN = 2.7
+_SEEDS, _PARTNERS, _PROBES, _VOTERS = 24, 200, 64, 400
+WIDEST_TURN = 2.7
 _ROUGH = Pull(widest=0.06, steps=6, overhang=0.5)
 _PLACED = Pull(widest=0.03, steps=4, overhang=0.0)
 """For a joint that is placed already. Its part may be one of two that meet edge to edge, and must not drift."""
@@ -27,15 +28,15 @@ class Proposal(NamedTuple):
     pull: Pull
 
 
-class _Changed(NamedTuple):
-    """Changed points in the second pose's frame, with (n,) their places among their own pose's."""
+class _Points(NamedTuple):
+    """Points in the second pose's frame, with (n,) their places among their own pose's."""
 
     among: Ints
     points: Floats
     normals: Floats
 
-    def take(self, chosen: Ints) -> "_Changed":
-        return _Changed(self.among[chosen], self.points[chosen], self.normals[chosen])
+    def take(self, chosen: Ints) -> "_Points":
+        return _Points(self.among[chosen], self.points[chosen], self.normals[chosen])
 
 
 class _Batch(NamedTuple):
@@ -53,36 +54,52 @@ def propose(
 ) -> list[Proposal]:
     """About `most` joints on a parent with this (4, 4) motion. `changed` is (N,) from 0 to 1 for each pose."""
     first, second = pair
+    turn, axes = parent[:3, :3].T, axes @ parent[:3, :3].T
+    ours = _Points(np.arange(len(first.points)), carried(parent, first.points), first.normals @ turn)
+    theirs = _Points(np.arange(len(second.points)), second.points, second.normals)
     starts, ends = (rng.permutation(np.flatnonzero(own > 0.4))[: 2 * _VOTERS] for own in changed)
-    if min(len(starts), len(ends)) < 5:
-        return []
-    ours = _Changed(starts, carried(parent, first.points[starts]), first.normals[starts] @ parent[:3, :3].T)
-    theirs, axes = _Changed(ends, second.points[ends], second.normals[ends]), axes @ parent[:3, :3].T
-    reach = second.spacing * np.sqrt(max(1, np.sum(changed[1] > 0.4) / _VOTERS))
-    voters = ours.take(np.arange(min(len(starts), _VOTERS))), theirs.take(np.arange(min(len(ends), _VOTERS)))
-    slides = _voted_slides(*voters, axes, parent, reach, second.slab)[: most // 2]
-    return slides + _from_seeds(ours, theirs, second, changed[1], axes, parent, most, rng)
+    slides = [own for axis in axes[:4] for own in _voted_slides((ours, theirs), (starts, ends), axis, parent, second)]
+    proposals = [proposal for _, proposal in sorted(slides, key=lambda own: -own[0])[: most // 2]]
+    if min(len(starts), len(ends)) >= 5:
+        proposals += _from_seeds(ours.take(starts), theirs.take(ends), second, changed[1], axes, parent, most, rng)
+    return proposals
 
 
 def _voted_slides(
-    ours: _Changed, theirs: _Changed, axes: Floats, parent: Floats, reach: float, slab: float
-) -> list[Proposal]:
-    """Two points that lie one behind the other along an axis vote for the step between them. The best come first."""
-    found, is_alike = [], np.abs(ours.normals @ theirs.normals.T) > 0.85
-    apart = squared_distances(ours.points, theirs.points)
-    for axis in axes[:4]:
-        steps = theirs.points @ axis - (ours.points @ axis)[:, None]
-        start, end = np.nonzero(is_alike & (apart - steps**2 < (1.5 * reach) ** 2))
-        steps, facing = steps[start, end], np.abs(ours.normals[start] @ axis) > 0.7
-        # Faces across the axis give its length exactly. A pane that slides in its own plane has only its bars.
-        for votes, width, count in (facing, max(slab, 0.004), 8), (np.ones(len(steps), bool), 0.03, 2):
-            for step, height in _peaks(steps[votes], width)[:count]:
-                near = votes & (np.abs(steps - step) < 2 * width)
-                chosen = np.unique(ours.among[start[near]])[:80], np.unique(theirs.among[end[near]])[:80]
-                pull = Pull(width, 3, 0.0 if votes is facing else 0.5)
-                motion = motion_of(np.eye(3), step * axis) @ parent
-                found.append((height / (width + 0.02), Proposal(motion, Hold(SLIDE, parent, axis), chosen, pull)))
-    return [proposal for _, proposal in sorted(found, key=lambda own: -own[0])]
+    poses: tuple[_Points, _Points], changed: tuple[Ints, Ints], axis: Floats, parent: Floats, second: Surfels
+) -> list[tuple[float, Proposal]]:
+    """A changed point votes for the step to each point that lies behind it along the axis, and faces as it does.
+
+    Those need not have changed themselves: the front of a shut drawer hides among the walls around it.
+    """
+    across, found = np.linalg.svd(axis[None])[2][1:].T, []
+    facing = [np.abs(own.normals @ axis) > 0.7 for own in poses]
+
+    def votes(starts: Ints, ends: Ints) -> Ints:
+        trees = [
+            KDTree(own.points[chosen] @ across, balanced_tree=False)
+            for own, chosen in zip(poses, (starts, ends), strict=True)
+        ]
+        pairs = trees[0].sparse_distance_matrix(trees[1], second.spacing, output_type="ndarray")
+        start, end = starts[pairs["i"]], ends[pairs["j"]]
+        return np.array([start, end])[:, np.abs(dot(poses[0].normals[start], poses[1].normals[end])) > 0.85]
+
+    voters, walls = (
+        [own[is_facing[own]][:_VOTERS] for own, is_facing in zip(changed, facing, strict=True)],
+        [*map(np.flatnonzero, facing)],
+    )
+    exact = np.hstack([votes(voters[0], walls[1]), votes(walls[0], voters[1]), votes(*voters)])
+    # A pane that slides in its own plane has no face to give its step exactly.
+    rough = votes(changed[0][: _VOTERS // 2], changed[1][: _VOTERS // 2])
+    for (start, end), width, count in (exact, max(second.slab, 0.004), 8), (rough, 0.03, 2):
+        steps = (poses[1].points[end] - poses[0].points[start]) @ axis
+        for step, height in _peaks(steps[np.abs(steps) > 0.03], width)[:count]:
+            near = np.abs(steps - step) < 2 * width
+            chosen = tuple(own[:: len(own) // 60 + 1] for own in (np.unique(start[near]), np.unique(end[near])))
+            hold, pull = Hold(SLIDE, parent, axis), Pull(width, 3, 0.5 * (count == 2))
+            proposal = Proposal(motion_of(np.eye(3), step * axis) @ parent, hold, (chosen[0], chosen[1]), pull)
+            found.append((height / (1 + abs(step)) * (3 if count == 2 else 1), proposal))
+    return found
 
 
 def _peaks(values: Floats, width: float) -> list[tuple[float, float]]:
@@ -90,13 +107,13 @@ def _peaks(values: Floats, width: float) -> list[tuple[float, float]]:
     bins = np.bincount(np.round((values.clip(-2, 2) + 2) * 3 / width).astype(int), minlength=9)
     smooth = np.convolve(bins, [0.25, 0.6, 0.9, 1, 0.9, 0.6, 0.25], "same")
     padded = np.pad(smooth, 1)
-    tops = np.flatnonzero((smooth > padded[:-2]) & (smooth >= padded[2:]) & (smooth > 6))
+    tops = np.flatnonzero((smooth > padded[:-2]) & (smooth >= padded[2:]) & (smooth > 8))
     return [(top * width / 3 - 2, smooth[top]) for top in tops[np.argsort(-smooth[tops])]]
 
 
 def _from_seeds(
-    ours: _Changed,
-    theirs: _Changed,
+    ours: _Points,
+    theirs: _Points,
     second: Surfels,
     changed: Floats,
     axes: Floats,
@@ -140,7 +157,7 @@ def gaps(motions: Floats, motion: Floats, points: Floats) -> Floats:
     return norm(points @ differences[:, :3, :3].mT + differences[:, None, :3, 3]).sum(axis=1) / len(points)
 
 
-def _joints(seeds: _Changed, partners: _Changed, axes: Floats, level: float, rng: Generator) -> list[_Batch]:
+def _joints(seeds: _Points, partners: _Points, axes: Floats, level: float, rng: Generator) -> list[_Batch]:
     """From each seed to each partner. A turn keeps the heights along its axis of a point and of its normal."""
     seed, partner = (own.ravel() for own in np.indices((len(seeds.among), len(partners.among))))
     start, end, before, after = (
@@ -159,7 +176,7 @@ def _joints(seeds: _Changed, partners: _Changed, axes: Floats, level: float, rng
         angle = np.where(
             dot(was, was) < 0.1, rng.uniform(-2, 2, len(pair)), angle
         )  # A face square to the axis shows none.
-        kept = (np.abs(angle) > 0.06) & (np.abs(angle) < _WIDEST_TURN)
+        kept = (np.abs(angle) > 0.06) & (np.abs(angle) < WIDEST_TURN)
         pair, axis, angle = pair[kept], axis[kept], angle[kept]
         origin = (start[pair] + end[pair]) / 2 + np.cross(axis, steps[pair]) / (2 * np.tan(angle / 2))[:, None]
         if is_crease:

@@ -16,10 +16,8 @@ def refined(pair: Pair, bodies: list[Body], chances: Floats, rng: Generator) -> 
     """`chances` is (M, K). Parents come first, and children keep their joints to them."""
     done: list[Body] = []
     for body, own in zip(bodies, chances.T, strict=True):
-        first, second = (
-            rng.permutation(np.flatnonzero(side > 0.6))[:_MOST_POINTS]
-            for side in np.split(own, [len(pair[0].surfels.points)])
-        )
+        sides = np.split(own, [len(pair[0].surfels.points)])
+        first, second = (rng.permutation(np.flatnonzero(side > 0.6))[:_MOST_POINTS] for side in sides)
         if body.hold.kind != FREE:
             parent = done[body.parent].motion
             joint = np.linalg.inv(body.hold.parent) @ body.motion

@@ -1,6 +1,7 @@
 """The motions that carry some large body of one pose onto the other, however the whole was turned."""
 
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -17,11 +18,38 @@ _SIGNED = np.array(
 )
 _QUARTER_TURNS = _SIGNED[np.linalg.det(_SIGNED) > 0]
 _RANDOM_STARTS, _FINALISTS = 60, 10
+_SHIFTS = np.array([-16, -12, -9, -6, -4, -3, -2, -1, 0, 1, 2, 3, 4, 6, 9, 12, 16]) / 100
 SLIGHT = 0.8
 """People seldom turn an object farther than this between poses, and a symmetric one gives no other clue."""
 
 
-def register(pair: tuple[Surfels, Surfels], unmoved: Floats, rng: Generator) -> tuple[Floats, Floats]:
+class Start(NamedTuple):
+    """A (4, 4) motion, and the share of the points that it lands."""
+
+    motion: Floats
+    share: float
+
+
+def starts(pair: tuple[Surfels, Surfels], unmoved: Floats, rng: Generator) -> list[Start]:
+    """The best that turns only slightly, and one that turns more if it is a rival.
+
+    `unmoved` is the motion of whatever is at one place in both files.
+    """
+    motions, shares = _register(pair, unmoved, rng)
+    angles, probes = angle_of(motions), some(pair[0], 2000, rng)
+    slight, turned = np.argmax(shares * (angles < SLIGHT)), np.argmax((shares - 0.03 * angles) * (angles >= SLIGHT))
+    # A frame that stayed put is a surer start than its door, though it is smaller.
+    stayed = _polished(pair, unmoved, rng) if shares[0] > 0.1 else None
+    if stayed is not None and np.abs(stayed - unmoved).max() < 0.015:
+        return [Start(stayed, float(fits(*pair, stayed, probes).mean()))]
+    chosen = [
+        _polished(pair, motions[own], rng)
+        for own in [slight, turned][: 2 if shares[turned] > shares[slight] - 0.1 else 1]
+    ]
+    return [Start(own, float(fits(*pair, own, probes).mean())) for own in chosen]
+
+
+def _register(pair: tuple[Surfels, Surfels], unmoved: Floats, rng: Generator) -> tuple[Floats, Floats]:
     """(H, 4, 4) distinct motions, and (H,) the share of the points that each lands. The first starts from `unmoved`."""
     first, second = pair
     rough = settled(
@@ -45,6 +73,16 @@ def register(pair: tuple[Surfels, Surfels], unmoved: Floats, rng: Generator) -> 
     )
     motions, probes = distinct(motions, 0.015, len(motions)), some(first, 1000, rng)
     return motions, np.array([fits(first, second, motion, probes).mean() for motion in motions])
+
+
+def _polished(pair: tuple[Surfels, Surfels], motion: Floats, rng: Generator) -> Floats:
+    """ICP may stop with one face of a board on the other, so shifts across and along the walls are tried too."""
+    first, second = pair
+    probes, chosen = some(first, 300, rng), (some(first, 1000, rng), some(second, 1000, rng))
+    for axis in main_frame(first.normals[:: len(first.normals) // 500 + 1]):
+        tries = motion @ motion_of(np.eye(3), np.outer(_SHIFTS, axis))
+        motion = tries[np.argmax([fits(first, second, own, probes).mean() for own in tries] - 0.05 * np.abs(_SHIFTS))]
+    return settled(pair, motion, LOOSE, chosen, Pull(0.02, 6))
 
 
 def some(surfels: Surfels, count: int, rng: Generator) -> Ints:

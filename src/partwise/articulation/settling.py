@@ -24,7 +24,7 @@ from partwise.primitives import Vector
 from partwise.shape import Floats, Ints
 
 FREE, HINGE, SLIDE = range(3)
-_STIFF = 1e7
+_STIFF, _FRICTION = 1e7, 0.12
 _BOARD = 0.02
 """Both faces of a board have one outline, so points this far off a wall still show where its edge is."""
 
@@ -124,7 +124,7 @@ def _gather(
             mean = times(moved(normal, row(normals, other), 1.0 if cosine > 0 else -1.0), 0.5)
             squared, own = dot(step, step), dot(step, mean)
             weight = max(0.0, 1 - own**2 / (slab**2 + slope**2 * squared)) * max(0.0, 1 - 4 * (1 - abs(cosine)))
-            if abs(own) < slab + _BOARD and abs(cosine) > 0.8:
+            if abs(own) < slab + _BOARD and abs(cosine) > 0.93:
                 count, along = count + 1, moved(moved(along, step, 1.0), mean, -own)
             weight = (weight * max(0.0, 1 - squared / (5 * reach**2 + 2 * slab**2))) ** 2
             total, height, across = total + weight, height + weight * own, moved(across, mean, weight)
@@ -136,6 +136,11 @@ def _gather(
                 if abs(dot(step, normal)) < 2 * slab + _BOARD and overhang > 0:
                     overhang = min(overhang, dot(step, along))
             overhang -= reach if looks == 1 else 0.0
+        at = row(source.points, index) if is_back else place
+        # Some friction, or a few strays by an edge would pull the whole wall after them.
+        if total > 0 and looks > 1 and index % 4 == 0:
+            for axis in ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)):
+                _add(cross(at, axis), axis, 0.0, _FRICTION, matrix, sides)
         for term in range(2):
             if term == 0 and total > 0:
                 direction, miss, weight = unit(across), height / total, min(1.0, total) / (0.5 + 400 * slope**2)
@@ -143,7 +148,7 @@ def _gather(
                 direction, miss, weight = along, overhang, edge_weight / (1 + (overhang / (reach + slab)) ** 2) ** 2
             else:
                 continue
-            at, direction = (row(source.points, index), turned(motion, direction)) if is_back else (place, direction)
+            direction = turned(motion, direction) if is_back else direction
             _add(cross(at, direction), direction, -miss if is_back else miss, weight, matrix, sides)
 
 

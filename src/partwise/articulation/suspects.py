@@ -13,7 +13,7 @@ from partwise.geometry.rigid import carried, screw_of
 from partwise.geometry.vectors import dot, norm, squared_distances
 from partwise.shape import Floats, Ints
 
-_MOST, _LINKS, ANCHORS = 500, 8, 1500
+_MOST, _LINKS = 400, 8
 
 
 class Suspects(NamedTuple):
@@ -35,38 +35,42 @@ class Suspects(NamedTuple):
     hidden: Floats
 
     @classmethod
-    def among(cls, pair: Pair, side: int, changed: Floats, whole: Floats, rng: Generator) -> Self | None:
-        """None if there are too few to tell a motion from."""
+    def among(cls, pair: Pair, side: int, changed: Floats, whole: Floats, rng: Generator) -> Self:
         surfels, every = pair[side].surfels, np.flatnonzero(changed > 0.3)
         if len(every) < _LINKS:
-            return None
+            every = np.argpartition(-changed, _LINKS)[:_LINKS]
         chosen = rng.permutation(every)[:_MOST]
         points, normals = surfels.points[chosen], surfels.normals[chosen]
         gaps, near = KDTree(points).query(points, _LINKS)
         reach = surfels.reach[chosen, None] * np.sqrt(len(every) / len(chosen))
         links = np.exp(-np.square(gaps / (3 * reach))) * (0.2 + dot(normals[near], normals[:, None]) ** 4)
-        weights = changed[chosen] * len(every) / len(chosen) / len(changed)
+        weights = (changed[chosen] + 1e-3) * len(every) / len(chosen) / len(changed)
         hidden = pair[1 - side].cover.at(carried(np.linalg.inv(whole) if side else whole, points))
         return cls(chosen, weights, near, links / links.sum(axis=1, keepdims=True), changed, hidden)
 
 
 class Case(NamedTuple):
-    """For each pose, (n,) how well each suspect lands, and (n,) how much of that is on changed points."""
+    """For each pose, (n,) how well each suspect lands, and (n,) how much of that is on changed points.
 
-    fits: tuple[Floats, ...]
-    mutual: tuple[Floats, ...]
+    `support` is (m, 3): those of both poses that land, where the first pose has them.
+    """
+
+    fits: list[Floats]
+    mutual: list[Floats]
     gain: float
+    support: Floats
 
     @classmethod
     def of(cls, pair: Pair, suspects: list[Suspects], motion: Floats) -> Self:
-        fits, mutual = [], []
-        for side, way in enumerate((motion, np.linalg.inv(motion))):
-            around, overlaps, _ = landings(pair[side].surfels, pair[1 - side].surfels, way, suspects[side].chosen)
+        fits, mutual, support, back = [], [], [], np.linalg.inv(motion)
+        for side, own in enumerate(suspects):
+            around, overlaps, _ = landings(pair[side].surfels, pair[1 - side].surfels, (motion, back)[side], own.chosen)
             total = overlaps.sum(axis=1)
             fits.append(np.minimum(1, total / 1.5))
             mutual.append(fits[-1] * dot(overlaps, suspects[1 - side].changed[around]) / (total + 1e-6))
-        gains = [own.weights @ (fits[side] + mutual[side]) / 2 for side, own in enumerate(suspects)]
-        return cls(tuple(fits), tuple(mutual), float(np.sqrt(gains[0] * gains[1])))
+            support.append(pair[side].surfels.points[own.chosen[total > 0.75]])
+        gain = sum(own.weights @ (fits[side] + mutual[side]) / 4 for side, own in enumerate(suspects))
+        return cls(fits, mutual, float(gain), np.vstack([support[0], carried(back, support[1])]))
 
 
 def describe(
@@ -123,9 +127,10 @@ def _joint(pair: Pair, suspects: list[Suspects], motion: Floats, hold: Hold, cas
     second = carried(np.linalg.inv(motion), pair[1].surfels.points[suspects[1].chosen])
     weights = np.concatenate([fits * own.weights for fits, own in zip(case.fits, suspects, strict=True)]) + 1e-12
     points, weights = np.vstack([first.points[suspects[0].chosen], second]), weights / weights.sum()
-    middle, sure = weights @ points, points[weights > 0.4 * weights.max()]
+    middle, sure = weights @ points, case.support
     spreads, axes = np.linalg.eigh((points - middle).T * weights @ (points - middle))
-    is_hinge, facing = hold.kind == HINGE, np.abs(first.normals[suspects[0].chosen] @ axis)
+    normals = first.normals[suspects[0].chosen], pair[1].surfels.normals[suspects[1].chosen] @ motion[:3, :3]
+    is_hinge, facing = hold.kind == HINGE, np.abs(np.vstack(normals) @ axis)
     pivot = origin + axis * ((middle - origin) @ axis)
     from_axis, beside = np.sort(norm(np.cross(sure - origin, axis))), np.abs((parent - middle) @ axis) < 0.5
     held = np.sort(norm(np.cross(parent[beside] - origin, axis)))[:4].max(initial=0) if beside.any() else 1.0
@@ -148,12 +153,10 @@ def _joint(pair: Pair, suspects: list[Suspects], motion: Floats, hold: Hold, cas
         _tilt(np.abs(axis @ axes).max()),
         abs(axis @ axes[:, 0]),
         abs(axis @ axes[:, 2]),
-        weights[: len(facing)] @ facing / weights[: len(facing)].sum(),
+        weights @ facing,
         np.log(touching.min() + 0.02) + 2,
         np.log(np.median(touching) + 0.02) + 2,
-        np.log(len(parent) / ANCHORS),
         np.log(first.slab / first.spacing),
-        np.log(first.spacing) + 3.5,
     ]
     return np.array(columns, np.float32)
 

@@ -46,7 +46,9 @@ def track(shapes: Sequence[Shape], rng: Generator) -> Bodies | None:
         members, strays = _rigid_sets(places, triangles, weights, piece, _tolerance(noise := theirs), rng)
     motions = np.array([_fitted(places, triangles[own]) for own in members])
     if first.is_cloud:  # Its triangles may span two bodies.
-        strays = strays[_owners(places, motions, triangles[strays, :1], piece, _tolerance(noise))[1] > _tolerance(noise)]
+        strays = strays[
+            _owners(places, motions, triangles[strays, :1], piece, _tolerance(noise))[1] > _tolerance(noise)
+        ]
     # Two depth images from one camera seem to correspond wherever nothing moved.
     if (unexplained := float(weights[strays].sum())) > (0.01 if first.is_cloud else 0.2):
         return None

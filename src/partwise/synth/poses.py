@@ -87,20 +87,23 @@ def posed(shape: Shape, link_of: Ints, placings: Floats) -> Shape:
 
 
 def see_move(shape: Shape, move: Move, forms: Mapping[str, float], rng: Generator) -> tuple[Seen, Seen]:
-    """Both poses, sampled apart. A mesh takes one of the `forms`, by their chances: "plain", "noisy" or "scan"."""
+    """Both poses, sampled apart. A mesh takes one of the `forms`, by their chances.
+
+    They are "plain", "noisy", "rough" (sparse or very noisy), "scan", and "glimpse" (a scan from a few sides).
+    """
     form, count = rng.choice(list(forms), p=list(forms.values())), int(rng.choice([5000, 8192, 8192, 10_000]))
     noise = 0.0 if form == "plain" else float(np.exp(rng.normal(np.log(0.003), 0.4)))
+    if form == "rough":
+        count, noise = int(rng.integers(2000, 9000)), rng.uniform(0.002, 0.018)
     seen: list[Seen] = []
     element: Ints
     for half, placings in enumerate(move.placings):
         if shape.is_cloud:
             element = np.flatnonzero(shape.is_finite)[half::2]
             points = carried(placings[move.link_of[element]], shape.vertices[element])
-        elif form == "scan":
-            pixels = round(1.3 * count**0.5)
-            points, _, element = scan(
-                posed(shape, move.link_of, placings), rng, int(rng.integers(6, 11)), pixels, noise
-            )
+        elif form in ("scan", "glimpse"):
+            views, pixels = rng.integers(*(6, 11) if form == "scan" else (3, 6)), round(1.3 * count**0.5)
+            points, _, element = scan(posed(shape, move.link_of, placings), rng, int(views), pixels, noise)
         else:
             points, _, element = scatter(shape, count, rng, noise)
             points = carried(placings[move.link_of[element]], points)
