@@ -1,7 +1,12 @@
 """An object's rigid bodies and their motions, before anything is known of its joints."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from partwise.geometry.rigid import angle_of, carried
+from partwise.geometry.vectors import norm
 from partwise.shape import Floats, Ints
 
 
@@ -25,3 +30,21 @@ class Bodies(NamedTuple):
     tolerance: float
     unexplained: float
     is_tracked: bool
+
+    @property
+    def base(self) -> int:
+        return likeliest_base(self.inward, self.motions, self.points, self.tolerance)
+
+
+def likeliest_base(inward: Floats, motions: Floats, points: Sequence[Floats], tolerance: float) -> int:
+    """The body that stayed where it was. If the whole was moved, the one that spans most and turned least."""
+    unmoved, merits = inward @ np.linalg.inv(inward[0]), []
+    for own, every in zip(motions, points, strict=True):
+        some = every[:: len(every) // 500 + 1]
+        drift = max(
+            norm(carried(one, some) - carried(rest, some)).mean() for one, rest in zip(own, unmoved, strict=True)
+        )
+        a, b, c = np.ptp(np.quantile(some @ np.linalg.eigh(np.cov(some.T, bias=True))[1], [0.02, 0.98], axis=0), axis=0)
+        span = np.log(a * b + b * c + a * c + 1e-9) + 0.2 * np.log(len(every))
+        merits.append(span - angle_of(own).mean() + 100 * (drift < tolerance / 2))
+    return int(np.argmax(merits))

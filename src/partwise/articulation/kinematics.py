@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from partwise.articulation.bodies import Bodies
 from partwise.articulation.joint_fit import Linkage, fit_linkage
-from partwise.geometry.rigid import angle_of, carried
+from partwise.geometry.rigid import carried
 from partwise.geometry.vectors import as_vector, norm
 from partwise.joints import PRISMATIC, REVOLUTE, Joint
 from partwise.parts import INVALID, MadeBy, Part, Parts, Pose, Source
@@ -21,7 +21,7 @@ _RIVALS = 4
 
 def linked_parts(shapes: Sequence[Shape], bodies: Bodies, made_by: MadeBy) -> Parts:
     """The base is part 0, and parents come before their children."""
-    base, outward = base_of(bodies), np.linalg.inv(bodies.inward)
+    base, outward = bodies.base, np.linalg.inv(bodies.inward)
     parts, part_of_body = [Part("base")], np.zeros(len(bodies.points), np.int64)
     for body, parent, linkage in _tree(bodies, base):
         holder = int(part_of_body[parent])
@@ -34,20 +34,6 @@ def linked_parts(shapes: Sequence[Shape], bodies: Bodies, made_by: MadeBy) -> Pa
     placements = outward @ bodies.motions[base] @ bodies.inward[0]
     poses = tuple(map(Pose, map(Source.of, shapes[1:]), placements[1:], later))
     return Parts(tuple(parts), first, Source.of(shapes[0]), made_by, later_poses=poses)
-
-
-def base_of(bodies: Bodies) -> int:
-    """The body that stayed where it was. If the whole was moved, the one that spans most and turned least."""
-    unmoved, merits = bodies.inward @ np.linalg.inv(bodies.inward[0]), []
-    for motions, points in zip(bodies.motions, bodies.points, strict=True):
-        some = points[:: len(points) // 500 + 1]
-        drift = max(
-            norm(carried(own, some) - carried(rest, some)).mean() for own, rest in zip(motions, unmoved, strict=True)
-        )
-        a, b, c = np.ptp(some @ np.linalg.eigh(np.cov(some.T, bias=True))[1], axis=0)
-        span = np.log(a * b + b * c + a * c + 1e-9) + 0.2 * np.log(len(points))
-        merits.append(span - angle_of(motions).mean() + 100 * (drift < bodies.tolerance / 2))
-    return int(np.argmax(merits))
 
 
 def _tree(bodies: Bodies, base: int) -> list[tuple[int, int, Linkage]]:

@@ -12,6 +12,7 @@ from partwise.articulation.bodies import Bodies
 from partwise.articulation.model import Model
 from partwise.articulation.pairing import Pairing, pair_up
 from partwise.articulation.registering import starts
+from partwise.articulation.regrouping import TOLERANCE
 from partwise.articulation.samples import Sample
 from partwise.articulation.views import View, surfels_of
 from partwise.errors import PartwiseError, blaming
@@ -22,7 +23,6 @@ _UNITS = np.array([1, 10, 25.4, 304.8, 1000])
 _RATIOS = np.unique(_UNITS / _UNITS[:, None])
 _MOST_GROWTH, _MOST_UNEXPLAINED = 1.7, 0.4
 """Opening an object makes its radius no more than this many times as large, and hides no more of it than this."""
-_TOLERANCE = 0.02
 
 
 class Match(NamedTuple):
@@ -85,7 +85,7 @@ def bodies_of(shapes: Sequence[Shape], found: Match) -> Bodies:
         np.array([view.inward for view in found.views]),
         max(own.unexplained for own in found.pairings),
     )
-    return Bodies(inward, motions, points, body_of, _TOLERANCE, unexplained, False)
+    return Bodies(inward, motions, points, body_of, TOLERANCE, unexplained, False)
 
 
 def _sample(shape: Shape, seed: int) -> Sample:

@@ -11,7 +11,7 @@ from partwise.articulation.model import Model
 from partwise.articulation.proposing import gaps
 from partwise.articulation.refining import refined
 from partwise.articulation.registering import starts
-from partwise.articulation.regrouping import needed, parted
+from partwise.articulation.regrouping import needed, on_base, parted
 from partwise.articulation.views import Pair, surfels_of
 from partwise.geometry.rigid import angle_of
 from partwise.shape import Floats
@@ -33,7 +33,7 @@ class Pairing(NamedTuple):
 
 def pair_up(pair: Pair, model: Model, rng: Generator) -> Pairing:
     account = best_account(pair, model, rng)
-    bodies, graphs, unexplained = account.bodies, Graphs.of(pair), 1 - account.explained
+    bodies, graphs, unexplained = on_base(account), Graphs.of(pair), 1 - account.explained
     if len(bodies) > 1:
         chances = model.chances(Evidence.of(pair, graphs, bodies), slice(2))
         bodies = needed(pair, refined(pair, bodies, chances, rng), chances)

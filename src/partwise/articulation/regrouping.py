@@ -1,20 +1,45 @@
-"""Bodies that the search counted wrongly: one that it found twice, and two that moved all but alike."""
+"""Set right the search's bodies: which is the base, one that it found twice, and two that moved all but alike."""
 
 import numpy as np
 
-from partwise.articulation.finding import Body
+from partwise.articulation.bodies import likeliest_base
+from partwise.articulation.finding import Account, Body
 from partwise.articulation.flow import fits, on_walls
-from partwise.articulation.settling import SLIDE
+from partwise.articulation.settling import LOOSE, SLIDE, Hold
 from partwise.articulation.surfels import landings
 from partwise.articulation.views import Pair, surfels_of
 from partwise.geometry.rigid import carried, motion_of
 from partwise.geometry.vectors import unit
 from partwise.shape import Bools, Floats, Ints
 
+TOLERANCE = 0.02
+"""How far off a motion that was found by matching may carry a point."""
 _LEAST_OWN = 0.001
 """A body is needed if this share of the points lands by its motion and by no other."""
-_LEAST_SIDE, _LEAST_GAIN, _CLEAR = 0.12, 4.0, 0.07
-_CHANGES = np.linspace(-1, 1, 13)
+_LEAST_SIDE, _LEAST_GAIN, _CLEAR = 0.18, 4.0, 0.07
+_REACH = 0.04
+
+
+def on_base(account: Account) -> list[Body]:
+    """The same bodies and joints, hung from the likeliest base. The search may have started from a door or a drawer."""
+    pair, bodies, landed = account.pair, account.bodies, np.array(account.fits[0])
+    alone = (landed > 0.7) & (np.sum(landed > 0.4, axis=0) == 1)
+    points = [
+        pair[0].surfels.points[own if own.sum() > 20 else [fits.argmax()]]
+        for own, fits in zip(alone, landed, strict=True)
+    ]
+    motions = np.array([[np.eye(4), body.motion] for body in bodies])
+    order = [likeliest_base(np.array([view.inward for view in pair]), motions, points, TOLERANCE)]
+    hung = [Body(bodies[order[0]].motion, LOOSE, -1)]
+    for place, index in enumerate(order):
+        for other, body in enumerate(bodies):
+            if other not in order and (body.parent == index or bodies[index].parent == other):
+                kind = (body if body.parent == index else bodies[index]).hold.kind
+                # What slides on a drawer slides on the drawer's cabinet too.
+                parent = hung[place].parent if kind == SLIDE == hung[place].hold.kind else place
+                hung.append(Body(body.motion, Hold(kind, hung[parent].motion, np.zeros(3)), parent))
+                order.append(other)
+    return hung
 
 
 def needed(pair: Pair, bodies: list[Body], chances: Floats) -> list[Body]:
@@ -62,12 +87,12 @@ def parted(pair: Pair, bodies: list[Body], chances: Floats) -> tuple[list[Body],
 
 def _halves(pair: Pair, body: Body, is_own: Bools) -> tuple[Bools, Body, Body] | None:
     """(M,) which points are beyond the best cut, and the bodies before and beyond it. None if no cut is worth it."""
-    if is_own.sum() < 100:
+    if is_own.mean() < 0.02:
         return None
     first, second = surfels_of(pair)
     places = np.vstack([first.points, carried(np.linalg.inv(body.motion), second.points)])
     axis, cuts = unit((np.linalg.inv(body.hold.parent) @ body.motion)[:3, 3]), unit(pair[0].cover.to_cells[:3].T)
-    changes = _CHANGES * max(1.5 * second.slab, 0.004)
+    changes = np.linspace(-_REACH, _REACH, 1 + 2 * int(_REACH / max(second.slab / 3, 0.002)))
     motions, cuts = motion_of(np.eye(3), np.outer(changes, axis)), cuts[np.abs(cuts @ axis) < 0.1]
     normals = np.vstack([first.normals, second.normals @ body.motion[:3, :3]])
     voters = np.flatnonzero(is_own & (np.abs(normals @ axis) > 0.8))

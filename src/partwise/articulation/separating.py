@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from partwise.articulation.bodies import Bodies
-from partwise.articulation.kinematics import base_of
 from partwise.geometry.ragged import spans, starts_of
 from partwise.geometry.rigid import angle_of, carried, screw_of
 from partwise.geometry.triangles import area_vectors, face_areas
@@ -21,7 +20,7 @@ def separated(shapes: Sequence[Shape], bodies: Bodies) -> Bodies:
     first = shapes[0]
     if any(own.is_cloud or not np.array_equal(own.corners, first.corners) for own in shapes):
         return bodies
-    corners, areas, base = carried(bodies.inward[0], first.vertices[first.corners]), face_areas(first), base_of(bodies)
+    corners, areas, base = carried(bodies.inward[0], first.vertices[first.corners]), face_areas(first), bodies.base
     body_of, motions, points = bodies.body_of[0].copy(), list(bodies.motions), list(bodies.points)
     waiting = [body for body in range(len(points)) if body != base]
     while waiting:
