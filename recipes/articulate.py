@@ -28,7 +28,7 @@ from partwise.joints import PRISMATIC
 from partwise.nets.perceptron import Perceptron
 from partwise.nets.store import BUNDLED_ARTICULATOR, encode_model
 
-PAIRS, STAGES, POINTS_A_PAIR = 1000, 4, 700
+PAIRS, STAGES, POINTS_A_PAIR = 1000, 5, 900
 HARD_FORMS = {"rough": 0.5, "glimpse": 0.5}
 """Those of the last fifth of the pairs."""
 
@@ -80,7 +80,7 @@ def searched(path, seed):
     lesson, rng = joblib.load(path), np.random.default_rng(seed)
     sizes = np.bincount(lesson.bodies[0].clip(0), minlength=len(lesson.joints))
     teacher = Teacher(lesson, int(sizes.argmax()) if rng.random() < 0.6 else 0, rng)
-    account = find_bodies(lesson.views, lesson.motions[teacher.found[0]], teacher, rng)
+    account = find_bodies(lesson.views, lesson.rough_motions(rng, 0.004)[teacher.found[0]], teacher, rng)
     motions = lesson.rough_motions(rng, rng.choice([0.001, 0.003, 0.006]))
     if rng.random() < 0.4:
         motions[teacher.found] = [body.motion for body in account.bodies]
@@ -153,7 +153,7 @@ def train_stages(evidence, truths, rng):
             logits = spread_out(network(rows[chosen[chosen >= 0]]), chosen)
             return (nn.functional.cross_entropy(logits, truth[batch], reduction="none") * weights[batch]).mean()
 
-        stages.append(fitted(rows, [48, 24, 1], loss_of, len(truth), 6000, 1024))
+        stages.append(fitted(rows, [64, 24, 1], loss_of, len(truth), 9000, 1024))
         chances = [guess(stages[-1], own.features(guessed)) for own, guessed in zip(evidence, chances, strict=True)]
         right = np.mean([np.mean(own.argmax(axis=1) == truth) for own, truth in zip(chances, truths, strict=True)])
         print(f"Stage {len(stages)} labels {right:.2%} of the points rightly", flush=True)

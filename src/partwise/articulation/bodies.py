@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise.geometry.rigid import angle_of, carried
+from partwise.geometry.rigid import angle_of, carried, motion_of
 from partwise.geometry.vectors import norm
 from partwise.shape import Floats, Ints
 
@@ -36,9 +36,14 @@ class Bodies(NamedTuple):
         return likeliest_base(self.inward, self.motions, self.points, self.tolerance)
 
 
+def unmoved_in(inward: Floats) -> Floats:
+    """(P, 4, 4) the motions of what is at one place in all the files, whatever their units."""
+    return motion_of(np.eye(3), inward[:, :3, 3] - inward[0, :3, 3])
+
+
 def likeliest_base(inward: Floats, motions: Floats, points: Sequence[Floats], tolerance: float) -> int:
     """The body that stayed where it was. If the whole was moved, the one that spans most and turned least."""
-    unmoved, merits = inward @ np.linalg.inv(inward[0]), []
+    unmoved, merits = unmoved_in(inward), []
     for own, every in zip(motions, points, strict=True):
         some = every[:: len(every) // 500 + 1]
         drift = max(

@@ -14,7 +14,7 @@ from partwise.articulation.surfels import landings
 from partwise.articulation.views import Pair
 from partwise.geometry.rigid import carried, screw_of
 from partwise.geometry.vectors import dot, norm, unit
-from partwise.shape import Floats, Ints
+from partwise.shape import Bools, Floats, Ints
 
 _ORBITS = 0.012, 0.04
 
@@ -84,6 +84,13 @@ class Evidence(NamedTuple):
     def first_guess(self) -> Floats:
         """(M, K) chances, from how well the wall around each point lands."""
         return softmax(6 * self.graphs.walls @ self.fits + (np.arange(len(self.partners)) == 0))
+
+    def is_matched(self, chances: Floats) -> Bools:
+        """(M,) whether each point's likeliest body lands it on points of that body."""
+        labels = chances.argmax(axis=1)
+        return np.any(
+            [(labels == body) & (own @ (labels == body) > 0.4) for body, own in enumerate(self.partners)], axis=0
+        )
 
     def features(self, chances: Floats) -> Floats:
         """(F, M, K) from (M, K) chances."""

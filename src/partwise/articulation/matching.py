@@ -21,8 +21,8 @@ from partwise.shape import Floats, Ints, Shape
 
 _UNITS = np.array([1, 10, 25.4, 304.8, 1000])
 _RATIOS = np.unique(_UNITS / _UNITS[:, None])
-_MOST_GROWTH, _MOST_UNEXPLAINED = 1.7, 0.4
-"""Opening an object makes its radius no more than this many times as large, and hides no more of it than this."""
+_MOST_GROWTH = 1.7
+"""Opening an object makes its radius no more than this many times as large."""
 
 
 class Match(NamedTuple):
@@ -47,8 +47,10 @@ def match(shapes: Sequence[Shape], model: Model, rng: Generator) -> Match:
         if len(own) > 1:
             own.sort(key=lambda view: -max(own.share for own in starts(surfels_of((views[0], view)), np.eye(4), rng)))
         pairing = pair_up((views[0], own[0]), model, rng) if own else None
-        if pairing is None or pairing.unexplained > _MOST_UNEXPLAINED:
-            why = f"only {1 - pairing.unexplained:.0%} of their surfaces match" if pairing else "their sizes differ"
+        if pairing is None or not pairing.is_one_object:
+            why = "their sizes differ"
+            if pairing:
+                why = f"with any joints, only {np.mean(pairing.matched):.0%} of their surfaces match"
             raise PartwiseError(
                 f"{shapes[0].name} and {shape.name} are not two poses of one object at one scale: {why}"
             )
@@ -83,7 +85,7 @@ def bodies_of(shapes: Sequence[Shape], found: Match) -> Bodies:
     body_of = [sample.spread(shape, own) for shape, sample, own in zip(shapes, found.samples, labels, strict=True)]
     inward, unexplained = (
         np.array([view.inward for view in found.views]),
-        max(own.unexplained for own in found.pairings),
+        1 - min(min(own.matched) for own in found.pairings),
     )
     return Bodies(inward, motions, points, body_of, TOLERANCE, unexplained, False)
 

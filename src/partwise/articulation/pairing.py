@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from partwise.articulation.bodies import unmoved_in
 from partwise.articulation.evidence import Evidence, Graphs
 from partwise.articulation.finding import Account, Body, find_bodies
 from partwise.articulation.model import Model
@@ -20,39 +21,51 @@ _ENOUGH = 0.97
 
 
 class Pairing(NamedTuple):
-    """K bodies, (M, K) the chances of each at the points of both poses, and the share of those that no motion lands."""
+    """K bodies, and (M, K) the chances of each at the points of both poses.
+
+    `matched` is, for each pose, the share of its points that their body lands on points of the same body.
+    """
 
     bodies: list[Body]
     chances: Floats
-    unexplained: float
+    matched: tuple[float, float]
 
     @property
     def motions(self) -> Floats:
         return np.array([body.motion for body in self.bodies])
 
+    @property
+    def is_one_object(self) -> bool:
+        """Enough joints would land much of any box on any other. But a scan of a shut thing may show only half."""
+        return max(self.matched) - 0.02 * len(self.bodies) > 0.78 and min(self.matched) > 0.4
+
 
 def pair_up(pair: Pair, model: Model, rng: Generator) -> Pairing:
     account = best_account(pair, model, rng)
-    bodies, graphs, unexplained = on_base(account), Graphs.of(pair), 1 - account.explained
+    bodies, graphs = on_base(account), Graphs.of(pair)
     if len(bodies) > 1:
         chances = model.chances(Evidence.of(pair, graphs, bodies), slice(2))
         bodies = needed(pair, refined(pair, bodies, chances, rng), chances)
-    if len(bodies) == 1:
-        return Pairing(bodies, np.ones((graphs.walls.shape[0], 1), np.float32), unexplained)
-    chances = model.chances(Evidence.of(pair, graphs, bodies))
-    return Pairing(*parted(pair, refined(pair, bodies, chances, rng), chances), unexplained)
+    evidence = Evidence.of(pair, graphs, bodies)
+    chances = model.chances(evidence, slice(None if len(bodies) > 1 else 0))
+    first, second = np.split(evidence.is_matched(chances), [len(pair[0].element)])
+    return Pairing(*parted(pair, refined(pair, bodies, chances, rng), chances), (first.mean(), second.mean()))
 
 
 def best_account(pair: Pair, model: Model, rng: Generator) -> Account:
-    """A lid may land on its twin the base, or a door on itself upside down. So a second start may be followed up."""
-    first, *others = starts(surfels_of(pair), pair[1].inward @ np.linalg.inv(pair[0].inward), rng)
-    accounts = [find_bodies(pair, first.motion, model.odds, rng)]
-    for other in others:
-        found, lead = np.array([body.motion for body in accounts[0].bodies]), other.share - first.share
-        is_doubtful = accounts[0].explained < _ENOUGH and lead > -0.03
-        if (is_doubtful or lead > 0.04) and (gaps(found, other.motion, pair[0].surfels.points[::100]) > 0.08).all():
-            accounts.append(find_bodies(pair, other.motion, model.odds, rng))
-    return max(accounts, key=_merit)
+    """A lid may land on its twin the base, or a door on itself upside down. So further starts may be followed up."""
+    offered = starts(surfels_of(pair), unmoved_in(np.array([view.inward for view in pair]))[1], rng)
+    first = next(offered)
+    best, share = find_bodies(pair, first.motion, model.odds, rng), first.share
+    if best.explained > _ENOUGH and len(best.bodies) <= 2:
+        return best
+    for other in offered:
+        found, lead = np.array([body.motion for body in best.bodies]), other.share - share
+        is_new = (gaps(found, other.motion, pair[0].surfels.points[::100]) > 0.08).all()
+        if is_new and lead > (0.02 if best.explained > _ENOUGH else -0.04):
+            account = find_bodies(pair, other.motion, model.odds, rng)
+            best, share = (account, other.share) if _merit(account) > _merit(best) else (best, share)
+    return best
 
 
 def _merit(account: Account) -> float:

@@ -1,6 +1,7 @@
 """The motions that carry some large body of one pose onto the other, however the whole was turned."""
 
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +11,15 @@ from partwise.articulation.flow import fits
 from partwise.articulation.settling import LOOSE, Pull, settled
 from partwise.articulation.surfels import Surfels, rough_scores
 from partwise.geometry.rigid import angle_of, motion_of, rotation_about
-from partwise.geometry.vectors import main_frame
 from partwise.shape import Floats, Ints
 
 _SIGNED = np.array(
     [np.diag(s)[list(o)] for o in itertools.permutations(range(3)) for s in itertools.product((1, -1), repeat=3)]
 )
 _QUARTER_TURNS = _SIGNED[np.linalg.det(_SIGNED) > 0]
-_RANDOM_STARTS, _FINALISTS = 60, 10
+_RANDOM_TURNS, _SLIGHT_FINALISTS, _TURNED_FINALISTS, _MOST_TURNED = 60, 5, 12, 3
 _SHIFTS = np.array([-16, -12, -9, -6, -4, -3, -2, -1, 0, 1, 2, 3, 4, 6, 9, 12, 16]) / 100
-SLIGHT = 0.8
+_SLIGHT = 0.8
 """People seldom turn an object farther than this between poses, and a symmetric one gives no other clue."""
 
 
@@ -30,79 +30,70 @@ class Start(NamedTuple):
     share: float
 
 
-def starts(pair: tuple[Surfels, Surfels], unmoved: Floats, rng: Generator) -> list[Start]:
-    """The best that turns only slightly, and one that turns more if it is a rival.
+def starts(pair: tuple[Surfels, Surfels], unmoved: Floats, rng: Generator) -> Iterator[Start]:
+    """First the best that turns only slightly, and then a few that turn more and land about as much.
 
-    `unmoved` is the motion of whatever is at one place in both files.
+    `unmoved` is the motion of whatever is at one place in both files. If that holds, it is the only start.
     """
-    motions, shares = _register(pair, unmoved, rng)
-    angles, probes = angle_of(motions), some(pair[0], 2000, rng)
-    slight, turned = np.argmax(shares * (angles < SLIGHT)), np.argmax((shares - 0.03 * angles) * (angles >= SLIGHT))
+    probes = _some(pair[0], 2000, rng)
+
+    def start(motion: Floats) -> Start:
+        return Start(motion, float(fits(*pair, motion, probes).mean()))
+
     # A frame that stayed put is a surer start than its door, though it is smaller.
-    stayed = _polished(pair, unmoved, rng) if shares[0] > 0.1 else None
-    if stayed is not None and np.abs(stayed - unmoved).max() < 0.015:
-        return [Start(stayed, float(fits(*pair, stayed, probes).mean()))]
-    chosen = [
-        _polished(pair, motions[own], rng)
-        for own in [slight, turned][: 2 if shares[turned] > shares[slight] - 0.1 else 1]
-    ]
-    return [Start(own, float(fits(*pair, own, probes).mean())) for own in chosen]
+    if start(unmoved).share > 0.1 and np.abs((stayed := _polished(pair, unmoved, rng)) - unmoved).max() < 0.015:
+        yield start(stayed)
+        return
+    rough, chosen = _rough_motions(pair, rng), (_some(pair[0], 200, rng), _some(pair[1], 200, rng))
+    is_slight = angle_of(rough) < _SLIGHT
+
+    def best_of(motions: Floats, count: int) -> list[Start]:
+        finalists = _distinct(settled(pair, _distinct(motions, 0.08, count), LOOSE, chosen, Pull(0.07, 7)), 0.03, count)
+        return sorted(map(start, finalists), key=lambda own: 0.02 * angle_of(own.motion) - own.share)
+
+    slight = best_of(np.concatenate([rough[is_slight], unmoved[None]]), _SLIGHT_FINALISTS)[0]
+    yield (slight := start(_polished(pair, slight.motion, rng)))
+    for turned in best_of(rough[~is_slight], _TURNED_FINALISTS)[:_MOST_TURNED]:
+        if turned.share > slight.share - 0.06:
+            yield start(_polished(pair, turned.motion, rng))
 
 
-def _register(pair: tuple[Surfels, Surfels], unmoved: Floats, rng: Generator) -> tuple[Floats, Floats]:
-    """(H, 4, 4) distinct motions, and (H,) the share of the points that each lands. The first starts from `unmoved`."""
+def _rough_motions(pair: tuple[Surfels, Surfels], rng: Generator) -> Floats:
+    """(H, 4, 4) the best first, from turns that match the poses' walls or their spreads, and from random ones."""
     first, second = pair
-    rough = settled(
-        pair, _starts(pair, rng), LOOSE, (some(first, 48, rng), some(second, 48, rng)), Pull(0.35, 10, 0.15, looks=1)
-    )
-    probes, alike = some(first, 200, rng)[None], np.zeros(len(rough), np.int64)
-    scores = rough_scores(
-        first.points[probes], first.normals[probes], alike, rough, second, np.ones(len(second.points))
-    )
-    ranked = np.argsort(-scores)
-    is_slight = angle_of(rough[ranked]) < SLIGHT
-    finalists = np.concatenate(
-        [distinct(rough[own], 0.08, _FINALISTS // 2) for own in (ranked[is_slight], ranked[~is_slight])]
-    )
-    chosen = some(first, 250, rng), some(second, 250, rng)
-    motions = np.concatenate(
-        [
-            settled(pair, unmoved[None], LOOSE, chosen, Pull(0, 3, 0)),
-            settled(pair, finalists, LOOSE, chosen, Pull(0.07, 8)),
-        ]
-    )
-    motions, probes = distinct(motions, 0.015, len(motions)), some(first, 1000, rng)
-    return motions, np.array([fits(first, second, motion, probes).mean() for motion in motions])
+    spreads = [np.linalg.eigh(own.points.T @ own.points)[1].T for own in pair]
+    frames = (first.frame, second.frame), spreads
+    matched = [after.T @ _QUARTER_TURNS * np.linalg.det(after @ before) @ before for before, after in frames]
+    angles = np.r_[np.zeros(10), rng.uniform([[0], [_SLIGHT]], [[_SLIGHT], [np.pi]], (2, _RANDOM_TURNS)).ravel()]
+    turns = np.concatenate([*matched, matched[0], rotation_about(rng.normal(size=(len(angles), 3)), angles)])
+    # A large part that moves shifts the middle.
+    shifts = rng.normal(0, 0.1, (len(turns), 3)) * (np.arange(len(turns)) >= 2 * len(_QUARTER_TURNS))[:, None]
+    chosen, probes = (_some(first, 48, rng), _some(second, 48, rng)), _some(first, 200, rng)[None]
+    motions = settled(pair, motion_of(turns, shifts), LOOSE, chosen, Pull(0.35, 10, 0.15, looks=1))
+    group, worth = np.zeros(len(motions), np.int64), np.ones(len(second.points))
+    return motions[
+        np.argsort(-rough_scores(first.points[probes], first.normals[probes], group, motions, second, worth))
+    ]
 
 
 def _polished(pair: tuple[Surfels, Surfels], motion: Floats, rng: Generator) -> Floats:
     """ICP may stop with one face of a board on the other, so shifts across and along the walls are tried too."""
     first, second = pair
-    probes, chosen = some(first, 300, rng), (some(first, 1000, rng), some(second, 1000, rng))
-    for axis in main_frame(first.normals[:: len(first.normals) // 500 + 1]):
+    probes, chosen = _some(first, 300, rng), (_some(first, 1000, rng), _some(second, 1000, rng))
+    for axis in first.frame:
         tries = motion @ motion_of(np.eye(3), np.outer(_SHIFTS, axis))
         motion = tries[np.argmax([fits(first, second, own, probes).mean() for own in tries] - 0.05 * np.abs(_SHIFTS))]
     return settled(pair, motion, LOOSE, chosen, Pull(0.02, 6))
 
 
-def some(surfels: Surfels, count: int, rng: Generator) -> Ints:
+def _some(surfels: Surfels, count: int, rng: Generator) -> Ints:
     return rng.choice(len(surfels.points), min(count, len(surfels.points)), replace=False)
 
 
-def distinct(motions: Floats, apart: float, most: int) -> Floats:
+def _distinct(motions: Floats, apart: float, most: int) -> Floats:
     """The first `most` that each carry the unit ball about so far from where those before them do."""
     kept: list[Floats] = []
     while len(motions) and len(kept) < most:
         kept.append(motions[0])
         motions = motions[np.linalg.norm((motions - motions[0]) * [0.4, 0.4, 0.4, 1], axis=(1, 2)) > apart]
     return np.array(kept).reshape(-1, 4, 4)
-
-
-def _starts(pair: tuple[Surfels, Surfels], rng: Generator) -> Floats:
-    """Turns that match the poses' walls or spreads, and random ones. A large part that moves shifts the middle."""
-    walls = [main_frame(own.normals[:: len(own.normals) // 500 + 1]) for own in pair]
-    spreads = [np.linalg.eigh(own.points.T @ own.points)[1].T for own in pair]
-    turns = [after.T @ _QUARTER_TURNS * np.linalg.det(after @ before) @ before for before, after in (walls, spreads)]
-    angles = np.r_[np.zeros(10), rng.uniform(0, SLIGHT, _RANDOM_STARTS), rng.uniform(SLIGHT, np.pi, _RANDOM_STARTS)]
-    every = np.concatenate([*turns, turns[0], rotation_about(rng.normal(size=(len(angles), 3)), angles)])
-    return motion_of(every, rng.normal(0, 0.1, (len(every), 3)) * (np.arange(len(every)) >= 2 * len(turns[0]))[:, None])

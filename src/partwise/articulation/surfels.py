@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 
 from partwise.articulation.planes import tangent_planes
 from partwise.geometry.compiled import compiled, dot, inner, minus, row
+from partwise.geometry.vectors import main_frame
 from partwise.primitives import Vector
 from partwise.shape import Floats, Ints
 
@@ -57,6 +58,11 @@ class Surfels(NamedTuple):
         cells = np.full(np.ceil((high - low) / cell).astype(int), -1, np.int32)
         _fill(cells, (points - low) / cell - 0.5)
         return cls(points, normals, near, kin, reach, slope, directions, slab, cells, low, cell)
+
+    @property
+    def frame(self) -> Floats:
+        """(3, 3) rows that most walls are square to."""
+        return main_frame(self.normals[:: len(self.normals) // 500 + 1])
 
     @property
     def spacing(self) -> float:
