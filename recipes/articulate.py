@@ -57,7 +57,7 @@ class Teacher:
         return odds
 
     def marks(self, body, true):
-        """From 0 to 1, how nearly it is a true body's joint to its proposed parent; and whether it is that body at all."""
+        """From 0 to 1, how nearly it is a true body's joint to that parent; and whether it is the body at all."""
         lesson, parent, points = self.lesson, self.found[body.parent], self.points[true]
         if true in self.found or len(points) < 10:
             return 0, 0
@@ -136,7 +136,7 @@ def train_stages(evidence, truths, rng):
         for own, guessed, truth in zip(evidence, chances, truths, strict=True):
             odds = (1.03 - guessed[np.arange(len(truth)), truth]) * (truth >= 0)
             chosen = rng.choice(len(truth), POINTS_A_PAIR, p=odds / odds.sum())
-            rows = own.features(guessed)[:, chosen]
+            rows = own.features(guessed, chosen)
             cases.append(
                 (
                     rows.reshape(len(rows), -1).T,

@@ -12,7 +12,7 @@ from partwise import defaults
 from partwise.api.articulating import load_articulator
 from partwise.api.fitting import load_fitter
 from partwise.api.inputs import AnyPath
-from partwise.api.outputs import check_formats, save
+from partwise.api.outputs import check_articulation_output, check_formats, save
 from partwise.api.splitting import NetworkSource, load_splitter
 from partwise.errors import PartwiseError, blaming
 from partwise.files.meshes import SHAPE_SUFFIXES, read_shape
@@ -112,21 +112,24 @@ def articulate_files(
     told: Callable[[str], None] = lambda line: None,
 ) -> Result:
     """Articulate the files of one object's poses into `output`, under the first's stem. `told` is as for `save`."""
-    paths = [Path(sources)] if isinstance(sources, str | os.PathLike) else [*map(Path, sources)]
+    paths, physics = _as_paths(sources), physics or Physics()
     if set(check_formats(to or (), is_articulated=True)) & set(ASSET_FORMATS) and method == "network":
         raise PartwiseError("the network alone gives no joints, so there is no URDF or MJCF; try --method both")
     articulator = load_articulator(len(paths), method, model, told)
-    first, *later = shapes = [read_shape(path) for path in paths]
-    (physics or Physics()).check(first, to)
+    shapes, stem = [read_shape(path) for path in paths], Path(output, paths[0].stem)
+    check_articulation_output(shapes[0], paths, stem, to, physics, force)
     parts = articulator(shapes)
-    saving: Any = {"poses": later[: len(parts.later_poses)], "physics": physics, "told": told}
-    return Result.of(
-        paths[0], first, parts, save(first, parts, Path(output, paths[0].stem), to=to, force=force, **saving)
-    )
+    later = shapes[1:] if parts.later_poses else []
+    written = save(shapes[0], parts, stem, to=to, force=force, poses=later, physics=physics, told=told)
+    return Result.of(paths[0], shapes[0], parts, written)
+
+
+def _as_paths(sources: AnyPath | Iterable[AnyPath]) -> list[Path]:
+    return [Path(sources)] if isinstance(sources, str | os.PathLike) else [*map(Path, sources)]
 
 
 def _plan(sources: AnyPath | Iterable[AnyPath]) -> dict[Path, Path]:
-    return result_stems([Path(sources)] if isinstance(sources, str | os.PathLike) else [*map(Path, sources)])
+    return result_stems(_as_paths(sources))
 
 
 def _run(

@@ -73,16 +73,17 @@ class Physics:
     def widenings(self) -> list[Widening]:
         return [_widening(text) for text in self.limits]
 
-    def check(self, shape: "Shape", formats: str | Sequence[str] | None) -> None:
-        """Refuse, before any slow work, formats that could not be written for this first pose."""
-        names = [name.lower() for name in ([formats] if isinstance(formats, str) else formats or ())]
-        if (wanted := [name for name in names if name in ASSET_FORMATS]) and not (
-            self.units or self.size or shape.metres_per_unit
-        ):
+    def check(self, shape: "Shape", formats: Sequence[str]) -> None:
+        """Refuse formats that could not be written for this first pose, and settings that none of them would use."""
+        assets = [name for name in formats if name in ASSET_FORMATS]
+        if assets and not (self.units or self.size or shape.metres_per_unit):
             raise PartwiseError(
-                f"{shape.name} declares no unit, and {wanted[0].upper()} is in metres; "
+                f"{shape.name} declares no unit, and {assets[0].upper()} is in metres; "
                 f"give --units ({', '.join(METRES)}) or --size (its longest side in metres)"
             )
+        names = ["density", "mass", "limits", *["units", "size", "up"] * ("glb" not in formats)]
+        if not assets and (unused := [name for name in names if getattr(self, name)]):
+            raise PartwiseError(f"--{unused[0]} is for an asset; add --to urdf or --to mjcf")
 
 
 def _unit(text: str) -> str:

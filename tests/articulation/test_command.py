@@ -41,7 +41,7 @@ def test_both_assets_land_on_the_second_input_and_stay_calm(suffix, cabinet, els
     np.savetxt("shut.xyz", cabinet.cloud(seed=0, count=8000)[0])
     np.savetxt("open.xyz", cabinet.cloud(*OPEN, seed=1, count=8000, whole=elsewhere)[0])
     assert main(f"articulate shut.{suffix} open.{suffix} --to urdf --to mjcf --units m --up z --mass 20".split()) == 0
-    assert ("surface nets" in capsys.readouterr().out) == (suffix == "xyz")
+    assert ("skin" in capsys.readouterr().out) == (suffix == "xyz")
     parts, rng = partwise.read_parts("parts/shut.parts.json"), np.random.default_rng(0)
     second = scatter(cabinet.mesh(*OPEN, whole=elsewhere), 100_000, rng).points
     for name in "shut.parts.urdf", "shut.parts.xml":
@@ -61,6 +61,13 @@ def test_both_assets_land_on_the_second_input_and_stay_calm(suffix, cabinet, els
         assert model.njnt == 3 and not data.warning.number.any() and np.abs(data.qpos - start).max() < 0.02
 
 
+def test_a_pose_is_never_written_over(capsys):
+    assert main(["articulate", "shut.obj", "open.obj"]) == 0
+    before = Path("parts/shut.parts.glb").read_bytes()
+    assert main(["articulate", "shut.obj", "parts/shut.parts.glb", "--force"]) == 1
+    assert "is one of the poses" in capsys.readouterr().err and Path("parts/shut.parts.glb").read_bytes() == before
+
+
 def test_nothing_moved_is_an_answer(capsys):
     assert main(["articulate", "shut.obj", "shut.obj"]) == 0
     assert capsys.readouterr().out.startswith("shut.obj: nothing moved, so there is no joint\n")
@@ -74,6 +81,9 @@ def test_nothing_moved_is_an_answer(capsys):
         ("shut.obj gone.obj", "gone.obj: no such file"),
         ("shut.obj carton.obj", "shut.obj and carton.obj are not two poses of one object"),
         ("shut.obj open.obj --to urdf", "give --units"),
+        ("shut.obj open.obj --mass 5", "--mass is for an asset"),
+        ("shut.obj open.obj -o shut.obj", "shut.obj is a file, not a folder"),
+        ("shut.obj open.obj --to urdf --units m --limits link_2=110", "link_2 slides, so its range is in metres"),
         ("shut.obj open.obj --to step", "only a result of `fit`"),
         ("shut.obj open.obj --to mjcf --units m --method network", "the network alone gives no joints"),
         ("shut.obj open.obj --to mjcf --units m --limits door=90", "link_1"),

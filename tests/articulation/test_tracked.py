@@ -97,3 +97,34 @@ def test_vertices_in_another_order_are_not_taken_to_correspond(cabinet):
 def test_drawers_that_are_out_by_one_length_are_a_link_each(cabinet):
     parts = partwise.articulate(cabinet.mesh(), cabinet.mesh(1, 0.2, 0.2))
     cabinet.check(parts, cabinet.example.parts.part_of, [[0, 0, 0], [1, 0.2, 0.2]])
+
+
+@pytest.mark.parametrize("values", [(0, 0.1, 0), (0.02, 0.004, 0.008)])
+def test_small_moves_of_points_with_repeats_and_a_gap(cabinet, values):
+    first, link = (np.repeat(own, 2, axis=0) for own in cabinet.cloud(seed=0, count=2000, noise=0))
+    second = carried(link_motions(cabinet.example.parts.joints, [0, *values])[link], first)
+    second[5] = np.nan
+    found = [joint.values[1] for joint in partwise.articulate(first, second).joints if joint]
+    assert sorted(found) == pytest.approx(sorted(filter(None, values)), abs=1e-5)
+
+
+def test_poses_need_not_be_in_order(carton):
+    parts = partwise.articulate(carton.mesh(), carton.mesh(1.6), carton.mesh(-1.7))
+    assert np.abs(parts.joints[1].values) == pytest.approx([0, 1.6, 1.7])
+
+
+def test_a_slight_change_of_scale_is_no_joint(cabinet):
+    parts = partwise.articulate(cabinet.mesh(), cabinet.mesh(1, 0.1, 0.2, whole=np.diag([1.02, 1.02, 1.02, 1])))
+    cabinet.check(parts, cabinet.example.parts.part_of, [[0, 0, 0], [1, 0.1, 0.2]])
+
+
+def test_a_mirror_image_is_refused(cabinet):
+    with pytest.raises(partwise.PartwiseError, match="is a mirror image"):
+        partwise.articulate(cabinet.mesh(), cabinet.mesh(1, whole=np.diag([1.0, 1, -1, 1])))
+
+
+def test_equal_groups_in_another_order_have_not_swapped_places(boxes):
+    first = boxes(corners := [((0, 0, 0), (1, 1, 1)), ((2, 0, 0), (3, 1, 1))])
+    second = boxes(corners[::-1])
+    second = replace(second, groups=replace(second.groups, items=first.groups.items[::-1]))
+    assert track([first, second], np.random.default_rng(0)) is None

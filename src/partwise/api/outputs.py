@@ -16,7 +16,7 @@ from partwise.files.meshes import read_shape
 from partwise.files.parts_file import PARTS_SUFFIX, encode_parts, read_parts
 from partwise.geometry.shares import part_shares
 from partwise.nets.store import read_header
-from partwise.parts import Parts
+from partwise.parts import MadeBy, Parts
 from partwise.physics import ASSET_FORMATS, Physics
 from partwise.shape import Shape
 
@@ -54,22 +54,11 @@ def save(
     is_articulated = parts.is_jointed or bool(parts.made_by and parts.made_by.command == "articulate")
     formats = check_formats(to or (), colour, parts.is_fitted, is_articulated)
     shape, physics = as_shape(mesh), physics or Physics()
-    if to is None:
-        formats.insert(0, defaults.CLOUD_FORMAT if shape.is_cloud else defaults.MESH_FORMAT)
     parts.check_fits(shape)
+    formats = _with_default(formats, to, shape)
     physics.check(shape, formats)
-    parts_path = Path(f"{stem}{PARTS_SUFFIX}")
-    paths = {Path(f"{stem}.parts{SUFFIXES[name]}"): name for name in formats}
+    parts_path, paths, old_meshes = _destinations(stem, formats, parts.made_by, force)
     assets = {path: name for path, name in paths.items() if name in ASSET_FORMATS}
-    if assets and not parts_path.name.isprintable():
-        raise PartwiseError(f"{parts_path.name!r} has a character that XML cannot hold; rename the first pose's file")
-    old_meshes = [file for path in assets for file in sorted(mesh_folder(path).glob("*.parts.obj"))]
-    for path in parts_path, *paths, *old_meshes:
-        check_writable(path)
-        if path.exists() and not force and (owner := _other_owner(path, parts)):
-            raise PartwiseError(f"{path}: {owner}; choose another folder with -o, or replace it with --force")
-    for path in assets:
-        check_writable(mesh_folder(path) / path.name)
 
     encoders = ENCODERS | {"png": partial(encode_picture, colour=colour or defaults.PAINTS[0])}
     encoders["glb"] = partial(encode_glb, physics=physics)
@@ -89,6 +78,17 @@ def save(
         with blaming(path):
             path.unlink()
     return [parts_path, *paths]
+
+
+def check_articulation_output(
+    first: Shape, sources: Sequence[Path], stem: Path, to: str | Sequence[str] | None, physics: Physics, force: bool
+) -> None:
+    """Refuse before the slow work what `save` would refuse after it, and any output that is one of the poses."""
+    formats = _with_default(check_formats(to or (), is_articulated=True), to, first)
+    physics.check(first, formats)
+    for path in _destinations(stem, formats, MadeBy("articulate"), force)[1]:
+        if path.exists() and any(map(path.samefile, sources)):
+            raise PartwiseError(f"{path}: is one of the poses; choose another folder with -o")
 
 
 def check_formats(
@@ -117,6 +117,29 @@ def check_model_output(path: Path, force: bool) -> None:
             raise PartwiseError(f"{path}: exists and is not a partwise model; --force replaces it") from error
 
 
+def _with_default(formats: list[str], to: str | Sequence[str] | None, shape: Shape) -> list[str]:
+    return [defaults.CLOUD_FORMAT if shape.is_cloud else defaults.MESH_FORMAT] * (to is None) + formats
+
+
+def _destinations(
+    stem: AnyPath, formats: list[str], made_by: MadeBy | None, force: bool
+) -> tuple[Path, dict[Path, str], list[Path]]:
+    """The parts file, each format's file, and an earlier asset's meshes. All of them may be written."""
+    parts_path = Path(f"{stem}{PARTS_SUFFIX}")
+    paths = {Path(f"{stem}.parts{SUFFIXES[name]}"): name for name in formats}
+    assets = [path for path, name in paths.items() if name in ASSET_FORMATS]
+    if assets and not parts_path.name.isprintable():
+        raise PartwiseError(f"{parts_path.name!r} has a character that XML cannot hold; rename the first pose's file")
+    old_meshes = [file for path in assets for file in sorted(mesh_folder(path).glob("*.parts.obj"))]
+    for path in parts_path, *paths, *old_meshes:
+        check_writable(path)
+        if path.exists() and not force and (owner := _other_owner(path, made_by)):
+            raise PartwiseError(f"{path}: {owner}; choose another folder with -o, or replace it with --force")
+    for path in assets:
+        check_writable(mesh_folder(path) / path.name)
+    return parts_path, paths, old_meshes
+
+
 def _later_shapes(poses: Sequence[Mesh], parts: Parts, told: Callable[[str], None]) -> list[Shape]:
     if not poses and parts.later_poses:
         told("surfaces: only the first pose's, as the later poses were not given")
@@ -129,7 +152,7 @@ def _later_shapes(poses: Sequence[Mesh], parts: Parts, told: Callable[[str], Non
     return shapes
 
 
-def _other_owner(path: Path, parts: Parts) -> str | None:
+def _other_owner(path: Path, ours: MadeBy | None) -> str | None:
     """Why the file at `path` is not ours to replace. Nobody corrects labels in a picture, so those always are."""
     try:
         if path.suffix in (".glb", ".ply"):
@@ -146,6 +169,6 @@ def _other_owner(path: Path, parts: Parts) -> str | None:
         return "is a person's work"
     if made_by.edited:
         return "has been corrected since partwise wrote it"
-    if parts.made_by and made_by.command != parts.made_by.command:
+    if ours and made_by.command != ours.command:
         return f"is a result of `{made_by.command}`"
     return None

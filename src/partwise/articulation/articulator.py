@@ -29,5 +29,7 @@ def parts_of(shapes: Sequence[Shape], bodies: Bodies, model: str | None, told: C
     if bodies.unexplained > _WORTH_TELLING:
         why = "bends or stretches" if bodies.is_tracked else "shows in one pose only, or moved as no joint would"
         told(f"{bodies.unexplained:.0%} of the surface {why}. It went to the likeliest links.")
+    if bodies.is_tracked and bodies.tolerance > 0.01:
+        told(f"It is noisy or stretched. Moves under {4 * bodies.tolerance:.0%} of its radius are lost.")
     bodies = separated(shapes, bodies) if bodies.is_tracked else bodies
     return linked_parts(shapes, bodies, MadeBy("articulate", model, __version__))

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from partwise.geometry.vectors import main_frame
+from partwise.articulation.surfels import Surfels
+from partwise.geometry.vectors import unit
 from partwise.shape import Bools, Floats
 
 _WAYS = [way for way in itertools.product((-1, 0, 1), repeat=3) if np.abs(way).sum() in (1, 3)]
@@ -19,15 +20,20 @@ class Cover(NamedTuple):
     to_cells: Floats
 
     @classmethod
-    def of(cls, points: Floats, normals: Floats, spacing: float) -> Self:
+    def of(cls, surfels: Surfels) -> Self:
         """The grid is square to the walls, and coarse enough that they have few holes."""
-        frame = main_frame(normals[:: len(normals) // 500 + 1])
+        points, frame = surfels.points, surfels.frame
         low, high = (points @ frame.T).min(axis=0), (points @ frame.T).max(axis=0)
-        cell = max(1.8 * spacing, (high - low).max() / _MOST_CELLS)
+        cell = max(1.8 * surfels.spacing, (high - low).max() / _MOST_CELLS)
         to_cells = np.vstack([frame.T / cell, 2 - low / cell])
         filled = np.zeros(((high - low) / cell).astype(int) + 5, bool)
         filled[tuple((points @ to_cells[:3] + to_cells[3]).astype(int).T)] = True
         return cls(np.mean([_shadow(filled, way) for way in _WAYS], axis=0, dtype=np.float32), to_cells)
+
+    @property
+    def frame(self) -> Floats:
+        """(3, 3) the grid's axes as rows."""
+        return unit(self.to_cells[:3].T)
 
     def at(self, points: Floats) -> Floats:
         cells = (points @ self.to_cells[:3] + self.to_cells[3]).astype(int).T

@@ -70,7 +70,7 @@ class Evidence(NamedTuple):
         partners = [_means(np.vstack([one[1], other[1]]), np.vstack([one[2], other[2]]), 0.3) for one, other in landed]
         first, second = (view.surfels.points for view in pair)
         places = [np.vstack([first, carried(np.linalg.inv(body.motion), second)]) for body in bodies]
-        frame = unit(pair[0].cover.to_cells[:3].T)
+        frame = pair[0].cover.frame
         orbits = np.array([_orbits(body, own, frame) for body, own in zip(bodies, places, strict=True)])
         return cls(
             graphs, np.array(measured, np.float32), partners, (frame @ np.array(places).mT).astype(np.float32), orbits
@@ -92,8 +92,8 @@ class Evidence(NamedTuple):
             [(labels == body) & (own @ (labels == body) > 0.4) for body, own in enumerate(self.partners)], axis=0
         )
 
-    def features(self, chances: Floats) -> Floats:
-        """(F, M, K) from (M, K) chances."""
+    def features(self, chances: Floats, chosen: Ints | slice = np.s_[:]) -> Floats:
+        """(F, n, K) of the chosen points, from (M, K) chances."""
         walls, close = self.graphs
         partner = np.column_stack([own @ chances[:, body] for body, own in enumerate(self.partners)])
         # Surface is neither made nor lost, so a point cannot land where another body's points already do.
@@ -106,7 +106,7 @@ class Evidence(NamedTuple):
         middling = _spread(walls, near, 2)
         around = close @ chances
         bodies = [self._of_body(body, own) for body, own in enumerate(np.ascontiguousarray(chances.T))]
-        shaped = np.stack(bodies, axis=2)
+        shaped = np.stack([own[:, chosen] for own in bodies], axis=2)
         guessed = [
             np.log(chances + 0.003) / 3 + 1,
             partner,
@@ -117,11 +117,9 @@ class Evidence(NamedTuple):
             _spread(close, around, 4),
             arrivals,
             taken,
-            *shaped,
-            _best_other(shaped[0]),
-            _best_other(shaped[2]),
         ]
-        return np.concatenate([self.measured, np.array(guessed, np.float32)])
+        guessed = [*(own[chosen] for own in guessed), *shaped, _best_other(shaped[0]), _best_other(shaped[2])]
+        return np.concatenate([self.measured[:, chosen], guessed], dtype=np.float32)
 
     def _of_body(self, body: int, chances: Floats) -> Floats:
         """(6, M) its share of each point's orbits, how deep the point is in its box, and its size."""

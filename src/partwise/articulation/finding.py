@@ -6,15 +6,16 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.random import Generator
 
-from partwise.articulation.flow import fits, on_walls
+from partwise.articulation.describing import describe
+from partwise.articulation.flow import wall_fits
 from partwise.articulation.proposing import WIDEST_TURN, gaps, propose
 from partwise.articulation.settling import LOOSE, SLIDE, Hold, settled
-from partwise.articulation.suspects import Case, Suspects, describe
+from partwise.articulation.suspects import Case, Suspects
 from partwise.articulation.views import Pair, surfels_of
 from partwise.geometry.rigid import angle_of
 from partwise.shape import Floats
 
-MOST_BODIES = 13
+_MOST_BODIES = 13
 _LEAST_GAIN, _RIVALS, _SETTLED, _ANCHORS = 0.0012, 10, 20, 1500
 
 
@@ -41,9 +42,8 @@ class Account:
 
     def add(self, body: Body) -> None:
         self.bodies.append(body)
-        first, second = surfels_of(self.pair)
-        self.fits[0].append(on_walls(first, fits(first, second, body.motion)))
-        self.fits[1].append(on_walls(second, fits(second, first, np.linalg.inv(body.motion))))
+        for own, landed in zip(self.fits, wall_fits(surfels_of(self.pair), body.motion), strict=True):
+            own.append(landed)
 
     @property
     def changed(self) -> list[Floats]:
@@ -65,7 +65,7 @@ class Account:
 def find_bodies(pair: Pair, whole: Floats, judge: Judge, rng: Generator) -> Account:
     """`whole` is the (4, 4) motion of any one body."""
     account, rivals, misses = Account(pair, whole), list[Body](), 0
-    while len(account.bodies) < MOST_BODIES and misses < 2:
+    while len(account.bodies) < _MOST_BODIES and misses < 2:
         changed = account.changed
         if np.mean([own.mean() for own in changed]) < (6 if misses else 3) * _LEAST_GAIN:
             break

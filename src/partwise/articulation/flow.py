@@ -30,6 +30,12 @@ def fits(source: Surfels, target: Surfels, motion: Floats, chosen: Ints | None =
     return np.minimum(1, overlaps.sum(axis=1) / 1.5)
 
 
+def wall_fits(pair: tuple[Surfels, Surfels], motion: Floats) -> list[Floats]:
+    """For each pose, (N,) how well the wall around each point lands on the other."""
+    first, second = pair
+    return [on_walls(first, fits(first, second, motion)), on_walls(second, fits(second, first, np.linalg.inv(motion)))]
+
+
 def estimate_flow(first: Surfels, second: Surfels, motions: Floats) -> Flow:
     """Each point takes the (K, 4, 4) motion under which the wall around it lands best. The first is the whole's."""
     scores = np.array([on_walls(first, fits(first, second, motion)) for motion in motions])

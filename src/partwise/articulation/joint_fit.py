@@ -1,13 +1,18 @@
 """The simplest joints that carry a body through its poses on a parent."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from partwise.geometry.rigid import carried, joint_motion, screw_of
 from partwise.geometry.vectors import as_vector, norm, unit
 from partwise.joints import PRISMATIC, REVOLUTE, Joint
 from partwise.shape import Floats
+
+_WIDEST_STEP = 2.1
+"""Poses that turn by less from each to the next are a sequence, and may go past half a turn."""
 
 
 class Linkage(NamedTuple):
@@ -56,7 +61,9 @@ def _hinge(motions: Floats, middle: Floats, shifts: Floats) -> Joint:
     """Its axis is the commonest of the turns', and lies where it carries the body's middle best."""
     turns = np.array([axis * angle for _, axis, angle, _ in map(screw_of, motions)])
     axis = np.linalg.svd(turns)[2][0]
-    angles = np.unwrap(norm(turns) * np.sign(turns @ axis))
+    angles = norm(turns) * np.sign(turns @ axis)
+    if np.abs(np.diff(np.unwrap(angles))).max() < _WIDEST_STEP:
+        angles = np.unwrap(angles)
     # A turn about a point p moves the middle by (1 - cos) (p - middle) - sin axis x (p - middle).
     inward, aside = 1 - np.cos(angles), np.sin(angles)
     offset = (inward @ shifts + np.cross(axis, aside @ shifts)) / (inward @ inward + aside @ aside + 1e-18)
@@ -73,6 +80,5 @@ def _joint(kind: str, origin: Floats, axis: Floats, values: Floats) -> Joint:
 
 def _euler_angles(motions: Floats) -> Floats:
     """(3, P) about x, then about y as that leaves it, and then about z."""
-    from scipy.spatial.transform import Rotation
-
-    return Rotation.from_matrix(motions[:, :3, :3]).as_euler("XYZ", suppress_warnings=True).T
+    with warnings.catch_warnings(action="ignore"):  # In gimbal lock the angles are not unique, but are right.
+        return Rotation.from_matrix(motions[:, :3, :3]).as_euler("XYZ").T

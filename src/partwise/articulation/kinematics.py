@@ -59,7 +59,8 @@ def _tree(bodies: Bodies, base: int) -> list[tuple[int, int, Linkage]]:
     depth = {base: 0}
     for body, parent, _ in joined:
         depth[body] = depth[parent] + 1
-    return sorted(joined, key=lambda own: (depth[own[0]], -len(bodies.points[own[0]])))
+    # By place, as equal drawers would be in no steady order by size.
+    return sorted(joined, key=lambda joint: (depth[joint[0]], middles[joint[0]] @ [1, -0.6, -0.35]))
 
 
 def _oddness(linkage: Linkage, child: Floats, parent: Floats) -> float:

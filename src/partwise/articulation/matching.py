@@ -42,21 +42,28 @@ def match(shapes: Sequence[Shape], model: Model, rng: Generator) -> Match:
                 lambda sample: [View.of(sample, radius * own) for own in _scales(sample.radius / radius)], samples
             )
         )
-    views, pairings = [choices[0][0]], []
-    for shape, own in zip(shapes[1:], choices[1:], strict=True):
-        if len(own) > 1:
-            own.sort(key=lambda view: -max(own.share for own in starts(surfels_of((views[0], view)), np.eye(4), rng)))
-        pairing = pair_up((views[0], own[0]), model, rng) if own else None
-        if pairing is None or not pairing.is_one_object:
-            why = "their sizes differ"
-            if pairing:
-                why = f"with any joints, only {np.mean(pairing.matched):.0%} of their surfaces match"
-            raise PartwiseError(
-                f"{shapes[0].name} and {shape.name} are not two poses of one object at one scale: {why}"
+    first, views, pairings = choices[0][0], [], []
+    for number, scaled in enumerate(choices[1:], 1):
+        if len(scaled) > 1:
+            scaled.sort(
+                key=lambda view: -max(start.share for start in starts(surfels_of((first, view)), np.eye(4), rng))
             )
-        views.append(own[0])
+        pairing = pair_up((first, scaled[0]), model, rng) if scaled else None
+        if pairing is None or not pairing.is_one_object:
+            raise PartwiseError(_refusal(shapes[0], shapes[number], number, pairing))
+        views.append(scaled[0])
         pairings.append(pairing)
-    return Match(samples, views, pairings)
+    return Match(samples, [first, *views], pairings)
+
+
+def _refusal(first: Shape, other: Shape, number: int, pairing: Pairing | None) -> str:
+    names = f"{first.name} and {other.name}" if first.name != other.name else f"poses 1 and {number + 1}"
+    if pairing is None:
+        return f"{names} are not two poses of one object at one scale: their sizes differ"
+    if not first.is_cloud and np.array_equal(first.corners, other.corners) and len(first.vertices) < len(first.corners):
+        return f"{names} have the same faces, but those bend or stretch, and do not move as rigid links"
+    ours, theirs = pairing.matched
+    return f"{names} are not two poses of one object at one scale: only {ours:.0%} and {theirs:.0%} of them match"
 
 
 def bodies_of(shapes: Sequence[Shape], found: Match) -> Bodies:

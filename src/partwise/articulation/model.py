@@ -12,6 +12,8 @@ from partwise.nets.perceptron import Perceptron
 from partwise.nets.store import BUNDLED_ARTICULATOR, read_model
 from partwise.shape import Floats
 
+_SETTLED = 0.995
+
 
 class Model(NamedTuple):
     """Each of the `stages` sees the guess of the one before."""
@@ -30,21 +32,24 @@ class Model(NamedTuple):
         return {name: array for own in (self.judge.arrays("judge"), *stages) for name, array in own.items()}
 
     def odds(self, features: Floats, bodies: list[Body]) -> Floats:
-        """A `Judge`. The network says how near to a true joint each is beside the others, and whether it is one at all."""
+        """A `Judge`. The network ranks them by how near they are to a true joint, and says if each is one at all."""
         nearness, odds = self.judge(features).T
         merits = nearness - np.logaddexp(0, -odds)
         return merits - merits.max() + odds[merits.argmax()]
 
     def chances(self, evidence: Evidence, stages: slice = slice(None), start: Floats | None = None) -> Floats:
         """(M, K) of each body at each point."""
-        chances = evidence.first_guess() if start is None else start
-        for stage in self.stages[stages]:
-            chances = guess(stage, evidence.features(chances))
+        chances = evidence.first_guess() if start is None else start.copy()
+        for number, stage in enumerate(self.stages[stages]):
+            # Most points are soon settled, along with all the wall around them.
+            is_open = (evidence.graphs.walls @ chances).max(axis=1) < _SETTLED
+            chosen = np.flatnonzero(is_open) if number else np.s_[:]
+            chances[chosen] = guess(stage, evidence.features(chances, chosen))
         return chances
 
 
 def guess(stage: Perceptron, features: Floats) -> Floats:
-    """(F, M, K) to (M, K) chances."""
+    """(F, n, K) to (n, K) chances."""
     return softmax(stage(features.reshape(len(features), -1).T).reshape(features.shape[1:]))
 
 

@@ -9,10 +9,11 @@ from partwise.articulation.bodies import unmoved_in
 from partwise.articulation.evidence import Evidence, Graphs
 from partwise.articulation.finding import Account, Body, find_bodies
 from partwise.articulation.model import Model
+from partwise.articulation.parting import parted
 from partwise.articulation.proposing import gaps
 from partwise.articulation.refining import refined
 from partwise.articulation.registering import starts
-from partwise.articulation.regrouping import needed, on_base, parted
+from partwise.articulation.regrouping import needed, on_base
 from partwise.articulation.views import Pair, surfels_of
 from partwise.geometry.rigid import angle_of
 from partwise.shape import Floats

@@ -64,7 +64,7 @@ def _rough_motions(pair: tuple[Surfels, Surfels], rng: Generator) -> Floats:
     spreads = [np.linalg.eigh(own.points.T @ own.points)[1].T for own in pair]
     frames = (first.frame, second.frame), spreads
     matched = [after.T @ _QUARTER_TURNS * np.linalg.det(after @ before) @ before for before, after in frames]
-    angles = np.r_[np.zeros(10), rng.uniform([[0], [_SLIGHT]], [[_SLIGHT], [np.pi]], (2, _RANDOM_TURNS)).ravel()]
+    angles = np.r_[np.zeros(10), rng.uniform(0, _SLIGHT, _RANDOM_TURNS), rng.uniform(_SLIGHT, np.pi, _RANDOM_TURNS)]
     turns = np.concatenate([*matched, matched[0], rotation_about(rng.normal(size=(len(angles), 3)), angles)])
     # A large part that moves shifts the middle.
     shifts = rng.normal(0, 0.1, (len(turns), 3)) * (np.arange(len(turns)) >= 2 * len(_QUARTER_TURNS))[:, None]

@@ -66,7 +66,7 @@ class Surfels(NamedTuple):
 
     @property
     def spacing(self) -> float:
-        return float(np.median(self.reach))
+        return float(np.median(self.reach[::16]))
 
 
 @compiled

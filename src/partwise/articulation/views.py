@@ -25,7 +25,7 @@ class View(NamedTuple):
     def of(cls, sample: Sample, radius: float) -> Self:
         inward = motion_of(np.eye(3) / radius, -sample.points.mean(axis=0) / radius)
         surfels = Surfels.measure(carried(inward, sample.points), sample.normals)
-        cover = Cover.of(surfels.points, surfels.normals, surfels.spacing)
+        cover = Cover.of(surfels)
         return cls(surfels, cover, main_axes(surfels.directions), inward, sample.element)
 
 

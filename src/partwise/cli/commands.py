@@ -58,7 +58,7 @@ def run_articulate(sources: list[Path], output: Path, to: list[str] | None, forc
     how = {"method": method, "model": model, "physics": partwise.Physics(**options), "told": notes.append}
     with when_compiling(lambda: printing.note("Compiling the matching loops. Only the first run waits for this.")):
         result = partwise.articulate_files(sources, output, to=to, force=force, **how)
-    unit = UNITS.get(result.metres_per_unit or 0)
+    unit = None if options["units"] or options["size"] else UNITS.get(result.metres_per_unit or 0)
     title = f"{result.source}{f', in {unit}' if unit else ''}"
     if method == "network":
         table = reports.split_table(title, result.parts, result.shares)

@@ -44,6 +44,10 @@ def _limits(joint: Joint, wishes: list[Widening], size: float) -> tuple[float, f
     slides = joint.type == PRISMATIC
     if slides and (free := [wish for wish in wishes if wish.is_free]):
         raise PartwiseError(f"--limits: {free[0].joint} slides, so it cannot be free; give its range in metres")
+    if slides and (far := [wish for wish in wishes if max(map(abs, wish.reach), default=0) > 10 * size]):
+        raise PartwiseError(
+            f"--limits: {far[0].joint} slides, so its range is in metres, and it is {size:.3g} m across"
+        )
     if not slides and (joint.limits is None or any(wish.is_free for wish in wishes)):
         return None
     # URDF has no slide without limits.
