@@ -11,8 +11,7 @@ test: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	find src -name '*.nb[ic]' -delete  # Numba does not notice a change to a function that it has inlined.
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 format: .venv/installed
 	$(BIN)/ruff check --fix

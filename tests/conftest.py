@@ -1,4 +1,6 @@
 import itertools
+import os
+import tempfile
 
 import mapbox_earcut
 import numpy as np
@@ -11,6 +13,14 @@ from partwise.shape import FaceTable, Shape
 
 CUBE_CORNERS = np.array(list(itertools.product([0, 1], repeat=3)))
 CUBE_QUADS = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
+
+
+def pytest_configure(config):
+    """Each worker compiles afresh: Numba does not notice a change to a function that it has inlined."""
+    if hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="partwise-numba-", ignore_cleanup_errors=True)
+        config.add_cleanup(folder.cleanup)
+        os.environ["NUMBA_CACHE_DIR"] = folder.name
 
 
 def _boxes(corners, grouped=True):

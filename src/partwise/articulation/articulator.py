@@ -12,7 +12,7 @@ from partwise.parts import MadeBy, Parts
 from partwise.shape import Shape
 from partwise.version import __version__
 
-_WORTH_TELLING = 0.05
+_WORTH_TELLING = 0.03
 
 
 def articulate_shapes(shapes: Sequence[Shape], told: Callable[[str], None]) -> Parts:

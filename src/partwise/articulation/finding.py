@@ -16,7 +16,8 @@ from partwise.geometry.rigid import angle_of
 from partwise.shape import Floats
 
 _MOST_BODIES = 13
-_LEAST_GAIN, _RIVALS, _SETTLED, _ANCHORS = 0.0012, 10, 20, 1500
+_LEAST_GAIN, _CLEAR_GAIN = 0.0012, 0.008
+_RIVALS, _SETTLED, _ANCHORS = 10, 20, 1500
 
 
 class Body(NamedTuple):
@@ -67,7 +68,7 @@ def find_bodies(pair: Pair, whole: Floats, judge: Judge, rng: Generator) -> Acco
     account, rivals, misses = Account(pair, whole), list[Body](), 0
     while len(account.bodies) < _MOST_BODIES and misses < 2:
         changed = account.changed
-        if np.mean([own.mean() for own in changed]) < (6 if misses else 3) * _LEAST_GAIN:
+        if (left := np.mean([own.mean() for own in changed])) < (6 if misses else 3) * _LEAST_GAIN:
             break
         suspects = [Suspects.among(pair, side, changed[side], whole, rng) for side in range(2)]
         # After a miss, look again from every body. Otherwise the newest and the first are the likely parents.
@@ -78,7 +79,8 @@ def find_bodies(pair: Pair, whole: Floats, judge: Judge, rng: Generator) -> Acco
             owned = {parent: account.points_of(parent) for parent in {body.parent for body in rivals}}
             proposals = [(body.motion, body.hold, case) for body, case in cases]
             odds = judge(describe(pair, suspects, proposals, [owned[body.parent] for body in rivals]), rivals)
-            if odds.max() > 0:
+            # The judge has seen few kinds of object. A joint that explains most of a clear change needs no likeness.
+            if odds.max() > 0 or cases[odds.argmax()][1].gain > max(_CLEAR_GAIN, 0.55 * left):
                 account.add(rivals[odds.argmax()])
                 misses = 0
             rivals = [rivals[own] for own in np.argsort(-odds)[1 - min(misses, 1) : _RIVALS]]

@@ -92,7 +92,7 @@ def bodies_of(shapes: Sequence[Shape], found: Match) -> Bodies:
     body_of = [sample.spread(shape, own) for shape, sample, own in zip(shapes, found.samples, labels, strict=True)]
     inward, unexplained = (
         np.array([view.inward for view in found.views]),
-        1 - min(min(own.matched) for own in found.pairings),
+        max(own.unexplained for own in found.pairings),
     )
     return Bodies(inward, motions, points, body_of, TOLERANCE, unexplained, False)
 

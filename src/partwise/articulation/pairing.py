@@ -24,12 +24,14 @@ _ENOUGH = 0.97
 class Pairing(NamedTuple):
     """K bodies, and (M, K) the chances of each at the points of both poses.
 
-    `matched` is, for each pose, the share of its points that their body lands on points of the same body.
+    `matched` is, for each pose, the share of its points that their body lands on points of the same body, and
+    `unexplained` the share of both that no body lands at all.
     """
 
     bodies: list[Body]
     chances: Floats
     matched: tuple[float, float]
+    unexplained: float
 
     @property
     def motions(self) -> Floats:
@@ -38,7 +40,8 @@ class Pairing(NamedTuple):
     @property
     def is_one_object(self) -> bool:
         """Enough joints would land much of any box on any other. But a scan of a shut thing may show only half."""
-        return max(self.matched) - 0.02 * len(self.bodies) > 0.78 and min(self.matched) > 0.4
+        worse, better = np.sort(self.matched) - 0.02 * len(self.bodies)
+        return bool(better > 0.78 and worse > 0.45)
 
 
 def pair_up(pair: Pair, model: Model, rng: Generator) -> Pairing:
@@ -50,7 +53,8 @@ def pair_up(pair: Pair, model: Model, rng: Generator) -> Pairing:
     evidence = Evidence.of(pair, graphs, bodies)
     chances = model.chances(evidence, slice(None if len(bodies) > 1 else 0))
     first, second = np.split(evidence.is_matched(chances), [len(pair[0].element)])
-    return Pairing(*parted(pair, refined(pair, bodies, chances, rng), chances), (first.mean(), second.mean()))
+    bodies, chances = parted(pair, refined(pair, bodies, chances, rng), chances)
+    return Pairing(bodies, chances, (first.mean(), second.mean()), 1 - account.explained)
 
 
 def best_account(pair: Pair, model: Model, rng: Generator) -> Account:

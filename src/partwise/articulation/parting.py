@@ -53,17 +53,27 @@ def _halves(pair: Pair, body: Body, is_own: Bools) -> tuple[Bools, Body, Body] |
         own, order = np.sort(heights[is_own]), np.argsort(heights[voters])
         levels = np.linspace(np.quantile(own, _LEAST_SIDE), np.quantile(own, 1 - _LEAST_SIDE), 150)
         running = np.vstack([0 * changes, np.cumsum(votes[order], axis=0)])
-        below = running[np.searchsorted(heights[voters][order], levels)]
+        below = running[ranks := np.searchsorted(heights[voters][order], levels)]
         above = votes.sum(axis=0) - below
         gains = below.max(axis=1) + above.max(axis=1) - votes.sum(axis=0).max()
-        close, around = (np.diff(np.searchsorted(own, [levels - w, levels + w]), axis=0)[0] for w in (0.006, _GAP / 2))
-        gains += 2 * _LEAST_GAIN * (around < min(0.004 * len(own), 0.1 * np.median(around)))
+        close, around = _within(own, levels, 0.006), _within(own, levels, _GAP / 2)
+        is_gap = around < min(0.004 * len(own), 0.1 * np.median(around))
+        gains += 2 * _LEAST_GAIN * is_gap
+        # Each side has a front of its own, and between two drawers there is a floor or a side.
+        walls = np.sort(heights[is_own & (np.abs(normals @ direction) > 0.9)])
+        is_by_wall = (_within(walls, levels, _GAP) > 0.012 * len(own)) | is_gap
+        gains *= is_by_wall & (np.minimum(ranks, len(voters) - ranks) > 0.12 * len(voters))
         if gains.max() > most:
             # The votes place a cut only roughly. It should not pass through the floor of a drawer.
             cut = np.argmax(gains - 0.5 * np.sqrt(gains.max()) * close / (close.mean() + 1))
             halves = (body._replace(motion=body.motion @ motions[side[cut].argmax()]) for side in (below, above))
             best, most = (heights > levels[cut], next(halves), next(halves)), gains.max()
     return best
+
+
+def _within(ascending: Floats, levels: Floats, width: float) -> Ints:
+    """How many of the values are so near to each level."""
+    return np.searchsorted(ascending, levels + width) - np.searchsorted(ascending, levels - width)
 
 
 def _overlaps(pair: Pair, motion: Floats, chosen: Ints) -> Floats:
