@@ -72,9 +72,8 @@ class Evidence(NamedTuple):
         places = [np.vstack([first, carried(np.linalg.inv(body.motion), second)]) for body in bodies]
         frame = pair[0].cover.frame
         orbits = np.array([_orbits(body, own, frame) for body, own in zip(bodies, places, strict=True)])
-        return cls(
-            graphs, np.array(measured, np.float32), partners, (frame @ np.array(places).mT).astype(np.float32), orbits
-        )
+        aligned = (frame @ np.array(places).mT).astype(np.float32)
+        return cls(graphs, np.array(measured, np.float32), partners, aligned, orbits)
 
     @property
     def fits(self) -> Floats:
@@ -88,9 +87,8 @@ class Evidence(NamedTuple):
     def is_matched(self, chances: Floats) -> Bools:
         """(M,) whether each point's likeliest body lands it on points of that body."""
         labels = chances.argmax(axis=1)
-        return np.any(
-            [(labels == body) & (own @ (labels == body) > 0.4) for body, own in enumerate(self.partners)], axis=0
-        )
+        owns = (labels == body for body in range(len(self.partners)))
+        return np.any([own & (lands @ own > 0.4) for own, lands in zip(owns, self.partners, strict=True)], axis=0)
 
     def features(self, chances: Floats, chosen: Ints | slice = np.s_[:]) -> Floats:
         """(F, n, K) of the chosen points, from (M, K) chances."""
@@ -135,9 +133,8 @@ class Evidence(NamedTuple):
 
 def softmax(logits: Floats) -> Floats:
     """(M, K) along its rows."""
-    odds = np.exp(
-        np.ascontiguousarray(logits.T, np.float32) - np.ascontiguousarray(logits.T).max(axis=0), dtype=np.float32
-    )
+    columns = np.ascontiguousarray(logits.T)  # NumPy is slow along short rows.
+    odds = np.exp(columns.astype(np.float32) - columns.max(axis=0), dtype=np.float32)
     return np.ascontiguousarray((odds / odds.sum(axis=0)).T)
 
 
@@ -183,13 +180,9 @@ def _orbits(body: Body, places: Floats, frame: Floats) -> Ints:
         across = np.array([first, np.cross(axis, first)]) @ places.T
     else:
         return np.zeros((2, len(places)), np.int32)
-    rows, columns = (across - across.min(axis=1, keepdims=True)).clip(max=5)
-    return np.array(
-        [
-            (rows / size).astype(np.int32) * int(columns.max() / size + 1) + (columns / size).astype(np.int32)
-            for size in _ORBITS
-        ]
-    )
+    across = (across - across.min(axis=1, keepdims=True)).clip(max=5)
+    grids = [(across / size).astype(np.int32) for size in _ORBITS]
+    return np.array([rows * (columns.max() + 1) + columns for rows, columns in grids])
 
 
 def _means(columns: Ints, weights: Floats, slack: float) -> csr_array:

@@ -8,20 +8,25 @@ from numpy.random import Generator
 
 from partwise.articulation.describing import describe
 from partwise.articulation.flow import wall_fits
-from partwise.articulation.proposing import WIDEST_TURN, gaps, propose
+from partwise.articulation.proposing import propose
+from partwise.articulation.seeding import WIDEST_TURN
 from partwise.articulation.settling import LOOSE, SLIDE, Hold, settled
 from partwise.articulation.suspects import Case, Suspects
 from partwise.articulation.views import Pair, surfels_of
-from partwise.geometry.rigid import angle_of
+from partwise.geometry.rigid import angle_of, gaps
 from partwise.shape import Floats
 
 _MOST_BODIES = 13
 _LEAST_GAIN, _CLEAR_GAIN = 0.0012, 0.008
-_RIVALS, _SETTLED, _ANCHORS = 10, 20, 1500
+"""Shares of the points that a joint explains: too few to look at, and too many to be chance."""
+_RIVALS, _PROPOSALS, _ANCHORS = 10, 20, 1500
 
 
 class Body(NamedTuple):
-    """`motion` is (4, 4), from the first pose to the second. The first body's `parent` is -1."""
+    """`motion` is (4, 4), from the first pose to the second. The first body's `parent` is -1.
+
+    One that `is_placed` has its axis or its step from faces, which is surer than from outlines.
+    """
 
     motion: Floats
     hold: Hold
@@ -83,7 +88,7 @@ def find_bodies(pair: Pair, whole: Floats, judge: Judge, rng: Generator) -> Acco
             if odds.max() > 0 or cases[odds.argmax()][1].gain > max(_CLEAR_GAIN, 0.55 * left):
                 account.add(rivals[odds.argmax()])
                 misses = 0
-            rivals = [rivals[own] for own in np.argsort(-odds)[1 - min(misses, 1) : _RIVALS]]
+            rivals = [rivals[own] for own in np.argsort(-odds)[0 if misses else 1 : _RIVALS]]
     return account
 
 
@@ -94,23 +99,17 @@ def _shortlist(
     pair, changed = account.pair, [own.changed for own in suspects]
     cases = [(body, Case.of(pair, suspects, body.motion)) for body in rivals]
     for parent in parents:
-        most, held = _SETTLED // (2 if parent else 1), account.bodies[parent].motion
+        most, held = _PROPOSALS // (2 if parent else 1), account.bodies[parent].motion
         for motion, hold, chosen, pull in propose(surfels_of(pair), changed, held, pair[0].axes, most, rng):
             body = Body(settled(surfels_of(pair), motion, hold, chosen, pull), hold, parent, pull.overhang == 0)
             cases.append((body, Case.of(pair, suspects, body.motion)))
     kept: list[tuple[Body, Case]] = []
     for body, case in sorted(cases, key=lambda own: -own[1].gain * (1.1 if own[0].is_placed else 1)):
-        own = case.support[:: len(case.support) // 20 + 1]
-        if (
-            case.gain > _LEAST_GAIN
-            and len(own) > 2
-            and angle_of(np.linalg.inv(body.hold.parent) @ body.motion) < WIDEST_TURN
-        ):
-            alike = [
-                other.motion for other, _ in kept if (other.parent, other.hold.kind) == (body.parent, body.hold.kind)
-            ]
-            if (
-                gaps(np.reshape(alike, (-1, 4, 4)), body.motion, own) > (0.004 if body.hold.kind == SLIDE else 0.02)
-            ).all():
-                kept.append((body, case))
+        points, turn = case.support[:: len(case.support) // 20 + 1], np.linalg.inv(body.hold.parent) @ body.motion
+        if case.gain <= _LEAST_GAIN or len(points) <= 2 or angle_of(turn) >= WIDEST_TURN:
+            continue
+        alike = [other.motion for other, _ in kept if (other.parent, other.hold.kind) == (body.parent, body.hold.kind)]
+        apart = gaps(np.reshape(alike, (-1, 4, 4)), body.motion, points)
+        if (apart > (0.004 if body.hold.kind == SLIDE else 0.02)).all():
+            kept.append((body, case))
     return kept

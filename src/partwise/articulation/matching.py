@@ -17,7 +17,7 @@ from partwise.articulation.samples import Sample
 from partwise.articulation.views import View, surfels_of
 from partwise.errors import PartwiseError, blaming
 from partwise.geometry.rigid import carried
-from partwise.shape import Floats, Ints, Shape
+from partwise.shape import Ints, Shape
 
 _UNITS = np.array([1, 10, 25.4, 304.8, 1000])
 _RATIOS = np.unique(_UNITS / _UNITS[:, None])
@@ -36,18 +36,11 @@ class Match(NamedTuple):
 def match(shapes: Sequence[Shape], model: Model, rng: Generator) -> Match:
     with ThreadPoolExecutor(2) as threads:
         samples = list(threads.map(_sample, shapes, range(len(shapes))))
-        radius = samples[0].radius
-        choices = list(
-            threads.map(
-                lambda sample: [View.of(sample, radius * own) for own in _scales(sample.radius / radius)], samples
-            )
-        )
+        choices = list(threads.map(_views, samples, [samples[0].radius] * len(samples)))
     first, views, pairings = choices[0][0], [], []
     for number, scaled in enumerate(choices[1:], 1):
         if len(scaled) > 1:
-            scaled.sort(
-                key=lambda view: -max(start.share for start in starts(surfels_of((first, view)), np.eye(4), rng))
-            )
+            scaled.sort(key=lambda view: -_best_share(first, view, rng))
         pairing = pair_up((first, scaled[0]), model, rng) if scaled else None
         if pairing is None or not pairing.is_one_object:
             raise PartwiseError(_refusal(shapes[0], shapes[number], number, pairing))
@@ -90,10 +83,8 @@ def bodies_of(shapes: Sequence[Shape], found: Match) -> Bodies:
             scores = scores - np.transpose(gaps)
         labels.append(scores.argmax(axis=1))
     body_of = [sample.spread(shape, own) for shape, sample, own in zip(shapes, found.samples, labels, strict=True)]
-    inward, unexplained = (
-        np.array([view.inward for view in found.views]),
-        max(own.unexplained for own in found.pairings),
-    )
+    inward = np.array([view.inward for view in found.views])
+    unexplained = max(pairing.unexplained for pairing in found.pairings)
     return Bodies(inward, motions, points, body_of, TOLERANCE, unexplained, False)
 
 
@@ -102,11 +93,15 @@ def _sample(shape: Shape, seed: int) -> Sample:
         return Sample.of(shape, seed)
 
 
-def _scales(growth: float) -> Floats:
-    """How many of a pose's units may make one of the first's, given how many times as large it looks."""
-    if 1 / _MOST_GROWTH < growth < _MOST_GROWTH:
-        return np.ones(1)
-    return _RATIOS[np.abs(np.log(growth / _RATIOS)) < np.log(1.4)]
+def _views(sample: Sample, radius: float) -> list[View]:
+    """One for each change of unit that could make it about as large as a first pose of this radius."""
+    misfits = np.abs(np.log(sample.radius / radius / np.r_[1, _RATIOS]))
+    scales = [1] if misfits[0] < np.log(_MOST_GROWTH) else _RATIOS[misfits[1:] < np.log(1.4)]
+    return [View.of(sample, radius * scale) for scale in scales]
+
+
+def _best_share(first: View, other: View, rng: Generator) -> float:
+    return max(start.share for start in starts(surfels_of((first, other)), np.eye(4), rng))
 
 
 def _combinations(labels: Ints) -> Ints:

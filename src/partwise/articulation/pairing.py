@@ -10,15 +10,15 @@ from partwise.articulation.evidence import Evidence, Graphs
 from partwise.articulation.finding import Account, Body, find_bodies
 from partwise.articulation.model import Model
 from partwise.articulation.parting import parted
-from partwise.articulation.proposing import gaps
 from partwise.articulation.refining import refined
 from partwise.articulation.registering import starts
 from partwise.articulation.regrouping import needed, on_base
 from partwise.articulation.views import Pair, surfels_of
-from partwise.geometry.rigid import angle_of
+from partwise.geometry.rigid import angle_of, gaps
 from partwise.shape import Floats
 
 _ENOUGH = 0.97
+"""An account that explains this share of the points is doubted only for a start that lands clearly more."""
 
 
 class Pairing(NamedTuple):
@@ -51,7 +51,7 @@ def pair_up(pair: Pair, model: Model, rng: Generator) -> Pairing:
         chances = model.chances(Evidence.of(pair, graphs, bodies), slice(2))
         bodies = needed(pair, refined(pair, bodies, chances, rng), chances)
     evidence = Evidence.of(pair, graphs, bodies)
-    chances = model.chances(evidence, slice(None if len(bodies) > 1 else 0))
+    chances = model.chances(evidence) if len(bodies) > 1 else evidence.first_guess()
     first, second = np.split(evidence.is_matched(chances), [len(pair[0].element)])
     bodies, chances = parted(pair, refined(pair, bodies, chances, rng), chances)
     return Pairing(bodies, chances, (first.mean(), second.mean()), 1 - account.explained)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partwise.geometry.vectors import unit
+from partwise.geometry.vectors import norm, unit
 from partwise.joints import PRISMATIC, Joint, parents_first
 from partwise.shape import Floats
 
@@ -40,6 +40,12 @@ def turn_about(origin: ArrayLike, axis: ArrayLike, angle: ArrayLike) -> Floats:
 def angle_of(motion: Floats) -> Floats:
     """(...) how far (..., 4, 4) motions turn, from 0 to pi."""
     return np.arccos(((np.trace(motion[..., :3, :3], axis1=-2, axis2=-1) - 1) / 2).clip(-1, 1))
+
+
+def gaps(motions: Floats, motion: Floats, points: Floats) -> Floats:
+    """(H,) how far each of (H, 4, 4) motions carries (n, 3) points from where the one does, in the mean."""
+    differences = motions - motion
+    return norm(points @ differences[:, :3, :3].mT + differences[:, None, :3, 3]).sum(axis=1) / len(points)
 
 
 def screw_of(motion: Floats, is_turn: bool = True) -> tuple[Floats, Floats, float, float]:
