@@ -128,3 +128,10 @@ def test_equal_groups_in_another_order_have_not_swapped_places(boxes):
     second = boxes(corners[::-1])
     second = replace(second, groups=replace(second.groups, items=first.groups.items[::-1]))
     assert track([first, second], np.random.default_rng(0)) is None
+
+
+@pytest.mark.parametrize(("gap", "links"), [(0.01, 3), (0.5, 2)])
+def test_two_doors_on_one_hinge_line_are_two_but_two_handles_are_one(boxes, gap, links):
+    shut = boxes([((-1, 0, -1), (0, 3, 0)), ((0, 0, 0), (1, 1, 0.1)), ((0, 1 + gap, 0), (1, 2 + gap, 0.1))])
+    opened = np.vstack([shut.vertices[:8], carried(turn_about([0, 0, 0], [0, 1, 0], 0.4), shut.vertices[8:])])
+    assert len(partwise.articulate(shut, replace(shut, vertices=opened)).parts) == links

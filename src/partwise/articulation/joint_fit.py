@@ -28,10 +28,8 @@ def fit_linkage(motions: Floats, points: Floats, tolerance: float, may_be_free: 
     That is a slide or a hinge. If neither fits and it `may_be_free`, it is a screw, or else up to three of each.
     """
     middle, some = points.mean(axis=0), points[:: len(points) // 50 + 1]
-    shifts, landed = (
-        motions[:, :3, :3] @ middle + motions[:, :3, 3] - middle,
-        np.array([carried(own, some) for own in motions]),
-    )
+    shifts = motions[:, :3, :3] @ middle + motions[:, :3, 3] - middle
+    landed = np.array([carried(motion, some) for motion in motions])
     move = norm(landed - some).mean(axis=1).max()
 
     def linkage(*joints: Joint) -> Linkage:

@@ -26,12 +26,13 @@ def separated(shapes: Sequence[Shape], bodies: Bodies) -> Bodies:
     while waiting:
         body = waiting.pop()
         faces = np.flatnonzero((body_of == body) & (areas > 0))
-        for normal in _cutting_normals(np.linalg.inv(bodies.motions[base]) @ motions[body], corners, first, faces):
-            heights = corners[spans(first.face_starts[faces], first.face_sizes[faces])] @ normal
-            lows, highs = (
-                own.reduceat(heights, starts_of(first.face_sizes[faces])[:-1]) for own in (np.minimum, np.maximum)
-            )
-            if (level := _clear_level(lows, highs, areas[faces], 3 * bodies.tolerance)) is not None:
+        relative, sizes = np.linalg.inv(bodies.motions[base]) @ motions[body], first.face_sizes[faces]
+        for normal in _cutting_normals(relative, corners, first, faces):
+            heights = corners[spans(first.face_starts[faces], sizes)] @ normal
+            lows, highs = (own.reduceat(heights, starts_of(sizes)[:-1]) for own in (np.minimum, np.maximum))
+            level, gap = _widest_gap(lows, highs, areas[faces])
+            # The two handles of a door are farther apart than two doors, and do turn as one.
+            if 3 * bodies.tolerance < gap < (0.08 * np.ptp(heights) if _turns(relative) else np.inf):
                 body_of[(body_of == body) & (corners[first.face_starts[:-1]] @ normal > level)] = len(points)
                 is_beyond = points[body] @ normal > level
                 waiting += [body, len(points)]
@@ -46,16 +47,20 @@ def _cutting_normals(motions: Floats, corners: Floats, shape: Shape, faces: Ints
     """(D, 3) a hinge's axis, or those of a body's own axes that are square to its slide. `motions` is (P, 4, 4)."""
     if len(faces) < 2:
         return np.zeros((0, 3))
-    if (angles := angle_of(motions)).max() > 0.01:
-        return screw_of(motions[angles.argmax()])[1][None]
+    if _turns(motions):
+        return screw_of(motions[angle_of(motions).argmax()])[1][None]
     vectors = area_vectors(corners[shape.face_starts[faces, None] + np.arange(3)])
     frame = main_frame(unit(vectors[np.argsort(-norm(vectors))[:48]]))
     return frame[np.abs(frame @ unit(motions[norm(motions[:, :3, 3]).argmax(), :3, 3])) < 0.1]
 
 
-def _clear_level(lows: Floats, highs: Floats, areas: Floats, least_gap: float) -> float | None:
-    """The middle of the widest gap between these faces' spans that has enough of them on each side."""
+def _turns(motions: Floats) -> bool:
+    return bool(angle_of(motions).max() > 0.01)
+
+
+def _widest_gap(lows: Floats, highs: Floats, areas: Floats) -> tuple[float, float]:
+    """The middle and the width of the widest gap between these faces' spans that has enough of them on each side."""
     order = np.argsort(lows)
     reached, shares = np.maximum.accumulate(highs[order])[:-1], np.cumsum(areas[order])[:-1] / areas.sum()
     gaps = (lows[order][1:] - reached) * (np.minimum(shares, 1 - shares) > _LEAST_SHARE)
-    return float(reached[gaps.argmax()] + gaps.max() / 2) if gaps.max() > least_gap else None
+    return float(reached[gaps.argmax()] + gaps.max() / 2), float(gaps.max())
