@@ -51,7 +51,7 @@ class Teacher:
         nearness, is_real = marks.max(axis=1).T
         self.rounds.append((features, nearness, is_real))
         self.false = [body for body, own in zip(bodies, is_real, strict=True) if not own][:1]
-        odds = np.where(nearness > 0.1, nearness + self.rng.uniform(0, 0.4, len(bodies)), -1)
+        odds = np.where(nearness > 0.1, nearness + self.rng.uniform(0, 0.4, len(bodies)), -np.inf)
         if odds.max() > 0:
             self.found.append(int(marks[odds.argmax(), :, 0].argmax()))
         return odds

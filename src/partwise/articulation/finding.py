@@ -35,7 +35,7 @@ class Body(NamedTuple):
 
 
 Judge: TypeAlias = Callable[[Floats, list[Body]], Floats]
-"""From (H, features) of some proposals to (H,) the log odds that each is a true joint."""
+"""From (H, features) of some proposals to (H,) the log odds that each is a true joint. Minus infinity vetoes."""
 
 
 class Account:
@@ -85,7 +85,8 @@ def find_bodies(pair: Pair, whole: Floats, judge: Judge, rng: Generator) -> Acco
             proposals = [(body.motion, body.hold, case) for body, case in cases]
             odds = judge(describe(pair, suspects, proposals, [owned[body.parent] for body in rivals]), rivals)
             # The judge has seen few kinds of object. A joint that explains most of a clear change needs no likeness.
-            if odds.max() > 0 or cases[odds.argmax()][1].gain > max(_CLEAR_GAIN, 0.55 * left):
+            is_clear = cases[odds.argmax()][1].gain > max(_CLEAR_GAIN, 0.55 * left)
+            if odds.max() > (-np.inf if is_clear else 0):
                 account.add(rivals[odds.argmax()])
                 misses = 0
             rivals = [rivals[own] for own in np.argsort(-odds)[0 if misses else 1 : _RIVALS]]
