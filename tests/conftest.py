@@ -6,6 +6,7 @@ import mapbox_earcut
 import numpy as np
 import pytest
 
+from partwise.autogpart.presets import Preset
 from partwise.export.obj import encode_obj
 from partwise.files.parts_file import encode_parts, parts_path_beside
 from partwise.parts import Example, Part, Parts, Source
@@ -74,6 +75,24 @@ def table():
 def write_example():
     """Writes an example as an OBJ with a parts file beside it."""
     return _write
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """The least search and training."""
+    return Preset(
+        training=2,
+        train_views=2,
+        search_views=2,
+        trial=1,
+        final=1,
+        rounds=1,
+        candidates=2,
+        finalists=1,
+        batch=2,
+        scored=2,
+        folds=2,
+    )
 
 
 @pytest.fixture(scope="session")

@@ -11,20 +11,6 @@ from partwise.articulation.views import surfels_of
 from partwise.synth.mechanisms import make_carton
 from partwise.synth.poses import draw_move
 
-TINY = partwise.Preset(
-    training=2,
-    train_views=2,
-    search_views=2,
-    trial=1,
-    final=1,
-    rounds=1,
-    candidates=2,
-    finalists=1,
-    batch=2,
-    scored=2,
-    folds=2,
-)
-
 
 def test_the_estimated_flow_is_mostly_the_true_one():
     lesson = Lesson.draw(make_carton(0), np.random.default_rng(1), {"noisy": 1})
@@ -53,12 +39,12 @@ def test_the_bundled_network_finds_a_lid(carton, method, as_cloud):
     assert max(np.mean(parts.part_of == (truth > 0)), np.mean(parts.part_of == (truth == 0))) > 0.8
 
 
-def test_a_search_and_its_model(tmp_path, write_example, table, carton):
+def test_a_search_and_its_model(tmp_path, write_example, table, carton, tiny):
     write_example(make_carton(1), tmp_path / "jointed" / "carton.obj")
     write_example(table(1), tmp_path / "plain" / "table.obj")
     domains, model = [tmp_path / "jointed", tmp_path / "plain"], tmp_path / "mine.model"
-    findings = partwise.search("articulate", domains, tmp_path / "search", preset=TINY, jobs=1)
-    partwise.train("articulate", domains, model, supervise=findings.trees, preset=replace(TINY, head="masks"), jobs=1)
+    findings = partwise.search("articulate", domains, tmp_path / "search", preset=tiny, jobs=1)
+    partwise.train("articulate", domains, model, supervise=findings.trees, preset=replace(tiny, head="masks"), jobs=1)
     assert partwise.articulate(carton.mesh(), carton.mesh(1), model=model, method="network").made_by.model == "mine"
     with pytest.raises(partwise.PartwiseError, match="trained for `articulate`, not for `split`"):
         partwise.split(carton.mesh(), model=model)

@@ -13,20 +13,6 @@ from partwise.splitting.point_split import load_point_network
 from partwise.synth.machined import make_machined
 from partwise.synth.scans import scatter
 
-TINY = partwise.Preset(
-    training=2,
-    train_views=2,
-    search_views=2,
-    trial=1,
-    final=1,
-    rounds=1,
-    candidates=2,
-    finalists=1,
-    batch=2,
-    scored=2,
-    folds=2,
-)
-
 
 def test_the_bundled_network_reads_segments_types_and_normals():
     ious, types, gains = [], [], []
@@ -73,20 +59,20 @@ def test_like_mixes_fall_in_one_domain():
         find_domains(mixes[:9], 3)
 
 
-def test_a_search_finds_domains_in_one_folder_and_its_model_fits(tmp_path, write_example, plate):
+def test_a_search_finds_domains_in_one_folder_and_its_model_fits(tmp_path, write_example, plate, tiny):
     for seed in range(4):
         write_example(make_machined(seed), tmp_path / "data" / f"{seed}.obj")
-    findings = partwise.search("fit", tmp_path / "data", tmp_path / "search", preset=TINY, jobs=1)
+    findings = partwise.search("fit", tmp_path / "data", tmp_path / "search", preset=tiny, jobs=1)
     model = tmp_path / "mine.model"
-    partwise.train("fit", tmp_path / "data", model, supervise=findings.trees, preset=TINY, head="masks", jobs=1)
+    partwise.train("fit", tmp_path / "data", model, supervise=findings.trees, preset=tiny, head="masks", jobs=1)
     assert len(partwise.fit(plate, model=model).parts) == 10
     assert partwise.fit(plate, model=model, method="network").made_by.model == "mine"
     with pytest.raises(partwise.PartwiseError, match="trained for `fit`, not for `split`"):
         partwise.split(plate, model=model)
 
 
-def test_examples_and_models_of_another_task_are_refused(table, plate):
+def test_examples_and_models_of_another_task_are_refused(table, plate, tiny):
     with pytest.raises(partwise.PartwiseError, match="table 0: none of its parts has a"):
-        partwise.train("fit", [table(0)], preset=TINY, jobs=1)
+        partwise.train("fit", [table(0)], preset=tiny, jobs=1)
     with pytest.raises(partwise.PartwiseError, match="trained for `split`"):
         partwise.fit(plate, model=load_point_network())

@@ -19,14 +19,13 @@ from partwise.articulation.samples import Sample
 from partwise.articulation.surfels import Surfels
 from partwise.articulation.tracking import track
 from partwise.articulation.views import Pair, View
-from partwise.autogpart.clustering import cluster_codes
+from partwise.autogpart.clustering import segment_codes
 from partwise.autogpart.dealing import POSES, as_clouds, deal
-from partwise.autogpart.heads import APART
 from partwise.autogpart.network import PartNetwork, as_network
 from partwise.geometry.grouping import mean_by
 from partwise.nets.store import BUNDLED_MOBILITY
 from partwise.nets.threads import one_thread
-from partwise.parts import MadeBy, MergeTree, Part, Parts, Source
+from partwise.parts import MadeBy, Part, Parts, Source
 from partwise.shape import Ints, Shape
 from partwise.version import __version__
 
@@ -67,11 +66,7 @@ def segments(network: PartNetwork, surfels: Surfels, flows: Sequence[Flow]) -> I
     for flow in flows:
         clouds = network.connected(as_clouds(measure_points(surfels, flow), np.zeros(count, np.int64), chosen))
         codes += [network(clouds.turned(turn[None]))[1].flatten(0, 1).numpy() / len(POSES) ** 0.5 for turn in POSES]
-    leaf_of, merges, gaps = cluster_codes(
-        0.75 * surfels.points, np.hstack(codes)[np.unique(chosen, return_index=True)[1]]
-    )
-    tree = MergeTree(leaf_of, merges, np.zeros(len(merges)))
-    return tree.cut(1 + int(np.sum(np.maximum.accumulate(gaps) > APART)))[leaf_of]
+    return segment_codes(0.75 * surfels.points, np.hstack(codes)[np.unique(chosen, return_index=True)[1]])
 
 
 def _from_segments(network: PartNetwork, pair: Pair, pairing: Pairing, rng: np.random.Generator) -> Pairing:

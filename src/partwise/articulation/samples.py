@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from partwise.errors import PartwiseError
 from partwise.geometry.cleaning import CleanMesh, clean_mesh
 from partwise.geometry.clouds import MOST_POINTS, even_inliers, usable_points
-from partwise.geometry.triangles import area_vectors
+from partwise.geometry.triangles import area_vectors, points_on
 from partwise.geometry.vectors import norm, unit
 from partwise.shape import Floats, Ints, Shape
 
@@ -35,7 +35,7 @@ class Sample(NamedTuple):
         mesh = clean_mesh(shape, in_place=True)
         vectors = area_vectors(mesh.vertices[mesh.triangles])
         chosen = np.sort(rng.choice(len(vectors), MOST_POINTS, p=norm(vectors) / norm(vectors).sum()))
-        points = np.einsum("nk,nkd->nd", rng.dirichlet(np.ones(3), MOST_POINTS), mesh.vertices[mesh.triangles[chosen]])
+        points = points_on(mesh.vertices[mesh.triangles[chosen]], rng)
         return cls(points, chosen, unit(vectors[chosen] / norm(vectors).max()), mesh)
 
     @property

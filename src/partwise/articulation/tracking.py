@@ -13,7 +13,7 @@ from partwise.articulation.rigid_sets import Tracks
 from partwise.errors import PartwiseError
 from partwise.geometry.pieces import components, row_ids
 from partwise.geometry.rigid import carried, motion_of
-from partwise.geometry.triangles import area_vectors, triangulate
+from partwise.geometry.triangles import area_vectors, points_on, triangulate
 from partwise.geometry.vectors import norm
 from partwise.shape import Bools, FaceTable, Floats, Ints, Shape
 
@@ -127,4 +127,4 @@ def _element_owners(shape: Shape, is_known: Bools, tracks: Tracks, motions: Floa
 def _sample(corners: Floats, weights: Floats, rng: Generator) -> Floats:
     count = 100 + round(8000 * weights.sum())
     chosen = rng.choice(len(corners), count, p=weights / weights.sum())
-    return np.einsum("nk,nkd->nd", rng.dirichlet(np.ones(3), count), corners[chosen])
+    return points_on(corners[chosen], rng)

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from partwise.autogpart.heads import APART
 from partwise.geometry.grouping import mean_by
 from partwise.geometry.vectors import norm
 from partwise.geometry.ward import ward
+from partwise.parts import MergeTree
 from partwise.shape import Floats, Ints
 
 LEAVES, _NEIGHBOURS = 250, 8
@@ -34,6 +36,13 @@ def cluster_codes(points: Floats, codes: Floats) -> Dendrogram:
     links = np.zeros((leaves, leaves))
     np.add.at(links, (leaf[first], leaf[second]), 1)
     return Dendrogram(leaf, *_agglomerate(means.astype(np.float64), np.bincount(leaf) / count, links + links.T))
+
+
+def segment_codes(points: Floats, codes: Floats) -> Ints:
+    """(N,) segments: as `cluster_codes`, up to the first merge of codes that are APART."""
+    leaf_of, merges, gaps = cluster_codes(points, codes)
+    count = 1 + int(np.sum(np.maximum.accumulate(gaps) > APART))
+    return MergeTree(leaf_of, merges, np.zeros(len(merges))).cut(count)[leaf_of]
 
 
 def _agglomerate(means: Floats, shares: Floats, links: Floats) -> tuple[Ints, Floats]:

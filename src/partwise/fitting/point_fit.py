@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from partwise.autogpart.clustering import cluster_codes
+from partwise.autogpart.clustering import segment_codes
 from partwise.autogpart.dealing import POSES, as_clouds, deal
-from partwise.autogpart.heads import APART
 from partwise.autogpart.network import PartNetwork, as_network
 from partwise.fitting.choosing import OUTLIER, choose, fitted, is_sound, point_costs
 from partwise.fitting.clouds import Cloud
@@ -24,7 +23,6 @@ from partwise.geometry.ragged import members_of
 from partwise.geometry.vectors import unit
 from partwise.nets.store import BUNDLED_FITTER
 from partwise.nets.threads import one_thread
-from partwise.parts import MergeTree
 from partwise.shape import Bools, Floats, Ints
 
 
@@ -50,9 +48,7 @@ def advise(network: PartNetwork, cloud: Cloud) -> Advice:
         views.append((codes, network.readers["types"](features), normals))
     first = np.unique(chosen, return_index=True)[1]
     codes, types, normals = (torch.stack(own, dim=2).flatten(0, 1).numpy()[first] for own in zip(*views, strict=True))
-    leaf_of, merges, gaps = cluster_codes(inputs.points, codes.reshape(len(first), -1) / len(POSES) ** 0.5)
-    count = 1 + int(np.sum(np.maximum.accumulate(gaps) > APART))
-    segment = MergeTree(leaf_of, merges, np.zeros(len(merges))).cut(count)[leaf_of]
+    segment = segment_codes(inputs.points, codes.reshape(len(first), -1) / len(POSES) ** 0.5)
     return Advice(segment, types.mean(axis=1), unit(normals.sum(axis=1) @ frame))
 
 

@@ -41,6 +41,11 @@ def area_vectors(triangles: Floats) -> Floats:
     return np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]) / 2
 
 
+def points_on(triangles: Floats, rng: np.random.Generator) -> Floats:
+    """(T, 3, 3) corner positions to (T, 3): a random point of each."""
+    return np.einsum("nk,nkd->nd", rng.dirichlet(np.ones(3), len(triangles)), triangles)
+
+
 def face_areas(shape: Shape) -> Floats:
     """(F,) in the shape's own units."""
     corners, face = triangulate(shape)

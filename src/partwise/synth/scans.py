@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from partwise.geometry.placing import in_unit_ball
 from partwise.geometry.raster import rasterise
-from partwise.geometry.triangles import area_vectors, triangulate
+from partwise.geometry.triangles import area_vectors, points_on, triangulate
 from partwise.geometry.vectors import norm, unit
 from partwise.shape import Floats, Ints, Shape
 
@@ -31,7 +31,7 @@ def scatter(shape: Shape, count: int, rng: Generator, noise: float = 0) -> Sampl
     triangles = shape.vertices[shape.corners[corners]]
     vectors = area_vectors(triangles)
     chosen = rng.choice(len(face), count, p=norm(vectors) / norm(vectors).sum())
-    points = np.einsum("nk,nkd->nd", rng.dirichlet(np.ones(3), count), triangles[chosen])
+    points = points_on(triangles[chosen], rng)
     normals = unit(vectors[chosen])
     # Sensors differ, so the errors are sometimes bounded and sometimes not.
     errors = rng.normal(size=count) if rng.random() < 0.5 else rng.uniform(-1, 1, count) * np.sqrt(3)
