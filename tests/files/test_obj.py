@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from partwise.errors import PartwiseError
 from partwise.files.meshes import read_shape
 from partwise.shape import Material, Node
 
@@ -11,6 +12,14 @@ F = "f 1 2 3\n"
 def test_negative_indices_count_back_from_the_face(write):
     shape = read_shape(write("a.obj", f"{TRIANGLE}f -3 -2 -1\n{TRIANGLE}f -1 -2 1\n"))
     assert shape.corners.tolist() == [0, 1, 2, 5, 4, 0]
+
+
+def test_a_loose_edge_written_as_a_face_keeps_its_place_unless_the_file_ends_within_it(write):
+    shape = read_shape(write("a.obj", f"{TRIANGLE}vt 0 0\nf 1/1 2/1\n{F}f 2 3\n"))
+    assert shape.corners.reshape(-1, 3).tolist() == [[0, 1, 1], [0, 1, 2], [1, 2, 2]]
+    assert len(shape.uvs) == 9
+    with pytest.raises(PartwiseError, match="fewer than three corners"):
+        read_shape(write("a.obj", f"{TRIANGLE}{F}f 2 3"))
 
 
 def test_every_form_of_corner(write):

@@ -95,22 +95,28 @@ def read_obj(data: bytes, path: Path) -> Shape:
         raise PartwiseError("has a face corner with no vertex")
     corners_per_run = np.diff(face_starts[starts_of(run_sizes)])
 
+    vertex_index = _from_zero(corners.values[corners.starts], [run.vertices_before for run in runs], corners_per_run)
     uvs = None
     if statements.uvs:
         uv_index = _from_zero(corners.column_or_zero(1), [run.uvs_before for run in runs], corners_per_run)
         uvs = _look_up_uvs(_arguments("vt", statements.uvs), uv_index)
+
+    # Older Blenders write a loose edge as a face. It keeps its place in the count, as a triangle with no area.
+    is_edge = (np.diff(face_starts) == 2) & (np.diff(face_starts).max() > 2)
+    is_edge[-1] &= text.endswith("\n\n")  # A last line with no end may have been cut short.
+    edge_ends = face_starts[1:][is_edge]
 
     library = read_materials(path, statements.libraries)
     materials = [library.get(run.material, Material(run.material)) if run.material else None for run in runs]
     nodes = _table([run.node for run in runs], run_sizes)
     return Shape(
         vertices=vertices,
-        corners=_from_zero(corners.values[corners.starts], [run.vertices_before for run in runs], corners_per_run),
-        face_starts=face_starts,
+        corners=np.insert(vertex_index, edge_ends, vertex_index[edge_ends - 1]),
+        face_starts=face_starts + starts_of(is_edge.astype(np.int64)),
         groups=_table([run.group for run in runs], run_sizes),
         nodes=FaceTable(tuple(Node(statements.objects[i]) for i in nodes.items), nodes.of_face) if nodes else None,
         materials=_table(materials, run_sizes),
-        uvs=uvs,
+        uvs=None if uvs is None else np.insert(uvs, edge_ends, np.nan, axis=0),
     )
 
 
