@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import trimesh
 
-from partwise.synth.solids import bar, cushion, shaft
+from partwise.synth.solids import bar, box, cushion, eased, lathe, shaft, slab, tube
+
+CIRCLE = np.array([(np.cos(angle), 0, np.sin(angle)) for angle in np.arange(32) * np.pi / 16])
 
 
 @pytest.mark.parametrize(
@@ -13,6 +15,13 @@ from partwise.synth.solids import bar, cushion, shaft
         (bar((0, 0, 0), (0, 3, 0), (2, 1), across=(0, 0, 1)), (1, 3, 2), 6),
         (shaft((0, 0, 0), (0, 3, 0), (2, 2)), (2, 3, 2), 3 * np.pi),
         (cushion((0, 0, 0), (0, 0, 3), (2, 1), 0.1), (2, 1, 3), 6),
+        (box((2, 0, 3), (0, 1, 0)), (2, 1, 3), 6),
+        (slab([(0, 0), (0, 2), (1, 2), (1, 1), (3, 1), (3, 0)], "z", 0, 1), (3, 2, 1), 4),
+        (slab([(0, 0), (3, 0), (0, 2)], "y", 1, 0), (3, 1, 2), 3),
+        (lathe([(1, 0), (1, 3)], 4), (2, 3, 2), 12),
+        (lathe([(1, 0), (2, 0), (2, 1), (1, 1)], ring=True), (4, 1, 4), 3 * np.pi),
+        (tube([(0, 0, 0), (0, 0, 3)], (2, 1), rounding=0, sides=4), (2, 1, 3), 6),
+        (tube(CIRCLE, 0.2, ring=True, sides=16), (2.2, 0.2, 2.2), 0.02 * np.pi**2),
     ],
 )
 def test_solids_are_closed_and_as_big_as_asked(solid, extents, volume):
@@ -20,3 +29,16 @@ def test_solids_are_closed_and_as_big_as_asked(solid, extents, volume):
     assert mesh.is_volume
     assert mesh.extents == pytest.approx(extents)
     assert mesh.volume == pytest.approx(volume, rel=0.03)
+
+
+def test_a_mirrored_solid_still_faces_outwards():
+    solid = box((1, 0, 0), (2, 1, 1)).scaled((-1, 2, 1)).turned("y", 90).moved((0, 1, 0))
+    mesh = trimesh.Trimesh(*solid, process=False)
+    assert mesh.volume == pytest.approx(2)
+    np.testing.assert_allclose(mesh.bounds, [[0, 1, 1], [1, 3, 2]], atol=1e-9)
+
+
+def test_an_eased_line_keeps_its_ends_and_cuts_its_corner():
+    curve = eased([(0, 0), (1, 0), (1, 1)])
+    np.testing.assert_array_equal(curve[[0, -1]], [(0, 0), (1, 1)])
+    assert np.linalg.norm(curve - (1, 0), axis=1).min() > 0.1
