@@ -1,0 +1,22 @@
+"""Everyday objects in none of the bundled categories, which a recogniser could take for one of them.
+
+Y is up, fronts face +Z, and lengths are metres. Details finer than a fiftieth of an object are mostly left out.
+"""
+
+from random import Random
+
+from lookalikes import appliances, boxes, fixtures, seats, stands, tools, vessels
+from partwise.shape import Shape
+from partwise.synth.labelling import assemble
+
+_THEMES = seats, fixtures, appliances, boxes, stands, vessels, tools
+_WEIGHTS = {kind: weight for theme in _THEMES for kind, weight in theme.WEIGHTS.items()}
+
+
+def make_lookalike(seed: int) -> Shape:
+    """Named for its kind and its seed, such as `toilet-7`."""
+    random = Random(seed)
+    (kind,) = random.choices(list(_WEIGHTS), list(_WEIGHTS.values()))
+    stretch = random.uniform(0.92, 1.08)
+    solids = [solid.scaled((1, stretch, 1)) for solid in kind(random)]
+    return assemble([("other", solids)], f"{kind.__name__}-{seed}").shape
