@@ -100,7 +100,7 @@ def dishwasher(random: Random) -> Solids:
     if random.random() < 0.5:
         yield from _casing(x, top, depth, random)
         return
-    yield from _cavity(x, 0, top, depth, 0.04)
+    yield from (box((-x, 0, -depth), (x, 0.1, -0.03)), *_cavity(x, 0.1, top, depth, 0.03))
     for y in 0.18, 0.52:
         for rise in 0, 0.12:
             yield from mirrored(bar((x - 0.05, y + rise, -0.03), (x - 0.05, y + rise, 0.05 - depth), (0.02, 0.01)))

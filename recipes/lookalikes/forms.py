@@ -54,7 +54,7 @@ def tray(plan: Size, height: float, wall: float) -> Solid:
 
 
 def rod(start: Point, end: Point, thickness: float, rounding: float = 1) -> Solid:
-    return tube([start, end], thickness, rounding=rounding, sides=8 if rounding else 4)
+    return tube(np.array([start, end]), thickness, rounding=rounding, sides=8 if rounding else 4)
 
 
 def bent(corners: ArrayLike, thickness: float) -> Solid:
@@ -78,7 +78,10 @@ def knob(at: Point, radius: float, length: float) -> Solid:
 
 def pull(start: Point, end: Point, out: Point, thickness: float) -> Solid:
     """A handle that bridges two points."""
-    return bent([start, np.add(start, out), np.add(end, out), end], thickness)
+    first, last = np.add(start, out), np.add(end, out)
+    # The points between keep the sides straight, and the bends tight.
+    sides = np.linspace(start, first, 3), np.linspace(first, last, 3)[1:2], np.linspace(last, end, 3)
+    return bent(np.vstack(sides), thickness)
 
 
 def wheel(x: float, z: float, radius: float) -> Solid:

@@ -94,7 +94,7 @@ def tap(random: Random) -> Solids:
     yield lathe([(0.032, 0), (0.032, 0.008), (0.024, 0.01), (0.022, body)], 16)
     yield bent([(0, 0.02, 0), (0, top, 0), (0, top * random.uniform(0.85, 1.1), reach), (0, 0.7 * top, reach)], thick)
     if random.random() < 0.5:
-        yield bent([(0, 0.7 * body, 0), (0.05, 0.7 * body, 0), (0.08, body + 0.05, 0)], 0.015)
+        yield bent([(0, 0.7 * body, 0), (0.05, 0.7 * body, 0), (0.07, body + 0.015, 0)], 0.015)
     else:
         cross = around([rod((-0.03, 0.06, 0), (0.03, 0.06, 0), 0.01)], 3)
         yield from mirrored(*(solid.moved((0.08, 0, 0)) for solid in (lathe([(0.022, 0), (0.012, 0.06)], 12), *cross)))
