@@ -11,7 +11,7 @@ import numpy as np
 
 from partwise.parts import Example
 from partwise.shape import Floats
-from partwise.synth.labelling import Pieces, assemble, under
+from partwise.synth.labelling import Piece, Pieces, assemble, under
 from partwise.synth.solids import Solid, ball, eased, lathe, shaft, skin, tube
 from partwise.synth.supports import SIDES
 
@@ -57,7 +57,7 @@ class _Pattern(NamedTuple):
 
 
 _PATTERNS = {
-    "chef": _Pattern(17, ("chef", "chef", "drop", "sheepsfoot"), (1.2, 2.1), (1.4, 2.2), 0.5, 0, 0.15),
+    "chef": _Pattern(17, ("chef", "chef", "drop", "sheepsfoot"), (1.2, 2.1), (1.4, 2.5), 0.5, 0, 0.15),
     "paring": _Pattern(10, ("chef", "straight", "drop"), (0.7, 1.7), (0.75, 1.25), 0.4, 0, 0.1, 0.1),
     "bread": _Pattern(5, ("sheepsfoot", "rounded"), (1.6, 2.3), (1, 1.4), 0.35, 0, 0.1, 0.7),
     "table": _Pattern(11, ("rounded", "rounded", "straight"), (0.65, 1.2), (1, 1.5), 0.2, 0, 0, 0.1),
@@ -66,7 +66,7 @@ _PATTERNS = {
     "pocket": _Pattern(5, ("clip", "drop", "sheepsfoot"), (0.7, 0.95), (0.7, 1), 0.5, 0, 0.4, 0.1),
     "sabre": _Pattern(7, ("straight", "bellied", "clip"), (2.4, 4.8), (0.9, 1.6), 0.1, 0.8, 0.5),
     "dagger": _Pattern(13, ("needle", "spear", "leaf"), (1.1, 2.6), (1, 2), 0, 0.9, 0.8),
-    "sword": _Pattern(10, ("spear", "spear", "needle", "leaf"), (3, 6), (1.2, 2.6), 0, 1, 0.9),
+    "sword": _Pattern(10, ("spear", "spear", "needle", "leaf"), (2.6, 5.5), (1.3, 3.2), 0, 1, 0.9),
 }
 
 
@@ -96,7 +96,7 @@ def make_knife(seed: int) -> Example:
     random = Random(seed)
     kind = random.choices([*_PATTERNS], [pattern.weight for pattern in _PATTERNS.values()])[0]
     pattern, plan = _PATTERNS[kind], _draw_plan(kind, random)
-    pieces = [("blade_side/blade", _blade(plan, random))]
+    pieces: list[Piece] = [("blade_side/blade", _blade(plan, random))]
     top = 0.0
     if random.random() < pattern.bolster_odds:
         top = -plan.length * random.uniform(0.08, 0.2)
@@ -213,7 +213,7 @@ def _butt(plan: _Plan, swell: float, random: Random) -> Solid:
         depth, flare = plan.width * random.uniform(0.25, 0.7), swell * random.uniform(1, 1.25)
         return plan.stock([(0, y * depth, 0) for y in (0.05, -0.7, -1)], [[flare], [flare], [0.7 * flare]])
     if kind == "ball":
-        return ball((0, -0.8 * radius, 0), radius, 6 if plan.crude else 12)
+        return ball((0, -0.65 * radius, 0), radius, 6 if plan.crude else 12)
     if kind == "turned":
         profile = [(0.5, 0.05), (random.uniform(0.8, 1.3), -random.uniform(0.3, 1.1)), (random.uniform(0.1, 0.7), -1.6)]
         return lathe(eased(profile, random.randint(0, 1)) * radius, random.choice([4, 6, 12]))

@@ -32,7 +32,18 @@ class Bed:
 
 def rooted_plant(bed: Bed, most: int, random: Random) -> list[Solid]:
     """A house plant of at most `most` solids, which must be 12 or more."""
-    grow = random.choices([_rosette, _stalked_leaves, _palm, _tree, _bush, _cactus, _flowers], [6, 4, 2, 4, 3, 2, 2])[0]
+    habits = {
+        _rosette: 6,
+        _stalked_leaves: 4,
+        _tree: 4,
+        _bush: 3,
+        _fern: 2,
+        _palm: 2,
+        _cactus: 2,
+        _flowers: 2,
+        _vine: 1,
+    }
+    grow = random.choices([*habits], [*habits.values()])[0]
     return list(grow(bed, most, random))
 
 
@@ -128,6 +139,27 @@ def _twigs(bed: Bed, most: int, random: Random) -> Iterator[Solid]:
         yield _rod(path, 0.02 * bed.size).turned("y", _GOLDEN_ANGLE * place)
         if leafy:
             yield _foliage(eased(path[2:], 1), 0.15 * bed.size, random).turned("y", _GOLDEN_ANGLE * place)
+
+
+def _fern(bed: Bed, most: int, random: Random) -> Iterator[Solid]:
+    """Arching fronds with leaflets down both sides, as on a fern or a parlour palm."""
+    spread, length = random.uniform(0.5, 1.6), bed.size * random.uniform(0.15, 0.3)
+    leaflet = _leaf(length, length * random.uniform(0.12, 0.3), 0.5, 0.6, steps=2)
+    pair = joined(leaflet.turned("y", angle) for angle in (-65, 65))
+    for place in range(random.randint(most // 10 + 2, most // 5 + 2)):
+        path = _stem(bed, spread, random)
+        frond = joined(pair.moved(node) for node in eased(path[2:], 2)[3:])
+        yield from (solid.turned("y", _GOLDEN_ANGLE * place) for solid in (_rod(path, 0.012 * bed.size), frond))
+
+
+def _vine(bed: Bed, most: int, random: Random) -> Iterator[Solid]:
+    """Shoots that spill over the rim."""
+    for place in range(random.randint(4, most // 5 + 2)):
+        out, crest = bed.opening * random.uniform(1.5, 2.2), bed.depth + bed.opening * random.uniform(0.4, 1.6)
+        end = bed.depth - bed.opening * random.uniform(0, 1.2)
+        path = eased([(0, 0, 0), (0, crest, 0.2 * out), (0, crest, 0.9 * out), (0, end, out)])
+        shoot = _rod(path, 0.04 * bed.opening), _foliage(path[1:], 0.6 * bed.opening, random)
+        yield from (solid.turned("y", _GOLDEN_ANGLE * place) for solid in shoot)
 
 
 def _trunk(bed: Bed, random: Random) -> Floats:

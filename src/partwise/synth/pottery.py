@@ -1,16 +1,18 @@
 """Turned forms that vases and lamps share: silhouettes, thin shells, and the ribs and twists worked into them."""
 
 from random import Random
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from partwise.geometry.vectors import unit
 from partwise.shape import Floats
 from partwise.synth.solids import Solid, eased, lathe
 
-# Radii and heights, from the bottom up. No silhouette overhangs itself, so each height has one radius.
-VASE_FORMS = {
+Form: TypeAlias = list[tuple[float, float]]
+"""Radii and rising heights, as shares of the whole."""
+
+VASE_FORMS: dict[str, Form] = {
     "baluster": [(0.5, 0), (0.7, 0.2), (1.1, 0.65), (0.9, 0.8), (0.35, 0.87), (0.55, 1)],
     "amphora": [(0.3, 0), (0.5, 0.12), (1.15, 0.52), (0.9, 0.7), (0.35, 0.75), (0.33, 0.92), (0.6, 1)],
     "flask": [(0.55, 0), (1.1, 0.15), (1, 0.38), (0.3, 0.55), (0.2, 0.85), (0.45, 1)],
@@ -23,7 +25,7 @@ VASE_FORMS = {
     "tapered": [(0.6, 0), (1, 1)],
     "conical": [(1, 0), (0.45, 1)],
 }
-SQUAT_FORMS = {
+SQUAT_FORMS: dict[str, Form] = {
     "globe": [(0.4, 0), (1, 0.2), (1.05, 0.7), (0.4, 0.93), (0.45, 1)],
     "jar": [(0.6, 0), (0.9, 0.25), (1.1, 0.7), (0.55, 0.88), (0.65, 1)],
     "urn": [(0.25, 0), (0.95, 0.12), (0.95, 0.4), (0.65, 0.65), (0.8, 0.9), (1.1, 1)],
@@ -31,7 +33,7 @@ SQUAT_FORMS = {
 }
 
 
-def silhouette(form: ArrayLike, radius: float, height: float, random: Random) -> Floats:
+def silhouette(form: Form, radius: float, height: float, random: Random) -> Floats:
     """One potter's take on a form, smooth or angular, as (n, 2) radii and rising heights."""
     radii, heights = np.asarray(form, float).T
     radii = radii * [random.uniform(0.85, 1.15) for _ in radii]
@@ -56,9 +58,9 @@ def shell(profile: Floats, wall: float, sides: int) -> Solid:
 
 
 def fluted(solid: Solid, lobes: int, depth: float, twist: float = 0) -> Solid:
-    """With grooves, `depth` of its radius deep, down its sides. It is then wrung by `twist` radians about Y."""
+    """With grooves, `depth` of its radius deep, down its sides. It is wrung by `twist` radians a metre."""
     x, y, z = solid.vertices.T
     around = x + 1j * z
     around *= 1 - depth * (1 + np.sin(lobes * np.angle(around))) / 2
-    around *= np.exp(1j * twist * y / np.ptp(y))
+    around *= np.exp(1j * twist * y)
     return solid._replace(vertices=np.column_stack([around.real, y, around.imag]))

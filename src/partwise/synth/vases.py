@@ -11,11 +11,11 @@ from partwise.parts import Example
 from partwise.shape import Floats
 from partwise.synth.labelling import Pieces, assemble, under
 from partwise.synth.plants import Bed, cut_stems, rooted_plant
-from partwise.synth.pottery import SQUAT_FORMS, VASE_FORMS, facets, fluted, radius_at, silhouette
+from partwise.synth.pottery import SQUAT_FORMS, VASE_FORMS, Form, facets, fluted, radius_at, silhouette
 from partwise.synth.solids import Solid, ball, box, eased, lathe, tube
 from partwise.synth.supports import SIDES
 
-_POT_FORMS = (
+_POT_FORMS: tuple[Form, ...] = (
     [(0.68, 0), (1, 1)],
     [(0.75, 0), (1, 1)],
     [(1, 0), (1, 1)],
@@ -28,13 +28,17 @@ _POT_FORMS = (
 
 @dataclass(frozen=True)
 class _Vessel:
-    """A container whose bottom is at Y = 0. It is turned from `profile`, then made `stretch` times as long in X."""
+    """A container whose bottom is at Y = 0. It is turned from `profile`, then made `stretch` times as long in X.
+
+    Its `flutes` are a count, a depth and a twist.
+    """
 
     profile: Floats
     wall: float
     sides: int
     stretch: float
     for_soil: bool
+    flutes: tuple[int, float, float] | None
 
     @property
     def height(self) -> float:
@@ -50,6 +54,8 @@ class _Vessel:
 
     def turn(self, profile: Floats | list[tuple[float, float]], *, ring: bool = False) -> Solid:
         """The halves move apart rather than scale, so that a trough's ends are no thicker than its sides."""
+        if self.flutes:
+            return fluted(lathe(profile, 48, ring=ring), *self.flutes)
         solid = lathe(profile, self.sides, ring=ring)
         apart = np.sign(solid.vertices[:, :1].round(9)) * ((self.stretch - 1) * self.mouth, 0, 0)
         return solid.moved(apart)
@@ -65,7 +71,7 @@ def make_vase(seed: int) -> Example:
     """A vase, jar, flowerpot or planter, with or without something growing in it."""
     random = Random(seed)
     vessel = _draw_vessel(random)
-    planted = random.random() < (0.75 if vessel.for_soil else 0.27)
+    planted = random.random() < (0.78 if vessel.for_soil else 0.3)
     filled = random.random() < (0.9 if vessel.for_soil else 0.4) * (1 if planted else 0.15)
     level = vessel.height * (random.uniform(0.75, 0.96) if vessel.for_soil else random.uniform(0.4, 0.85))
     # Modellers often leave out the part of the cavity that nobody sees.
@@ -79,7 +85,8 @@ def make_vase(seed: int) -> Example:
     if planted:
         root = 0.97 * level if filled and vessel.for_soil else floor
         pieces += (("containing_things/plant", plant) for plant in _plants(vessel, root, random))
-    elif not vessel.for_soil and random.random() < 0.2:
+    elif not vessel.for_soil and vessel.mouth > 0.12 * vessel.height and random.random() < 0.22:
+        # A lid on a narrower mouth would make a bottle.
         pieces.append(("body/lid", _lid(vessel, random)))
     return assemble(under("pot", pieces), f"vase {seed}")
 
@@ -102,7 +109,12 @@ def _draw_vessel(random: Random) -> _Vessel:
         ribs = 1 + random.uniform(0.03, 0.08) * (np.arange(len(heights)) % 2)
         profile = np.column_stack([np.interp(heights, profile[:, 1], profile[:, 0]) * ribs, heights])
     wall = min(radius * random.uniform(0.03, 0.14), 0.4 * profile[:, 0].min())
-    return _Vessel(profile, wall, sides, stretch, for_soil=kind in ("pot", "trough"))
+    flutes = None
+    if stretch == 1 and sides >= 16 and len(profile) < 24 and random.random() < 0.2:
+        # A straight wall has too few rings to follow a twist.
+        twist = random.uniform(0.4, 1.6) / profile[-1, 1] if len(profile) > 8 and random.random() < 0.4 else 0
+        flutes = random.choice([4, 6, 8, 12]), random.uniform(0.06, 0.2), twist
+    return _Vessel(profile, wall, sides, stretch, kind in ("pot", "trough"), flutes)
 
 
 def _container(vessel: _Vessel, floor: float, random: Random) -> Iterator[Solid]:
@@ -115,16 +127,11 @@ def _container(vessel: _Vessel, floor: float, random: Random) -> Iterator[Solid]
         outside = np.vstack([outside[outside[:, 1] < low], collar])
     profile = np.vstack([outside, vessel.lining(floor, top)[::-1]])
 
-    if vessel.stretch == 1 and vessel.sides >= 16 and len(profile) < 50 and random.random() < 0.2:
-        lobes, twist = random.choice([4, 6, 8, 12]), random.uniform(0.4, 1.6) * (random.random() < 0.4)
-        # A straight wall has too few rings to follow a twist.
-        yield fluted(lathe(profile, 48), lobes, random.uniform(0.06, 0.2), twist * (len(profile) > 16))
-        return
     yield vessel.turn(profile)
     if rim == "bead":
         bead = (mouth, top) + max(lip, vessel.wall) * eased([(-1, -1), (1, -1), (1, 0.7), (-1, 0.7)], 1, ring=True)
         yield vessel.turn(bead, ring=True)
-    if not vessel.for_soil and random.random() < 0.2:
+    if not (vessel.for_soil or vessel.flutes) and random.random() < 0.17:
         yield from _handles(vessel, random)
 
 

@@ -29,7 +29,8 @@ _PENDANT_HEAD = "pendant_lamp_unit/lamp_head"
 
 
 def pendant_lamp(random: Random) -> Pieces:
-    return random.choices([_single_pendant, _pendant_group, _flush_lamp, _strip_lamp], [10, 3, 4, 2])[0](random)
+    styles = [_single_pendant, _pendant_group, _flush_lamp, _strip_lamp, _track_lamp]
+    return random.choices(styles, [10, 3, 4, 2, 1])[0](random)
 
 
 def _canopy(random: Random) -> Solid:
@@ -120,12 +121,25 @@ def _strip_lamp(random: Random) -> Pieces:
         yield CORD, _slack_flex(0.33 * length, drop, random)
 
 
+def _track_lamp(random: Random) -> Pieces:
+    """Spots on short stems, each aimed its own way."""
+    half, drop, radius = random.uniform(0.25, 0.7), random.uniform(0.06, 0.12), random.uniform(0.03, 0.06)
+    yield BASE, box((-half, -0.025, -0.022), (half, 0, 0.022))
+    can = heads.reflector(radius, random, tallness=(1.5, 3))
+    for x in np.linspace(-0.8, 0.8, random.randint(2, 4)) * half:
+        yield _CHAIN, rod(0.007, -drop, -0.01).moved((x, 0, 0))
+        yield _PENDANT_HEAD, placed(can, (x, -drop, 0), random.uniform(-50, 50))
+
+
 def chandelier(random: Random) -> Pieces:
     drop, height, reach = random.triangular(0.08, 0.7, 0.25), random.uniform(0.12, 0.5), random.uniform(0.2, 0.45)
     low, stock = -drop - height, random.uniform(0.008, 0.022)
     if random.random() < 0.9:
         yield BASE, _canopy(random)
     yield "chain", suspension((0, -drop - 0.005, 0), (0, -0.005, 0), random, chain_odds=0.55)
+    if random.random() < 0.1:
+        yield from _cascade(0.8 * reach, -drop, random)
+        return
     rising, count = random.random() < 0.7, random.choice([3, 3, 4, 5, 5, 6, 6, 8])
     head = heads.small_head(min(random.uniform(0.045, 0.1), 2.2 * reach / count), random, rising=rising)
     if random.random() < 0.2:
@@ -151,6 +165,21 @@ def chandelier(random: Random) -> Pieces:
         inner = path * (1, 1, 0.55) + (0, 0.5 * height, 0)
         tier = [(ARM, [tube(inner, stock)]), (HEAD, placed(head, inner[-1]))]
         yield from under("lamp_unit_group", around(tier, 3, 180 / count))
+
+
+def _cascade(reach: float, high: float, random: Random) -> Pieces:
+    """Narrowing tiers of glass drops, which make one head, under plates on a stem."""
+    tiers, length = random.randint(2, 4), reach * random.uniform(0.3, 0.6)
+    crystal = lathe(np.array([(0.1, -1), (1, -0.8), (random.choice([0.2, 1]), 0)]) * (0.05 * reach, length), 4)
+    body, drops = [rod(0.012, high - tiers * length, high)], []
+    for tier in range(tiers):
+        radius, y = reach * (1 - tier / tiers), high - (0.3 + 0.8 * tier) * length
+        body.append(rod(radius, y - 0.002, y + 0.012, 24))
+        angles = np.linspace(0, 2 * np.pi, 8 * (tiers - tier), endpoint=False)
+        spots = 0.95 * radius * np.column_stack([np.cos(angles), 0 * angles, np.sin(angles)])
+        drops.append(joined(crystal.moved(spot) for spot in spots).moved((0, y, 0)))
+    yield "lamp_body", body
+    yield f"lamp_unit_group/{HEAD}", drops
 
 
 def _wheel(reach: float, low: float, high: float, count: int, head: list[Solid], random: Random) -> Pieces:

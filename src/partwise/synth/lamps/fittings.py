@@ -1,15 +1,18 @@
 """The metalwork between a lamp's base and its heads, and the labels that every kind of lamp shares."""
 
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from random import Random
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from partwise.shape import Floats
-from partwise.synth.labelling import Pieces
 from partwise.synth.solids import Point, Solid, eased, joined, lathe, tube
+
+Fitting: TypeAlias = tuple[str, list[Solid]]
+"""A piece that has yet to be moved into place."""
 
 BASE = "lamp_base/lamp_holistic_base/lamp_base_part"
 ARM = "lamp_unit/lamp_arm"
@@ -41,7 +44,7 @@ def inverted(solids: Iterable[Solid]) -> list[Solid]:
     return [solid.scaled((1, -1, 1)) for solid in solids]
 
 
-def around(unit: Sequence[tuple[str, list[Solid]]], count: int, start: float = 0) -> Pieces:
+def around(unit: Sequence[Fitting], count: int, start: float = 0) -> Iterator[Fitting]:
     """Copies of an arm and its head, evenly about the Y axis from `start` degrees."""
     for angle in start + np.linspace(0, 360, count, endpoint=False):
         yield from ((label, [solid.turned("y", angle) for solid in solids]) for label, solids in unit)
@@ -81,7 +84,7 @@ def spindle(radius: float, low: float, high: float, random: Random) -> list[Soli
     joints = np.cumsum([0, *(random.uniform(0.3, 1.5) for _ in range(count))])
     joints = low + joints * (high - low) / joints[-1]
     knops = []
-    for start, end in itertools.pairwise(joints):
+    for start, end in pairwise(joints):
         swell, peak = random.uniform(1.2, 3), random.uniform(0.25, 0.75)
         form = eased([(1, 0), (0.8, peak / 2), (swell, peak), (0.8, (1 + peak) / 2), (1, 1)], 1)
         knops.append(form * (radius, end - start) + (0, start))
@@ -91,9 +94,9 @@ def spindle(radius: float, low: float, high: float, random: Random) -> list[Soli
 
 
 def suspension(low: Point, high: Point, random: Random, *, chain_odds: float) -> list[Solid]:
-    """What a lamp hangs by: a flex, a rod, or a chain whose links are one mesh or many."""
+    """What a lamp hangs by, in the plane X = 0: a flex, a rod, or a chain whose links are one mesh or many."""
     if random.random() >= chain_odds:
-        return [tube([low, high], random.choice([0.005, 0.008, 0.012, 0.022]))]
+        return [tube(np.array([low, high]), random.choice([0.005, 0.008, 0.012, 0.022]))]
     span = np.subtract(high, low)
     length = float(np.linalg.norm(span))
     count = int(np.clip(length / random.uniform(0.03, 0.06), 3, 16))
@@ -101,6 +104,7 @@ def suspension(low: Point, high: Point, random: Random, *, chain_odds: float) ->
     width = min(0.3 * pitch, 0.016)
     loop = upright_path([(0, -0.62), (1, -0.35), (1, 0.35), (0, 0.62), (-1, 0.35), (-1, -0.35)], 0) * (1, pitch, width)
     link = tube(loop, 0.5 * width, ring=True, sides=4, across=(1, 0, 0))
-    pair = link, link.turned("y", 90)
+    slant = np.degrees(np.arctan2(span[2], span[1]))
+    pair = [link.turned("y", angle).turned("x", slant) for angle in (0, 90)]
     links = [pair[place % 2].moved(low + span * (place + 0.5) / count) for place in range(count)]
     return links if random.random() < 0.5 else [joined(links)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from partwise.shape import Floats
 from partwise.synth.lamps.fittings import inverted, rod, upright_path
-from partwise.synth.pottery import facets, fluted, radius_at, shell
+from partwise.synth.pottery import Form, facets, fluted, radius_at, shell
 from partwise.synth.solids import Solid, ball, cushion, eased, joined, lathe, skin, tube
 
 # Radii and heights from the open mouth up to the neck.
@@ -95,7 +95,7 @@ def globe(radius: float, random: Random) -> list[Solid]:
 
 def diffuser(radius: float, height: float, random: Random) -> list[Solid]:
     """A sleeve of paper or frosted glass, standing round its bulb."""
-    form = random.choice(
+    form: Form = random.choice(
         [[(1, 0), (1, 0.5), (1, 1)], [(0.5, 0), (1.4, 0.45), (0.4, 1)], [(0.6, 0), (0.9, 0.4), (1, 1)]]
     )
     profile, sides = eased(form) * (radius, height), facets(random)

@@ -1,7 +1,5 @@
 """Table, floor and desk lamps. What rises from the base is the body, and what branches from the body is an arm."""
 
-import itertools
-from dataclasses import dataclass
 from random import Random
 
 import numpy as np
@@ -9,11 +7,9 @@ import numpy as np
 from partwise.synth.labelling import Pieces
 from partwise.synth.lamps import heads
 from partwise.synth.lamps.fittings import (
-    ARM,
     BASE,
     CORD,
     HEAD,
-    arm_path,
     around,
     inverted,
     placed,
@@ -21,35 +17,21 @@ from partwise.synth.lamps.fittings import (
     spindle,
     upright_path,
 )
+from partwise.synth.lamps.reaching import bent_lamp, bracket_lamp, branched_lamp, jointed_lamp
+from partwise.synth.lamps.stands import LEG, POLE, Plan, footing
 from partwise.synth.pottery import SQUAT_FORMS, VASE_FORMS, facets, silhouette
-from partwise.synth.solids import Point, Solid, ball, bar, box, eased, lathe, shaft, slab, tube
-from partwise.synth.supports import SIDES, Stock, column, plinth, spokes
-
-_POLE = "lamp_body/lamp_pole"
-_LEG = "lamp_base/lamp_leg_base/leg"
-_CONNECTOR = "lamp_unit/connector"
-
-
-@dataclass(frozen=True)
-class _Plan:
-    """The body runs from `bottom` to `top` and is `stock` thick. `head` and `base` are radii."""
-
-    on_floor: bool
-    bottom: float
-    top: float
-    stock: float
-    head: float
-    base: float
+from partwise.synth.solids import Solid, ball, bar, box, eased, lathe, slab, tube
+from partwise.synth.supports import SIDES, Stock, column, plinth
 
 
 def standing_lamp(random: Random) -> Pieces:
     styles = {
         _pole_lamp: (28, 0.5),
         _solid_lamp: (25, 0.08),
-        _jointed_lamp: (11, 0.12),
-        _bent_lamp: (10, 0.4),
-        _bracket_lamp: (8, 0.5),
-        _branched_lamp: (6, 0.65),
+        jointed_lamp: (11, 0.12),
+        bent_lamp: (10, 0.4),
+        bracket_lamp: (8, 0.5),
+        branched_lamp: (6, 0.65),
         _tripod_lamp: (5, 0.65),
         _panel_lamp: (5, 0.2),
         _glowing_lamp: (4, 0.3),
@@ -58,10 +40,10 @@ def standing_lamp(random: Random) -> Pieces:
     _, floor_odds = styles[style]
     on_floor = random.random() < floor_odds
     head = random.uniform(0.12, 0.28) if on_floor else random.uniform(0.09, 0.2)
-    plan = _Plan(
+    plan = Plan(
         on_floor=on_floor,
         bottom=random.triangular(0.008, 0.07 if on_floor else 0.05, 0.02),
-        top=random.uniform(1, 1.65) if on_floor else random.uniform(0.17, 0.45),
+        top=random.uniform(0.9, 1.65) if on_floor else random.uniform(0.17, 0.47),
         stock=random.triangular(0.008, 0.032, 0.012) * (1.7 if on_floor else 1),
         head=head,
         base=head * random.uniform(0.45, 0.85),
@@ -71,23 +53,11 @@ def standing_lamp(random: Random) -> Pieces:
         yield CORD, _cord(plan, random)
 
 
-def _base(plan: _Plan, random: Random, *, legs_odds: float = 0.07) -> Pieces:
-    if random.random() < legs_odds:
-        hub = plan.bottom + random.uniform(0.1, 0.7) * plan.base
-        yield _POLE, rod(0.8 * plan.stock, plan.bottom, hub + plan.stock)
-        for leg in spokes(random.randint(3, 4), 1.4 * plan.base, hub, 0, plan.stock, random):
-            yield _LEG, leg
-        return
-    yield BASE, plinth(plan.base, 1.05 * plan.bottom, random)
-    if random.random() < 0.2:
-        yield BASE, plinth(plan.base * random.uniform(0.3, 0.7), plan.bottom, random).moved((0, 0.8 * plan.bottom, 0))
-
-
-def _top_head(plan: _Plan, random: Random, *, shade_odds: float = 0.85) -> list[Solid]:
+def _top_head(plan: Plan, random: Random, *, shade_odds: float = 0.85) -> list[Solid]:
     """Upright on the body: mostly a shade, or else a globe, a sleeve, an uplighter or a mushroom."""
     if random.random() < shade_odds:
         return placed(heads.shade(plan.head, random), (0, plan.top, 0))
-    kind, height = random.choice(["globe", "sleeve", "uplighter", "mushroom"]), plan.top
+    kind = random.choice(["globe", "sleeve", "uplighter", "mushroom"])
     if kind == "globe":
         solids = heads.globe(0.7 * plan.head, random)
     elif kind == "sleeve":
@@ -97,25 +67,11 @@ def _top_head(plan: _Plan, random: Random, *, shade_odds: float = 0.85) -> list[
     else:
         dome = eased([(0.95, 0), (1, 0.1), (0.8, 0.8), (0.05, 1)]) * (1, random.uniform(0.5, 1)) * plan.head
         solids = [lathe(dome, facets(random))]
-    return placed(solids, (0, height, 0))
+    return placed(solids, (0, plan.top, 0))
 
 
-def _task_head(plan: _Plan, at: Point, random: Random) -> list[Solid]:
-    """Aimed at the desk."""
-    kind = random.choices(["reflector", "panel", "trough"], [7, 2, 1])[0]
-    if kind == "reflector":
-        tilt = random.choice([0, random.uniform(10, 60), random.uniform(10, 60)])
-        return placed(heads.reflector(plan.head * random.uniform(0.4, 0.7), random), at, tilt)
-    width = plan.head * (random.uniform(0.25, 0.6) if kind == "panel" else random.uniform(0.45, 0.7))
-    length = plan.head * random.uniform(1, 2)
-    solids = heads.flat_head(length, width, random)
-    if kind == "trough":
-        solids = [solid.turned("y", 90).moved((-length / 2, 0, 0.25 * width)) for solid in solids]
-    return placed(solids, at, random.uniform(-10, 20))
-
-
-def _pole_lamp(plan: _Plan, random: Random) -> Pieces:
-    yield from _base(plan, random, legs_odds=0.12)
+def _pole_lamp(plan: Plan, random: Random) -> Pieces:
+    yield from footing(plan, random, legs_odds=0.12)
     low, radius = 0.9 * plan.bottom, plan.stock / 2
     kind = random.choices(["plain", "column", "spindle", "collared", "twin"], [4, 3, 3, 2, 1])[0]
     solids = [rod(radius, low, plan.top)]
@@ -135,19 +91,21 @@ def _pole_lamp(plan: _Plan, random: Random) -> Pieces:
         )
         count = random.randint(2, 4)
         solids = [tube(bow, 0.7 * plan.stock).turned("y", 90 + 360 * place / count) for place in range(count)]
-    yield _POLE, solids
+    yield POLE, solids
     yield HEAD, _top_head(plan, random, shade_odds=0.7)
 
 
-def _solid_lamp(plan: _Plan, random: Random) -> Pieces:
+def _solid_lamp(plan: Plan, random: Random) -> Pieces:
     """A vase, a block or a stack of balls, with a short neck up to the shade."""
-    has_base = random.random() < 0.55
+    has_base = random.random() < (0.9 if plan.on_floor else 0.55)
     low, high = 0.9 * plan.bottom * has_base, plan.top * random.choice([1, random.uniform(0.82, 0.95)])
     radius, height = plan.head * random.uniform(0.28, 0.65), high - low
-    kind = random.choices(["vase", "stack", "spindle"], [7, 1.5, 1.5])[0]
+    kind = random.choices(["vase", "stack", "spindle"], [7, 1.5, 0 if plan.on_floor else 1.5])[0]
     if kind == "vase":
         forms = VASE_FORMS | {name: SQUAT_FORMS[name] for name in ("globe", "jar")}
         profile = silhouette(random.choice([*forms.values()]), radius, height, random)
+        if not has_base:  # it must stand by itself
+            profile[:, 0] *= min(max(1, 0.3 * plan.head / profile[0, 0]), 0.85 * plan.head / radius)
         if random.random() < 0.5:
             profile[-1, 0] = min(profile[-1, 0], 0.3 * radius)
         body = [lathe(profile + np.array([0, low]), facets(random)).scaled((1, 1, random.choice([1, 1, 1, 0.6])))]
@@ -159,7 +117,7 @@ def _solid_lamp(plan: _Plan, random: Random) -> Pieces:
             bead.scaled((shrink**place, 1, shrink**place)).moved((0, low + place * step, 0)) for place in range(count)
         ]
     else:
-        body = spindle(0.45 * radius, low, high, random)
+        body = spindle(0.5 * radius, low, high, random)
     if has_base or kind != "vase":
         yield BASE, plinth(radius * random.uniform(0.9, 1.4), low + 0.01, random)
     if high < plan.top:
@@ -168,100 +126,15 @@ def _solid_lamp(plan: _Plan, random: Random) -> Pieces:
     yield HEAD, _top_head(plan, random, shade_odds=0.92)
 
 
-def _jointed_lamp(plan: _Plan, random: Random) -> Pieces:
-    """An anglepoise: links of one bar or a pair, on pivots, perhaps with springs."""
-    yield from _base(plan, random, legs_odds=0)
-    joints = [np.array([0, plan.bottom + random.uniform(0.01, 0.05), 0])]
-    leans = [random.uniform(-0.6, 0.25), random.uniform(0.6, 1.6), random.uniform(1.4, 2)][
-        : random.choice([2, 2, 2, 3])
-    ]
-    for lean, share in zip(leans, (0.9, 0.8 if not plan.on_floor else 0.4, 0.25), strict=False):
-        joints.append(
-            joints[-1] + plan.top * share * random.uniform(0.8, 1.2) * np.array([0, np.cos(lean), np.sin(lean)])
-        )
-    stock = 0.75 * plan.stock
-    apart = np.array(random.choice([(0, 0, 0), (1, 0, 0), (0, -0.7, 1)])) * stock
-    rounding, pivot = random.choice([0.1, 1]), stock * random.uniform(2.6, 4)
-    body = [rod(stock, 0.8 * plan.bottom, joints[0][1])]
-    for start, end in itertools.pairwise(joints):
-        offsets = [side * apart for side in SIDES] if apart.any() else [apart]
-        body += [tube([start + offset, end + offset], stock, rounding=rounding) for offset in offsets]
-    body += [shaft((-1.5 * stock, 0, 0), (1.5 * stock, 0, 0), (pivot, pivot)).moved(joint) for joint in joints]
-    if random.random() < 0.35:
-        spring = shaft(
-            joints[0] - (0, 0, pivot / 2), 0.55 * joints[0] + 0.45 * joints[1], (0.4 * stock, stock, stock, 0.4 * stock)
-        )
-        body += [spring.moved((side * 1.3 * stock, 0, 0)) for side in SIDES]
-    yield "lamp_body/lamp_body_jointed", body
-    yield HEAD, _task_head(plan, joints[-1], random)
-
-
-def _bent_lamp(plan: _Plan, random: Random) -> Pieces:
-    """An arc in one sweep from the base, or a gooseneck on a straight pole."""
-    yield from _base(plan, random, legs_odds=0)
-    top, low = 1.25 * plan.top, 0.8 * plan.bottom
-    if random.random() < 0.5:
-        reach = top * random.uniform(0.3, 0.85)
-        corners = [(0, low), (random.uniform(-0.3, 0) * reach, 0.7 * top), (0.4 * reach, 1.1 * top)]
-        path = upright_path([*corners, (reach, top * random.uniform(0.85, 1.05))], 3)
-        yield _POLE, tube(path, np.array([random.choice([1, 1, 2.5]), 0.8]) * plan.stock, across=(1, 0, 0))
-    else:
-        reach = plan.head * random.uniform(0.9, 1.8)
-        joint = max(top - reach * random.uniform(0.8, 1.5), 0.3 * top)
-        path = upright_path([(0, joint), (0, top), (0.6 * reach, top + 0.15 * reach), (reach, top - 0.1 * reach)])
-        yield _POLE, rod(0.65 * plan.stock, low, joint + 0.005)
-        yield ARM, tube(path, 0.8 * plan.stock)
-    yield HEAD, _task_head(plan, path[-1], random)
-
-
-def _bracket_lamp(plan: _Plan, random: Random) -> Pieces:
-    """A pole with one arm: a swing arm under a shade, or a boom with a reflector."""
-    yield from _base(plan, random)
-    yield _POLE, rod(plan.stock / 2, 0.8 * plan.bottom, plan.top + plan.stock)
-    reach, pivot = plan.head * random.uniform(1.1, 2.4), np.array([0, plan.top, 0])
-    if random.random() < 0.6:
-        yield (
-            _CONNECTOR,
-            random.choice(
-                [ball(pivot, 1.3 * plan.stock), rod(plan.stock, plan.top - plan.stock, plan.top + 1.5 * plan.stock)]
-            ),
-        )
-    if random.random() < 0.4:
-        path = arm_path(reach, random, rising=True) * (1, 0.5, 1) + pivot
-        yield HEAD, placed(heads.shade(0.85 * plan.head, random), path[-1])
-    else:
-        path = pivot + np.outer([-random.uniform(0, 0.45), 1], (0, random.uniform(-0.05, 0.6) * reach, reach))
-        yield HEAD, _task_head(plan, path[-1], random)
-    yield ARM, tube(path, 0.75 * plan.stock)
-
-
-def _branched_lamp(plan: _Plan, random: Random) -> Pieces:
-    """Heads about a hub like a candelabrum's, or spots one above another."""
-    yield from _base(plan, random)
-    yield _POLE, column(0.8 * plan.bottom, plan.top, 1.2 * plan.stock, random)
-    rising, radius = random.random() < 0.55, plan.head * random.uniform(0.3, 0.5)
-    path = arm_path(radius * random.uniform(1.8, 3.2), random, rising=rising) + np.array([0, plan.top, 0])
-    head = placed(heads.small_head(radius, random, rising=rising), path[-1], 0 if rising else random.uniform(0, 50))
-    unit = [(ARM, [tube(path, 0.6 * plan.stock)]), (HEAD, head)]
-    if plan.on_floor and random.random() < 0.4:
-        for place in range(random.randint(2, 4)):
-            lowered = [(label, placed(solids, (0, -0.02 - 0.16 * place * plan.top, 0))) for label, solids in unit]
-            yield from around(lowered, 1, 70 * (-1) ** place)
-        return
-    yield _CONNECTOR, ball((0, plan.top, 0), plan.stock * random.uniform(1.1, 2))
-    count = random.randint(2, 5)
-    yield from around(unit, count, 180 / count)
-
-
-def _tripod_lamp(plan: _Plan, random: Random) -> Pieces:
+def _tripod_lamp(plan: Plan, random: Random) -> Pieces:
     hub = plan.top * random.uniform(0.6, 0.95)
     spread, stock = (
         hub * random.uniform(0.2, 0.35 if plan.on_floor else 0.6),
         Stock.draw(random, random.choice(["round", "square"])),
     )
     leg = stock.leg((0, hub, 0.6 * plan.stock), (0, 0, spread), 1.2 * plan.stock)
-    yield from around([(_LEG, [leg])], random.choice([3, 3, 3, 4]))
-    yield _POLE, [rod(1.4 * plan.stock, hub - plan.stock, hub + plan.stock / 2), rod(plan.stock / 2, hub, plan.top)]
+    yield from around([(LEG, [leg])], random.choice([3, 3, 3, 4]))
+    yield POLE, [rod(1.4 * plan.stock, hub - plan.stock, hub + plan.stock / 2), rod(plan.stock / 2, hub, plan.top)]
     if random.random() < 0.8:
         yield HEAD, _top_head(plan, random)
     else:
@@ -269,7 +142,7 @@ def _tripod_lamp(plan: _Plan, random: Random) -> Pieces:
         yield HEAD, placed(can, (0, plan.top + 0.3 * plan.head, -0.6 * plan.head), 90)
 
 
-def _panel_lamp(plan: _Plan, random: Random) -> Pieces:
+def _panel_lamp(plan: Plan, random: Random) -> Pieces:
     """A board, a pair of them, or two that cross, in place of a pole."""
     half, thickness, low = plan.base * random.uniform(0.5, 0.95), plan.stock / 2, 0.9 * plan.bottom
     yield BASE, box((-1.15 * half, 0, -0.8 * plan.base), (1.15 * half, plan.bottom, 0.8 * plan.base))
@@ -286,7 +159,7 @@ def _panel_lamp(plan: _Plan, random: Random) -> Pieces:
     yield HEAD, _top_head(plan, random)
 
 
-def _glowing_lamp(plan: _Plan, random: Random) -> Pieces:
+def _glowing_lamp(plan: Plan, random: Random) -> Pieces:
     """All head: a column or a ball of light, straight on its base."""
     yield BASE, rod(plan.base * random.uniform(0.7, 1.1), 0, 1.5 * plan.bottom, facets(random))
     tall = plan.on_floor or random.random() < 0.65
@@ -294,7 +167,7 @@ def _glowing_lamp(plan: _Plan, random: Random) -> Pieces:
     yield HEAD, placed(head, (0, 1.5 * plan.bottom, 0))
 
 
-def _cord(plan: _Plan, random: Random) -> list[Solid]:
+def _cord(plan: Plan, random: Random) -> list[Solid]:
     """It trails off behind, and may end in a plug."""
     thickness, length = random.uniform(0.004, 0.008), plan.base * random.uniform(2, 4.5)
     bends = [(random.gauss(0, 0.25 * length), thickness, -share * length) for share in (0.55, 0.75, 1)]

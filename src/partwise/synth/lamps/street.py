@@ -9,6 +9,7 @@ from partwise.synth.lamps import heads
 from partwise.synth.lamps.fittings import (
     ARM,
     HEAD,
+    Fitting,
     arm_path,
     around,
     inverted,
@@ -47,7 +48,7 @@ def street_lamp(random: Random) -> Pieces:
     yield from (_mast_top if modern else _ornate_top)(post, height, top_radius, random)
 
 
-def _spread(unit: list[tuple[str, list[Solid]]], count: int) -> Pieces:
+def _spread(unit: list[Fitting], count: int) -> Pieces:
     """A pair of arms lies along X, so that it is seen from the front."""
     return around(unit, count, 90 * (count == 2))
 

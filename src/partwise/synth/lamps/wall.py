@@ -6,14 +6,14 @@ import numpy as np
 
 from partwise.synth.labelling import Pieces
 from partwise.synth.lamps import heads
-from partwise.synth.lamps.fittings import ARM, BASE, HEAD, arm_path, around, placed, rod, scroll, spindle
-from partwise.synth.pottery import facets, shell
+from partwise.synth.lamps.fittings import ARM, BASE, HEAD, Fitting, arm_path, around, placed, rod, scroll, spindle
+from partwise.synth.pottery import Form, facets, shell
 from partwise.synth.solids import Solid, ball, box, eased, lathe, shaft, tube
 from partwise.synth.supports import plinth
 
 
 def wall_lamp(random: Random) -> Pieces:
-    return random.choices([_sconce, _branched_sconce, _spot, _vanity_bar, _wall_washer], [9, 3, 3, 2, 3])[0](random)
+    return random.choices([_sconce, _branched_sconce, _spot, _vanity_bar, _wall_washer], [9, 3, 3, 1.5, 3])[0](random)
 
 
 def _plate(depth: float, random: Random) -> Solid:
@@ -23,9 +23,9 @@ def _plate(depth: float, random: Random) -> Solid:
     return plate.turned("x", 90).scaled((1, tallness, 1))
 
 
-def _unit(reach: float, random: Random) -> list[tuple[str, list[Solid]]]:
+def _unit(reach: float, random: Random) -> list[Fitting]:
     """An arm from the origin, and the head at its end."""
-    rising, stock = random.random() < 0.55, random.uniform(0.008, 0.022)
+    rising, stock = random.random() < 0.55, reach * random.uniform(0.045, 0.13)
     path, radius = arm_path(reach, random, rising=rising), reach * random.uniform(0.35, 0.7)
     arm = [tube(path, stock, rounding=random.choice([0.1, 1, 1]))]
     if random.random() < 0.15:
@@ -73,7 +73,7 @@ def _spot(random: Random) -> Pieces:
     yield BASE, _plate(depth, random)
     elbow = np.array([0, random.choice([0, random.uniform(-0.3, 0.5)]) * reach, reach / 2])
     tip = np.array([0, 0, reach])
-    arm = [tube([(0, 0, depth / 2), elbow], stock), tube([elbow, tip], stock), ball(tip, stock, 8)]
+    arm = [tube([np.array([0, 0, depth / 2]), elbow], stock), tube([elbow, tip], stock), ball(tip, stock, 8)]
     yield ARM, [*arm, ball(elbow, stock, 8)] if elbow[1] else arm
     yield (
         HEAD,
@@ -106,7 +106,7 @@ def _wall_washer(random: Random) -> Pieces:
         yield HEAD, dome.turned("x", 90).scaled(oval)
         return
     height = random.uniform(0.1, 0.3)
-    form = random.choice(
+    form: Form = random.choice(
         [[(0.15, -0.5), (0.85, -0.3), (1, 0.5)], [(1, -0.5), (1, 0), (1, 0.5)], [(0.4, -0.5), (0.7, 0), (1, 0.5)]]
     )
     cover = shell(eased(form) * (radius, height), 0.004, facets(random))
