@@ -35,7 +35,7 @@ def rooted_plant(bed: Bed, most: int, random: Random) -> list[Solid]:
     habits = {
         _rosette: 6,
         _stalked_leaves: 4,
-        _tree: 4,
+        _tree: 6,
         _bush: 3,
         _fern: 2,
         _palm: 2,
@@ -66,7 +66,7 @@ def _leaf(length: float, width: float, rise: float, droop: float, *, thickness: 
 
 def _foliage(centres: Floats, length: float, random: Random) -> Solid:
     """Small leaves that face every way, one at each of the (n, 3) `centres`, as one mesh."""
-    card = _leaf(length, length * random.uniform(0.3, 0.8), 0, 0, steps=2)
+    card = _leaf(length, length * random.uniform(0.12, 0.8), 0, 0, steps=2)
     angles = [[random.uniform(-1, 1), random.uniform(-1, 1), random.uniform(0, 2 * np.pi)] for _ in centres]
     placed = card.vertices @ Rotation.from_euler("zxy", angles).as_matrix().transpose(0, 2, 1) + centres[:, None]
     return joined(Solid(vertices, card.triangles) for vertices in placed)
@@ -182,7 +182,7 @@ def _tree(bed: Bed, most: int, random: Random) -> Iterator[Solid]:
     path, thickness = _trunk(bed, random), bed.opening * random.uniform(0.12, 0.5)
     branches = random.choice([0, random.randint(2, min(most // 2 - 1, 7))])
     radius = bed.size * random.uniform(0.3, 0.5) / (1 + branches) ** 0.25
-    leaves = random.choice([0, 1, 1]) * 3 * most // (1 + branches)
+    leaves = random.choice([0, 3, 3, 10]) * most // (1 + branches)
     yield _rod(path, thickness, 0.5)
     yield _crown(path[-1], radius, leaves, random)
     for place in range(branches):
@@ -196,7 +196,7 @@ def _bush(bed: Bed, most: int, random: Random) -> Iterator[Solid]:
     radius, tallness = bed.opening + bed.size * random.uniform(0.1, 0.35), random.triangular(0.6, 2, 0.8)
     centre = np.array([0, bed.depth + 0.75 * radius * tallness, 0])
     yield _rod(np.array([(0, 0, 0), centre]), 0.15 * bed.opening)
-    crown = _crown(np.zeros(3), radius, random.choice([0, 1, 2, 3]) * most, random)
+    crown = _crown(np.zeros(3), radius, random.choice([0, 1, 3, 8]) * most, random)
     yield crown.scaled((1, tallness, 1)).moved(centre)
 
 

@@ -5,6 +5,7 @@ from random import Random
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from partwise.geometry.vectors import norm, unit
 from partwise.synth.solids import Point, Solid, ball, bar, box, eased, lathe, shaft, tube
@@ -42,7 +43,7 @@ class Stock:
             return shaft(start, end, (thickness, taper * thickness))
         if self.kind == "eased":
             return bar(start, end, (thickness, thickness), taper=taper)
-        return tube([start, end], [[thickness], [taper * thickness]], rounding=0, sides=4)
+        return tube(np.array([start, end]), [[thickness], [taper * thickness]], rounding=0, sides=4)
 
 
 def cabriole(top: Point, foot: Point, thickness: float, outward: Point) -> Solid:
@@ -88,17 +89,15 @@ def column(low: float, high: float, diameter: float, random: Random) -> list[Sol
 
 def plinth(radius: float, height: float, random: Random) -> Solid:
     """A broad foot on the floor, about the Y axis: a plate, a dome, a cone, a trumpet or steps, round or square."""
-    profile = random.choice(
-        [
-            [(1, 0), (1, 1)],
-            [(1, 0), (1, 0.7), (0.93, 1)],
-            eased([(1, 0), (0.95, 0.6), (0.5, 1), (0.05, 1)]),
-            [(1, 0), (1, 0.15), (0.12, 1)],
-            eased([(1, 0), (1, 0.15), (0.3, 0.3), (0.12, 1)]),
-            [(1, 0), (1, 0.5), (0.7, 0.5), (0.65, 1)],
-        ]
-    )
-    return lathe(np.multiply(profile, (radius, height)), random.choices([24, 4, 8], [7, 2, 1])[0])
+    profiles: list[ArrayLike] = [
+        [(1, 0), (1, 1)],
+        [(1, 0), (1, 0.7), (0.93, 1)],
+        eased([(1, 0), (0.95, 0.6), (0.5, 1), (0.05, 1)]),
+        [(1, 0), (1, 0.15), (0.12, 1)],
+        eased([(1, 0), (1, 0.15), (0.3, 0.3), (0.12, 1)]),
+        [(1, 0), (1, 0.5), (0.7, 0.5), (0.65, 1)],
+    ]
+    return lathe(np.multiply(random.choice(profiles), (radius, height)), random.choices([24, 4, 8], [7, 2, 1])[0])
 
 
 def spokes(count: int, reach: float, hub: float, tip: float, thickness: float, random: Random) -> list[Solid]:

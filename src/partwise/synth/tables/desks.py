@@ -44,7 +44,7 @@ def panel_table(top: Top, random: Random) -> Pieces:
 def cabinet_table(top: Top, random: Random) -> Pieces:
     """A bedside, coffee or console table whose top overhangs a case on legs or feet."""
     joinery, space = table_joinery(random), top.below(random.uniform(0.012, 0.04))
-    lift = random.uniform(0.35 if space.high > 0.7 else 0.1, 0.55) * space.high  # a tall case would be a sideboard
+    lift = random.uniform(0.15 if space.high > 0.7 else 0.1, 0.55) * space.high
     bay = random.choice([rows(["empty", "drawer"], (2, 1)), rows(["door", "drawer"], (2.5, 1)), drawers(2, random)])
     if space.high - lift < 0.3:
         bay = "drawer"
@@ -59,6 +59,29 @@ def cabinet_table(top: Top, random: Random) -> Pieces:
     else:
         yield from carcass(space.less(low=lift), layout, joinery, random, top=False)
         yield from _stumps(space.but(high=lift), random)
+
+
+def bedside_table(top: Top, random: Random) -> Pieces:
+    """A small case that reaches the floor, or nearly."""
+    joinery, space = table_joinery(random), top.below(random.choice([0, 0.01, 0.02, 0.03]))
+    lift, footing = random.uniform(0.03, 0.08), random.choice(["kick", "plinth", "stumps"])
+    stack = drawers(random.choice([2, 2, 3]), random)
+    layout = random.choice([stack, stack, rows(["empty", "drawer"], (2, 1)), rows(["door", "drawer"], (2.5, 1))])
+    yield from top.pieces(random)
+    yield from _pedestal(space.less(low=lift), layout, footing, joinery, random)
+
+
+def _pedestal(space: Space, layout: Layout, footing: str | None, joinery: Joinery, random: Random) -> Pieces:
+    """A case, and what fills the gap between it and the floor."""
+    back, kick = random.choice([0.006, joinery.board]), space.low * (footing == "kick")
+    yield from carcass(space, layout, joinery, random, top=random.random() < 0.2, back=back, kick=kick)
+    below = space.edge("low", -space.low)
+    if footing == "kick":
+        yield "vertical_front_panel", below.less(x=joinery.board, front=0.01).edge("front", joinery.board).solid()
+    elif footing == "plinth":
+        yield "bottom_panel", below.less(x=0.02, z=0.02).solid()
+    elif footing:
+        yield from _stumps(below, random)
 
 
 def _right_handed_desk(top: Top, random: Random) -> Pieces:
@@ -82,15 +105,7 @@ def _right_handed_desk(top: Top, random: Random) -> Pieces:
     footing = None if has_legs or not lift else random.choice(["kick", "kick", "plinth", "stumps"])
     layout = _pedestal_layout(space.high - lift, random)
     for pedestal in space.less(low=lift).edges("x", breadth)[not is_double :]:
-        back, kick = random.choice([0.006, joinery.board]), lift * (footing == "kick")
-        yield from carcass(pedestal, layout, joinery, random, top=random.random() < 0.2, back=back, kick=kick)
-        below = pedestal.edge("low", -lift)
-        if footing == "kick":
-            yield "vertical_front_panel", below.less(x=joinery.board, front=0.01).edge("front", joinery.board).solid()
-        elif footing == "plinth":
-            yield "bottom_panel", below.less(x=0.02, z=0.02).solid()
-        elif footing:
-            yield from _stumps(below, random)
+        yield from _pedestal(pedestal, layout, footing, joinery, random)
         if random.random() < 0.35:
             layout = _pedestal_layout(space.high - lift, random)
 
