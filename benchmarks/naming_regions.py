@@ -50,7 +50,7 @@ def corrupted(shape, rounds, rng):
 
 def measure(column, options):
     where, _, path = column.partition("=")
-    model, rng = partwise.load_model(path or None), np.random.default_rng(0)
+    model, rng = partwise.load_model(path or where.partition("/")[2]), np.random.default_rng(0)
     grammar = read_grammar(options.data / "grammars" / f"{where.split('/')[1]}.txt")
     tables = {form: [] for form in ROWS}
     for example in load_examples(options.data, where, options.split):

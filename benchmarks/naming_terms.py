@@ -19,7 +19,6 @@ import partwise
 from partwise.files.grammars import read_grammar
 from partwise.geometry.triangles import face_areas
 from partwise.metrics import confusion, score_naming
-from partwise.naming.cuttings import cut_into_regions
 from partwise.naming.features import describe
 from partwise.naming.scoring import TERMS, Ranking
 
@@ -50,7 +49,7 @@ def judge_shape(model, test, grammar):
     """A confusion table for each setting; and for each part, its confidence and whether most of its area is right."""
     truth = grammar.terminal_indices([part.label for part in test.parts.parts])[test.parts.part_of]
     areas = face_areas(test.shape)
-    regions, region_of, levels = cut_into_regions(test.shape)
+    regions, region_of, levels = model.cut(test.shape)
     description = describe(regions)
     opinions = model.guide.opinions_over_levels(regions, levels, description)
     labellings, terms = model.scorer.rank(description, opinions, KS[-1])
@@ -61,7 +60,7 @@ def judge_shape(model, test, grammar):
         best = Ranking(labellings[:k], terms[:k]).best(model.weights * np.isin(TERMS, used))
         tables[name] = confusion(truth, in_grammar[best][region_of], areas, grammar)
 
-    answer = partwise.label(test.shape, model)
+    answer = model.label(test.shape, KS[-1])
     guess = grammar.terminal_indices([part.label for part in answer.parts])[answer.part_of]
     known, right = (np.bincount(answer.part_of, areas * counted) for counted in (truth >= 0, truth == guess))
     parts = zip(answer.parts, known, right, strict=True)
@@ -71,7 +70,7 @@ def judge_shape(model, test, grammar):
 def models_of(row, grammar, options):
     where, _, count = row.partition(":")
     if not count:
-        yield partwise.load_model()
+        yield partwise.load_model(where.partition("/")[2])
     for seed in range(options.seeds if count else 0):
         path = options.keep / f"{where.replace('/', '-')}-{count}-seed{seed}"
         if not path.exists():

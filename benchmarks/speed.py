@@ -6,6 +6,7 @@ Prints Markdown tables of wall-clock times, without start-up.
 """
 
 import argparse
+import subprocess
 import sys
 import tempfile
 import time
@@ -18,10 +19,13 @@ import trimesh
 from sklearn.ensemble import RandomForestClassifier
 
 import partwise
+from partwise.axes import Hints
 from partwise.files.meshes import read_shape
 from partwise.naming.features import describe
 from partwise.naming.labelled import gather_training_set
 from partwise.naming.regions import find_regions
+from partwise.recognition.recogniser import bundled_recogniser
+from partwise.synth.categories import GENERATORS
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
@@ -44,7 +48,8 @@ def time_labelling(data):
     jobs = {
         "A random forest on the same features": lambda shape: forest.predict(describe(find_regions(shape)[0]).features)
     }
-    jobs |= {f"`label`, k = {k:,}": partial(partwise.label, k=k) for k in (1, 100, 1000, 10_000)}
+    jobs |= {f"`label`, k = {k:,}": partial(partwise.label, k=k) for k in (1, 10_000)}
+    jobs["Finding the category and pose alone"] = partial(bundled_recogniser().recognise, hints=Hints())
     sets = [
         [example.shape for example in load_examples(data, *where)]
         for where in [("box-chairs", "val"), ("partnet/chair", "train")]
@@ -52,6 +57,22 @@ def time_labelling(data):
     print("| A shape in memory | Box chair | PartNet chair |\n|---|---|---|")
     for name, job in jobs.items():
         print(f"| {name} |", " | ".join(milliseconds_each(job, shapes) for shapes in sets), "|")
+
+
+def time_command():
+    print("\n| 50,000 faces or so, from the shell | `label` | `split` |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for category, generate in GENERATORS.items():
+            shape, path = generate(0).shape, Path(folder, f"{category}.stl")
+            mesh = trimesh.Trimesh(shape.vertices, shape.corners.reshape(-1, 3), process=False)
+            while len(mesh.faces) < 50_000:
+                mesh = mesh.subdivide(np.argsort(-mesh.area_faces)[: 1 + (50_000 - len(mesh.faces)) // 3])
+            mesh.export(path)
+            run = partial(subprocess.run, check=True, capture_output=True)
+            commands = [
+                [sys.executable, "-m", "partwise", task, path, "-o", Path(folder, task)] for task in ("label", "split")
+            ]
+            print(f"| A {category} as STL |", *(f"{milliseconds_each(run, [own])} |" for own in commands))
 
 
 def time_reading():
@@ -74,4 +95,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     time_labelling(parser.parse_args().data)
+    time_command()
     time_reading()

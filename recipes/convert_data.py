@@ -60,18 +60,27 @@ def load_jointed(data: Path, where: str, *splits: str) -> Iterator[Example]:
         yield Example(shape, Parts(parts, part_of_link[arrays["face_link"]], Source.of(shape)), name)
 
 
+def load_shapes(data: Path, name: str, *splits: str) -> Iterator[tuple[str, Shape]]:
+    """Every shape of a set, labelled or not, with its category."""
+    categories = {row["id"]: row["category"] for row in _index(data) if row["set"] == name}
+    return ((categories[own], _shape(own, arrays)) for own, arrays in _archives(data, name, splits))
+
+
 def write_example(example: Example, folder: Path) -> None:
     mesh = folder / example.shape.name
     write_atomically(mesh, encode_obj(example.shape))
     write_atomically(parts_path_beside(mesh), encode_parts(example.parts))
 
 
+def _index(data: Path) -> list[dict[str, str]]:
+    with (data / "index.csv").open(newline="") as index:
+        return list(csv.DictReader(index))
+
+
 def _archives(data: Path, where: str, splits: tuple[str, ...]) -> Iterator[tuple[str, Mapping[str, np.ndarray]]]:
     """Each one's id, and its arrays, which stay open until the next is asked for."""
     name, _, category = where.partition("/")
-    with (data / "index.csv").open(newline="") as index:
-        rows = list(csv.DictReader(index))
-    for row in rows:
+    for row in _index(data):
         if row["set"] == name and row["split"] in splits and category in ("", row["category"]):
             with np.load(data / name / f"{row['id']}.npz") as arrays:
                 yield row["id"], arrays

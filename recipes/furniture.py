@@ -19,6 +19,8 @@ from partwise.files.meshes import read_shape
 from partwise.shape import Shape
 
 INSTALLED = Path("/usr/share/sweethome3d/furniture")
+CREDIT = "the Sweet Home 3D libraries of Scopia, Kator Legaz, Reallusion and Blend Swap's contributors"
+TERMS = "CC BY 3.0 and CC0, as the models' are"
 OTHER, UNCLEAR = "other", "unclear"
 _NAMES = {
     UNCLEAR: r"bench$|bank$|ottoman|puff|wheelchair|high chair|beach chair|deck chair|lounge|class seat|vanity|island.*"
@@ -34,6 +36,14 @@ _NAMES = {
     "knife": r"knife",
 }
 """The first match wins. Unclear names, which people would sort either way, are neither learnt from nor checked."""
+_SEEN = {
+    **dict.fromkeys(["tulip", "cactus", "orchids", "calla_lily_with_roses", "spatifilum", "bonsai-tree"], "vase"),
+    **dict.fromkeys(["chest", "tvStand"], "storage"),
+    "bedsideTable2": "table",
+    **dict.fromkeys(["classSeat", "deckChair", "baby_high_chair"], "chair"),
+    **dict.fromkeys(["kitchen_tool3", "kitchen_tool4", "puff", "knifeStandSwan", "bamboo"], OTHER),
+}
+"""Models with unclear names that are not kept aside, and whose pictures are clear."""
 
 
 class Entry(NamedTuple):
@@ -58,7 +68,7 @@ def load_furniture(folder: Path, kept_aside: bool) -> Iterator[tuple[str, Shape]
     for entries in by_category.values():
         for place, entry in enumerate(sorted(entries, key=lambda own: zlib.crc32(own.model.encode()))):
             if (place % 3 == 1) == kept_aside:
-                yield entry.category, _upright(entry)
+                yield _SEEN.get(Path(entry.model).stem, entry.category), _upright(entry)
 
 
 def _catalogue(archive: Path) -> Iterator[Entry]:

@@ -100,3 +100,13 @@ def test_choices_are_learnt_only_from_enough_examples_that_never_mix():
     assert grammar.fitted_to(examples) == Grammar(("base/legs", "base/star", "seat"), (("base/legs", "base/star"),))
     assert grammar.fitted_to(examples[:4]).choices == ()
     assert grammar.fitted_to([*examples, {"base/legs", "base/star"}]).choices == ()
+
+
+def test_levels_do_not_count_labels_that_name_the_whole_object():
+    grammar = Grammar.parse(
+        "t/desk/top\nt/desk/base/leg\nt/pool/ball\nt/pool/base/leg\none of: t/*\nseveral: desk/base"
+    )
+    levels = [[grammar.labels[row] for row in grammar.rows_at(level)] for level in (1, 2, None)]
+    assert levels[0] == ["t/desk/top", "t/desk/base", "t/pool/ball", "t/pool/base"]
+    assert levels[1] == levels[2] == list(grammar.terminals)
+    assert grammar.repeats == ("t/desk/base",)

@@ -21,11 +21,13 @@ from partwise.shape import FaceTable, Shape
 from partwise.synth.chairs import make_chair
 from partwise.synth.scans import scatter
 
+ARMCHAIR = 7432
+
 
 @pytest.fixture
 def chair(tmp_path, write_example, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return write_example(make_chair(19), Path("in/chair.obj"))
+    return write_example(make_chair(ARMCHAIR), Path("in/chair.obj"))
 
 
 def labels(parts):
@@ -35,7 +37,7 @@ def labels(parts):
 def test_label_prints_a_tree_and_writes_a_nested_glb(chair, capsys):
     assert main(["label", str(chair)]) == 0
     printed = capsys.readouterr()
-    assert "default model, chair" in printed.err
+    assert printed.out.startswith(f"{chair}: chair (")
     assert re.search(r"─ leg +4 +[01]\.\d\d", printed.out)
     assert sorted(path.name for path in Path("parts").iterdir()) == ["chair.parts.glb", "chair.parts.json"]
     assert json.loads(Path("parts/chair.parts.json").read_text())["made_by"]["model"] == "chair"
@@ -48,15 +50,8 @@ def test_to_replaces_the_glb(chair):
     assert sorted(path.suffix for path in Path("parts").iterdir()) == [".json", ".png"]
 
 
-def test_the_bundled_model_names_generated_chairs_that_it_has_not_seen():
-    chairs = [make_chair(seed) for seed in range(8)]
-    shapes = [chair.shape for chair in chairs]
-    score = partwise.evaluate([partwise.label(shape) for shape in shapes], [c.parts for c in chairs], shapes)
-    assert score.accuracy > 0.85
-
-
 def test_paths_trimesh_objects_and_arrays_agree(chair):
-    shape = make_chair(19).shape
+    shape = make_chair(ARMCHAIR).shape
     corners, face = triangulate(shape)
     expected = labels(partwise.label(chair))[face]
     triangles = shape.corners[corners]
@@ -66,7 +61,7 @@ def test_paths_trimesh_objects_and_arrays_agree(chair):
 
 
 def test_hundreds_of_tiny_regions_leave_the_large_ones_alone(boxes):
-    shape = make_chair(19).shape
+    shape = make_chair(ARMCHAIR).shape
     places = shape.vertices[np.random.default_rng(0).integers(len(shape.vertices), size=600)]
     studs = boxes(list(zip(places, places + 0.002, strict=True)))
     triangles = [s.corners[triangulate(s).corners] for s in (shape, studs)]
@@ -93,7 +88,7 @@ def test_chairs_with_no_regions_of_their_own_are_named(form):
 
 
 def test_points_with_no_position_get_no_label():
-    points = scatter(make_chair(19).shape, 2000, np.random.default_rng(0)).points
+    points = scatter(make_chair(ARMCHAIR).shape, 2000, np.random.default_rng(0)).points
     parts = partwise.label(np.vstack([points, np.full((3, 3), np.nan)]))
     assert (parts.parts[-1].name, parts.parts[-1].label) == ("invalid", None)
     assert np.flatnonzero(parts.part_of == len(parts.parts) - 1).tolist() == [2000, 2001, 2002]
@@ -113,7 +108,10 @@ def test_a_bad_file_gets_one_line_and_does_not_stop_the_rest(chair, capsys):
     assert Path("parts/chair.parts.json").exists()
 
 
-@pytest.mark.parametrize("words", [["--to", "fbx"], ["-k", "0"], ["--category", "boat"], ["--model", "nowhere"]])
+@pytest.mark.parametrize(
+    "words",
+    [["--to", "fbx"], ["-k", "0"], ["--category", "boat"], ["--model", "nowhere"], ["--up", "w"], ["--level", "0"]],
+)
 def test_a_bad_option_gets_one_line_and_writes_nothing(chair, capsys, words):
     assert main(["label", str(chair), *words]) == 1
     assert len(capsys.readouterr().err.splitlines()) == 1

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import trimesh
+from scipy.spatial.transform import Rotation
 
 import partwise
 from partwise.cli import main
@@ -30,7 +31,7 @@ def examples(tmp_path_factory, table, write_example):
 @pytest.fixture(scope="module")
 def model_path(examples, tmp_path_factory):
     path = tmp_path_factory.mktemp("models") / "new" / "table"
-    assert main(["learn", str(examples), "-o", str(path), "--effort", str(EFFORT)]) == 0
+    assert main(["learn", str(examples), "-o", str(path), "--effort", str(EFFORT), "--up", "y"]) == 0
     return path
 
 
@@ -41,6 +42,20 @@ def face_labels(parts):
 @pytest.mark.parametrize("seed", range(100, 104))
 def test_unseen_shapes_get_their_labels_as_they_were_spelt(model_path, table, seed):
     assert face_labels(partwise.label(table(seed).shape, model_path)) == face_labels(table(seed).parts)
+
+
+@pytest.mark.parametrize("angles", [(0, 90), (180, 90), (0, 180)])
+def test_a_learnt_model_finds_the_pose(model_path, table, angles):
+    shape, turn = table(101).shape, Rotation.from_euler("yx", angles, degrees=True)
+    parts = partwise.label(replace(shape, vertices=turn.apply(shape.vertices)), model_path)
+    np.testing.assert_allclose(parts.recognition.up, turn.apply((0, 1, 0)), atol=1e-9)
+    assert face_labels(parts)[:30] == face_labels(table(101).parts)[:30]  # Which flap is left cannot be seen.
+
+
+def test_an_axis_can_be_given_only_if_the_examples_had_one(model_path, table):
+    assert partwise.label(table(101).shape, model_path, up="-x").recognition.up == (-1, 0, 0)
+    with pytest.raises(partwise.PartwiseError, match="learn it again with --front"):
+        partwise.label(table(101).shape, model_path, front="z")
 
 
 def test_four_legs_are_four_parts(model_path, table):
@@ -81,7 +96,7 @@ def test_the_card_reports_examples_and_the_expected_score(model_path):
 
 
 def test_the_same_seed_gives_the_same_file_on_any_number_of_cores(examples, model_path, tmp_path):
-    partwise.learn(examples, tmp_path / "table", effort=EFFORT, jobs=1)
+    partwise.learn(examples, tmp_path / "table", up="y", effort=EFFORT, jobs=1)
     assert (tmp_path / "table").read_bytes() == model_path.read_bytes()
 
 
@@ -100,7 +115,7 @@ def test_scenes_and_arrays_are_examples_too(table):
     model = partwise.learn([scene(table(1)), arrays], effort=EFFORT, progress=lambda stage, done: stages.add(stage))
     assert model.card.examples == model.card.scarce == {"Left Flap": 2, "Leg": 2, "Right Flap": 2, "Top": 2}
     assert sum(part.label == "Leg" for part in partwise.label(scene(table(5)), model).parts) == 4
-    assert stages == {"guide", "likelihoods"}
+    assert stages == {"guide", "likelihoods", "pose"}
 
 
 def test_one_example_gives_a_model_and_promises_nothing(examples, table, tmp_path, capsys):
@@ -171,3 +186,6 @@ def test_damaged_and_foreign_models_get_one_line(examples, model_path, tmp_path,
         line = refusal(capsys, "label", examples / "0.obj", "--model", path, "-o", tmp_path / "out")
         assert line.startswith(f"error: {path}: ")
         assert cause in line
+    for field in {"up": "w"}, {"kinds": ["other"]}, {"lying": [5]}, {"as_saved": "a"}:
+        path.write_bytes(encode_model(header | {"orienter": header["orienter"] | field}, arrays))
+        assert "is damaged" in refusal(capsys, "label", examples / "0.obj", "--model", path)

@@ -11,6 +11,8 @@ from partwise.synth.labelling import assemble
 
 _THEMES = seats, fixtures, appliances, boxes, stands, vessels, tools
 _WEIGHTS = {kind: weight for theme in _THEMES for kind, weight in theme.WEIGHTS.items()}
+TOOLS = [kind.__name__ for kind in tools.WEIGHTS]
+"""The kinds that are saved any way up."""
 
 
 def make_lookalike(seed: int) -> Shape:

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from partwise.parts import Part as Part
     from partwise.parts import Parts as Parts
     from partwise.parts import Pose as Pose
+    from partwise.parts import Recognition as Recognition
     from partwise.physics import Physics as Physics
     from partwise.primitives import Primitive as Primitive
     from partwise.shape import Shape as Shape
@@ -67,6 +68,7 @@ _HOMES = {
     "Pose": "parts",
     "Preset": "autogpart.presets",
     "Primitive": "primitives",
+    "Recognition": "parts",
     "Shape": "shape",
 }
 __all__ = ["PartwiseError", "__version__"]

@@ -14,6 +14,7 @@ from partwise.api.fitting import load_fitter
 from partwise.api.inputs import AnyPath
 from partwise.api.outputs import check_articulation_output, check_formats, save
 from partwise.api.splitting import NetworkSource, load_splitter
+from partwise.axes import Hints
 from partwise.errors import PartwiseError, blaming
 from partwise.files.meshes import SHAPE_SUFFIXES, read_shape
 from partwise.geometry.shares import part_shares
@@ -47,18 +48,20 @@ def label_files(
     model: "ModelSource | None" = None,
     *,
     category: str | None = None,
+    up: str | None = None,
+    front: str | None = None,
+    level: int | None = None,
     k: int = defaults.PROPOSALS,
     to: str | Sequence[str] | None = None,
     force: bool = False,
 ) -> Iterator[Result | PartwiseError]:
     """Label files, and the meshes and clouds in folders, into `output`. Yields each result, or its error, in turn."""
-    from partwise.api.naming import check_proposals, label, load_model  # Splitting should not wait for these.
+    from partwise.api.naming import load_labeller  # Splitting should not wait for this.
 
-    check_proposals(k)
     check_formats(to or ())
     stems = _plan(sources)
-    namer = load_model(model, category=category)
-    yield from _run(lambda shape: label(shape, namer, k=k), stems, output, to=to, force=force)
+    labeller = load_labeller(model, category, Hints(up, front), level, k)
+    yield from _run(labeller, stems, output, to=to, force=force)
 
 
 def split_files(

@@ -1,6 +1,9 @@
 """Defaults that the functions and the command share. This imports nothing, so that `--help` stays quick."""
 
-CATEGORY = "chair"
+CATEGORIES = "chair", "table", "lamp", "storage", "vase", "knife"
+ANY_CATEGORY = f"{', '.join(CATEGORIES[:-1])} or {CATEGORIES[-1]}"
+LEAST_POINTS = 200
+"""The category of a sparser cloud would only be a guess."""
 PROPOSALS = 10_000
 MOST_PROPOSALS = 100_000
 FOLDER = "parts"

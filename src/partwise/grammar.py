@@ -22,8 +22,9 @@ EXAMPLES_TO_LEARN_A_CHOICE = 6
 """With fewer examples of a label, its children may have stayed apart by chance."""
 
 _CHOICE_LINE = re.compile(r"\s*one[\s_-]of\s*:(.*)", re.IGNORECASE)
-_NOT_A_PATH = re.compile(r"[|*]|^\s*[-+•] |^\s+[^/\s][^/]*$")
-"""A mistyped choice, a bullet, or a word that is indented to show a tree."""
+_REPEAT_LINE = re.compile(r"\s*several\s*:(.*\S)", re.IGNORECASE)
+_NOT_A_PATH = re.compile(r"[|*]|^several[ :]|^\s*[-+•] |^\s+[^/\s][^/]*$")
+"""A mistyped choice or repeat, a bullet, or a word that is indented to show a tree."""
 
 
 def lineage(label: str) -> list[str]:
@@ -42,26 +43,35 @@ def last_word(label: str) -> str:
 
 @dataclass(frozen=True)
 class Grammar:
-    """`terminals` are the finest labels. A shape has at most one label of each tuple in `choices`."""
+    """`terminals` are the finest labels. A shape has at most one label of each tuple in `choices`.
+
+    An inner label is one part of a shape, except for the `repeats`, such as a chair's arms.
+    """
 
     terminals: tuple[str, ...]
     choices: tuple[tuple[str, ...], ...] = ()
+    repeats: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Read one path a line, `# comments`, and choices as `one of: a | b` or `one of: parent/*`."""
+        """Read one path a line, `# comments`, choices as `one of: a | b` or `one of: parent/*`, and `several: a`."""
         lines = textwrap.dedent("\n".join(re.sub(r"(^|\s)#.*", "", line) for line in text.splitlines())).split("\n")
-        grammar = cls._of_paths(line for line in lines if not _CHOICE_LINE.match(line))
-        choices = []
+        grammar = cls._of_paths(line for line in lines if not (_CHOICE_LINE.match(line) or _REPEAT_LINE.match(line)))
+        choices, repeats = [], list[str]()
         for number, line in enumerate(lines, 1):
             if match := _CHOICE_LINE.match(line):
                 with blaming(f"line {number}"):
                     choices.append(grammar._parse_choice(match[1]))
+            elif match := _REPEAT_LINE.match(line):
+                with blaming(f"line {number}"):
+                    repeats += [grammar.find(name.strip()) for name in match[1].split("|")]
             elif _NOT_A_PATH.search(line):
-                raise PartwiseError(f"line {number}: write a whole path, as in `chair/back`, or `one of: a | b`")
+                raise PartwiseError(
+                    f"line {number}: write a whole path, as in `chair/back`, `one of: a | b` or `several: a`"
+                )
         if len(grammar.terminals) == 1:
             raise PartwiseError(f"has only the label {grammar.terminals[0]!r}; write one a line")
-        return replace(grammar, choices=tuple(choices))
+        return replace(grammar, choices=tuple(choices), repeats=tuple(repeats))
 
     @classmethod
     def infer(cls, examples: Iterable[Iterable[str]]) -> Self:
@@ -133,6 +143,19 @@ class Grammar:
         """(terminals, terminals): steps along the tree."""
         shared = self.covers.T.astype(np.int64) @ self.covers
         return shared.diagonal() + shared.diagonal()[:, None] - 2 * shared
+
+    def rows_at(self, level: int | None) -> NDArray[np.int64]:
+        """(terminals,) the index in `labels` of each terminal's ancestor at a level, or its own if it has none.
+
+        Levels count from 1, and not the labels that name a whole object: only children, and one choice among them all.
+        """
+        wholes = {ROOT}
+        for label in self.labels:
+            children = self.children(label)
+            if label in wholes and (len(children) == 1 or set(children) in map(set, self.choices)):
+                wholes.update(children)
+        lines = ([label for label in lineage(own) if label not in wholes] or [own] for own in self.terminals)
+        return np.array([self.labels.index(line[:level][-1]) for line in lines])
 
     def children(self, label: str) -> list[str]:
         return [child for child in self.labels[1:] if parent(child) == label]

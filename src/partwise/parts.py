@@ -8,7 +8,7 @@ import numpy as np
 
 from partwise.errors import PartwiseError
 from partwise.joints import Joint, parents_first
-from partwise.primitives import Primitive
+from partwise.primitives import Primitive, Vector
 from partwise.shape import Bools, Element, Floats, Ints, Shape, looked_up
 
 INVALID = "invalid"
@@ -46,6 +46,22 @@ class MadeBy:
     model: str | None = None
     version: str | None = None
     edited: bool = False
+
+
+@dataclass(frozen=True)
+class Recognition:
+    """What `label` took the object for, and the unit vectors of the file along which it stands and faces.
+
+    Attributes:
+        category: None for an unknown object, which has the `nearest` category in its place.
+        confidence: the chance that the category is right, unless it was given.
+    """
+
+    category: str | None
+    confidence: float | None = None
+    up: Vector | None = None
+    front: Vector | None = None
+    nearest: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +144,7 @@ class Parts:
     made_by: MadeBy | None = None
     tree: MergeTree | None = None
     later_poses: tuple[Pose, ...] = ()
+    recognition: Recognition | None = None
 
     def __post_init__(self) -> None:
         for part_of in self.part_of, *(pose.part_of for pose in self.later_poses):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, NamedTuple
 
+from partwise.axes import parse_axis
 from partwise.errors import PartwiseError
 
 if TYPE_CHECKING:
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
 
 ASSET_FORMATS = "urdf", "mjcf"
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
-UP_AXES = "x", "y", "z", "-x", "-y", "-z"
 DENSITY = 600.0
 """kg/m³, about that of furniture board."""
 
@@ -64,7 +64,7 @@ class Physics:
         if self.units is not None:
             object.__setattr__(self, "units", _unit(self.units))
         if self.up is not None:
-            object.__setattr__(self, "up", _axis(self.up))
+            object.__setattr__(self, "up", parse_axis(self.up, "--up"))
         object.__setattr__(self, "limits", (self.limits,) if isinstance(self.limits, str) else tuple(self.limits or ()))
         for text in self.limits:
             _widening(text)
@@ -91,12 +91,6 @@ def _unit(text: str) -> str:
     if (unit := _SPELLINGS.get(word.removesuffix("s"), word)) not in METRES:
         raise PartwiseError(f"--units must be one of {', '.join(METRES)}, not {text!r}")
     return unit
-
-
-def _axis(text: str) -> str:
-    if (axis := str(text).strip().lower().removeprefix("+")) not in UP_AXES:
-        raise PartwiseError(f"--up must be one of {', '.join(UP_AXES)}, not {text!r}")
-    return axis
 
 
 def _widening(text: str) -> Widening:

@@ -3,13 +3,13 @@ import pytest
 import trimesh
 
 from partwise import PartwiseError, Physics, Shape
+from partwise.axes import AXES
 from partwise.export.frame import metres_per_unit, rotation_to_z_up
 from partwise.geometry.cleaning import clean_mesh
 from partwise.geometry.hulls import Hull
 from partwise.geometry.inertia import Matter, mesh_moments
 from partwise.geometry.rigid import rotation_about
 from partwise.geometry.soups import areas_of, cut_by_plane, soup_of
-from partwise.physics import UP_AXES
 
 
 def matter_of(vertices, faces):
@@ -33,7 +33,7 @@ def test_a_bad_option_is_named(options):
         Physics(**options)
 
 
-@pytest.mark.parametrize("up", UP_AXES)
+@pytest.mark.parametrize("up", AXES)
 def test_the_up_axis_becomes_z_without_a_mirror(up, boxes):
     turn = rotation_to_z_up(boxes([None])[0], up)
     assert turn[2, "xyz".index(up[-1])] == (-1 if "-" in up else 1) and np.linalg.det(turn) == pytest.approx(1)

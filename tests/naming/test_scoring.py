@@ -29,7 +29,7 @@ def test_weights_go_to_the_term_that_is_right_as_examples_grow():
 
 @pytest.mark.parametrize("seed", range(8))
 def test_stopping_early_gives_the_answer_of_scoring_every_proposal(seed):
-    rng, model = np.random.default_rng(seed), partwise.load_model()
+    rng, model = np.random.default_rng(seed), partwise.load_model("chair")
     description = describe(find_regions(make_chair(seed).shape)[0])
     opinions = model.guide.opinions(description)
     opinions = opinions / 3 + rng.normal(0, 0.6, opinions.shape)  # A poor guide, which the likelihoods overrule.

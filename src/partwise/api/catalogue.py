@@ -4,9 +4,11 @@ from partwise.cards import NetworkCard, SplitCard
 from partwise.naming.card import Card
 from partwise.nets.store import (
     BUNDLED_ARTICULATOR,
+    BUNDLED_ENCODER,
     BUNDLED_FITTER,
     BUNDLED_MOBILITY,
     BUNDLED_NETWORK,
+    BUNDLED_RECOGNISER,
     BUNDLED_SPLITTER,
     bundled_models,
     read_header,
@@ -16,8 +18,9 @@ from partwise.nets.store import (
 def models() -> list[Card | SplitCard | NetworkCard]:
     """The card of each bundled model: what it knows, its data and their terms."""
     naming = [Card.from_json(read_header(path)["card"]) for path in bundled_models().values()]
+    others = BUNDLED_RECOGNISER, BUNDLED_ENCODER, BUNDLED_SPLITTER, BUNDLED_ARTICULATOR
     return [
         *naming,
-        *(SplitCard(**read_header(path)["card"]) for path in (BUNDLED_SPLITTER, BUNDLED_ARTICULATOR)),
+        *(SplitCard(**read_header(path)["card"]) for path in others),
         *(NetworkCard(**read_header(path)["network"]) for path in (BUNDLED_NETWORK, BUNDLED_FITTER, BUNDLED_MOBILITY)),
     ]

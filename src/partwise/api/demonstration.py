@@ -11,22 +11,27 @@ from partwise.export.obj import encode_obj
 from partwise.files.atomic import write_atomically
 from partwise.files.meshes import read_shape
 from partwise.parts import Parts
-from partwise.synth.chairs import make_chair
+from partwise.synth.categories import GENERATORS
 
-_ARMCHAIR = 19
+_SEEDS = {"chair": 7432, "table": 26, "lamp": 11, "storage": 14, "vase": 19, "knife": 5}
+"""Shapes that show many labels."""
 
 
-def demo(output: AnyPath = defaults.FOLDER, *, force: bool = False) -> tuple[Parts, list[Path]]:
-    """Generate a chair, save it as an OBJ with nameless groups, and label that file.
+def demo(
+    output: AnyPath = defaults.FOLDER, *, category: str = "chair", force: bool = False
+) -> tuple[Parts, list[Path]]:
+    """Generate an object, save it as an OBJ with nameless groups, and label that file.
 
     Returns the parts, and the paths of the OBJ, the parts file, the GLB and the picture.
     """
-    mesh = Path(output, "demo_chair.obj")
-    data = encode_obj(make_chair(_ARMCHAIR).shape)
+    if category not in GENERATORS:
+        raise PartwiseError(f"there is no demo of {category!r}, only of {', '.join(GENERATORS)}")
+    mesh = Path(output, f"demo_{category}.obj")
+    data = encode_obj(GENERATORS[category](_SEEDS[category]).shape)
     with blaming(mesh):
         if mesh.exists() and mesh.read_bytes() != data and not force:
             raise PartwiseError("is not the demo's own; choose another folder with -o, or replace it with --force")
     write_atomically(mesh, data)
     shape = read_shape(mesh)
-    parts = label(shape, category="chair")
+    parts = label(shape)
     return parts, [mesh, *save(shape, parts, mesh.with_suffix(""), to=("glb", "png"), force=force)]

@@ -1,6 +1,6 @@
 """`evaluate`: predicted parts against true ones."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -15,9 +15,9 @@ from partwise.files.grammars import bundled_grammars, read_grammar
 from partwise.files.meshes import READABLE_SUFFIXES, SHAPE_SUFFIXES, read_shape
 from partwise.files.parts_file import PARTS_SUFFIX, read_parts
 from partwise.geometry.triangles import element_weights
-from partwise.grammar import Grammar
+from partwise.grammar import Grammar, lineage
 from partwise.metrics import NamingScore, SplitScore, confusion, score_naming, score_splits
-from partwise.parts import Parts
+from partwise.parts import Parts, Recognition
 from partwise.shape import Bools, Floats, Ints, Shape
 
 
@@ -37,7 +37,7 @@ class _Comparison(NamedTuple):
     predicted: _Side
     truth: _Side
     areas: Floats
-    model: str | None
+    recognition: Recognition | None
     known: Bools
 
     @property
@@ -65,7 +65,7 @@ def evaluate(
         predicted, truth: two parts files, or two folders of them with the same relative paths.
             Or two lists, of `Parts` or of labels by face or point.
         meshes: the mesh or cloud of each item, where those are lists. A file's is looked for beside it.
-        grammar: what finer labels map up to. By default the bundled model's, or else the predicted labels.
+        grammar: what finer labels map up to. By default the bundled models', or else the predicted labels.
         warn: hears of a true file that is a prediction, or has no mesh beside it.
     """
     if isinstance(predicted, str | PathLike) and isinstance(truth, str | PathLike):
@@ -75,11 +75,20 @@ def evaluate(
     else:
         raise PartwiseError("give two paths, or lists of the predictions, the truths and their meshes")
 
-    if not any(label for comparison in comparisons for label in comparison.predicted.labels):
+    found = [comparison.recognition for comparison in comparisons if comparison.recognition]
+    if unknown := sum(own.category is None for own in found):
+        warn(f"{unknown} of {len(comparisons)} objects were called unknown, and count as wrong")
+    if not found and not _labels_of(comparison.predicted for comparison in comparisons):
         return score_splits([comparison.overlap for comparison in comparisons])
-    if not any(label for comparison in comparisons for label in comparison.truth.labels):
+    if not _labels_of(comparison.truth for comparison in comparisons):
         raise PartwiseError(f"{comparisons[0].truth.origin}: has no labels to score against")
     grammar = _default_grammar(comparisons) if grammar is None else as_grammar(grammar)
+    if coarse := _labels_of(c.predicted for c in comparisons if c.recognition) & {*grammar.labels} - {
+        *grammar.terminals
+    }:
+        warn("the predictions are of a coarser level, so the true labels are mapped up to theirs")
+        highest = (next((label for label in lineage(own) if label in coarse), own) for own in grammar.terminals)
+        grammar = Grammar(tuple(dict.fromkeys(highest)))
     tables = [
         confusion(c.truth.terminals(grammar), c.predicted.terminals(grammar), c.areas, grammar) for c in comparisons
     ]
@@ -155,17 +164,27 @@ def _compare(guess: Parts, true: Parts, areas: Floats, guess_origin: str, true_o
         _Side(guess_origin, guessed, [guess.parts[index].label for index in guessed]),
         _Side(true_origin, meant, [true.parts[index].label for index in meant]),
         np.bincount(overlap_of, areas).astype(np.float64),
-        guess.made_by.model if guess.made_by else None,
+        guess.recognition,
         true.is_marked[meant],
     )
 
 
+def _labels_of(sides: Iterable[_Side]) -> set[str]:
+    return {label for side in sides for label in side.labels if label}
+
+
 def _default_grammar(comparisons: Sequence[_Comparison]) -> Grammar:
-    guessed = {label for comparison in comparisons for label in comparison.predicted.labels if label}
-    for name in sorted({comparison.model or "" for comparison in comparisons} & bundled_grammars().keys()):
-        if guessed <= set((bundled := read_grammar(bundled_grammars()[name])).terminals):
+    guessed = _labels_of(comparison.predicted for comparison in comparisons)
+    if any(comparison.recognition for comparison in comparisons):
+        # The true categories count too, so that an object taken for another is wrong, and not an error.
+        roots = {lineage(label)[0] for label in guessed | _labels_of(comparison.truth for comparison in comparisons)}
+        every = (terminal for path in bundled_grammars().values() for terminal in read_grammar(path).terminals)
+        bundled = Grammar(tuple(terminal for terminal in every if lineage(terminal)[0] in roots))
+        if bundled.terminals and guessed <= set(bundled.labels):
             return bundled
     meant = [[label for label in comparison.truth.labels if label] for comparison in comparisons]
+    if not guessed:
+        return Grammar.infer(meant)
     known = Grammar.infer([sorted(guessed)])
 
     def as_predicted(label: str) -> str:

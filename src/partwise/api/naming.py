@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
-from functools import cache
+from functools import partial
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -10,32 +11,43 @@ from typing import TypeAlias
 from partwise import defaults
 from partwise.api.inputs import AnyPath, ExampleSource, GrammarSource, Mesh, as_examples, as_grammar, as_shape
 from partwise.api.outputs import check_model_output
+from partwise.axes import Hints
 from partwise.errors import PartwiseError, blaming
 from partwise.files.atomic import write_atomically
 from partwise.naming.labelled import gather_training_set
+from partwise.naming.labelling import bundled_model, label_shape
 from partwise.naming.model import NamingModel
 from partwise.naming.model_file import encode_naming_model, read_naming_model
-from partwise.nets.store import bundled_models
 from partwise.parts import Parts
+from partwise.shape import Shape
 
 ModelSource: TypeAlias = NamingModel | AnyPath
 
 
 def label(
-    mesh: Mesh, model: ModelSource | None = None, *, category: str | None = None, k: int = defaults.PROPOSALS
+    mesh: Mesh,
+    model: ModelSource | None = None,
+    *,
+    category: str | None = None,
+    up: str | None = None,
+    front: str | None = None,
+    level: int | None = None,
+    k: int = defaults.PROPOSALS,
 ) -> Parts:
-    """Name the parts of a mesh or a cloud that stands and faces as the model's examples did.
+    """Name the parts of a mesh or a cloud in any pose. The result's `recognition` says what it was taken for.
 
     Args:
         mesh: a path, a trimesh object, `(vertices, faces)`, `(vertices, faces, groups)`, or an array of points.
         model: from `learn`, or the path of its file.
-        category: a bundled model, in place of `model`. With neither, the mesh is taken for a chair.
+        category: a bundled model, in place of `model`. With neither, the category is found from the shape, and an
+            object of none of them gets unnamed parts.
+        up, front: the axes along which the object stands and faces, such as "z" and "-y". By default they are found.
+        level: the depth of the labels, from 1 for the main parts. By default they are the finest.
         k: how many of the guide's best labellings the likelihoods choose among.
     """
-    check_proposals(k)
-    shape, namer = as_shape(mesh), load_model(model, category=category)
+    shape, labeller = as_shape(mesh), load_labeller(model, category, Hints(up, front), level, k)
     with blaming(mesh) if isinstance(mesh, str | PathLike) else nullcontext():
-        return namer.label(shape, k)
+        return labeller(shape)
 
 
 def learn(
@@ -43,6 +55,8 @@ def learn(
     output: AnyPath | None = None,
     *,
     grammar: GrammarSource | None = None,
+    up: str | None = None,
+    front: str | None = None,
     seed: int = 0,
     effort: float = 1.0,
     jobs: int | None = None,
@@ -58,6 +72,8 @@ def learn(
             mesh or a cloud and its labels (`Parts`, or a label for each face or point).
         output: where to write the model.
         grammar: a file, a list of its lines, or a bundled one's name. By default it is inferred from the examples.
+        up, front: the axes along which all the examples stand and face. The model finds a shape's pose without them,
+            but needs them to report it, or to be told it.
         effort: scales the training time.
         jobs: how many processes train. The model does not depend on it.
         trust_predictions: take partwise's own output for truth too.
@@ -69,37 +85,39 @@ def learn(
 
     if seed < 0 or not 0 < effort <= 100 or (jobs is not None and jobs < 1):
         raise PartwiseError("the seed must be 0 or more, the effort above 0 and at most 100, and the jobs 1 or more")
-    path = None if output is None else Path(output)
+    hints, path = Hints(up, front), None if output is None else Path(output)
     if path:
         check_model_output(path, force)
     grammar = None if grammar is None else as_grammar(grammar)
     training = gather_training_set(as_examples(examples, trust_predictions, skipped), grammar, skipped, effort)
-    model = learn_model(training, path.stem if path else "learnt", seed, effort, jobs, progress)
+    hints = Hints(hints.up or training.up, hints.front)
+    model = learn_model(training, path.stem if path else "learnt", hints, seed, effort, jobs, progress)
     if path:
         write_atomically(path, encode_naming_model(model))
     return model
 
 
-def load_model(model: ModelSource | None = None, *, category: str | None = None) -> NamingModel:
-    """Read a model once, to use it many times."""
-    if model is None:
-        return _bundled(category or defaults.CATEGORY)
-    if category is not None:
-        raise PartwiseError("give a model or a category, not both")
+def load_model(model: ModelSource) -> NamingModel:
+    """Read a model's file, or a bundled model by its category, to use it many times."""
     if isinstance(model, NamingModel):
         return model
-    is_bundled = str(model) in bundled_models() and not Path(model).is_file()
-    return _bundled(str(model)) if is_bundled else read_naming_model(Path(model))
+    is_bundled = str(model) in defaults.CATEGORIES and not Path(model).is_file()
+    return bundled_model(str(model)) if is_bundled else read_naming_model(Path(model))
 
 
-def check_proposals(k: int) -> None:
+def load_labeller(
+    model: ModelSource | None, category: str | None, hints: Hints, level: int | None, k: int
+) -> Callable[[Shape], Parts]:
+    """A bad model or option is refused now, and not for every file."""
     if not 1 <= k <= defaults.MOST_PROPOSALS:
         raise PartwiseError(f"k must be from 1 to {defaults.MOST_PROPOSALS:,}, not {k:,}")
-
-
-@cache
-def _bundled(category: str) -> NamingModel:
-    if (path := bundled_models().get(category.casefold())) is None:
-        known = ", ".join(bundled_models())
-        raise PartwiseError(f"no model for {category!r} is bundled, only {known}; `partwise learn` makes your own")
-    return read_naming_model(path)
+    if level is not None and (not isinstance(level, Integral) or level < 1):
+        raise PartwiseError(f"the level must be a whole number of 1 or more, not {level!r}")
+    if model is not None and category is not None:
+        raise PartwiseError("give a model or a category, not both")
+    if category is not None:
+        model = bundled_model(category)
+    namer = None if model is None else load_model(model)
+    if namer:
+        namer.recogniser.check(hints)
+    return partial(label_shape, model=namer, hints=hints, k=k, level=level)

@@ -10,6 +10,8 @@ from partwise.version import __version__
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if message.endswith(("--up: expected one argument", "--front: expected one argument")):
+            message += "; write a negative axis with an equals sign, as in --up=-y"
         self.exit(2, f"error: {message} (see `{self.prog} --help`)\n")
 
 
@@ -30,7 +32,7 @@ def build_parser() -> ArgumentParser:
         ("train", "train a point network on examples of your own parts", _train_options),
         ("eval", "score predicted parts files against true ones", _eval_options),
         ("models", "list the bundled models, with their data and terms", lambda command: None),
-        ("demo", "generate a chair, label it and draw it", _folder_options),
+        ("demo", "generate an object, label it and draw it", _demo_options),
     ):
         add_options(commands.add_parser(name, help=summary, description=f"{summary.capitalize()}."))
     return parser
@@ -40,8 +42,10 @@ def _label_options(command: ArgumentParser) -> None:
     add = command.add_argument
     _file_options(command)
     add_either = command.add_mutually_exclusive_group().add_argument
-    add_either("--category", help=f"a bundled model (default: {defaults.CATEGORY})")
+    add_either("--category", help=f"{defaults.ANY_CATEGORY} (default: found from the shape)")
     add_either("--model", type=Path, help="a file that `partwise learn` wrote")
+    _pose_options(command, "the object", "found from the shape")
+    add("--level", metavar="N", type=int, help="the depth of the labels, from 1 for main parts (default: the finest)")
     add("-k", "--k", type=int, default=defaults.PROPOSALS, help="labellings to choose among (default: %(default)s)")
 
 
@@ -84,6 +88,7 @@ def _learn_options(command: ArgumentParser) -> None:
     add("examples", metavar="DIR", type=Path, nargs="+", help="shapes with parts files or named parts; PartNet folders")
     add("-o", "--output", metavar="MODEL", type=Path, required=True, help="the file to write")
     _grammar_option(command, "the examples' labels")
+    _pose_options(command, "every example", "not known, so that `label` cannot be told it")
     _training_options(command, "replace MODEL even if it is not a model")
 
 
@@ -132,8 +137,19 @@ def _eval_options(command: ArgumentParser) -> None:
 
 
 def _grammar_option(command: ArgumentParser, default: str) -> None:
-    names = "chair, knife, lamp, storage, table or vase"
-    command.add_argument("--grammar", metavar="FILE", help=f"one label path a line; or {names} (default: {default})")
+    purpose = f"one label path a line; or {defaults.ANY_CATEGORY} (default: {default})"
+    command.add_argument("--grammar", metavar="FILE", help=purpose)
+
+
+def _pose_options(command: ArgumentParser, subject: str, default: str) -> None:
+    for name, verb in ("up", "stands"), ("front", "faces"):
+        purpose = f"x, y or z, or as --{name}=-y: the axis along which {subject} {verb} (default: {default})"
+        command.add_argument(f"--{name}", metavar="AXIS", help=purpose)
+
+
+def _demo_options(command: ArgumentParser) -> None:
+    command.add_argument("--category", type=str.lower, choices=defaults.CATEGORIES, default="chair")
+    _folder_options(command)
 
 
 def _file_options(command: ArgumentParser, formats: str = "glb, ply, png or csv") -> None:

@@ -16,20 +16,12 @@ from partwise.errors import PartwiseError
 from partwise.export.datum import aligned
 
 
-def run_label(model: Path | None, category: str | None, **options: Any) -> int:
-    notes = []
-    if model is None and category is None:
-        notes.append(
-            f"Using the default model, {defaults.CATEGORY}, which expects Y up and the front towards +Z. "
-            "For other objects, see `partwise learn`."
-        )
-
+def run_label(**options: Any) -> int:
     def report(result: Result) -> list[str]:
-        if notes:
-            printing.note(notes.pop())
-        return reports.parts_tree(str(result.source), result.parts)
+        was_told_axes = bool(options["up"] or options["front"])
+        return reports.labelling_report(str(result.source), result.parts, result.shares, was_told_axes)
 
-    return _show_outcomes(partwise.label_files(model=model, category=category, **options), report, "Labelled")
+    return _show_outcomes(partwise.label_files(**options), report, "Labelled")
 
 
 def run_split(**options: Any) -> int:

@@ -1,11 +1,14 @@
 """Results as lines of text."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from partwise.axes import axis_name
 from partwise.cards import NetworkCard, SplitCard
+from partwise.defaults import ANY_CATEGORY, LEAST_POINTS
 from partwise.grammar import ROOT, Grammar, last_word, lineage, parent
 from partwise.metrics import NamingScore, SplitScore
 from partwise.parts import INVALID, Part, Parts
@@ -16,10 +19,30 @@ if TYPE_CHECKING:
     from partwise.naming.card import Card
 
 _MOST_ROWS = 12
+_GIVES = {"articulate": "links and joints", "recogniser": "the category and pose", "encoder": "codes for the regions"}
+
+
+def labelling_report(source: str, parts: Parts, shares: Floats, was_told_axes: bool) -> list[str]:
+    """What the object was taken for, and its parts. `shares` is (parts,)."""
+    found = parts.recognition
+    if not found or found.category:
+        return parts_tree(source, parts)
+    reason = f"{'Standing as it was said to, it' if was_told_axes else 'It'} looks like no {ANY_CATEGORY}"
+    if parts.source.element == "point" and len(parts.part_of) < LEAST_POINTS:
+        reason = f"Fewer than {LEAST_POINTS} points do not show what it is"
+    return [
+        *split_table(f"{source}: unknown object", replace(parts, tree=None), shares),
+        f"{reason}, so its parts have no names.",
+        f"`partwise learn` teaches a new kind of object, and --category {found.nearest} takes it for the nearest.",
+    ]
 
 
 def parts_tree(title: str, parts: Parts) -> list[str]:
     """The labels as a tree. Each terminal has its number of parts, and the range of their confidences."""
+    if found := parts.recognition:
+        axes = [f"{name} {axis_name(axis)}" for name, axis in (("up", found.up), ("front", found.front)) if axis]
+        sureness = "" if found.confidence is None else f" ({found.confidence:.2f})"
+        title = ", ".join([f"{title}: {found.category}{sureness}", *axes])
     by_label: dict[str, list[Part]] = {}
     for part in parts.parts:
         if part.label:
@@ -104,8 +127,10 @@ def model_summary(card: "Card | SplitCard | NetworkCard") -> list[str]:
         trees = "; ".join(card.trees) or "none"
         title = [f"{card.name}: a point network, {card.backbone} with {card.head}", f"  Trees: {trees}"]
     elif isinstance(card, SplitCard):
-        gives = "links and joints" if card.name == "articulate" else "unnamed parts"
-        title = [f"{card.name}: {gives} of any object", f"  Saw:   {', '.join(card.categories)}"]
+        title = [
+            f"{card.name}: {_GIVES.get(card.name, 'unnamed parts')} of any object",
+            f"  Saw:   {', '.join(card.categories)}",
+        ]
     else:
         title = [f"{card.name}: {counted(len(card.examples) - len(card.unseen), 'label')}"]
     return [*title, f"  Data:  {card.data}", f"  Terms: {card.terms}"]

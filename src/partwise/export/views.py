@@ -1,10 +1,12 @@
 """Shaded and outlined views of a shape's parts, drawn with no display."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageChops, ImageFilter
+from scipy.spatial.transform import Rotation
 
 from partwise.export.colours import part_colours
 from partwise.export.dots import draw_dots, points_to_draw, spacing
@@ -42,13 +44,24 @@ def draw_views(shape: Shape, parts: Parts, colours: Floats | None = None) -> lis
 
     `colours` is (elements, 3), in place of the parts' own.
     """
+    shape = _upright(shape, parts)
     colours = np.array(part_colours(parts), np.float32)[parts.part_of] if colours is None else colours
     return list(_cloud_views(shape, colours) if shape.is_cloud else _mesh_views(shape, parts, colours))
 
 
+@np.errstate(invalid="ignore")  # A scanner's missing points stay missing.
+def _upright(shape: Shape, parts: Parts) -> Shape:
+    """With Y up and the front towards +Z, as far as `label` found them or the file declares them."""
+    turn = rotation_to_y_up(shape)
+    if (found := parts.recognition) and found.up:
+        seen = [found.up, found.front or turn[2]]
+        turn = Rotation.align_vectors(np.eye(3)[1:], seen, weights=[np.inf, 1])[0].as_matrix()
+    return replace(shape, vertices=shape.vertices @ turn.T)
+
+
 def _cloud_views(shape: Shape, colours: Floats) -> Iterator[Image.Image]:
     drawn = points_to_draw(shape.vertices)
-    points, place = _upright_in_unit_ball(shape, drawn)
+    points, place = _in_unit_ball(shape, drawn)
     points, colours = points[place], colours[drawn]
     radius = _DOT_RADIUS * spacing(points)
     for view in _lay_out(points):
@@ -62,7 +75,7 @@ def _cloud_views(shape: Shape, colours: Floats) -> Iterator[Image.Image]:
 
 def _mesh_views(shape: Shape, parts: Parts, colours: Floats) -> Iterator[Image.Image]:
     corners, face = triangulate(shape)
-    points, triangles = _upright_in_unit_ball(shape, shape.corners[corners])
+    points, triangles = _in_unit_ball(shape, shape.corners[corners])
     part_of, colours = parts.part_of[face].astype(np.int32), colours[face]
     normals = area_vectors(points.astype(np.float32)[triangles])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-30)
@@ -87,11 +100,11 @@ def _lay_out(points: Floats) -> Iterator[_View]:
         yield _View(camera, body, footprint, scale, width, height)
 
 
-def _upright_in_unit_ball(shape: Shape, indices: Ints) -> tuple[Floats, Ints]:
+def _in_unit_ball(shape: Shape, indices: Ints) -> tuple[Floats, Ints]:
     """Only the vertices in use, since the others may lie anywhere, and the indices renumbered to suit."""
     used = np.zeros(len(shape.vertices), bool)
     used[indices] = True
-    points = shape.vertices[used] @ rotation_to_y_up(shape).T
+    points = shape.vertices[used]
     points -= (points.min(axis=0) + points.max(axis=0)) / 2
     return points / (np.linalg.norm(points, axis=1).max() or 1), (np.cumsum(used) - 1)[indices]
 

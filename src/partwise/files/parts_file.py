@@ -12,7 +12,7 @@ import numpy as np
 from partwise.errors import PartwiseError, blaming
 from partwise.files.json_fields import numbers_in, quoted, text_in, whole_numbers
 from partwise.joints import Joint
-from partwise.parts import MadeBy, MergeTree, Part, Parts, Pose, Source
+from partwise.parts import MadeBy, MergeTree, Part, Parts, Pose, Recognition, Source
 from partwise.primitives import Primitive
 from partwise.shape import Floats, Ints
 
@@ -37,6 +37,8 @@ def encode_parts(parts: Parts) -> bytes:
         made_by = _known_fields(parts.made_by)
         made_by["digest"] = "edited" if made_by.pop("edited") else _digest(parts)
         entries["made_by"] = _dump(made_by)
+    if found := parts.recognition:
+        entries["object"] = _dump({"category": found.category, **_known_fields(found)})
     # An unknown label is written as null, which shows where to type one.
     lines = [_dump({"id": i, **_known_fields(part), "label": part.label}) for i, part in enumerate(parts.parts)]
     entries["parts"] = "[\n    " + ",\n    ".join(lines) + "\n  ]"
@@ -67,6 +69,7 @@ def read_parts(path: str | Path) -> Parts:
             source=_source(document.get("source")),
             tree=_tree(document.get("tree")),
             later_poses=_later_poses(document.get("later_poses")),
+            recognition=_recognition(document.get("object")),
         )
     return replace(parts, made_by=_made_by(document["made_by"], parts)) if "made_by" in document else parts
 
@@ -99,7 +102,7 @@ def _pose_line(pose: Pose) -> str:
     return f'{{"source": {source}, "placement": {placement}, "part_of": {_compact_indices(pose.part_of)}}}'
 
 
-def _known_fields(record: Part | Source | MadeBy) -> dict[str, object]:
+def _known_fields(record: Part | Source | MadeBy | Recognition) -> dict[str, object]:
     return asdict(record, dict_factory=lambda pairs: {key: value for key, value in pairs if value is not None})
 
 
@@ -225,6 +228,18 @@ def _source(entry: object) -> Source:
         if element not in ("face", "point"):
             raise PartwiseError(f'"element" must be "face" or "point", not {quoted(element)}')
         return Source(text_in(entry, "name") or "", "face" if element == "face" else "point", text_in(entry, "sha256"))
+
+
+def _recognition(entry: object) -> Recognition | None:
+    if entry is None:
+        return None
+    if not isinstance(entry, dict):
+        raise PartwiseError(f'"object" must be an object, not {quoted(entry)}')
+    axes = numbers_in(entry, "recognised object", {key: (3,) for key in ("up", "front") if entry.get(key) is not None})
+    if not all(0.9 < np.linalg.norm(np.clip(axis, -2, 2)) < 1.1 for axis in axes.values()):
+        raise PartwiseError('the object\'s "up" and "front" must be of unit length')
+    confidence = _confidence(entry.get("confidence"))
+    return Recognition(text_in(entry, "category"), confidence, nearest=text_in(entry, "nearest"), **axes)
 
 
 def _made_by(entry: object, parts: Parts) -> MadeBy:

@@ -45,7 +45,7 @@ class Augmenter:
         if rng.random() < CUT_ALL:
             for _ in range(rng.integers(1, 3)):
                 shape = _cut(shape, len(shape.terminals), rng)
-        return shape.with_regions(_warp(shape.regions, rng))
+        return shape.with_regions(warp(shape.regions, rng))
 
     def _pick(self, rng: Generator, allowed: Bools) -> LabelledRegions:
         chances = self.chances * allowed[self.example_of]
@@ -111,7 +111,7 @@ def _stretch(regions: Regions, scale: Floats | Ints, shift: Floats | float) -> R
     return _deformed(regions, regions.points * scale + shift, regions.extremes * scale + shift, scale * 1.0)
 
 
-def _warp(regions: Regions, rng: Generator) -> Regions:
+def warp(regions: Regions, rng: Generator) -> Regions:
     """Stretch each axis by an amount that varies smoothly along it. Proportions change, and contacts stay."""
     low, high = regions.bounds
     half = (high - low) / 2 + 1e-3

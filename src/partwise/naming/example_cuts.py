@@ -12,6 +12,7 @@ from partwise.geometry.triangles import element_weights
 from partwise.naming.cuttings import Cutting, cut_into_regions, has_own_regions, own_cutting, split_cutting
 from partwise.naming.regions import Regions
 from partwise.parts import Example
+from partwise.recognition.sketch import Sketch, sample_surface, sketch_points
 from partwise.shape import Ints, Shape
 from partwise.synth.scans import scatter
 
@@ -44,7 +45,10 @@ class Overlap(NamedTuple):
 
 
 class CutExample(NamedTuple):
-    """What is kept of an example once its mesh is let go. Each of `others` has its odds against the `usual`."""
+    """What is kept of an example once its mesh is let go. Each of `others` has its odds against the `usual`.
+
+    `up` is the axis that its file declares.
+    """
 
     origin: str
     weight: float
@@ -52,6 +56,8 @@ class CutExample(NamedTuple):
     usual: Overlap
     levels: Ints
     others: list[tuple[Overlap, float]]
+    sketch: Sketch | None
+    up: str | None
 
 
 def cut_example(example: Example, in_other_forms: bool) -> CutExample:
@@ -65,7 +71,8 @@ def cut_example(example: Example, in_other_forms: bool) -> CutExample:
         if in_other_forms and not example.shape.is_cloud:
             for shape, other, part_of, odds in _other_forms(example.shape, example.parts.part_of):
                 others += Overlap.of(shape, other, part_of, len(labels)).at_levels(other.levels, odds)
-    return CutExample(example.origin, example.weight, labels, usual, cutting.levels, others)
+        sketch = sketch_points(sample_surface(example.shape)) if in_other_forms else None
+    return CutExample(example.origin, example.weight, labels, usual, cutting.levels, others, sketch, example.shape.up)
 
 
 def _other_forms(mesh: Shape, part_of: Ints) -> Iterator[tuple[Shape, Cutting, Ints, float]]:

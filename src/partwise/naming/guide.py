@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,28 +10,16 @@ from scipy.special import log_softmax, logsumexp
 from torch import Tensor, nn
 
 from partwise.grammar import Grammar
-from partwise.naming.features import FEATURES, RELATIONS, Description, describe
+from partwise.naming.encoder import WIDTH, RegionBatch, RegionEncoder, batches_of, pad, pretrained_encoder
+from partwise.naming.features import Description, describe
 from partwise.naming.regions import Regions
-from partwise.naming.samples import Sample, in_batches
+from partwise.naming.samples import Sample
 from partwise.nets.forest import Forest
-from partwise.nets.layers import RelationAttention, Standardise, mlp
 from partwise.nets.training import train
 from partwise.shape import Floats, Ints
 
-WIDTH, RELATION_WIDTH, LAYERS = 64, 16, 2
-BATCH_REGIONS = 192
 FEATURE_DROPOUT = 0.35
 TREES, LEAVES, FOREST_ROWS = 48, 800, 12_000
-
-
-class GuideBatch(NamedTuple):
-    """Descriptions padded to one size, with a share of 0 and a terminal of -1 in the padding."""
-
-    features: Tensor
-    relations: Tensor
-    points: Tensor
-    shares: Tensor
-    terminals: Tensor
 
 
 class GuideNet(nn.Module):
@@ -40,27 +27,17 @@ class GuideNet(nn.Module):
 
     def __init__(self, grammar: Grammar) -> None:
         super().__init__()
-        self.standardise = Standardise(FEATURES)
-        self.from_features = mlp(FEATURES, 2 * WIDTH, WIDTH)
-        self.from_points = mlp(6, 16, 16)
-        self.lift_points = nn.Linear(16, WIDTH)
-        self.from_relations = nn.Sequential(nn.Linear(RELATIONS, RELATION_WIDTH), nn.ReLU())
-        self.layers = nn.ModuleList(RelationAttention(WIDTH, RELATION_WIDTH) for _ in range(LAYERS))
+        self.encoder = RegionEncoder()
         self.to_labels = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, len(grammar.labels)))
         self.register_buffer("covers", torch.from_numpy(grammar.covers).float(), persistent=False)
 
-    def forward(self, batch: GuideBatch) -> Tensor:
+    def forward(self, batch: RegionBatch) -> Tensor:
         """(B, R, T) logits. A terminal's is the sum over its ancestors, so rare ones learn from their siblings."""
         # A feature is dropped for a whole shape at once, or its regions would read it from each other.
-        features = nn.functional.dropout1d(self.standardise(batch.features).mT, FEATURE_DROPOUT, self.training).mT
-        codes = self.from_features(features) + self.lift_points(self.from_points(batch.points).amax(dim=2))
-        relations = self.from_relations(batch.relations.float())
-        prior = torch.where(batch.shares > 0, batch.shares.log() / 2, -1e4)
-        for layer in self.layers:
-            codes = layer(codes, relations, prior)
-        return self.to_labels(codes) @ self.covers
+        kept = nn.functional.dropout(torch.ones_like(batch.features[:, :1]), FEATURE_DROPOUT, self.training)
+        return self.to_labels(self.encoder(batch, kept)) @ self.covers
 
-    def loss(self, batch: GuideBatch) -> Tensor:
+    def loss(self, batch: RegionBatch) -> Tensor:
         return region_loss(self(batch).flatten(0, 1), batch.terminals.flatten(), batch.shares.flatten())
 
 
@@ -74,7 +51,7 @@ class Guide:
     @torch.inference_mode()
     def opinions(self, description: Description) -> Floats:
         """(2, R, T) log probabilities: the networks' and the forest's."""
-        batch = _pad([Sample(description, unknown := np.full(len(description.shares), -1), unknown)])
+        batch = pad([Sample(description, unknown := np.full(len(description.shares), -1), unknown)])
         nets = torch.stack([net(batch)[0].softmax(dim=-1) for net in self.nets]).mean(dim=0).numpy()
         votes = self.forest.votes(description.features, nets.shape[1])
         return np.log([nets + 1e-6, votes + 0.003], dtype=np.float32)
@@ -98,7 +75,12 @@ def region_loss(logits: Tensor, terminals: Tensor, shares: Tensor) -> Tensor:
 
 
 def train_guide(
-    samples: Sequence[Sample], grammar: Grammar, steps: int, rng: Generator, report: Callable[[float], None]
+    samples: Sequence[Sample],
+    grammar: Grammar,
+    steps: int,
+    pretrained: bool,
+    rng: Generator,
+    report: Callable[[float], None],
 ) -> Guide:
     features = np.concatenate([sample.description.features for sample in samples])
     terminals = np.concatenate([sample.terminals for sample in samples])
@@ -107,26 +89,9 @@ def train_guide(
     forest = Forest.grow(features[rows], terminals[rows], weights[rows], TREES, LEAVES, int(rng.integers(1 << 31)))
 
     net = GuideNet(grammar)
-    net.standardise.fit(torch.from_numpy(features))
-    by_size = sorted(samples, key=lambda sample: len(sample.terminals))
-    train(net, net.loss, [_pad(batch) for batch in in_batches(by_size, BATCH_REGIONS)], steps, rng, report)
+    if pretrained:
+        net.encoder = pretrained_encoder()
+    else:
+        net.encoder.fit_scales(samples)
+    train(net, net.loss, batches_of(samples), steps, rng, report)
     return Guide([net], forest)
-
-
-def _pad(samples: Sequence[Sample]) -> GuideBatch:
-    size = max(len(sample.terminals) for sample in samples)
-
-    def padded(arrays: list[np.ndarray], axes: int = 1, fill: int = 0) -> Tensor:
-        out = np.full((len(arrays), *[size] * axes, *arrays[0].shape[axes:]), fill, arrays[0].dtype)
-        for slot, array in zip(out, arrays, strict=True):
-            slot[(slice(len(array)),) * axes] = array
-        return torch.from_numpy(out)
-
-    descriptions = [sample.description for sample in samples]
-    return GuideBatch(
-        padded([description.features for description in descriptions]),
-        padded([description.relations for description in descriptions], axes=2),
-        padded([description.points for description in descriptions]),
-        padded([description.shares for description in descriptions]),
-        padded([sample.terminals for sample in samples], fill=-1),
-    )

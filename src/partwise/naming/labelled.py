@@ -1,7 +1,7 @@
 """Examples as labelled regions in one grammar, and their division into folds."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -13,6 +13,7 @@ from partwise.grammar import Grammar
 from partwise.naming.example_cuts import CutExample, Overlap, cut_example
 from partwise.naming.regions import Regions
 from partwise.parts import Example
+from partwise.recognition.sketch import Sketch
 from partwise.shape import Bools, Floats, Ints
 
 MOST_TERMINALS = 500
@@ -54,6 +55,7 @@ class TrainingSet(NamedTuple):
     `shapes` are cut as `label` would cut them, with the `levels` of that `Cutting`.
     `areas` has, for each shape, (R, T + 1) its area by region and true terminal, with unlabelled area last.
     `weights` is (shapes,), from the examples. `too_coarse` counts the examples that give a part each inner label.
+    `sketches` are of the first few, and `up` is the axis that all their files declare, if they do.
     """
 
     shapes: list[LabelledRegions]
@@ -64,6 +66,8 @@ class TrainingSet(NamedTuple):
     grammar: Grammar
     unused: tuple[str, ...]
     too_coarse: dict[str, int]
+    sketches: list[Sketch]
+    up: str | None
 
     @property
     def has_terminal(self) -> Bools:
@@ -76,6 +80,15 @@ def gather_training_set(
 ) -> TrainingSet:
     """Cut each example into regions and resolve its labels. One that teaches nothing goes to `skipped`, with why."""
     cuts = [cut_example(example, number < effort * OTHER_FORMS) for number, example in enumerate(examples)]
+    # The few examples that were cut in other forms stand in for the rest.
+    stand_ins = sum(cut.weight for cut in cuts) / (sum(cut.weight for cut in cuts if cut.others) or 1)
+    cuts = [cut._replace(others=[(overlap, odds * stand_ins) for overlap, odds in cut.others]) for cut in cuts]
+    return training_set_of(cuts, grammar, skipped)
+
+
+def training_set_of(
+    cuts: Sequence[CutExample], grammar: Grammar | None, skipped: Callable[[str, str], None]
+) -> TrainingSet:
     if not cuts:
         raise PartwiseError("no examples were given")
     if grammar is None:
@@ -109,9 +122,7 @@ def gather_training_set(
         [fitted.terminals.index(t) if t in fitted.terminals else -1 for t in (*grammar.terminals, "")]
     )
     resolved = [(cut, renumbered[terminal_of_part]) for cut, terminal_of_part, _ in kept]
-    # The few examples that were cut in other forms stand in for the rest.
-    stand_ins = sum(cut.weight for cut, _ in resolved) / (sum(cut.weight for cut, _ in resolved if cut.others) or 1)
-    recuts = [_recuts(cut, stand_ins, own, fitted) for cut, own in resolved]
+    recuts = [_recuts(cut, own, fitted) for cut, own in resolved]
     return TrainingSet(
         shapes=[usual.shape for usual, *_ in recuts],
         levels=[cut.levels for cut, _ in resolved],
@@ -121,6 +132,8 @@ def gather_training_set(
         grammar=fitted,
         unused=tuple(terminal for terminal in grammar.terminals if terminal not in fitted.terminals),
         too_coarse=dict(too_coarse),
+        sketches=[cut.sketch for cut in cuts if cut.sketch],
+        up=cuts[0].up if len({cut.up for cut in cuts}) == 1 else None,
     )
 
 
@@ -141,10 +154,10 @@ def _labelled(overlap: Overlap, terminal_of_part: Ints, grammar: Grammar) -> Lab
     return LabelledRegions(overlap.regions, terminals, overlap.areas.toarray().argmax(axis=1))
 
 
-def _recuts(cut: CutExample, stand_ins: float, terminal_of_part: Ints, grammar: Grammar) -> list[Recut]:
+def _recuts(cut: CutExample, terminal_of_part: Ints, grammar: Grammar) -> list[Recut]:
     """The usual way, and then the others that still teach something."""
     *coarser, finest = cut.usual.at_levels(cut.levels, 1)
-    ways = [finest, *coarser, *((overlap, odds * stand_ins) for overlap, odds in cut.others)]
+    ways = [finest, *coarser, *cut.others]
     usual, *others = (Recut(_labelled(overlap, terminal_of_part, grammar), odds) for overlap, odds in ways)
     return [usual, *(recut for recut in others if (recut.shape.terminals >= 0).sum() > 1)]
 

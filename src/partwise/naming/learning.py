@@ -7,11 +7,13 @@ training data, fits the weights and confidences, and is the score to expect.
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
+from partwise.axes import Hints
 from partwise.metrics import NamingScore, confusion, score_naming
 from partwise.naming.augment import Augmenter
 from partwise.naming.card import Card
@@ -34,17 +36,24 @@ from partwise.naming.scoring import (
 )
 from partwise.nets.forest import Forest
 from partwise.nets.workers import Job, Report, Workers
+from partwise.recognition.recogniser import Recogniser
+from partwise.recognition.training import train_orienter
 from partwise.shape import Bools, Floats, Ints
 
 FOLDS = 4
 WHOLE_GUIDES = 2
 """Guides that see every example. The model keeps their networks and trees, and the folds' networks too."""
+PRETRAINED = True, False
+"""Whether the guides start from the bundled encoder, in turn."""
 REGIONS_PER_STEP = 14
 """Fresh variations to draw. Measuring one costs more than a pass through the network, so each is used several times."""
 LIKELIHOOD_STEPS = 0.7
 """As a share of the guide's."""
 HELD_OUT_PROPOSALS = 200
 HELD_OUT_VARIATIONS = 60
+ORIENTERS = 2
+AS_SAVED = 2.5
+"""The log odds that a shape is in the examples' pose, against any one other."""
 
 
 class _HeldOut(NamedTuple):
@@ -64,23 +73,34 @@ class _HeldOut(NamedTuple):
 
 
 def learn_model(
-    training: TrainingSet, name: str, seed: int, effort: float, jobs: int | None, progress: Callable[[str, float], None]
+    training: TrainingSet,
+    name: str,
+    axes: Hints,
+    seed: int,
+    effort: float,
+    jobs: int | None,
+    progress: Callable[[str, float], None],
 ) -> NamingModel:
-    """`effort` scales the training time. `progress` hears the name of a stage and the share of it that is done."""
+    """`axes` are the examples'. `effort` scales the training time. `progress` hears a stage, and the share done."""
     if len(training.shapes) == 1:
-        return _learn_from_one(training, name, seed, effort, jobs, progress)
+        return _learn_from_one(training, name, axes, seed, effort, jobs, progress)
     rng, grammar, count = np.random.default_rng(seed), training.grammar, len(training.shapes)
     fold_of = balanced_folds(training.has_terminal, min(FOLDS, count), rng)
-    regions = sum(len(shape.terminals) for shape in training.shapes)
-    steps = max(10, round(effort * min(3000, 800 * (regions / 150) ** 0.4)))
+    steps, starts = guide_steps(training, effort), cycle(PRETRAINED)
 
     with Workers(jobs) as workers:
-        guide_jobs: list[Job[tuple[Guide, Any]]] = [partial(_whole_guide_job, training, steps)] * WHOLE_GUIDES
-        guide_jobs += [partial(_fold_guide_job, training, fold_of == fold, steps) for fold in np.unique(fold_of)]
+        guide_jobs: list[Job[tuple[Guide, Any]]] = [
+            partial(_whole_guide_job, training, steps, next(starts)) for _ in range(WHOLE_GUIDES)
+        ]
+        guide_jobs += [
+            partial(_fold_guide_job, training, fold_of == fold, steps, next(starts)) for fold in np.unique(fold_of)
+        ]
         guides, extras = zip(*workers.run(guide_jobs, rng, partial(progress, "guide")), strict=True)
         joiners, folds = extras[:WHOLE_GUIDES], extras[WHOLE_GUIDES:]
         likelihood_jobs = [partial(_likelihood_job, training, folds, fold, steps) for fold in range(len(folds))]
         likelihoods, rankings = zip(*workers.run(likelihood_jobs, rng, partial(progress, "likelihoods")), strict=True)
+        pose_jobs = [partial(train_orienter, training.sketches, effort)] * ORIENTERS
+        pose_nets = workers.run(pose_jobs, rng, partial(progress, "pose")) if training.sketches else []
 
     weights, calibration = _fit_scoring(folds, rankings, count)
     counts = training.has_terminal.sum(axis=0)
@@ -88,11 +108,17 @@ def learn_model(
     return NamingModel(
         card=Card(name, seed, examples, training.too_coarse, _expected_score(training, folds, rankings, weights)),
         guide=Guide([g.nets[0] for g in guides], Forest.join([g.forest for g in guides[:WHOLE_GUIDES]])),
-        scorer=Scorer(grammar, likelihoods, occurrence_odds(training.has_terminal, grammar)),
+        scorer=Scorer(grammar, likelihoods, occurrence_odds(training.has_terminal, training.weights, grammar)),
         weights=weights,
         calibration=calibration,
         joiner=Forest.join(joiners),
+        orienter=Recogniser([name], pose_nets, axes.up, axes.front, AS_SAVED) if pose_nets else None,
     )
+
+
+def guide_steps(training: TrainingSet, effort: float) -> int:
+    regions = sum(len(shape.terminals) for shape in training.shapes)
+    return max(10, round(effort * min(3000, 800 * (regions / 150) ** 0.4)))
 
 
 def _learn_from_one(training: TrainingSet, *settings: Any) -> NamingModel:
@@ -111,10 +137,10 @@ def _samples(training: TrainingSet, chosen: Bools, regions: int, rng: Generator)
 
 
 def _fold_guide_job(
-    training: TrainingSet, held_out: Bools, steps: int, rng: Generator, report: Report
+    training: TrainingSet, held_out: Bools, steps: int, pretrained: bool, rng: Generator, report: Report
 ) -> tuple[Guide, _HeldOut]:
     regions = steps * REGIONS_PER_STEP
-    guide = train_guide(_samples(training, ~held_out, regions, rng), training.grammar, steps, rng, report)
+    guide = train_guide(_samples(training, ~held_out, regions, rng), training.grammar, steps, pretrained, rng, report)
     unseen = _samples(training, held_out, regions // FOLDS, rng)
     examples = np.flatnonzero(held_out)
     opinions = [
@@ -125,9 +151,12 @@ def _fold_guide_job(
     return guide, _HeldOut(examples, unseen, opinions, training.has_terminal[~held_out].max(axis=0))
 
 
-def _whole_guide_job(training: TrainingSet, steps: int, rng: Generator, report: Report) -> tuple[Guide, Forest]:
+def _whole_guide_job(
+    training: TrainingSet, steps: int, pretrained: bool, rng: Generator, report: Report
+) -> tuple[Guide, Forest]:
     samples = _samples(training, np.ones(len(training.shapes), bool), steps * REGIONS_PER_STEP, rng)
-    return train_guide(samples, training.grammar, steps, rng, report), train_joiner(samples, training.grammar, rng)
+    guide = train_guide(samples, training.grammar, steps, pretrained, rng, report)
+    return guide, train_joiner(samples, training.grammar, rng)
 
 
 def _likelihood_job(
@@ -138,7 +167,8 @@ def _likelihood_job(
     samples = [sample for other in others for sample in other.samples]
     guesses = [consensus(opinions) for other in others for opinions in other.opinions]
     net = train_likelihoods(samples, guesses, training.grammar, round(LIKELIHOOD_STEPS * steps), rng, report)
-    occurrence = occurrence_odds(np.delete(training.has_terminal, folds[fold].examples, axis=0), training.grammar)
+    seen = np.concatenate([other.examples for other in others])
+    occurrence = occurrence_odds(training.has_terminal[seen], training.weights[seen], training.grammar)
     scorer = Scorer(training.grammar, [net], occurrence)
     own = list(zip(folds[fold].samples, folds[fold].opinions, strict=True))
     ranked = own[: len(folds[fold].examples) + HELD_OUT_VARIATIONS]
@@ -163,7 +193,9 @@ def _fit_scoring(
     evidence, right, per_part = [], [], []
     for ranking, sample, opinions, countable in cases:
         best = ranking.best(weights)
-        evidence.append(confidence_evidence(opinions, best, sample.description.shares))
+        evidence.append(
+            confidence_evidence(opinions, np.eye(opinions.shape[2], dtype=bool)[best], sample.description.shares)
+        )
         right.append(best == sample.terminals)
         per_part.append(countable / np.bincount(sample.parts)[sample.parts])
     return weights, fit_calibration(np.concatenate(evidence), np.concatenate(right), np.concatenate(per_part), examples)

@@ -72,13 +72,13 @@ class Scorer:
             count = min(k, 10 * count)
 
 
-def occurrence_odds(has_terminal: Bools, grammar: Grammar) -> Floats:
-    """From (examples, T), the log odds (labels,) that a shape has each terminal, and 0 for inner labels.
+def occurrence_odds(has_terminal: Bools, weights: Floats, grammar: Grammar) -> Floats:
+    """From (examples, T) and (examples,), the log odds (labels,) that a shape has each terminal, or 0 if inner.
 
     The guide meets rare labels more often than they occur, and the likelihoods ignore how common a label is.
     """
     odds = np.zeros(len(grammar.labels))
-    odds[grammar.terminal_rows] = logit((has_terminal.sum(axis=0) + 0.5) / (len(has_terminal) + 1))
+    odds[grammar.terminal_rows] = logit((weights @ has_terminal / weights.mean() + 0.5) / (len(has_terminal) + 1))
     return odds
 
 
@@ -112,9 +112,12 @@ def fit_term_weights(
     return USUAL_WEIGHTS * np.exp(change)
 
 
-def confidence_evidence(opinions: Floats, labelling: Ints, shares: Floats) -> Floats:
-    """(R, 4) what a confidence is made from: the guide's two `opinions` (2, R, T) of the answer, the size, and 1."""
-    chosen = np.exp(opinions[:, np.arange(len(labelling)), labelling])
+def confidence_evidence(opinions: Floats, covered: Bools, shares: Floats) -> Floats:
+    """(R, 4) what a confidence is made from: the guide's two `opinions` (2, R, T) of the answer, the size, and 1.
+
+    `covered` is (R, T): the terminals at or below each region's answer.
+    """
+    chosen = (np.exp(opinions) * covered).sum(axis=2)
     return np.column_stack([*logit(chosen.clip(0.005, 0.995)), np.log(shares + 1e-4) / 2 + 2, np.ones(len(shares))])
 
 

@@ -9,10 +9,13 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from partwise.defaults import CATEGORIES
 from partwise.errors import PartwiseError, blaming
 
 FORMAT = "partwise-model/1"
 BUNDLED = Path(__file__).parents[1] / "bundled"
+BUNDLED_RECOGNISER = BUNDLED / "recogniser.safetensors"
+BUNDLED_ENCODER = BUNDLED / "encoder.safetensors"
 BUNDLED_SPLITTER = BUNDLED / "split.safetensors"
 BUNDLED_NETWORK = BUNDLED / "split-network.safetensors"
 BUNDLED_FITTER = BUNDLED / "fit-network.safetensors"
@@ -22,8 +25,7 @@ BUNDLED_MOBILITY = BUNDLED / "articulate-network.safetensors"
 
 def bundled_models() -> dict[str, Path]:
     """The naming models, by category."""
-    others = BUNDLED_SPLITTER, BUNDLED_NETWORK, BUNDLED_FITTER, BUNDLED_ARTICULATOR, BUNDLED_MOBILITY
-    return {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors")) if path not in others}
+    return {category: BUNDLED / f"{category}.safetensors" for category in CATEGORIES}
 
 
 def encode_model(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:

@@ -1,6 +1,7 @@
 """The one training loop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -17,7 +18,7 @@ def best_device() -> torch.device:
 def train(
     net: nn.Module,
     loss_of: Callable[[Batch], Tensor],
-    batches: Sequence[Batch],
+    batches: Sequence[Batch] | Callable[[], Batch],
     steps: int,
     rng: Generator,
     report: Callable[[float], None],
@@ -28,7 +29,7 @@ def train(
 ) -> None:
     """Run AdamW on one cycle of the learning rate, on a GPU if there is one. `net` ends on the CPU, ready to infer.
 
-    `batches` are tuples of tensors, which may nest. `report` hears the share of the steps that is done.
+    `batches` are tuples of tensors, which may nest, or a function that draws one. `report` hears the share done.
     `quick` computes in bfloat16 on a processor that has it, which pays for large batches.
     `for_float16` rounds the weights as they will be stored, so that saving them changes no answer.
     """
@@ -36,20 +37,24 @@ def train(
     halved = quick and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     net.to(device).train()
     optimiser = torch.optim.AdamW(net.parameters(), rate, weight_decay=decay, fused=True)
-    waiting: list[int] = []
+    draw = batches if callable(batches) else partial(next, _epochs(batches, rng))
     for step in range(steps):
         done = (step + 0.5) / steps
         optimiser.param_groups[0]["lr"] = rate * min(done / 0.1, (1 - done) / 0.9)
-        waiting = waiting or rng.permutation(len(batches)).tolist()
         optimiser.zero_grad()
         with torch.autocast("cpu", torch.bfloat16, enabled=halved):
-            loss = loss_of(_moved(batches[waiting.pop()], device))
+            loss = loss_of(_moved(draw(), device))
         loss.backward()
         nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], 1.0, foreach=True)
         optimiser.step()
         report(done)
     optimiser.zero_grad()
     (net.half().float() if for_float16 else net).cpu().eval()
+
+
+def _epochs(batches: Sequence[Batch], rng: Generator) -> Iterator[Batch]:
+    while True:
+        yield from (batches[index] for index in rng.permutation(len(batches))[::-1].tolist())
 
 
 def _moved(batch: Any, device: torch.device) -> Any:

@@ -92,5 +92,6 @@ def _run(job: Job[T], rng: Generator, board_path: Path, slot: int) -> T:
     torch.manual_seed(int(rng.integers(1 << 62)))
     with one_thread():
         result = job(rng, lambda done: board.put(slot, done))
+    torch.set_flush_denormal(False)  # SciPy's k-d tree can crash with it, and this process may `map` next.
     board[slot] = 1
     return result

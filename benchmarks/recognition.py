@@ -1,0 +1,77 @@
+"""How often `label` finds the category and the up axis of real objects, and calls the others unknown.
+
+    python benchmarks/recognition.py --data DIR [--furniture DIR]
+
+It takes the furniture that was kept aside, and the files under DIR/wild. Prints a Markdown table, and the misses.
+"""
+
+import argparse
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from partwise.axes import Hints, direction
+from partwise.files.meshes import SHAPE_SUFFIXES, read_shape
+from partwise.naming.labelling import LEAST_CHANCE
+from partwise.recognition.recogniser import bundled_recogniser
+from partwise.shape import Shape
+from partwise.synth.scans import scan, scatter
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
+from furniture import INSTALLED, OTHER, UNCLEAR, load_furniture
+
+WILD_WORDS = {"stool": "chair", "cabinet": "storage"} | {word: word for word in ("chair", "table", "lamp", "knife")}
+"""A wild file's path says what it is."""
+WILD_Z_UP = "manifoldplus", "freecad_library"
+FORMS = "as saved", "as 8,192 points", "as a simulated scan, at any heading", "turned any way"
+
+
+def furniture_in_form(shape, form, rng):
+    """The shape, and its up axis."""
+    heading = rng.uniform(0, 360) if "heading" in form else 90 * rng.integers(4)
+    turn = Rotation.from_euler("yx", [heading, 90 * rng.integers(2)], degrees=True)
+    turn = Rotation.random(rng=rng) if "any way" in form else turn
+    shape = replace(shape, vertices=turn.apply(shape.vertices))
+    if "points" in form:
+        shape = Shape.from_points(scatter(shape, 8192, rng).points)
+    elif "scan" in form:
+        shape = Shape.from_points(scan(shape, rng, 5, 160).points)
+    return shape, turn.apply([0, 1, 0])
+
+
+def wild_cases(folder):
+    for path in sorted(path for path in folder.rglob("*") if path.suffix.lower() in SHAPE_SUFFIXES):
+        name = path.relative_to(folder)
+        category = next((own for word, own in WILD_WORDS.items() if word in str(name).lower()), OTHER)
+        yield str(name), category, read_shape(path), direction("z" if name.parts[0] in WILD_Z_UP else "y")
+
+
+def print_row(title, cases):
+    known, others, misses = [], [], []
+    for name, category, shape, up in cases:
+        kind, chance, pose = bundled_recogniser().recognise(shape, Hints())
+        found = kind if chance >= LEAST_CHANCE else OTHER
+        is_right = found == category and (category in (OTHER, "knife") or pose[1] @ up > np.cos(np.radians(10)))
+        (others if category == OTHER else known).append(is_right)
+        misses += [f"{name}: {category} as {found if found != category else 'askew'}"] * (not is_right)
+    print(f"| {title} |", *(f"{sum(own)} of {len(own)} ({np.mean(own):.0%}) |" for own in (known, others)), flush=True)
+    print(*misses, sep="\n", file=sys.stderr)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--furniture", type=Path, default=INSTALLED)
+    options, rng = parser.parse_args(), np.random.default_rng(0)
+    kept = [own for own in load_furniture(options.furniture, kept_aside=True) if own[0] != UNCLEAR]
+    print("| Objects | Category and up axis right | Others called unknown |\n|---|---|---|")
+    print_row("Wild files", wild_cases(options.data / "wild"))
+    for form in FORMS:
+        print_row(f"Furniture, {form}", ((s.name, kind, *furniture_in_form(s, form, rng)) for kind, s in kept))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""Sketches of upright shapes, in the forms in which users bring them."""
+
+import numpy as np
+from numpy.random import Generator
+
+from partwise.geometry.exposure import exposure
+from partwise.geometry.grouping import mean_by
+from partwise.recognition.sketch import POINTS, Sketch, in_unit_box, sample_surface, sketch_points
+from partwise.shape import Floats, Ints, Shape
+from partwise.synth.scans import scan, scatter
+
+SCANNED, OUTSIDE, SPARSE, NOISY, UNEVEN = 0.1, 0.2, 0.12, 0.12, 0.5
+"""The chance of each form. Many meshes have nothing inside, and many have doubled faces, which make points uneven."""
+ODD = 0.3
+"""The chance of a redesign. Without it, whatever the generators never make would be taken for an unknown object."""
+
+
+def sketch_variation(shape: Shape, rng: Generator) -> Sketch:
+    """In float16, as there are many."""
+    if rng.random() < SCANNED and len(points := scan(shape, rng, int(rng.integers(3, 7)), 96).points) > 500:
+        points = sample_surface(Shape.from_points(points))
+    else:
+        points, _, face = scatter(shape, 2 * POINTS, rng, rng.uniform(0.002, 0.008) * (rng.random() < NOISY))
+        group = np.unique(shape.groups.of_face[face] if shape.groups else 0 * face, return_inverse=True)[1]
+        is_halved = rng.random(group.max() + 1) < 0.5 * (rng.random() < UNEVEN)
+        kept = ~is_halved[group] | (rng.random(len(face)) < 0.5)
+        points = in_unit_box(points)
+        if rng.random() < OUTSIDE:
+            kept &= exposure(points, 0.04)[0] > 0.15
+        points, group = points[kept], group[kept]
+        if rng.random() < ODD:
+            points = _redesigned(points, group, rng)
+        points = in_unit_box(points[: rng.choice([512, 1024, 2048, 4096]) if rng.random() < SPARSE else POINTS])
+    return Sketch._make(array.astype(np.float16) for array in sketch_points(points))
+
+
+def _redesigned(points: Floats, group: Ints, rng: Generator) -> Floats:
+    """(N, 3) in a unit box, with some (N,) groups resized or gone, other proportions, and things standing on it."""
+    count = group.max() + 1
+    if rng.random() < 0.4:
+        centres = mean_by(group, points, np.ones(len(group)), count)[group]
+        points = (
+            centres
+            + (points - centres) * np.exp(rng.normal(0, 0.2, (count, 3)) * (rng.random((count, 1)) < 0.3))[group]
+        )
+    if rng.random() < 0.4:
+        is_gone = (rng.random(count) < 0.2) & (np.bincount(group, minlength=count) < 0.1 * len(group))
+        points = points[~is_gone[group]]
+    if rng.random() < 0.6:
+        half = np.abs(points).max(axis=0) + 1e-3
+        along, (skew, bulge) = points / half, rng.uniform(-0.45, 0.45, (2, 3))
+        points = half * (along + skew * along**2 / 2 + bulge * np.sin(np.pi * along) / np.pi)
+        points[:, ::2] *= 1 + rng.normal(0, 0.12) * along[:, 1:2] * (rng.random() < 0.4)
+    if rng.random() < 0.45:
+        points = rng.permutation(np.concatenate([points, *(_clutter(points, rng) for _ in range(rng.integers(1, 6)))]))
+    return points
+
+
+def _clutter(points: Floats, rng: Generator) -> Floats:
+    """A small box or lump that stands on one of the points."""
+    half = np.exp(rng.uniform(-2, 0, 3)) * 0.3 * np.median(np.ptp(points, axis=0)) / 2
+    ways = rng.normal(size=(rng.integers(len(points) // 200, len(points) // 20), 3))
+    surface = ways / np.linalg.norm(ways, rng.choice([2, np.inf]), axis=1, keepdims=True)
+    return rng.choice(points) + half * (surface + np.array([0, 1, 0]))

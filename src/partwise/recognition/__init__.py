@@ -1,0 +1,1 @@
+"""What kind of object a shape is, and how it stands."""
