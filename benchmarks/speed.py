@@ -22,9 +22,9 @@ import partwise
 from partwise.axes import Hints
 from partwise.files.meshes import read_shape
 from partwise.naming.features import describe
+from partwise.naming.identifying import identify
 from partwise.naming.labelled import gather_training_set
 from partwise.naming.regions import find_regions
-from partwise.recognition.recogniser import bundled_recogniser
 from partwise.synth.categories import GENERATORS
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
@@ -49,7 +49,7 @@ def time_labelling(data):
         "A random forest on the same features": lambda shape: forest.predict(describe(find_regions(shape)[0]).features)
     }
     jobs |= {f"`label`, k = {k:,}": partial(partwise.label, k=k) for k in (1, 10_000)}
-    jobs["Finding the category and pose alone"] = partial(bundled_recogniser().recognise, hints=Hints())
+    jobs["Finding the category and pose alone"] = partial(identify, hints=Hints())
     sets = [
         [example.shape for example in load_examples(data, *where)]
         for where in [("box-chairs", "val"), ("partnet/chair", "train")]

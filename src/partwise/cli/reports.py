@@ -19,7 +19,13 @@ if TYPE_CHECKING:
     from partwise.naming.card import Card
 
 _MOST_ROWS = 12
-_GIVES = {"articulate": "links and joints", "recogniser": "the category and pose", "encoder": "codes for the regions"}
+_GIVES = {
+    "recogniser": "the category and pose of any object",
+    "referee": "whether an object is a table or storage",
+    "encoder": "codes for the regions of any object, which `learn` starts from",
+    "split": "unnamed parts of any object",
+    "articulate": "links and joints of any object",
+}
 
 
 def labelling_report(source: str, parts: Parts, shares: Floats, was_told_axes: bool) -> list[str]:
@@ -128,7 +134,7 @@ def model_summary(card: "Card | SplitCard | NetworkCard") -> list[str]:
         title = [f"{card.name}: a point network, {card.backbone} with {card.head}", f"  Trees: {trees}"]
     elif isinstance(card, SplitCard):
         title = [
-            f"{card.name}: {_GIVES.get(card.name, 'unnamed parts')} of any object",
+            f"{card.name}: {_GIVES[card.name]}",
             f"  Saw:   {', '.join(card.categories)}",
         ]
     else:

@@ -23,11 +23,13 @@ from partwise.shape import Bools, Floats, Shape
 
 # Log odds against standing on Y or Z: on the one that the file does not declare, and on another axis.
 _AGAINST_THE_FILE, _ODD_UP = -1.5, -4.0
+_GUESSWORK = 0.1
+"""What is left of the chances of a cloud that is too sparse."""
 _PARALLEL = np.cos(np.radians(10))
 
 
 class Sighting(NamedTuple):
-    """The likeliest of the kinds, its chance beside all others and objects of no kind, and its (3, 3) pose."""
+    """A kind, its chance beside all others and objects of no kind, and the shape's (3, 3) pose if it is one."""
 
     kind: str
     chance: float
@@ -57,17 +59,19 @@ class Recogniser:
         if len(self.kinds) - 1 not in outputs or not set(self.lying) <= set(outputs) or not np.isfinite(self.as_saved):
             raise ValueError("these settings do not fit the networks")
 
-    def recognise(self, shape: Shape, hints: Hints, kind: str | None = None) -> Sighting:
-        """The pose is that of `kind`, if one is given."""
+    def recognise(self, shape: Shape, hints: Hints) -> dict[str, Sighting]:
         points = sample_surface(shape)
         frames, odds = candidate_poses(points)
         priors = [self.priors(poses, hints, shape.up) + own for poses, own in zip(frames, odds, strict=True)]
         poses = frames.reshape(-1, 3, 3)
         scores = self.logits(sketch_points(points), poses) + np.concatenate(priors)
         chances = softmax(logsumexp(scores, axis=0))
-        best = int(chances[: len(self.kinds)].argmax()) if kind is None else self.kinds.index(kind)
-        chance = float(chances[best]) if len(points) >= LEAST_POINTS else 0
-        return Sighting(self.kinds[best], chance, poses[scores[:, best].argmax()])
+        if len(points) < LEAST_POINTS:
+            chances *= _GUESSWORK
+        return {
+            own[0]: Sighting(*own)
+            for own in zip(self.kinds, chances.tolist(), poses[scores.argmax(axis=0)], strict=False)
+        }
 
     @one_thread()
     @torch.inference_mode()
