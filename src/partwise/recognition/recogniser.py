@@ -1,7 +1,7 @@
 """Weigh what the networks see in each pose against how files are usually saved."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from typing import Any, NamedTuple, Self
@@ -104,7 +104,7 @@ class Recogniser:
 
     def encode(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A header and arrays, for `decode`."""
-        return vars(replace(self, nets=())) | {"nets": self.nets[0].sizes}, stacked(self.nets)
+        return vars(self) | {"nets": self.nets[0].sizes}, stacked(self.nets)
 
     @classmethod
     def decode(cls, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
