@@ -1,4 +1,4 @@
-"""`label`, `eval`, `models` and `demo`, end to end, with the bundled chair model."""
+"""`label`, `eval`, `models` and `demo`, end to end, with the bundled models."""
 
 import json
 import re

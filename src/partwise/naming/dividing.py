@@ -1,4 +1,4 @@
-"""Divide a modeller's piece that holds several parts: a leg that runs on into the back, or a carcass in one block."""
+"""Divide a modeller's piece that holds several parts: a leg that runs on into the back, or a stem and its foot."""
 
 from dataclasses import replace
 
@@ -12,9 +12,8 @@ from partwise.naming.features import describe
 from partwise.naming.guide import Guide, consensus
 from partwise.shape import Bools, FaceTable, Floats, Ints, Shape
 
-_BOX_FACES = 12
-_LEAST_SHARE, _LEAST_SHARE_OF_A_BOX = 0.02, 0.4
-"""A piece with less of the area is left whole, so that most shapes made of boards need no split."""
+_BOX_FACES, _LEAST_SHARE = 12, 0.02
+"""A piece is left whole if it has no more faces than a box, or less of the area than this."""
 _SURE, _MINORITY = 0.6, 0.12
 """A piece is divided if the guide is this sure of two labels in it, each with this much of its area."""
 
@@ -22,7 +21,7 @@ _SURE, _MINORITY = 0.6, 0.12
 def with_pieces_divided(shape: Shape, own: Cutting, guide: Guide, grammar: Grammar) -> Cutting:
     """`own` is the file's own pieces. The guide is asked about the finer regions of a split."""
     piece, shares = own.region_of, own.regions.areas / own.regions.areas.sum()
-    may_divide = shares > np.where(np.bincount(piece) > _BOX_FACES, _LEAST_SHARE, _LEAST_SHARE_OF_A_BOX)
+    may_divide = (np.bincount(piece) > _BOX_FACES) & (shares > _LEAST_SHARE)
     if not may_divide.any():
         return own
 

@@ -3,12 +3,18 @@
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
+
 from partwise.axes import Hints, direction
 from partwise.errors import PartwiseError
 from partwise.geometry.vectors import as_vector
+from partwise.naming.cuttings import cut_into_regions
+from partwise.naming.features import describe
+from partwise.naming.guide import Guide, consensus
 from partwise.naming.identifying import identify, in_pose
 from partwise.naming.model import NamingModel
 from partwise.naming.model_file import read_naming_model
+from partwise.naming.regions import Regions
 from partwise.nets.store import bundled_models
 from partwise.parts import MadeBy, Parts, Recognition
 from partwise.primitives import Vector
@@ -16,11 +22,16 @@ from partwise.shape import Floats, Shape
 from partwise.splitting.model import bundled_splitter
 from partwise.version import __version__
 
+_WORTH_A_TURN = 1.05
+"""How many times surer the guide must be. A cabinet is much the same upside down."""
+
 
 def label_shape(shape: Shape, model: NamingModel | None, hints: Hints, k: int, level: int | None) -> Parts:
     """With no model, that of the shape's category. An unknown object gets the unnamed parts of `split`."""
     if model:
         sighting, confidence = model.recogniser.recognise(shape, hints)[model.card.name], None
+        if model.orienter and hints == Hints() and _is_better_as_saved(shape, sighting.pose, model.guide):
+            sighting = sighting._replace(pose=np.eye(3))
     else:
         sighting, is_known = identify(shape, hints)
         if not is_known:
@@ -37,6 +48,21 @@ def bundled_model(category: str) -> NamingModel:
         known = ", ".join(bundled_models())
         raise PartwiseError(f"no model for {category!r} is bundled, only {known}; `partwise learn` makes your own")
     return read_naming_model(path)
+
+
+def _is_better_as_saved(shape: Shape, pose: Floats, guide: Guide) -> bool:
+    """An orienter that saw ten examples is now and then sure of a wrong turn, so the guide must agree to one."""
+    if (pose == np.eye(3)).all():
+        return False
+    saved = cut_into_regions(shape).regions
+    points, normals, extremes = (
+        own @ pose.T.astype(np.float32) for own in (saved.points, saved.normals, saved.extremes)
+    )
+    sureness = [
+        np.exp(consensus(guide.opinions(describe(regions)))).max(axis=1) @ np.sqrt(saved.areas)
+        for regions in (saved, Regions(points, normals, extremes, saved.areas))
+    ]
+    return bool(_WORTH_A_TURN * sureness[0] > sureness[1])
 
 
 def _unnamed(shape: Shape, nearest: str) -> Parts:

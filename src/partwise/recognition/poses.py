@@ -10,7 +10,7 @@ from partwise.shape import Floats
 QUARTER_TURNS = np.array(sorted(Rotation.create_group("O").as_matrix().round(), key=np.trace, reverse=True))
 """(24, 3, 3). The first is no turn."""
 _SAME_FRAME = np.cos(np.radians(8))
-_FOR_THE_FILE, _FOR_SQUARENESS = 2.5, 20
+_FOR_THE_FILE, _FOR_SQUARENESS, _HOPELESS = 2.5, 20, 6
 _NORMALS, _NEIGHBOURS = 1000, 12
 
 
@@ -34,7 +34,8 @@ def candidate_poses(points: Floats) -> tuple[Floats, Floats]:
             frames.append(frame)
     squareness = (np.abs(np.array(frames) @ normals.T).max(axis=1) ** 8).mean(axis=1)
     odds = _FOR_SQUARENESS * squareness + _FOR_THE_FILE * (np.arange(len(frames)) == 0)
-    return QUARTER_TURNS @ np.array(frames)[:, None], odds
+    has_hope = (odds > odds.max() - _HOPELESS) | (np.arange(len(frames)) == 0)
+    return QUARTER_TURNS @ np.array(frames)[has_hope, None], odds[has_hope]
 
 
 def _levelled(normals: Floats, up: int) -> Floats:

@@ -59,6 +59,7 @@ class Recogniser:
         if len(self.kinds) - 1 not in outputs or not set(self.lying) <= set(outputs) or not np.isfinite(self.as_saved):
             raise ValueError("these settings do not fit the networks")
 
+    @one_thread()
     def recognise(self, shape: Shape, hints: Hints) -> dict[str, Sighting]:
         points = sample_surface(shape)
         frames, odds = candidate_poses(points)
@@ -73,7 +74,6 @@ class Recogniser:
             for own in zip(self.kinds, chances.tolist(), poses[scores.argmax(axis=0)], strict=False)
         }
 
-    @one_thread()
     @torch.inference_mode()
     def logits(self, sketch: Sketch, poses: Floats) -> Floats:
         """(P, outputs) for (P, 3, 3) poses."""
