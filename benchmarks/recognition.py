@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 
 from partwise.axes import Hints, direction
 from partwise.files.meshes import SHAPE_SUFFIXES, read_shape
-from partwise.naming.identifying import identify
+from partwise.naming.labelling import LEAST_CHANCE, likeliest_category
 from partwise.shape import Shape
 from partwise.synth.scans import scan, scatter
 
@@ -51,8 +51,8 @@ def wild_cases(folder):
 def print_row(title, cases):
     known, others, misses = [], [], []
     for name, category, shape, up in cases:
-        (kind, _, pose), is_known = identify(shape, Hints())
-        found = kind if is_known else OTHER
+        kind, chance, pose = likeliest_category(shape, Hints())
+        found = kind if chance >= LEAST_CHANCE else OTHER
         is_right = found == category and (category in (OTHER, "knife") or pose[1] @ up > np.cos(np.radians(10)))
         (others if category == OTHER else known).append(is_right)
         misses += [f"{name}: {category} as {found if found != category else 'askew'}"] * (not is_right)

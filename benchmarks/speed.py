@@ -22,8 +22,8 @@ import partwise
 from partwise.axes import Hints
 from partwise.files.meshes import read_shape
 from partwise.naming.features import describe
-from partwise.naming.identifying import identify
 from partwise.naming.labelled import gather_training_set
+from partwise.naming.labelling import likeliest_category
 from partwise.naming.regions import find_regions
 from partwise.synth.categories import GENERATORS
 
@@ -49,7 +49,7 @@ def time_labelling(data):
         "A random forest on the same features": lambda shape: forest.predict(describe(find_regions(shape)[0]).features)
     }
     jobs |= {f"`label`, k = {k:,}": partial(partwise.label, k=k) for k in (1, 10_000)}
-    jobs["Finding the category and pose alone"] = partial(identify, hints=Hints())
+    jobs["Finding the category and pose alone"] = partial(likeliest_category, hints=Hints())
     sets = [
         [example.shape for example in load_examples(data, *where)]
         for where in [("box-chairs", "val"), ("partnet/chair", "train")]

@@ -36,15 +36,6 @@ def cut_in_forms(lesson: Lesson) -> CutExample:
     return cut
 
 
-def passes_for_a_table(example: Example) -> bool:
-    """A bedside chest, or a small cabinet on feet under a counter. PartNet mostly calls those tables."""
-    words = {part.label.rpartition("/")[2] for part in example.parts.parts}
-    width, height, _ = np.ptp(example.shape.vertices, axis=0)
-    has_top_and_base = "countertop" in words or ("top_panel" in words and words & {"foot_base", "panel_base"})
-    is_bedside = width < 0.75 and height < 0.8 and "drawer_front" in words and has_top_and_base
-    return bool(is_bedside or (words >= {"countertop", "foot_base"} and height < 1.1 and width < 1.3))
-
-
 def _in_form(mesh: Shape, form: str, rng: Generator) -> tuple[Shape, Ints]:
     """The shape, and the mesh's face that each of its faces or points stands for."""
     if form == "fused":

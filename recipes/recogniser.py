@@ -18,7 +18,6 @@ import numpy as np
 from convert_data import load_shapes
 from furniture import CREDIT, INSTALLED, OTHER, UNCLEAR, load_furniture
 from lookalikes import TOOLS, make_lookalike
-from naming_data import passes_for_a_table
 from recogniser_data import sketch_variation
 
 from partwise.cards import SplitCard
@@ -27,6 +26,7 @@ from partwise.defaults import CATEGORIES
 from partwise.files.atomic import write_atomically
 from partwise.nets.store import BUNDLED_RECOGNISER, encode_model
 from partwise.nets.workers import Workers
+from partwise.parts import Example
 from partwise.recognition.recogniser import Recogniser
 from partwise.recognition.sketch import Sketch
 from partwise.recognition.training import Lessons, train_pose_net
@@ -77,7 +77,16 @@ def shapes(data: Path, furniture: Path) -> Iterator[tuple[str, str, Shape, int]]
     yield from (("generated", OTHER, make_lookalike(FIRST_SEED + number), 1) for number in range(GENERATED[OTHER]))
     for category, generate in GENERATORS.items():
         examples = map(generate, range(FIRST_SEED, FIRST_SEED + GENERATED[category]))
-        yield from (("generated", category, own.shape, 1) for own in examples if not passes_for_a_table(own))
+        yield from (("generated", category, own.shape, 1) for own in examples if not _passes_for_a_table(own))
+
+
+def _passes_for_a_table(example: Example) -> bool:
+    """A bedside chest, or a small cabinet on feet under a counter. PartNet mostly calls those tables."""
+    words = {part.label.rpartition("/")[2] for part in example.parts.parts}
+    width, height, _ = np.ptp(example.shape.vertices, axis=0)
+    has_top_and_base = "countertop" in words or ("top_panel" in words and words & {"foot_base", "panel_base"})
+    is_bedside = width < 0.75 and height < 0.8 and "drawer_front" in words and has_top_and_base
+    return bool(is_bedside or (words >= {"countertop", "foot_base"} and height < 1.1 and width < 1.3))
 
 
 def sketched(numbered: tuple[int, tuple[str, str, Shape, int]]) -> list[Item]:

@@ -9,7 +9,6 @@ from partwise.nets.store import (
     BUNDLED_MOBILITY,
     BUNDLED_NETWORK,
     BUNDLED_RECOGNISER,
-    BUNDLED_REFEREE,
     BUNDLED_SPLITTER,
     bundled_models,
     read_header,
@@ -19,7 +18,7 @@ from partwise.nets.store import (
 def models() -> list[Card | SplitCard | NetworkCard]:
     """The card of each bundled model: what it knows, its data and their terms."""
     naming = [Card.from_json(read_header(path)["card"]) for path in bundled_models().values()]
-    others = BUNDLED_RECOGNISER, BUNDLED_REFEREE, BUNDLED_ENCODER, BUNDLED_SPLITTER, BUNDLED_ARTICULATOR
+    others = BUNDLED_RECOGNISER, BUNDLED_ENCODER, BUNDLED_SPLITTER, BUNDLED_ARTICULATOR
     return [
         *naming,
         *(SplitCard(**read_header(path)["card"]) for path in others),

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 _MOST_ROWS = 12
 _GIVES = {
     "recogniser": "the category and pose of any object",
-    "referee": "whether an object is a table or storage",
     "encoder": "codes for the regions of any object, which `learn` starts from",
     "split": "unnamed parts of any object",
     "articulate": "links and joints of any object",

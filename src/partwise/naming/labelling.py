@@ -11,17 +11,19 @@ from partwise.geometry.vectors import as_vector
 from partwise.naming.cuttings import cut_into_regions
 from partwise.naming.features import describe
 from partwise.naming.guide import Guide, consensus
-from partwise.naming.identifying import identify, in_pose
 from partwise.naming.model import NamingModel
 from partwise.naming.model_file import read_naming_model
 from partwise.naming.regions import Regions
 from partwise.nets.store import bundled_models
 from partwise.parts import MadeBy, Parts, Recognition
 from partwise.primitives import Vector
+from partwise.recognition.recogniser import Sighting, bundled_recogniser
 from partwise.shape import Floats, Shape
 from partwise.splitting.model import bundled_splitter
 from partwise.version import __version__
 
+LEAST_CHANCE = 0.4
+"""An object that is less likely than this to be of its likeliest category is unknown."""
 _WORTH_A_TURN = 1.05
 """How many times surer the guide must be. A cabinet is much the same upside down."""
 
@@ -33,13 +35,17 @@ def label_shape(shape: Shape, model: NamingModel | None, hints: Hints, k: int, l
         if model.orienter and hints == Hints() and _is_better_as_saved(shape, sighting.pose, model.guide):
             sighting = sighting._replace(pose=np.eye(3))
     else:
-        sighting, is_known = identify(shape, hints)
-        if not is_known:
+        sighting = likeliest_category(shape, hints)
+        if sighting.chance < LEAST_CHANCE:
             return _unnamed(shape, sighting.kind)
         model, confidence = bundled_model(sighting.kind), round(sighting.chance, 3)
-    parts = model.label(in_pose(shape, sighting.pose), k, level)
+    parts = model.label(_in_pose(shape, sighting.pose), k, level)
     up, front = (_in_the_file(axis, sighting.pose) for axis in (model.recogniser.up, model.recogniser.front))
     return replace(parts, recognition=Recognition(sighting.kind, confidence, up, front))
+
+
+def likeliest_category(shape: Shape, hints: Hints) -> Sighting:
+    return max(bundled_recogniser().recognise(shape, hints).values(), key=lambda sighting: sighting.chance)
 
 
 @cache
@@ -48,6 +54,12 @@ def bundled_model(category: str) -> NamingModel:
         known = ", ".join(bundled_models())
         raise PartwiseError(f"no model for {category!r} is bundled, only {known}; `partwise learn` makes your own")
     return read_naming_model(path)
+
+
+@np.errstate(invalid="ignore")  # A scanner's missing points stay missing.
+def _in_pose(shape: Shape, pose: Floats) -> Shape:
+    normals = None if shape.normals is None else shape.normals @ pose.T
+    return replace(shape, vertices=shape.vertices @ pose.T, normals=normals)
 
 
 def _is_better_as_saved(shape: Shape, pose: Floats, guide: Guide) -> bool:

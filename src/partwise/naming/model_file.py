@@ -28,7 +28,7 @@ Arrays: TypeAlias = dict[str, np.ndarray]
 def encode_naming_model(model: NamingModel) -> bytes:
     header = {"task": "label", "card": asdict(model.card), "grammar": asdict(model.grammar)}
     arrays = {"weights": model.weights, "calibration": model.calibration, "occurrence": model.scorer.occurrence}
-    arrays |= encode_guide(model.guide) | _prefixed("joiner", vars(model.joiner))
+    arrays |= _encode_guide(model.guide) | _prefixed("joiner", vars(model.joiner))
     arrays |= _prefixed("likelihoods", stacked(model.scorer.likelihoods))
     if model.orienter:
         header["orienter"], weights = model.orienter.encode()
@@ -44,11 +44,11 @@ def read_naming_model(path: Path) -> NamingModel:
         raise PartwiseError(f"{path}: is damaged, or is not a model for naming parts") from error
 
 
-def encode_guide(guide: Guide) -> Arrays:
+def _encode_guide(guide: Guide) -> Arrays:
     return _prefixed("guide", stacked(guide.nets)) | _prefixed("forest", vars(guide.forest))
 
 
-def decode_guide(arrays: Arrays, grammar: Grammar) -> Guide:
+def _decode_guide(arrays: Arrays, grammar: Grammar) -> Guide:
     forest = Forest(**_under(arrays, "forest"))
     forest.check(FEATURES, len(grammar.terminals))
     return Guide(unstacked(partial(GuideNet, grammar), _under(arrays, "guide")), forest)
@@ -78,7 +78,7 @@ def _build(header: dict[str, Any], arrays: Arrays) -> NamingModel:
         raise ValueError("nothing can find this model's pose")
     return NamingModel(
         card=card,
-        guide=decode_guide(arrays, grammar),
+        guide=_decode_guide(arrays, grammar),
         scorer=Scorer(grammar, unstacked(partial(LikelihoodNet, grammar), under("likelihoods")), occurrence),
         weights=arrays["weights"].reshape(len(TERMS)),
         calibration=arrays["calibration"].reshape(USUAL_CALIBRATION.shape),

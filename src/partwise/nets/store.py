@@ -15,7 +15,6 @@ from partwise.errors import PartwiseError, blaming
 FORMAT = "partwise-model/1"
 BUNDLED = Path(__file__).parents[1] / "bundled"
 BUNDLED_RECOGNISER = BUNDLED / "recogniser.safetensors"
-BUNDLED_REFEREE = BUNDLED / "referee.safetensors"
 BUNDLED_ENCODER = BUNDLED / "encoder.safetensors"
 BUNDLED_SPLITTER = BUNDLED / "split.safetensors"
 BUNDLED_NETWORK = BUNDLED / "split-network.safetensors"
