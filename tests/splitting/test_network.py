@@ -27,7 +27,7 @@ def miou(parts, truth, shape):
 @pytest.mark.parametrize(("method", "name"), [("network", "split-network"), ("both", "split+split-network")])
 @pytest.mark.parametrize("as_cloud", [False, True])
 def test_a_chair_in_any_pose_and_units_is_split_about_right(as_cloud, method, name):
-    chair = make_chair(3)
+    chair = make_chair(25)  # A plain one, with four legs and a board for a back.
     vertices = Rotation.random(random_state=1).apply(chair.shape.vertices) * 1000 + 5e6
     shape, truth = Shape.from_arrays(vertices, chair.shape.corners.reshape(-1, 3)), chair.parts.part_of
     if as_cloud:
