@@ -77,6 +77,9 @@ class Shape:
         colours: uint8 sRGB and alpha: (C, 4) at a mesh's corners, or (V, 4) for a cloud.
         tangents: (C, 4) float32 as in glTF: a direction, and 1 or -1 for the handedness. NaN where there is none.
         extra_uvs: (C, 2 S) S further sets like `uvs`, side by side.
+        vertex_fields: (V,) arrays by name, in the file's order and types: what else it says of each vertex or point,
+            such as a scanner's intensity or a Gaussian splat's opacity.
+        notes: a line for each thing in the file that was left out or not found.
     """
 
     vertices: Floats
@@ -96,6 +99,8 @@ class Shape:
     colours: Ints | None = None
     tangents: Floats | None = None
     extra_uvs: Floats | None = None
+    vertex_fields: dict[str, NDArray[Any]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.vertices.ndim != 2 or self.vertices.shape[1] != 3:

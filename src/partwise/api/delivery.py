@@ -1,7 +1,6 @@
 """From a result and its options to files on the disk: what `save` and `export_parts` share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -61,10 +60,9 @@ def _mesh_files(
     if not (kinds := [kind for kind in formats if kind in MESH_FORMATS]):
         return {}, []
     if options.cap and not shape.is_cloud:
-        from partwise.geometry.caps import capped  # here, so that a plain GLB does not wait for SciPy
+        from partwise.geometry.solids import closed_solids  # here, so that a plain GLB does not wait for SciPy
 
-        shape, part_of = capped(shape, parts.part_of)
-        parts = replace(parts, part_of=part_of, tree=None)
+        shape, parts = closed_solids(shape, parts, options.told)
     meshes = MeshFiles(shape, parts, options.physics or Physics(), options.part_colours, options.told)
     apart = [kind for kind in kinds if options.is_apart(kind)]
     files: Files = {}

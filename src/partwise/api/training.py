@@ -24,7 +24,7 @@ from partwise.autogpart.training import train_network
 from partwise.autogpart.trees import Tree, parse_tree
 from partwise.errors import PartwiseError, blaming
 from partwise.files.atomic import write_atomically
-from partwise.files.text_rows import decode
+from partwise.files.text import decode
 from partwise.nets.workers import Report, Workers
 
 

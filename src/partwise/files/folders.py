@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from partwise.errors import PartwiseError
-from partwise.files.meshes import READABLE_SUFFIXES, SHAPE_SUFFIXES, TO_EXPORT
+from partwise.files.meshes import AMBIGUOUS_SUFFIXES, READABLE_SUFFIXES, SHAPE_SUFFIXES, TO_EXPORT
 from partwise.files.xyz import is_point_table
 
 RESULT_FOLDERS = ".parts", ".urdf-meshes", ".mjcf-meshes"
@@ -14,7 +14,7 @@ _LINKED = "is a link to a folder, which is not followed; give it by name"
 
 def is_shape_file(path: Path) -> bool:
     """Whether a search of its folder should take it."""
-    if path.suffix.lower() == ".csv":
+    if path.suffix.lower() in AMBIGUOUS_SUFFIXES:
         return path.is_file() and not path.stem.endswith(".parts") and is_point_table(path)
     return path.suffix.lower() in SHAPE_SUFFIXES and not path.is_dir()
 

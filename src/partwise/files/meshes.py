@@ -1,7 +1,7 @@
 """Any mesh or point cloud file to a Shape."""
 
 import hashlib
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +23,10 @@ from partwise.files.three_mf import read_3mf
 from partwise.files.xyz import read_xyz
 from partwise.shape import Shape
 
+AMBIGUOUS_SUFFIXES = ".csv", ".txt", ".asc"
+"""Most such files are not clouds, so in a folder each is judged by how it opens."""
+TABLE_SUFFIXES = ".xyz", ".xyzrgb", ".xyzn", ".pts", *AMBIGUOUS_SUFFIXES
+
 # A reader takes the file's bytes, and its path for finding side files.
 _READERS: dict[str, Callable[[bytes, Path], Shape]] = {
     ".obj": read_obj,
@@ -34,16 +38,14 @@ _READERS: dict[str, Callable[[bytes, Path], Shape]] = {
     ".dae": read_collada,
     ".3mf": read_3mf,
     **dict.fromkeys(STEP_SUFFIXES, read_step),
-    ".xyz": read_xyz,
-    ".pts": read_xyz,
-    ".csv": read_xyz,
+    **dict.fromkeys(TABLE_SUFFIXES, read_xyz),
     ".pcd": read_pcd,
     ".las": read_las,
     ".laz": read_las,
 }
 READABLE_SUFFIXES = tuple(_READERS)
-SHAPE_SUFFIXES = tuple(suffix for suffix in _READERS if suffix != ".csv")
-"""What is always a shape. Most CSV files are not clouds, so in a folder each is judged by how it opens."""
+SHAPE_SUFFIXES = tuple(suffix for suffix in _READERS if suffix not in AMBIGUOUS_SUFFIXES)
+"""What is always a shape."""
 
 TO_EXPORT = {".fbx": "FBX", ".blend": "Blender", **dict.fromkeys((".usd", ".usda", ".usdc", ".usdz"), "USD")}
 """The formats that are not read, but that their own programs export as GLB."""
@@ -62,8 +64,6 @@ def read_shape(path: Path) -> Shape:
         try:
             data = path.read_bytes()
             _refuse_failed_download(data)
-            if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) and suffix != ".dae":  # XML has its own rules.
-                raise PartwiseError("is UTF-16 text, not UTF-8; save it as UTF-8")
             with np.errstate(all="ignore"):  # Shape refuses the NaNs and infinities that matter.
                 shape = _READERS[suffix](data, path)
         except MemoryError:

@@ -12,7 +12,7 @@ from partwise.errors import PartwiseError
 from partwise.files.gltf_document import Json
 from partwise.files.gltf_materials import definition_of, material_from
 from partwise.files.side_files import find_image, find_side_file, read_image, read_side_file
-from partwise.files.text_rows import decode
+from partwise.files.text import decode
 from partwise.shape import Material, Texture
 
 _MOST_BYTES = 2**26

@@ -16,7 +16,8 @@ from partwise.files.limits import check_lines
 from partwise.files.mtl import read_materials
 from partwise.files.obj_statements import Statements
 from partwise.files.seal import MARK
-from partwise.files.text_rows import Rows, decode
+from partwise.files.text import decode
+from partwise.files.text_rows import Rows
 from partwise.geometry.ragged import starts_of
 from partwise.shape import FaceTable, Floats, Ints, Material, Node, Shape
 

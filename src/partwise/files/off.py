@@ -11,7 +11,8 @@ from partwise.files.colour_values import WHITE, as_colours
 from partwise.files.indices import as_faces, as_indices
 from partwise.files.limits import check_count
 from partwise.files.point_columns import split_normals
-from partwise.files.text_rows import Rows, decode, parse_rows, without_comments
+from partwise.files.text import decode
+from partwise.files.text_rows import Rows, parse_rows, without_comments
 from partwise.geometry.ragged import spans
 from partwise.shape import Floats, Ints, Shape
 

@@ -14,7 +14,8 @@ from partwise.files.extras import require
 from partwise.files.indices import as_count, check_point_count
 from partwise.files.limits import check_count
 from partwise.files.point_columns import NORMAL_NAMES
-from partwise.files.text_rows import decode, parse_rows, without_comments
+from partwise.files.text import decode
+from partwise.files.text_rows import parse_rows, without_comments
 from partwise.shape import Ints, Shape
 
 _LONGEST_HEADER = 1 << 16

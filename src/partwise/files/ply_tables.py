@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from partwise.errors import PartwiseError
 from partwise.files.indices import as_indices
 from partwise.files.limits import check_count
-from partwise.files.text_rows import decode, parse_rows
+from partwise.files.text import decode
+from partwise.files.text_rows import parse_rows
 from partwise.geometry.ragged import spans, starts_of
 from partwise.shape import Ints
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from partwise.errors import PartwiseError
 from partwise.files.limits import check_count
-from partwise.files.text_rows import decode, parse_rows
+from partwise.files.text import decode
+from partwise.files.text_rows import parse_rows
 from partwise.shape import FaceTable, Shape
 
 _HEADER_SIZE = 84

@@ -1,6 +1,5 @@
 """The text formats' common ground: lines of numbers, parsed without a Python loop."""
 
-import io
 import re
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -32,11 +31,6 @@ class Rows(NamedTuple):
     def column_or_zero(self, index: int) -> NDArray[Any]:
         """(R,) one number of each row, and 0 for rows that end before it."""
         return np.where(self.sizes > index, self.values.take(self.starts + index, mode="clip"), 0)
-
-
-def decode(data: bytes) -> str:
-    """Text with no byte order mark, whose lines end in \\n. Stray bytes become escapes, so names stay apart."""
-    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="backslashreplace").read()
 
 
 def without_comments(text: str) -> str:

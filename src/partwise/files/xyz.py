@@ -11,7 +11,7 @@ from partwise.files.colour_values import as_colours
 from partwise.files.indices import check_point_count
 from partwise.files.limits import check_lines
 from partwise.files.point_columns import COLOUR_NAMES, NORMAL_NAMES, cloud_from_columns, split_normals
-from partwise.files.text_rows import decode
+from partwise.files.text import decode
 from partwise.shape import Floats, Shape
 
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
