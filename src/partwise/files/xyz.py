@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,8 @@ _SURVEY_NAMES = {"easting": "x", "northing": "y", "elevation": "z", "height": "z
 _OPENING_BYTES = 1 << 14
 
 
-def read_xyz(data: bytes, path: Path) -> Shape:
+def read_xyz(data: bytes, path: Path, columns: Sequence[str] | None = None) -> Shape:
+    """`columns` are those of x, y and z, and perhaps of a normal: each a header's name, or a number counted from 1."""
     if b"\0" in data:
         raise PartwiseError("holds zero bytes: it is corrupt, or is not UTF-8 text")
     check_lines(data, rb'[ \t"]*+[-+.\d]', "points")
@@ -49,22 +51,40 @@ def read_xyz(data: bytes, path: Path) -> Shape:
     position, normal = _named(names, ("x", "y", "z")), _named(names, *NORMAL_NAMES)
     colour = _named(names, *COLOUR_NAMES) if len(names) == len(fields) else []
     rows = _with_decimal_points(rows, separator, len(names) or 3)
+    if columns is not None:
+        chosen = _chosen(columns, lines[:first], separator, len(fields))
+        try:
+            table = np.loadtxt(rows, delimiter=separator, usecols=chosen, comments=None, quotechar='"', ndmin=2)
+        except ValueError as error:
+            raise PartwiseError(_describe_bad_line(body, first, separator, chosen)) from error
+        return Shape.from_points(table[:, :3].copy(), table[:, 3:].copy() if len(chosen) == 6 else None)
     if normal or colour or position not in ([], [0, 1, 2]):
         if len(names) != len(fields):
             raise PartwiseError(f"its header names {len(names)} columns, but its first point has {len(fields)}")
-        columns = position + normal + colour
+        used = position + normal + colour
     else:
-        columns = [0, 1, 2, *(i for i in range(3, len(fields)) if _NUMBER.fullmatch(fields[i]))]
+        used = [0, 1, 2, *(i for i in range(3, len(fields)) if _NUMBER.fullmatch(fields[i]))]
     try:
-        table: Floats = np.loadtxt(rows, delimiter=separator, usecols=columns, comments=None, quotechar='"', ndmin=2)
+        table = np.loadtxt(rows, delimiter=separator, usecols=used, comments=None, quotechar='"', ndmin=2)
     except ValueError as error:
-        raise PartwiseError(_describe_bad_line(body, first, separator, columns)) from error
+        raise PartwiseError(_describe_bad_line(body, first, separator, used)) from error
     if len(names) != len(fields):
         _refuse_numbering(table, fields, rows)
         return cloud_from_columns(table, intensity_first=path.suffix.lower() == ".pts")
     # Columns that the header calls something else are no colour.
     normals = table[:, 3:6].copy() if normal else None if colour else split_normals(table[:, 3:])[0]
     return Shape.from_points(table[:, :3].copy(), normals, colours=as_colours(table[:, -3:]) if colour else None)
+
+
+def _chosen(columns: Sequence[str], header: list[str], separator: str | None, width: int) -> list[int]:
+    if len(columns) not in (3, 6):
+        raise PartwiseError("--columns takes three columns, for x, y and z, or six, with a normal")
+    known = {str(i + 1): i for i in range(width)}
+    for line in header:
+        known |= {name.lower(): i for i, name in enumerate(_fields(line.lstrip("#/ "), separator))}
+    if missing := [each for each in columns if each.strip().lower() not in known]:
+        raise PartwiseError(f"has no column {missing[0]!r}")
+    return [known[each.strip().lower()] for each in columns]
 
 
 def is_point_table(path: Path) -> bool:
