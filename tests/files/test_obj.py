@@ -132,7 +132,7 @@ def test_shine_glow_and_normal_maps(material):
 @pytest.mark.parametrize(
     ("ending", "cause"),
     [
-        ("v 1,5 0 0\n" + F, "'1,5' where a number"),
+        ("v 1,5,2 0 0\n" + F, "'1,5,2' where a number"),
         ("v 1 0\n" + F, "vertex 4 has fewer than 3"),
         ("v \n" + F, "'v' where a number"),
         ("f 1 2 3.5\n", "'3.5' where a whole number"),

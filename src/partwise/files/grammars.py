@@ -4,6 +4,7 @@ from pathlib import Path
 
 from partwise.errors import PartwiseError, blaming
 from partwise.files.limits import check_file
+from partwise.files.text import decode
 from partwise.grammar import Grammar
 
 _BUNDLED = Path(__file__).parents[1] / "grammars"
@@ -20,7 +21,4 @@ def read_grammar(source: str | Path) -> Grammar:
         if path is None:
             raise PartwiseError(f"is neither a file nor a bundled grammar ({', '.join(bundled_grammars())})")
         check_file(path)
-        try:
-            return Grammar.parse(path.read_text(encoding="utf-8-sig"))
-        except UnicodeDecodeError as error:
-            raise PartwiseError("is not UTF-8 text") from error
+        return Grammar.parse(decode(path.read_bytes()))

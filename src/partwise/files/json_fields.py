@@ -9,6 +9,7 @@ import numpy as np
 
 from partwise.errors import PartwiseError
 from partwise.files.limits import check_file
+from partwise.files.text import decode
 from partwise.shape import Ints
 
 _WANTED = {
@@ -22,10 +23,10 @@ _WANTED = {
 
 def read_json(path: Path) -> Any:
     check_file(path)
-    if not (data := path.read_bytes()).strip():
+    if not (text := decode(path.read_bytes())).strip():
         raise PartwiseError("is empty")
     try:
-        return json.loads(data)
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise PartwiseError(f"is cut short or is not valid JSON: {error}") from error
 

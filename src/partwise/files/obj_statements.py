@@ -18,7 +18,7 @@ _CURVES = b"l", b"curv", b"surf"
 _CONTINUED_LINE = re.compile(r"^([^#\n]*)\\\n", re.MULTILINE)
 _LINE_END = re.compile(r"(?<!\\)\n")
 _INDENT = re.compile(r"\n +")
-_NOT_A_NUMBER = re.compile(r"(?<!\S)(?![-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?\s)\S+", re.ASCII)
+_NOT_A_NUMBER = re.compile(r"(?<!\S)(?![-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?\s)\S+", re.ASCII)
 
 
 class Run(NamedTuple):
@@ -130,7 +130,7 @@ def _blocks(text: str) -> Iterator[str]:
         end = found.end() if (found := _LINE_END.search(text, start + _BLOCK_CHARACTERS)) else len(text)
         block = "\n" + text[start:end].removesuffix("\0").replace("\t", " ") + "\n"
         if "\0" in block:  # Unknown lines are passed over, so a blanked stretch would silently lose faces.
-            raise PartwiseError("holds zero bytes: it is corrupt, or is not UTF-8 text")
+            raise PartwiseError("holds zero bytes: it is corrupt, or is not text")
         if "\\\n" in block:
             block = _CONTINUED_LINE.sub(r"\1 ", block)
         yield _INDENT.sub("\n", block)

@@ -25,8 +25,7 @@ def read_stl(data: bytes, path: Path) -> Shape:
         check_count(count, "faces")
         corners = np.frombuffer(data, _FACET, count, _HEADER_SIZE)["corners"]
         return Shape.from_arrays(corners.reshape(-1, 3), np.arange(3 * count).reshape(-1, 3))
-    if b"\0" not in data[:_HEADER_SIZE]:
-        check_count(data.count(b"endloop"), "faces")
+    if "\0" not in decode(data[:_HEADER_SIZE]):
         return _read_text(decode(data))
     fault = "is cut short" if spare_bytes < 0 else "has a false count"
     held = max(0, len(data) - _HEADER_SIZE) // _FACET.itemsize
@@ -34,6 +33,7 @@ def read_stl(data: bytes, path: Path) -> Shape:
 
 
 def _read_text(text: str) -> Shape:
+    check_count(text.count("endloop"), "faces")
     _, *pieces = _SOLID_BOUNDARY.split(text)
     if not pieces:
         raise PartwiseError("is not an STL file")

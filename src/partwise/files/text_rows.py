@@ -11,6 +11,13 @@ from partwise.errors import PartwiseError
 from partwise.geometry.ragged import starts_of
 from partwise.shape import Ints
 
+# Microsoft's C library prints 1.#INF, -1.#IND and 1.#QNAN, and rounds their letters as if they were digits: 1.#J.
+_INFINITY = re.compile(r"1[.,]#INF\S*", re.IGNORECASE)
+_NAN = re.compile(r"1[.,]#[IJQRS]\S*", re.IGNORECASE)
+_COMMENT = re.compile(r"#(?!(?<=1[.,]#)[IJQRS]).*")
+_ONLY_DECIMAL_COMMA = re.compile(r",(?:(?!\d{3}(?!\S))|(?<=\d{4},)|(?<!\d\d,)(?<![1-9],))")
+_WHOLE_NUMBER = re.compile(r"(?<!\S)[-+]?\d+(?!\S)")
+
 
 class Rows(NamedTuple):
     """Rows of any lengths. Row i is `values[starts[i] :][: sizes[i]]`."""
@@ -34,16 +41,18 @@ class Rows(NamedTuple):
 
 
 def without_comments(text: str) -> str:
-    return re.sub(r"#.*", "", text)
+    return _COMMENT.sub("", text)
 
 
 def parse_rows(text: str, kind: type[float] | type[int] = float) -> Rows:
-    """One row for each line that is not blank."""
+    """One row for each line that is not blank. Floats may have decimal commas, and Windows's spellings of NaN."""
+    if kind is float and "#" in text:
+        text = _NAN.sub("nan", _INFINITY.sub("inf", text))
     sizes = words_per_line(text)
     values = np.empty(0, kind)
     if sizes.size:
         with suppress(ValueError):  # Older NumPy stops early instead of raising, so the count is the test.
-            values = np.fromstring(text, kind, sep=" ")
+            values = np.fromstring(_with_decimal_points(text) if kind is float else text, kind, sep=" ")
     if len(values) != sizes.sum():
         raise PartwiseError(_describe_bad_number(text, kind))
     return Rows(values, starts_of(sizes)[:-1], sizes)
@@ -58,11 +67,23 @@ def words_per_line(text: str) -> Ints:
     return counts[counts > 0]
 
 
+def _with_decimal_points(text: str) -> str:
+    if "," not in text:
+        return text
+    comma = text.index(",")
+    word = text[max(0, comma - 12) : comma + 1].split()[-1] + text[comma : comma + 12].split()[0][1:]
+    if "." in text:
+        raise PartwiseError(f"has both decimal points and commas in its numbers, as in {word!r}; write only points")
+    if not _ONLY_DECIMAL_COMMA.search(text) and _WHOLE_NUMBER.search(text):
+        raise PartwiseError(f"the comma in {word!r} could be decimal or mark thousands; write decimal points")
+    return text.replace(",", ".")
+
+
 def _describe_bad_number(text: str, kind: type[float] | type[int]) -> str:
     expected = "a whole number" if kind is int else "a number"
     for word in re.finditer(r"\S+", text, re.ASCII):
         try:
-            kind(word[0])
+            kind(word[0].replace(",", ".").partition("(")[0])
         except ValueError:
             return f"has {word[0][:24]!r} where {expected} should be"
     return f"has something else where {expected} should be"
