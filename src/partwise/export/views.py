@@ -9,6 +9,7 @@ from PIL import Image, ImageChops, ImageFilter
 from partwise.export.colours import part_colours
 from partwise.export.dots import DOT_RADIUS, draw_dots, points_to_draw, spacing
 from partwise.export.frame import rotation_to_view
+from partwise.geometry.outliers import without_outliers
 from partwise.geometry.raster import rasterise
 from partwise.geometry.triangles import area_vectors, triangulate
 from partwise.parts import Parts
@@ -42,7 +43,7 @@ def draw_views(shape: Shape, parts: Parts, colours: Floats | None = None) -> lis
 
     `colours` is (elements, 3), in place of the parts' own.
     """
-    shape = shape.turned(rotation_to_view(shape, parts.recognition))
+    shape = without_outliers(shape).turned(rotation_to_view(shape, parts.recognition))
     colours = np.array(part_colours(parts), np.float32)[parts.part_of] if colours is None else colours
     return list(_cloud_views(shape, colours) if shape.is_cloud else _mesh_views(shape, parts, colours))
 

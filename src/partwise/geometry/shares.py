@@ -8,6 +8,8 @@ from partwise.shape import Floats, Shape
 
 
 def part_shares(shape: Shape, parts: Parts) -> Floats:
-    """(parts,) from 0 to 1, of the area or of the points that have a position."""
-    totals = np.bincount(parts.part_of, element_weights(shape), len(parts.parts))
+    """(parts,) from 0 to 1, of the area or of the points that have a position. Spikes add no area."""
+    from partwise.geometry.outliers import without_outliers  # here, so that a plain GLB does not wait for SciPy
+
+    totals = np.bincount(parts.part_of, element_weights(without_outliers(shape)), len(parts.parts))
     return totals / (totals.sum() or 1)

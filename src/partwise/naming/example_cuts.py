@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from partwise.errors import PartwiseError, blaming
+from partwise.geometry.outliers import without_outliers
 from partwise.geometry.pieces import fused
 from partwise.geometry.triangles import element_weights
 from partwise.naming.cuttings import Cutting, cut_into_regions, has_own_regions, own_cutting, split_cutting
@@ -65,20 +66,19 @@ class CutExample(NamedTuple):
 
 
 def cut_example(example: Example, in_other_forms: bool, with_points: bool = False) -> CutExample:
-    labels = [part.label for part in example.parts.parts]
+    shape, labels = without_outliers(example.shape), [part.label for part in example.parts.parts]
     with blaming(example.origin):
         if garbled := [label for label in labels if label and _STRAY_BYTE.search(label)]:
             raise PartwiseError(f"the name {garbled[0]!r} is not UTF-8 text; save the file as UTF-8")
-        cutting = cut_into_regions(example.shape)
-        usual = Overlap.of(example.shape, cutting, example.parts.part_of, len(labels))
+        cutting = cut_into_regions(shape)
+        usual = Overlap.of(shape, cutting, example.parts.part_of, len(labels))
         others = []
-        if in_other_forms and not example.shape.is_cloud:
-            for shape, other, part_of, odds in _other_forms(example.shape, example.parts.part_of):
-                others += Overlap.of(shape, other, part_of, len(labels)).at_levels(other.levels, odds)
-        sketch = sketch_points(sample_surface(example.shape)) if in_other_forms else None
-        points = RegionPoints.of(example.shape, cutting) if with_points else None
-    up = example.shape.up
-    return CutExample(example.origin, example.weight, labels, usual, cutting.levels, others, sketch, up, points)
+        if in_other_forms and not shape.is_cloud:
+            for form, other, part_of, odds in _other_forms(shape, example.parts.part_of):
+                others += Overlap.of(form, other, part_of, len(labels)).at_levels(other.levels, odds)
+        sketch = sketch_points(sample_surface(shape)) if in_other_forms else None
+        points = RegionPoints.of(shape, cutting) if with_points else None
+    return CutExample(example.origin, example.weight, labels, usual, cutting.levels, others, sketch, shape.up, points)
 
 
 def _other_forms(mesh: Shape, part_of: Ints) -> Iterator[tuple[Shape, Cutting, Ints, float]]:

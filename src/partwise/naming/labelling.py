@@ -7,6 +7,7 @@ import numpy as np
 
 from partwise.axes import Hints, direction
 from partwise.errors import PartwiseError
+from partwise.geometry.outliers import without_outliers
 from partwise.geometry.vectors import as_vector
 from partwise.naming.cuttings import cut_into_regions
 from partwise.naming.model import NamingModel
@@ -27,6 +28,7 @@ _WORTH_A_TURN = 1.05
 
 def label_shape(shape: Shape, model: NamingModel | None, hints: Hints, k: int, level: int | None) -> Parts:
     """With no model, that of the shape's category. An unknown object gets the unnamed parts of `split`."""
+    shape = without_outliers(shape)
     if model:
         sighting, confidence = sight_as(shape, model, hints), None
     else:

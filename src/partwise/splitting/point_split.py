@@ -14,6 +14,7 @@ from partwise.autogpart.network import PartNetwork, as_network
 from partwise.geometry.cleaning import clean_mesh
 from partwise.geometry.clouds import clean_cloud
 from partwise.geometry.grouping import mean_by
+from partwise.geometry.outliers import without_outliers
 from partwise.geometry.triangles import areas_of
 from partwise.geometry.vectors import norm
 from partwise.nets.store import BUNDLED_SPLIT_NETWORK
@@ -31,6 +32,7 @@ MESH_SAMPLES = 8192
 @one_thread()
 def split_by_network(network: PartNetwork, shape: Shape, count: int | None = None) -> Parts:
     """`count` parts, or as many as seem right, with the tree of every other level."""
+    shape = without_outliers(shape)
     if shape.is_cloud:
         points, normals, _, element_of = clean_cloud(shape)
         tree = _tree(points, embed(network, points, normals))

@@ -9,6 +9,7 @@ from partwise.geometry.adjacency import Edges, find_edges, orient
 from partwise.geometry.cleaning import CleanMesh, clean_mesh
 from partwise.geometry.clouds import clean_cloud
 from partwise.geometry.denoising import smoothed, smoothing_rounds
+from partwise.geometry.outliers import without_outliers
 from partwise.geometry.pieces import components
 from partwise.geometry.triangles import area_vectors
 from partwise.geometry.vectors import dot, main_frame, norm, unit
@@ -73,6 +74,7 @@ class Surface:
 
 
 def surface_of(shape: Shape, net: NeighbourNet) -> Surface:
+    shape = without_outliers(shape)
     return _cloud_surface(shape, net) if shape.is_cloud else _mesh_surface(shape)
 
 
