@@ -1,54 +1,71 @@
-"""Binary PLY in the input's own frame and order, with a part and a colour for each point or face."""
+"""Binary PLY in the input's frame and order, with all its vertices' fields and a part for each point or face."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise.export.corners import split_vertices
-from partwise.files.ply import WRITTEN_BY
+from partwise.files.ply import INPUT_COLOURS, WRITTEN_BY
+from partwise.files.point_fields import POSITION_NAMES, Fields, add_field, as_type, is_splat, splat_colours
 from partwise.files.seal import BLANK
 from partwise.geometry.ragged import spans, starts_of
 from partwise.shape import Floats, Ints, Shape
 from partwise.version import __version__
 
-_TYPES = {"float32": "float", "float64": "double", "int32": "int", "uint8": "uchar"}
-_POSITION, _NORMAL, _UV = ("x", "y", "z"), ("nx", "ny", "nz"), ("s", "t")
+_TYPES = {
+    "int8": "char", "uint8": "uchar", "int16": "short", "uint16": "ushort", "int32": "int", "uint32": "uint",
+    "float32": "float", "float64": "double",
+}  # fmt: skip
+_NORMAL, _UV = ("nx", "ny", "nz"), ("s", "t")
 _CHANNELS = "red", "green", "blue", "alpha"
 
 
-class _Columns(NamedTuple):
-    """Properties of one type. `values` is (rows, len(names)), little-endian."""
-
-    names: Sequence[str]
-    values: NDArray[Any]
-
-
-def encode_ply(shape: Shape, part_of: Ints, swatches: Ints) -> bytes:
+def encode_ply(shape: Shape, part_of: Ints, swatches: Ints, is_piece: bool = False) -> bytes:
     """Under a blank seal. Every vertex, point and polygon keeps its place, so `part_of` holds for this file too.
 
-    A shape with no colours of its own takes each part's from the (parts, 3) `swatches`.
+    A shape with no colours of its own takes each part's from the (parts, 3) `swatches`. With `is_piece`, the shape is
+    one part, and a Gaussian splat then gains no field: some viewers open only the layout that they expect.
     """
     colours = shape.colours if shape.is_cloud else _face_colours(shape)
     is_by_corner = colours is None and shape.colours is not None
-    tags = [_Columns(["part"], part_of.astype("<i4")[:, None])]
+    tags: Fields = {"part": part_of.astype(np.int32)}
     if not is_by_corner:
-        tags.append(_colour_columns(swatches[part_of] if colours is None else colours))
+        tags |= _colour_fields(swatches[part_of] if colours is None else colours)
 
     header = ["ply", "format binary_little_endian 1.0", f"comment {WRITTEN_BY} {__version__}", f"comment {BLANK}"]
+    if shape.colours is not None:
+        header.append(f"comment {INPUT_COLOURS}")
     if shape.is_cloud:
-        vectors = (_POSITION, shape.vertices), (_NORMAL, shape.normals)
-        columns = [*(_Columns(names, _narrowest(values)) for names, values in vectors if values is not None), *tags]
-        header += [f"element vertex {len(shape.vertices)}", *_properties(columns)]
-        body = [_rows(columns)]
+        fields = _cloud_points(shape, {} if is_piece and _needs_no_tags(shape) else tags)
+        header += [f"element vertex {len(shape.vertices)}", *_properties(fields)]
+        body = [_rows(fields)]
     else:
-        corners, columns = _mesh_vertices(shape, shape.colours if is_by_corner else None)
+        corners, fields = _mesh_vertices(shape, shape.colours if is_by_corner else None)
         counts = shape.face_sizes.astype("u1" if shape.face_sizes.max() < 256 else "<i4")
-        header += [f"element vertex {len(columns[0].values)}", *_properties(columns), f"element face {len(counts)}"]
+        header += [f"element vertex {len(fields['x'])}", *_properties(fields), f"element face {len(counts)}"]
         header += [f"property list {_TYPES[counts.dtype.name]} int vertex_indices", *_properties(tags)]
-        body = [_rows(columns), _face_rows(counts, corners, _rows(tags))]
-    return b"".join(["\n".join([*header, "end_header\n"]).encode(), *(block.tobytes() for block in body)])
+        body = [_rows(fields), _face_rows(counts, corners, _rows(tags))]
+    return b"".join(["\n".join([*header, "end_header\n"]).encode(), *(block.data for block in body)])
+
+
+def _needs_no_tags(cloud: Shape) -> bool:
+    """Whether it is a Gaussian splat with no colours but those of its harmonics."""
+    harmonic = splat_colours(cloud.vertex_fields)
+    return harmonic is not None and (cloud.colours is None or np.array_equal(cloud.colours, harmonic))
+
+
+def _cloud_points(cloud: Shape, tags: Fields) -> Fields:
+    geometry: Fields = {}
+    for names, values in (POSITION_NAMES, cloud.vertices), (_NORMAL, cloud.normals):
+        if values is not None:  # Splat viewers take only floats.
+            geometry |= _named(
+                names, as_type(values, np.float32) if is_splat(cloud.vertex_fields) else _narrowest(values)
+            )
+    return geometry | _writable(cloud.vertex_fields, geometry | tags) | tags
 
 
 def _face_colours(shape: Shape) -> Ints | None:
@@ -61,7 +78,7 @@ def _face_colours(shape: Shape) -> Ints | None:
     return of_face if is_flat and not np.array_equal(of_vertex[shape.corners], shape.colours) else None
 
 
-def _mesh_vertices(shape: Shape, colours: Ints | None) -> tuple[Ints, list[_Columns]]:
+def _mesh_vertices(shape: Shape, colours: Ints | None) -> tuple[Ints, Fields]:
     """(C,) the corners, and what their vertices hold. One on a seam of normals, UVs or (C, 4) colours is copied."""
     corners, original = shape.corners, np.arange(len(shape.vertices))
     held: dict[Sequence[str], Floats] = {}
@@ -70,16 +87,40 @@ def _mesh_vertices(shape: Shape, colours: Ints | None) -> tuple[Ints, list[_Colu
             numbers = values.astype(np.promote_types(values.dtype, np.float32), copy=False)
             corners, copied, rows = split_vertices(corners, len(original), numbers)
             original, held = original[copied], {own: earlier[copied] for own, earlier in held.items()} | {names: rows}
-    return corners, [
-        _colour_columns(values) if names == _CHANNELS else _Columns(names, _narrowest(values))
-        for names, values in [(_POSITION, shape.vertices[original]), *held.items()]
-    ]
+    fields = _named(POSITION_NAMES, _narrowest(shape.vertices[original]))
+    for held_names, rows in held.items():
+        fields |= _colour_fields(rows) if held_names == _CHANNELS else _named(held_names, _narrowest(rows))
+    return corners, fields | _writable({name: values[original] for name, values in shape.vertex_fields.items()}, fields)
 
 
-def _colour_columns(colours: NDArray[Any]) -> _Columns:
+def _writable(fields: Fields, taken: Fields) -> Fields:
+    """In PLY's types, and under names of one ASCII word. One that is `taken`, such as `part`, becomes `input_part`."""
+    result = dict(taken)
+    for name, values in fields.items():
+        word = re.sub(r"[^!-~]+", "_", re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name))) or "_"
+        word = f"input_{word}" if word in taken else word
+        for suffix, typed in _in_ply_types(values).items():
+            add_field(result, word + suffix, typed)
+    return {name: values for name, values in result.items() if name not in taken}
+
+
+def _in_ply_types(values: NDArray[Any]) -> Fields:
+    """(N,) values without loss, by the suffix of their name. PLY has no 64-bit integer, so large ones take two."""
+    if values.dtype.name in _TYPES:
+        return {"": values}
+    if values.dtype.kind not in "iu" or max(-int(values.min()), int(values.max())) <= 2**53:
+        return {"": values.astype(np.float64)}
+    return {"_high": (values >> 32).astype(f"{values.dtype.kind}4"), "_low": values.astype(np.uint32)}
+
+
+def _colour_fields(colours: NDArray[Any]) -> Fields:
     """From (N, 3) or (N, 4). Alpha is left out where all is opaque."""
     count = 3 if (colours[:, 3:] == 255).all() else 4
-    return _Columns(_CHANNELS[:count], colours[:, :count].astype(np.uint8))
+    return _named(_CHANNELS[:count], colours[:, :count].astype(np.uint8))
+
+
+def _named(names: Sequence[str], values: NDArray[Any]) -> Fields:
+    return dict(zip(names, values.T, strict=True))
 
 
 def _narrowest(vectors: Floats) -> Floats:
@@ -89,12 +130,14 @@ def _narrowest(vectors: Floats) -> Floats:
     return single if np.array_equal(single, vectors, equal_nan=True) else vectors.astype("<f8")
 
 
-def _properties(columns: list[_Columns]) -> list[str]:
-    return [f"property {_TYPES[values.dtype.name]} {name}" for names, values in columns for name in names]
+def _properties(fields: Fields) -> list[str]:
+    return [f"property {_TYPES[values.dtype.name]} {name}" for name, values in fields.items()]
 
 
-def _rows(columns: list[_Columns]) -> NDArray[np.uint8]:
-    return np.hstack([_as_bytes(values) for _, values in columns])
+def _rows(fields: Fields) -> NDArray[np.uint8]:
+    """(N, the bytes in a row), little-endian."""
+    layout = np.dtype([(name, values.dtype.newbyteorder("<")) for name, values in fields.items()])
+    return _as_bytes(np.rec.fromarrays(list(fields.values()), layout))
 
 
 def _as_bytes(rows: NDArray[Any]) -> NDArray[np.uint8]:

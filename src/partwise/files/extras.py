@@ -10,6 +10,7 @@ _SOURCES = {
     "laspy": ("scans", "'laspy[lazrs]'"),
     "lazrs": ("scans", "'laspy[lazrs]'"),
     "lzf": ("scans", "python-neo-lzf"),
+    "pyproj": ("scans", "pyproj"),
 }
 
 

@@ -1,4 +1,4 @@
-"""LAS and LAZ surveys, through the `scans` extra, in their map coordinates."""
+"""LAS and LAZ surveys, through the `scans` extra, in their map coordinates and with all their fields."""
 
 import io
 import struct
@@ -8,15 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError
-from partwise.files.colour_values import as_colours
+from partwise.files.crs import Units, in_one_unit, units_of_geotiff, units_of_wkt
 from partwise.files.extras import require
 from partwise.files.indices import check_point_count
 from partwise.files.limits import check_bytes, check_count
+from partwise.files.point_fields import Fields, add_field, take_colours
 from partwise.shape import Shape
 
-_SHORTEST_HEADER, _SHORTEST_RECORD = 227, 54
+_SHORTEST_HEADER, _SHORTEST_RECORD, _SHORTEST_EXTENDED_RECORD = 227, 54, 60
+_GEOTIFF_DOUBLES = 34736
 _UNPACKER = Path(__file__).with_name("laz_unpacker.py")
 
 
@@ -27,11 +30,37 @@ def read_las(data: bytes, path: Path) -> Shape:
     body = _unpacked(data, header) if header.are_points_compressed else _stored(data, header)
     records = np.frombuffer(body, header.point_format.dtype(), header.point_count)
     points = np.column_stack([records[axis] for axis in "XYZ"]) * header.scales + header.offsets
-    colours = None
-    if "red" in (records.dtype.names or ()):
-        channels = np.column_stack([records[name] for name in ("red", "green", "blue")])
-        colours = as_colours(channels) if channels.any() else None
-    return Shape.from_points(points, up="z", colours=colours)
+    fields = _fields(records, header.point_format)
+    colours = take_colours(fields)
+    colours = colours if colours is not None and colours[:, :3].any() else None
+    return in_one_unit(Shape.from_points(points, up="z", colours=colours, vertex_fields=fields), _units(header))
+
+
+def _fields(records: NDArray[Any], point_format: Any) -> Fields:
+    """All but the position, with flags unpacked and extra bytes scaled."""
+    import laspy
+
+    fields: Fields = {}
+    points = laspy.PackedPointRecord(records, point_format)
+    for name in list(point_format.dimension_names)[3:]:
+        add_field(fields, name, np.asarray(points[name]))
+    return fields
+
+
+def _units(header: Any) -> Units:
+    """From well-known text and GeoTIFF keys. Where both speak, the header says which holds."""
+    records = {type(record).__name__: record for record in (*header.vlrs, *(header.evlrs or ()))}
+    keys = {}
+    if directory := records.get("GeoKeyDirectoryVlr"):
+        doubles = dict(enumerate(getattr(records.get("GeoDoubleParamsVlr"), "doubles", ())))
+        for key in directory.geo_keys:
+            if key.tiff_tag_location == 0:
+                keys[key.id] = key.value_offset
+            elif key.tiff_tag_location == _GEOTIFF_DOUBLES and key.value_offset in doubles:
+                keys[key.id] = doubles[key.value_offset].value
+    of_text = units_of_wkt(getattr(records.get("WktCoordinateSystemVlr"), "string", ""))
+    of_keys = units_of_geotiff(keys)
+    return of_text.completed(of_keys) if header.global_encoding.wkt else of_keys.completed(of_text)
 
 
 def _read_header(data: bytes) -> Any:
@@ -47,6 +76,8 @@ def _read_header(data: bytes) -> Any:
     try:
         header = laspy.LasHeader.read_from(io.BytesIO(data))
         header.point_format.dtype()
+        if header.start_of_first_evlr + header.number_of_evlrs * _SHORTEST_EXTENDED_RECORD <= len(data):
+            header.read_evlrs(io.BytesIO(data))
     except (laspy.LaspyException, struct.error, ValueError, LookupError, OverflowError, TypeError) as error:
         raise PartwiseError("has a damaged header") from error
     return header

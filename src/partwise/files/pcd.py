@@ -2,6 +2,7 @@
 
 import re
 import struct
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,18 +10,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError
-from partwise.files.colour_values import WHITE
 from partwise.files.extras import require
 from partwise.files.indices import as_count, check_point_count
 from partwise.files.limits import check_count
-from partwise.files.point_columns import NORMAL_NAMES
+from partwise.files.point_fields import (
+    MOST_COMPONENTS,
+    NORMAL_NAMES,
+    POSITION_NAMES,
+    Fields,
+    add_field,
+    as_type,
+    take,
+    take_colours,
+)
 from partwise.files.text import decode
 from partwise.files.text_rows import parse_rows, without_comments
-from partwise.shape import Ints, Shape
+from partwise.shape import Shape
 
 _LONGEST_HEADER = 1 << 16
 _DATA_LINE = re.compile(rb"[\r\n][ \t]*DATA[ \t]+(\w+)[ \t]*(?:\r\n|\r|\n)")
 _TYPES = {"F4", "F8", *(f"{kind}{size}" for kind in "IU" for size in (1, 2, 4, 8))}
+_PADDING = "_"
+_ROUNDED_FLOAT = re.compile(r"\d\.\d{1,5}e\+\d+")
 _MOST_PACKING = 90  # LZF spends three bytes on a run of at most 264.
 
 
@@ -35,22 +46,38 @@ class _Field(NamedTuple):
     def size(self) -> int:
         return self.kind.itemsize * self.width
 
+    @property
+    def is_packed_colour(self) -> bool:
+        return self.name in ("rgb", "rgba") and self.width == 1
+
+    def view(self, buffer: bytes, count: int, offset: int, stride: int) -> NDArray[Any]:
+        """(count, width) its values."""
+        return np.ndarray((count, self.width), self.kind, buffer, offset, (stride, self.kind.itemsize))
+
 
 def read_pcd(data: bytes, path: Path) -> Shape:
+    if b"\0" in data[:8]:  # Text in UTF-16.
+        data = decode(data).encode()
     if not (end := _DATA_LINE.search(data, 0, _LONGEST_HEADER)):
         raise PartwiseError("is cut short or is not a PCD file: it has no DATA line")
     fields, count = _parse_header(decode(data[: end.start()]))
     if (read := _BODIES.get(end[1].lower())) is None:
         raise PartwiseError(f"has its points as {end[1][:24].decode()!r}, which partwise does not read")
-    columns = dict(zip((field.name for field in fields), read(data[end.end() :], fields, count), strict=True))
-    points, *normals = (
-        np.column_stack([columns[name] for name in names])
-        for names in (("x", "y", "z"), *NORMAL_NAMES)
-        if columns.keys() >= set(names)
-    )
-    packed = next((field for field in fields if field.name in ("rgb", "rgba") and field.kind.itemsize == 4), None)
-    colours = _unpacked(columns[packed.name], packed.kind) if packed else None
-    return Shape.from_points(points, normals[0] if normals else None, colours=colours)
+    columns: Fields = {}
+    notes = []
+    for field, values in zip(fields, read(data[end.end() :], fields, count), strict=True):
+        if field.name == _PADDING:
+            continue
+        if field.width > MOST_COMPONENTS:
+            notes.append(f"left out the field {field.name}, which has over {MOST_COMPONENTS} values for each point")
+        else:
+            add_field(columns, field.name, values)
+    if (points := take(columns, POSITION_NAMES)) is None:
+        raise PartwiseError("has a damaged header: x, y and z must each have a COUNT of 1")
+    if end[1].lower() == b"ascii" and (lost := (np.isnan(columns.get("rgb", 0)) & np.isfinite(points[:, 0])).sum()):
+        notes.append(f"has nan for the colour of {lost:,} points; a binary PCD would hold them")
+    normals, colours = take(columns, *NORMAL_NAMES), take_colours(columns)
+    return Shape.from_points(points, normals, colours=colours, vertex_fields=columns, notes=tuple(notes))
 
 
 def _parse_header(text: str) -> tuple[list[_Field], int]:
@@ -81,11 +108,22 @@ def _parse_header(text: str) -> tuple[list[_Field], int]:
 
 
 def _read_text(body: bytes, fields: list[_Field], count: int) -> list[NDArray[Any]]:
-    """Like the other bodies' readers, the (N,) first value of each field."""
-    rows = parse_rows(without_comments(decode(body)))
+    """Like the other bodies' readers, the (N, width) values of each field."""
+    text = without_comments(decode(body))
+    rows = parse_rows(text)
     check_point_count(len(rows.sizes), count)
     table = rows.leading(sum(field.width for field in fields), "point")
-    return [table[:, first] for first in _firsts([field.width for field in fields])]
+    words = text.split(maxsplit=table.shape[1])
+    blocks = []
+    for field, first in zip(fields, _firsts([field.width for field in fields]), strict=True):
+        values = table[:, first : first + field.width]
+        if field.is_packed_colour:
+            # Old writers round the float that holds the bits, as in 4.2108e+06, which is not meant as a whole number.
+            values = values.astype("<f4").view("<u4") if _ROUNDED_FLOAT.fullmatch(words[first]) else values
+        elif field.name not in chain(POSITION_NAMES, *NORMAL_NAMES):
+            values = as_type(values, field.kind)
+        blocks.append(values)
+    return blocks
 
 
 def _read_binary(body: bytes, fields: list[_Field], count: int) -> list[NDArray[Any]]:
@@ -93,7 +131,7 @@ def _read_binary(body: bytes, fields: list[_Field], count: int) -> list[NDArray[
     if len(body) < count * size or body[count * size :].strip(b"\0\r\n"):  # PCL pads the file to a whole page.
         check_point_count(len(body) // size, count)
     firsts = _firsts([field.size for field in fields])
-    return [np.ndarray(count, field.kind, body, first, (size,)) for field, first in zip(fields, firsts, strict=True)]
+    return [field.view(body, count, first, size) for field, first in zip(fields, firsts, strict=True)]
 
 
 def _read_compressed(body: bytes, fields: list[_Field], count: int) -> list[NDArray[Any]]:
@@ -113,7 +151,7 @@ def _read_compressed(body: bytes, fields: list[_Field], count: int) -> list[NDAr
     if len(block) != size:
         raise PartwiseError("is damaged: its points cannot be unpacked")
     firsts = _firsts([field.size * count for field in fields])
-    return [np.ndarray(count, each.kind, block, at, (each.size,)) for each, at in zip(fields, firsts, strict=True)]
+    return [each.view(block, count, at, each.size) for each, at in zip(fields, firsts, strict=True)]
 
 
 _BODIES = {b"ascii": _read_text, b"binary": _read_binary, b"binary_compressed": _read_compressed}
@@ -121,10 +159,3 @@ _BODIES = {b"ascii": _read_text, b"binary": _read_binary, b"binary_compressed": 
 
 def _firsts(sizes: list[int]) -> list[int]:
     return np.cumsum([0, *sizes[:-1]]).tolist()
-
-
-def _unpacked(values: NDArray[Any], kind: np.dtype[Any]) -> Ints:
-    """(N, 4) from blue, green, red and a byte that is seldom a true alpha, in the bits of a float or an integer."""
-    colours = np.ascontiguousarray(values, kind).view(np.uint8).reshape(-1, 4)[:, [2, 1, 0, 3]]
-    colours[:, 3] = WHITE
-    return colours

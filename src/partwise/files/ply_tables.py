@@ -2,7 +2,8 @@
 
 import re
 import struct
-from collections.abc import Collection, Iterator
+from codecs import BOM_UTF8
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from partwise.errors import PartwiseError
 from partwise.files.indices import as_indices
 from partwise.files.limits import check_count
+from partwise.files.point_fields import as_type
 from partwise.files.text import decode
 from partwise.files.text_rows import parse_rows
 from partwise.geometry.ragged import spans, starts_of
@@ -27,12 +29,12 @@ _BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">"}
 
 
 class _Property(NamedTuple):
-    """`length` is the type of a list's length, and None for a single value."""
+    """`length` is the type of a list's length, and None for a single value. `declared` is the values' type code."""
 
     name: str
     value: struct.Struct
     length: struct.Struct | None
-    is_wanted: bool
+    declared: str
 
 
 class _Element(NamedTuple):
@@ -46,18 +48,25 @@ class Column(NamedTuple):
 
     values: NDArray[Any]
     sizes: Ints
+    declared: str
+
+    def typed(self) -> NDArray[Any]:
+        """The values in the type that the header declares. Text is read as doubles."""
+        return self.values if self.values.dtype.char == self.declared else as_type(self.values, self.declared)
 
 
 Table: TypeAlias = dict[str, Column]
 
 
-def read_tables(data: bytes, wanted: Collection[str]) -> tuple[str, dict[str, Table]]:
-    """The header's text, and the wanted properties of each element, by their names."""
-    if not decode(data[:64]).lstrip().lower().startswith("ply"):
+def read_tables(data: bytes) -> tuple[str, dict[str, Table]]:
+    """The header's text, and the properties of each element, by their names."""
+    if b"\0" in data[:8]:  # Text in UTF-16.
+        data = decode(data).encode()
+    if not data[:64].removeprefix(BOM_UTF8).lstrip().lower().startswith(b"ply"):
         raise PartwiseError("is not a PLY file")
     if not (end := re.search(rb"[\r\n][ \t]*end_header[ \t]*(?:\r\n|\r|\n)", data)):
         raise PartwiseError("is cut short: its header has no end")
-    encoding, elements = _parse_header(header := decode(data[: end.start()]), wanted)
+    encoding, elements = _parse_header(header := decode(data[: end.start()]))
     elements = [element for element in elements if element.rows and element.properties]
     rows = {element.name: element.rows for element in elements}
     count, things = (rows["face"], "faces") if "face" in rows else (rows.get("vertex", 0), "points")
@@ -67,7 +76,7 @@ def read_tables(data: bytes, wanted: Collection[str]) -> tuple[str, dict[str, Ta
     return header, dict(read_body(data[end.end() :], elements))
 
 
-def _parse_header(text: str, wanted: Collection[str]) -> tuple[str, list[_Element]]:
+def _parse_header(text: str) -> tuple[str, list[_Element]]:
     encoding = ""
     elements: list[_Element] = []
 
@@ -82,10 +91,10 @@ def _parse_header(text: str, wanted: Collection[str]) -> tuple[str, list[_Elemen
                 case ["element", name, rows] if int(rows) >= 0:
                     elements.append(_Element(name, int(rows), []))
                 case ["property", "list", length, value, name]:
-                    listed = _Property(name, number_type(value), number_type(length), name in wanted)
+                    listed = _Property(name, number_type(value), number_type(length), _TYPES.get(value, "d"))
                     elements[-1].properties.append(listed)
                 case ["property", value, name]:
-                    elements[-1].properties.append(_Property(name, number_type(value), None, name in wanted))
+                    elements[-1].properties.append(_Property(name, number_type(value), None, _TYPES.get(value, "d")))
                 case ["element" | "property", *_]:
                     raise ValueError
         except (ValueError, LookupError):
@@ -119,6 +128,15 @@ def _read_binary_element(body: bytes, offset: int, element: _Element) -> tuple[T
     """The element's table, and the offset of its end."""
     if offset + element.rows * sum((each.length or each.value).size for each in element.properties) > len(body):
         raise _cut_short(element)
+
+    if not any(each.length for each in element.properties):  # Views will do, however many properties a splat has.
+        starts = starts_of(np.array([each.value.size for each in element.properties])).tolist()
+        one = np.broadcast_to(np.int64(1), element.rows)
+        table = {
+            name: Column(np.ndarray(element.rows, value.format, body, offset + start, starts[-1:]), one, declared)
+            for (name, value, _, declared), start in zip(element.properties, starts, strict=False)
+        }
+        return table, offset + element.rows * starts[-1]
 
     # Rows are nearly always as long as the first, and then need not be walked one by one.
     # That guess is right if each row, read from where it would start, ends where the next would.
@@ -154,7 +172,7 @@ def _walk_rows(body: bytes, offset: int, element: _Element, rows: int) -> Ints:
 
 
 def _read_rows(body: bytes, bounds: Ints, element: _Element) -> tuple[Table, Ints]:
-    """The wanted columns of the rows within these (R + 1,) byte offsets, and the (R,) offsets where reading stopped."""
+    """The columns of the rows within these (R + 1,) byte offsets, and the (R,) offsets where reading stopped."""
     table, cursor, one = {}, bounds[:-1], np.ones(element.rows, np.int64)
 
     def advance(sizes: Ints, number: struct.Struct) -> Ints:
@@ -162,14 +180,15 @@ def _read_rows(body: bytes, bounds: Ints, element: _Element) -> tuple[Table, Int
             raise PartwiseError(f"{element.name} {short[0] + 1} has fewer numbers than it declares")
         return cursor + sizes * number.size
 
-    for name, value, length, is_wanted in element.properties:
+    for name, value, length, declared in element.properties:
         sizes: Ints = one
         if length:
             start, cursor = cursor, advance(one, length)
             sizes = as_indices(_gather(body, length, start))
         start, cursor = cursor, advance(sizes, value)
-        if is_wanted:
-            table[name] = Column(_gather(body, value, spans(start, sizes, value.size)), sizes)
+        table[name] = Column(
+            _gather(body, value, spans(start, sizes, value.size) if length else start), sizes, declared
+        )
     return table, cursor
 
 

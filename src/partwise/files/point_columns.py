@@ -5,8 +5,6 @@ import numpy as np
 from partwise.files.colour_values import WHITE, as_colours
 from partwise.shape import Floats, Ints, Shape
 
-NORMAL_NAMES = (("nx", "ny", "nz"), ("normal_x", "normal_y", "normal_z"))
-COLOUR_NAMES = (("red", "green", "blue"), ("r", "g", "b"), ("diffuse_red", "diffuse_green", "diffuse_blue"))
 _LENGTH_TOLERANCE = 0.02  # Normals may be rounded to two decimals.
 
 

@@ -11,7 +11,8 @@ from partwise.errors import PartwiseError
 from partwise.files.colour_values import as_colours
 from partwise.files.indices import check_point_count
 from partwise.files.limits import check_lines
-from partwise.files.point_columns import COLOUR_NAMES, NORMAL_NAMES, cloud_from_columns, split_normals
+from partwise.files.point_columns import cloud_from_columns, split_normals
+from partwise.files.point_fields import COLOUR_NAMES, NORMAL_NAMES
 from partwise.files.text import decode
 from partwise.shape import Floats, Shape
 
@@ -49,7 +50,7 @@ def read_xyz(data: bytes, path: Path, columns: Sequence[str] | None = None) -> S
     separator = _separator(rows[0])
     fields = _fields(rows[0], separator)
     position, normal = _named(names, ("x", "y", "z")), _named(names, *NORMAL_NAMES)
-    colour = _named(names, *COLOUR_NAMES) if len(names) == len(fields) else []
+    colour = _named(names, *COLOUR_NAMES[1:4]) if len(names) == len(fields) else []
     rows = _with_decimal_points(rows, separator, len(names) or 3)
     if columns is not None:
         chosen = _chosen(columns, lines[:first], separator, len(fields))
