@@ -90,6 +90,18 @@ def test_a_search_and_a_split_equal_local_ones_though_a_worker_is_killed(
     assert contents("remote") == contents("local") and workers[0].wait() == -signal.SIGKILL
 
 
+def test_a_batch_gives_up_once_every_worker_is_dead(scheduler, two_workers, write, toy, monkeypatch):
+    write("a.obj")
+    workers = two_workers()
+    monkeypatch.setattr("partwise.nets.cluster.NEXT_WORKER", 0.5)
+    with partwise.cluster(scheduler.scheduler_address) as executor:
+        for worker in workers:
+            worker.kill()
+            worker.wait()
+        with pytest.raises(partwise.PartwiseError, match="every worker has died"):
+            toy("a.obj", executor=executor)
+
+
 def test_a_worker_of_another_version_is_refused(scheduler, two_workers, write, monkeypatch, capsys):
     write("a.obj")
     two_workers()

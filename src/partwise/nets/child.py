@@ -13,6 +13,7 @@ from queue import SimpleQueue
 from typing import IO
 
 import cloudpickle
+import numpy  # noqa: F401 (see `serve`)
 
 GRACE = 2
 """Seconds in which a child that is stopped may delete a file that it had half written."""
@@ -26,7 +27,11 @@ def serve() -> None:
     os.dup2(2, 1)  # What a library prints must not be taken for a reply.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     calls: SimpleQueue[Call | None] = SimpleQueue()
-    threading.Thread(target=_listen, args=(os.fdopen(os.dup(0), "rb"), calls), daemon=True).start()
+    # On Windows, a library that looks at standard input as it loads hangs while a thread is reading that pipe (NumPy's
+    # issue 24290). So NumPy is loaded already, and those that come later find nothing there.
+    parent = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    threading.Thread(target=_listen, args=(parent, calls), daemon=True).start()
     function, loaded = b"", lru_cache(maxsize=1)(pickle.loads)
     with suppress(BrokenPipeError):
         while call := calls.get():

@@ -6,6 +6,8 @@ share none of PyTorch's random numbers and settings. Dask sees only bytes, and n
 
 import asyncio
 import secrets
+import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -21,8 +23,8 @@ from partwise.version import __version__
 if TYPE_CHECKING:
     import distributed
 
-CONNECTING, FIRST_WORKER = 4, 10
-"""Seconds to wait for each."""
+CONNECTING, FIRST_WORKER, NEXT_WORKER = 4, 10, 20
+"""Seconds to wait for each. The last is for one that replaces the last to die."""
 _children: dict[str, Children] = {}
 """On a worker, those of each connection."""
 
@@ -57,6 +59,8 @@ class _ClusterExecutor(Executor):
         self._client, self._address, self._name = client, address, secrets.token_hex(8)
         self._pickled = lru_cache(maxsize=1)(cloudpickle.dumps)
         self._waiting: dict[distributed.Future[bytes], Future[Any]] = {}
+        self._is_shut = threading.Event()
+        threading.Thread(target=self._watch_workers, daemon=True).start()
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any) -> Future[Any]:  # type: ignore[override]
         call = self._name, __version__, self._pickled(function), cloudpickle.dumps(arguments)
@@ -70,13 +74,29 @@ class _ClusterExecutor(Executor):
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._is_shut.set()
         if self._client.status == "running":
             with suppress(OSError):
                 self._client.cancel(list(self._waiting))
                 self._client.run(_end_children, self._name, on_error="ignore")
 
+    def _watch_workers(self) -> None:
+        """Dask would keep the calls of a cluster with no workers for ever."""
+        last_seen = time.monotonic()
+        while not self._is_shut.wait(NEXT_WORKER / 20):
+            with suppress(Exception):  # Each call reports a lost scheduler itself.
+                if not self._waiting or self._client.nthreads():
+                    last_seen = time.monotonic()
+                elif time.monotonic() - last_seen > NEXT_WORKER:
+                    fault = (
+                        f"every worker has died, and none came back in {NEXT_WORKER:g} s; start some and run this again"
+                    )
+                    while self._waiting:
+                        self._waiting.popitem()[1].set_exception(Refusal(f"{self._address}: {fault}"))
+
     def _settle(self, remote: "distributed.Future[bytes]") -> None:
-        future = self._waiting.pop(remote)
+        if (future := self._waiting.pop(remote, None)) is None:
+            return
         try:
             future.set_result(answer(self._reply(remote)))
         except Exception as error:
