@@ -21,7 +21,7 @@ from partwise.errors import PartwiseError
 from partwise.export.glb import encode_glb
 from partwise.files.folders import meshes_in
 from partwise.files.meshes import read_shape
-from partwise.files.side_files import allowed_within
+from partwise.files.read_options import ReadOptions
 from partwise.joints import Joint
 from partwise.parts import MadeBy, Part, Parts, Source
 from partwise.primitives import Primitive
@@ -56,7 +56,7 @@ def shapes(folders: list[Path]) -> Iterator[tuple[str, Shape]]:
     for folder in folders:
         for path in meshes_in(folder):
             try:
-                with allowed_within(folder):
+                with ReadOptions.of(assets=folder).applied():
                     shape = read_shape(path)
             except PartwiseError as error:
                 print(f"not read: {error}")

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from partwise.batch.tasks import fit_files as fit_files
     from partwise.batch.tasks import label_files as label_files
     from partwise.batch.tasks import split_files as split_files
+    from partwise.files.meshes import read_shape as read_shape
     from partwise.files.parts_file import read_parts as read_parts
     from partwise.grammar import Grammar as Grammar
     from partwise.joints import Joint as Joint
@@ -64,6 +65,7 @@ _HOMES = {
     "save": "api.outputs",
     "export_parts": "api.exporting",
     "cluster": "nets.cluster",
+    "read_shape": "files.meshes",
     "read_parts": "files.parts_file",
     "evaluate": "api.evaluation",
     "save_differences": "api.differences",

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,15 +27,26 @@ class Part:
 
 @dataclass(frozen=True)
 class Source:
-    """The file that parts belong to."""
+    """The file that parts belong to.
+
+    Attributes:
+        up, metres_per_unit: as a user gave them, in place of what the file declares.
+    """
 
     name: str
     element: Element = "face"
     sha256: str | None = None
+    up: str | None = None
+    metres_per_unit: float | None = None
 
     @classmethod
     def of(cls, shape: Shape) -> Self:
         return cls(shape.name, shape.element, shape.sha256)
+
+    def framed(self, shape: Shape) -> Shape:
+        """The shape with the up axis and the unit that were given for it."""
+        given: dict[str, Any] = {name: value for name in ("up", "metres_per_unit") if (value := getattr(self, name))}
+        return replace(shape, **given) if given else shape
 
 
 @dataclass(frozen=True)
@@ -44,15 +55,23 @@ class Run:
 
     Attributes:
         request: a digest of the input, the model and the options.
-        answer: a digest of the parts as they were then, which a script may since have changed and saved.
+        answer: a digest of the parts as they were then, which a script may since have changed and saved. It is empty
+            for another level of that split.
         formats: those that were written.
         files: theirs, relative to the parts file's folder.
+        content: a digest of the input alone, with its materials and textures.
+        location: a digest of the input's path, relative to the parts file's folder.
+        options: the words of a command line that gives these parts, but for the input, `-o` and `--parts`. A model's
+            path is relative to the parts file's folder.
     """
 
     request: str
     answer: str
     formats: tuple[str, ...]
     files: tuple[str, ...]
+    content: str | None = None
+    location: str | None = None
+    options: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -146,7 +165,8 @@ class MergeTree:
 
 def check_part_count(count: int) -> None:
     if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
-        raise PartwiseError(f"the number of parts must be a whole number of 1 or more, not {count!r}")
+        given = repr(count) if np.isscalar(count) else type(count).__name__
+        raise PartwiseError(f"the number of parts must be a whole number of 1 or more, not {given}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,7 +245,10 @@ class Parts:
         """The same split at another level, with `count` parts. Names and labels start afresh."""
         if self.tree is None:
             raise PartwiseError("these parts have no merge tree to cut again; `split` makes one")
-        return self.from_tree(self.tree, count, self.source, self.made_by)
+        made_by = self.made_by
+        if made_by and made_by.run:
+            made_by = replace(made_by, run=replace(made_by.run, answer=""))
+        return self.from_tree(self.tree, count, self.source, made_by)
 
     def in_pose(self, pose: int) -> Self:
         """The parts of the file of a pose, counted from 0, with no joints."""

@@ -32,7 +32,7 @@ class Widening(NamedTuple):
 
 @dataclass(frozen=True)
 class Physics:
-    """How a result becomes a URDF or an MJCF. `units`, `size` and `up` place a GLB too.
+    """How a result becomes a URDF or an MJCF. `units`, `size` and `up` hold for the other formats too.
 
     Attributes:
         units: the first pose's unit of length: m, cm, mm, in or ft. By default, what its file declares.
@@ -81,8 +81,7 @@ class Physics:
                 f"{shape.name} declares no unit, and {assets[0].upper()} is in metres; "
                 f"give --units ({', '.join(METRES)}) or --size (its longest side in metres)"
             )
-        names = ["density", "mass", "limits", *["units", "size", "up"] * ("glb" not in formats)]
-        if not assets and (unused := [name for name in names if getattr(self, name)]):
+        if not assets and (unused := [name for name in ("density", "mass", "limits") if getattr(self, name)]):
             raise PartwiseError(f"--{unused[0]} is for an asset; add --to urdf or --to mjcf")
 
 

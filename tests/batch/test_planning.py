@@ -4,6 +4,7 @@ import pytest
 
 from partwise.batch.planning import plan
 from partwise.errors import PartwiseError
+from partwise.files.example_search import candidates_in
 
 
 def stems(*sources, output="out", **options):
@@ -43,8 +44,37 @@ def test_what_a_folder_holds_but_is_not_read_is_told(write):
         Path("in", link).symlink_to(target)
     heard = {}
     assert stems("in", "given", passed_over=heard.__setitem__) == ["out/a", "out/f"]
-    assert sorted(heard) == ["in/away", "in/c.blend", "in/deep/b.FBX"]
+    assert sorted(heard) == ["in/.d.usd", "in/away", "in/c.blend", "in/deep/b.FBX", "in/notes.txt"]
     assert "FBX files; export it as GLB" in heard["in/deep/b.FBX"] and "link to a folder" in heard["in/away"]
+
+
+@pytest.mark.parametrize("command", ["split", "learn"])
+def test_every_file_and_unreadable_folder_is_told_but_side_files_and_results(write, monkeypatch, command):
+    passed = ["in/.old", "in/b.e57", "in/c.bin", "in/deep/d.csv", "in/locked"]
+    write("in/.old/a.obj", "in/locked/a.obj", *passed[1:-1], text="a,b\n")
+    write("in/a.obj", "in/a.mtl", "in/textures/a.png", "in/a.parts.glb", "in/a.parts.json", "in/a.parts/leg.stl")
+    real = Path.iterdir
+
+    def iterdir(path):  # No mode keeps root out.
+        if path.name == "locked":
+            raise PermissionError(13, "Permission denied")
+        return real(path)
+
+    monkeypatch.setattr(Path, "iterdir", iterdir)
+    heard = {}
+    if command == "split":
+        assert stems("in", passed_over=heard.__setitem__) == ["out/a"]
+    else:
+        assert candidates_in(Path("in"), False, heard.__setitem__) == [Path("in/a.obj")]
+    heard = {str(path): reason for path, reason in heard.items()}
+    assert sorted(heard) == passed and heard["in/locked"] == "is a folder that cannot be read: permission denied"
+
+
+def test_a_mesh_that_only_looks_like_a_result_is_told(write):
+    write("in/a.obj", "in/car.parts.obj", "in/spare.parts/b.obj", "in/out/c.obj")
+    heard = {}
+    assert stems("in", output="in/out", passed_over=heard.__setitem__) == ["in/out/a"]
+    assert sorted(heard) == ["in/car.parts.obj", "in/out/c.obj", "in/spare.parts"]
 
 
 def test_a_folder_with_only_a_link_says_so(write):

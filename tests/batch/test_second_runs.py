@@ -23,21 +23,10 @@ def edit(path, old, new):
     Path(path).write_text(Path(path).read_text().replace(old, new))
 
 
-def rename_by_script():
-    parts = partwise.read_parts("parts/a.parts.json")
-    partwise.save("in/a.obj", replace(parts, parts=(partwise.Part("mine"),)), "parts/a", to=[])
-
-
 def export_other_parts():
     parts = replace(partwise.read_parts("parts/a.parts.json"), parts=(partwise.Part("mine"),))
     partwise.export_parts("in/a.obj", parts, "parts")
     os.utime("parts/a.parts.json", (0, 0))  # The clock may not have ticked since.
-
-
-def test_what_a_new_answer_replaces_and_leaves_behind_is_told(toy):
-    edit("in/a.obj", "v 1", "v 2")
-    replaced, left = toy("in", **FIRST | {"to": "glb"})[0].notes
-    assert "another a.obj" in replaced and "a.parts.ply is left" in left
 
 
 def test_what_is_current_is_skipped_wherever_it_has_moved(toy, tmp_path):
@@ -56,7 +45,6 @@ def test_what_is_current_is_skipped_wherever_it_has_moved(toy, tmp_path):
         lambda: edit("in/a.mtl", "1 0 0", "0 1 0"),
         lambda: edit("model", "weights", "others"),
         lambda: Path("parts/a.parts.ply").unlink(),
-        rename_by_script,
         export_other_parts,
         lambda: {"to": "csv"},
         lambda: {"part_colours": True},
@@ -99,11 +87,3 @@ def test_one_input_is_not_replaced_by_the_result_of_another(toy):
         first, second = toy(["in/a.obj", "parts/a.parts.glb"], part_colours=True, force=True, executor=executor)
     assert "is an input" in first.error and second.status == "done"
     assert Path("parts/a.parts.glb").read_bytes() == before
-
-
-def test_a_mesh_may_name_files_anywhere_in_the_folder_given(write, toy):
-    write("in/x/y/z/b.obj", text=MESH.replace("a.mtl", "../../../a.mtl"))
-    Path("in/a.obj").unlink()
-    toy("in")
-    edit("in/a.mtl", "1 0 0", "0 1 0")
-    assert [toy("in")[0].status for _ in range(2)] == ["done", "skipped"]

@@ -203,7 +203,7 @@ def test_a_rerun_replaces_only_its_own_files(tmp_path):
     export(tmp_path, arm.shape, opened(arm)[0], to="urdf")
     used = {tmp_path / mesh.get("filename") for mesh in ElementTree.parse(urdf).iter("mesh")}
     assert set(folder.iterdir()) == {*used, folder / "mine.obj"}
-    assert mujoco.MjModel.from_xml_path(str(tmp_path / "a.parts.xml")).njnt == 2
+    assert not (tmp_path / "a.parts.xml").exists() and not (tmp_path / "a.mjcf-meshes").exists()
     for path in urdf, min(used):
         path.write_bytes(edited := path.read_bytes().replace(b"0.", b"1.", 1))
         with pytest.raises(PartwiseError, match="is not as partwise wrote it"):

@@ -211,5 +211,5 @@ def test_results_are_neither_inputs_nor_examples(boxes):
     Path("a.obj").write_bytes(encode_obj(shape))
     for separate in False, True:
         save(shape, parts, "a", to=MESH_FORMATS, separate=separate, force=True)
-    assert meshes_in(Path()) == candidates_in(Path(), False) == [Path("a.obj")]
+    assert meshes_in(Path()) == candidates_in(Path(), False, print) == [Path("a.obj")]
     assert read_shape(Path("a.parts.obj")).predicted

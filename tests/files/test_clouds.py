@@ -144,7 +144,7 @@ def test_a_cloud_with_a_parts_file_is_an_example(write, tmp_path):
     write("a.parts.json", json.dumps(parts))
     skips = []
     (example,) = find_examples([tmp_path], skipped=lambda path, reason: skips.append(path.name))
-    assert (example.shape.name, example.shape.is_cloud, skips) == ("a.xyz", True, ["bare.xyz"])
+    assert (example.shape.name, example.shape.is_cloud, skips) == ("a.xyz", True, ["notes.csv", "bare.xyz"])
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_folders_are_searched_in_order_and_each_example_comes_once(write, tmp_pa
     skipped = []
     examples = found(last, tmp_path / "b" / "..", tmp_path, skipped=lambda path, reason: skipped.append(path))
     assert examples == [("a.obj", ["leg", "leg", None]), ("z.OBJ", ["seat", "leg"])]
-    assert skipped == [plain]
+    assert [path.name for path in skipped] == ["._a.obj", ".cache", "notes.txt", plain.name]
 
 
 def test_meshes_are_read_one_at_a_time(write, tmp_path):

@@ -8,7 +8,6 @@ from PIL import Image
 from partwise.errors import PartwiseError
 from partwise.files import obj_statements
 from partwise.files.meshes import read_shape
-from partwise.files.side_files import allowed_within, confined_to
 from partwise.shape import Material, Node
 
 TRIANGLE = "v 0 0 0\nv 1 0 0\nv 0 1 0\n"
@@ -70,16 +69,6 @@ def test_only_nearby_material_files_are_read(write):
     (near.parent / "link.mtl").symlink_to(far)
     assert colour("..\\near.mtl") == (1, 1, 1, 1)
     assert [colour(name) for name in ("../../far.mtl", "../link.mtl", near, near.as_uri())] == [None] * 4
-
-
-def test_a_folder_that_was_given_is_open_to_the_meshes_in_it(write, tmp_path):
-    write("set/a.mtl", "newmtl m\nKd 1\n")
-    mesh = write("set/deep/deeper/a.obj", f"mtllib ../../a.mtl\n{TRIANGLE}usemtl m\n{F}")
-    with allowed_within(tmp_path / "set"):
-        assert read_shape(mesh).materials.items[0].colour
-        with confined_to(mesh.parent):
-            assert not read_shape(mesh).materials.items[0].colour
-    assert not read_shape(mesh).materials.items[0].colour
 
 
 def test_normals_and_colours_and_faulty_ones(write):

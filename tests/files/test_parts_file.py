@@ -55,7 +55,7 @@ def test_only_ids_are_required_and_unknown_keys_are_ignored(read):
 
 @pytest.mark.parametrize("made_by", [None, {}, "", False, "partwise", {"command": 3}])
 def test_made_by_in_any_form_marks_a_prediction(read, made_by):
-    assert read(made_by=made_by).made_by == MadeBy("unknown")
+    assert read(made_by=made_by).made_by == MadeBy("unknown", edited=True)
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,8 @@ def test_any_kind_of_number_comes_back_unedited(write, number):
 @pytest.mark.parametrize(
     ("where", "entries", "edited"),
     [
-        ("joint", {"type": "Revolute", "axis": [0, 1, 0], "note": "mine"}, False),
+        ("joint", {"type": "revolute", "axis": [0, 1, 0]}, False),
+        ("joint", {"note": "mine"}, True),
         ("joint", {"type": "prismatic"}, True),
         ("joint", {"origin": [0, 0, 0]}, True),
         ("joint", {"axis": [0, -1, 0]}, True),

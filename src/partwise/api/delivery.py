@@ -1,19 +1,30 @@
 """From a result and its options to files on the disk: what `save` and `export_parts` share."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
 
 from partwise import defaults
 from partwise.api.inputs import Mesh, as_shape
-from partwise.api.ownership import check_destinations, input_test, stale_pieces, stale_textures
+from partwise.api.ownership import (
+    check_destinations,
+    earlier_parts,
+    input_test,
+    result_files,
+    stale_pieces,
+    stale_textures,
+)
 from partwise.api.save_options import SaveOptions, asset_meshes, asset_paths, result_path
 from partwise.errors import PartwiseError, blaming
 from partwise.export.datum import aligned
 from partwise.export.formats import ENCODERS, MESH_FORMATS, encode_picture
+from partwise.export.frame import metres_per_unit
 from partwise.export.meshes import Files, MeshFiles, library_paths, piece_folder
+from partwise.export.step import check_step
 from partwise.files.atomic import write_together
+from partwise.files.parts_file import PARTS_SUFFIX, answer_digest, encode_parts
 from partwise.geometry.shares import part_shares
 from partwise.parts import Parts
 from partwise.physics import Physics
@@ -21,25 +32,44 @@ from partwise.shape import Shape
 
 _DRAWINGS = "csv", "step"
 """The formats that hold a fit's numbers."""
+_MOST_NAMED = 3
+
+
+def with_frame(shape: Shape, parts: Parts, physics: Physics | None) -> Parts:
+    """With the up axis and the unit that `physics` gives, so that a later export or view has them too."""
+    physics, source = physics or Physics(), parts.source
+    scale = metres_per_unit(shape, physics) if physics.units or physics.size else source.metres_per_unit
+    return replace(parts, source=replace(source, up=physics.up or source.up, metres_per_unit=scale))
 
 
 def deliver(
-    shape: Shape, parts: Parts, stem: Path, options: SaveOptions, inputs: Sequence[Mesh], last: Files
+    shape: Shape,
+    parts: Parts,
+    stem: Path,
+    options: SaveOptions,
+    inputs: Sequence[Mesh],
+    to_save: Callable[[list[Path]], Parts] | None = None,
 ) -> list[Path]:
-    """Write the formats, and then the files of `last`. Returns all the paths but those of an asset's meshes.
+    """Write the formats, and return all the paths but those of an asset's meshes.
 
-    Nothing is written unless all may be. None of `inputs` and the poses that is a path is replaced or removed.
+    Given `to_save`, which makes them from the list of the other files, the parts are written too, and the files of an
+    older answer are removed. Nothing is written unless all may be. No path among `inputs` and the poses is touched.
     """
     is_articulated = parts.is_jointed or bool(parts.made_by and parts.made_by.command == "articulate")
     options.check(parts.is_fitted, is_articulated)
+    shape = parts.source.framed(shape)
     formats, physics = options.formats_for(shape), options.physics or Physics()
     physics.check(shape, formats)
     sources = [Path(each) for each in (*inputs, *options.poses) if isinstance(each, str | PathLike)]
+    for line in *shape.notes, *([check_step(shape, parts)] if "step" in formats else []):
+        if line:
+            options.told(line)
 
     meshes, stale = _mesh_files(shape, parts, stem, formats, options)
     assets, old_meshes = asset_paths(stem, formats), asset_meshes(stem, formats)
     files = meshes | _other_files(shape, parts, stem, formats, options)
-    paths = [*last, *files, *assets]
+    parts_path = Path(f"{stem}{PARTS_SUFFIX}")
+    paths = [*([parts_path] if to_save else []), *files, *assets]
     check_destinations([*paths, *old_meshes], stem, sources, parts.made_by, options.force)
 
     if assets:
@@ -48,9 +78,41 @@ def deliver(
         shapes = [shape, *_later_shapes(options.poses, parts, options.told)]
         encoded = encode_assets(shapes, parts, assets, physics, options.told)
         files |= {path: partial(bytes, data) for path, data in encoded.items()}
+    older, kept = list[Path](), list[Path]()
+    if to_save:
+        saved = to_save(list(files))
+        older, kept = _older_files(stem, saved)
+        files[parts_path] = partial(encode_parts, saved)  # Last, so that it marks a whole result.
     is_input = input_test(sources)
-    write_together(files | last, [path for path in stale + old_meshes if path not in files and not is_input(path)])
+    stale = [path for path in dict.fromkeys(stale + old_meshes + older) if path not in files and not is_input(path)]
+    write_together(files, stale, stem.parent)
+    if removed := [path for path in older if not path.exists()]:
+        options.told(f"Removed {_in_brief(removed)}, of the earlier answer")
+    if kept := [path for path in kept if path not in files and path.exists()]:
+        options.told(f"Kept {_in_brief(kept)}, which may be a person's work, and not of this answer")
     return paths
+
+
+def _older_files(stem: Path, parts: Parts) -> tuple[list[Path], list[Path]]:
+    """The files of another answer than `parts`: those to remove, and those that must stay."""
+    if (earlier := earlier_parts(stem)) and _is_same_answer(earlier, parts):
+        return [], []
+    ours, others = result_files(stem)
+    # With no parts file, nothing says whose they are, or could make them again.
+    return (ours, others) if Path(f"{stem}{PARTS_SUFFIX}").exists() else ([], ours + others)
+
+
+def _is_same_answer(earlier: Parts, parts: Parts) -> bool:
+    """The same parts of the same input, with no other up axis or unit given."""
+    old, new = earlier.source, parts.source
+    new = replace(new, up=new.up or old.up, metres_per_unit=new.metres_per_unit or old.metres_per_unit)
+    contents = {each.made_by.run.content for each in (earlier, parts) if each.made_by and each.made_by.run}
+    return old == new and len(contents - {None}) < 2 and answer_digest(earlier) == answer_digest(parts)
+
+
+def _in_brief(paths: Sequence[Path]) -> str:
+    names = ", ".join(map(str, paths[:_MOST_NAMED]))
+    return f"{names} and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else names
 
 
 def _mesh_files(

@@ -5,13 +5,16 @@ from os import PathLike
 from pathlib import Path
 
 from partwise import defaults
-from partwise.api.delivery import deliver
+from partwise.api.delivery import deliver, with_frame
 from partwise.api.inputs import AnyPath, Mesh, as_shape
+from partwise.api.ownership import earlier_parts
 from partwise.api.save_options import SaveOptions
 from partwise.errors import PartwiseError, blaming
+from partwise.files.atomic import clear_drafts
 from partwise.files.parts_file import PARTS_SUFFIX, read_parts
 from partwise.parts import Parts
 from partwise.physics import Physics
+from partwise.shape import Shape
 
 
 def export_parts(
@@ -19,6 +22,7 @@ def export_parts(
     parts: Parts | AnyPath,
     output: AnyPath = defaults.FOLDER,
     *,
+    count: int | None = None,
     to: str | Sequence[str] | None = None,
     colour: str | None = None,
     align: bool = False,
@@ -33,21 +37,39 @@ def export_parts(
     """Write saved or corrected parts in each format in `to`, into the folder `output`. Returns the paths.
 
     The files take the stem of `<stem>.parts.json`, or else the mesh's. The parts file is neither changed nor copied.
-    The options are those of `save`.
+    With a `count`, that level of a split is written instead, and has a parts file of its own in `output`.
+    The other options are those of `save`.
     """
     options = SaveOptions(to, colour, align, part_colours, separate, cap, force, poses, physics, told)
+    if not isinstance(parts, Parts | str | PathLike):
+        raise PartwiseError(f"`export_parts` takes Parts or the path of a parts file, and not {type(parts).__name__}")
     shape = as_shape(mesh)
-    stem = Path(shape.name).stem
-    if not isinstance(parts, str | PathLike):
+    stem, inputs = Path(output, Path(shape.name).stem), [mesh]
+    if isinstance(parts, Parts):
         parts.check_fits(shape)
-        return deliver(shape, parts, Path(output, stem), options, [mesh], {})
+    else:
+        parts = _read_fitting(path := Path(parts), shape)
+        if path.name.endswith(PARTS_SUFFIX) and path.name != PARTS_SUFFIX:
+            stem = Path(output, path.name.removesuffix(PARTS_SUFFIX))
+        inputs += [path] * (count is None)
+    if not force and (earlier := earlier_parts(stem)) and _are_of_other_files(earlier, parts):
+        raise PartwiseError(
+            f"{stem}{PARTS_SUFFIX}: is the result of another or an earlier {earlier.source.name}; "
+            "choose another folder with -o, or replace its files with --force"
+        )
+    clear_drafts(stem.parent)
+    chosen = with_frame(shape, parts if count is None else parts.at(count), physics)
+    return deliver(shape, chosen, stem, options, inputs, None if count is None else lambda files: chosen)
 
-    path = Path(parts)
-    saved = read_parts(path)
+
+def _read_fitting(path: Path, shape: Shape) -> Parts:
+    parts = read_parts(path)
     with blaming(path):
         if shape.predicted and shape.name in (f"{path.stem}.glb", f"{path.stem}.obj"):  # With no sha256, it might fit.
             raise PartwiseError(f"{shape.name} is its result, whose faces are in another order; give the original")
-        saved.check_fits(shape)
-    if path.name.endswith(PARTS_SUFFIX):
-        stem = path.name.removesuffix(PARTS_SUFFIX) or stem
-    return deliver(shape, saved, Path(output, stem), options, [mesh, path], {})
+        parts.check_fits(shape)
+    return parts
+
+
+def _are_of_other_files(first: Parts, second: Parts) -> bool:
+    return len({first.source.sha256, second.source.sha256} - {None}) == 2

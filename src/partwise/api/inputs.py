@@ -16,6 +16,7 @@ from partwise.files.meshes import read_shape
 from partwise.files.names import parts_from_names
 from partwise.files.parts_file import read_parts
 from partwise.files.point_columns import cloud_from_columns
+from partwise.files.read_options import AnyPath as AnyPath
 from partwise.files.trimesh_objects import shape_from_trimesh
 from partwise.grammar import Grammar
 from partwise.parts import Example, Part, Parts, Source
@@ -24,7 +25,6 @@ from partwise.shape import FaceTable, Shape
 if TYPE_CHECKING:
     import trimesh
 
-AnyPath: TypeAlias = str | PathLike[str]
 Arrays: TypeAlias = tuple[ArrayLike, ArrayLike] | tuple[ArrayLike, ArrayLike, ArrayLike]
 """(V, 3) vertices and (F, n) faces, and perhaps (F,) the group of each face."""
 Mesh: TypeAlias = "AnyPath | Shape | Arrays | NDArray[Any] | trimesh.Trimesh | trimesh.Scene | trimesh.PointCloud"

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 from numbers import Integral
+from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
 
 from partwise import defaults
 from partwise.api.inputs import AnyPath, ExampleSource, GrammarSource, Mesh, as_examples, as_grammar
 from partwise.api.outputs import check_model_output
-from partwise.api.tasks import run_task
+from partwise.api.tasks import refusing_loose_faces, run_task
 from partwise.axes import Hints
 from partwise.errors import PartwiseError
 from partwise.files.atomic import write_atomically
@@ -25,6 +26,7 @@ from partwise.shape import Shape
 ModelSource: TypeAlias = NamingModel | AnyPath
 
 
+@refusing_loose_faces
 def label(
     shape: Mesh,
     model: ModelSource | None = None,
@@ -125,6 +127,8 @@ def load_model(model: ModelSource) -> NamingModel:
     """Read a model's file, or a bundled model by its category, to use it many times."""
     if isinstance(model, NamingModel):
         return model
+    if not isinstance(model, str | PathLike):
+        raise PartwiseError(f"a model is what `learn` returns or the path of its file, and not {type(model).__name__}")
     is_bundled = str(model) in defaults.CATEGORIES and not Path(model).is_file()
     return bundled_model(str(model)) if is_bundled else read_naming_model(Path(model))
 

@@ -1,15 +1,13 @@
 """Write a result, without ever writing over an input or a person's work."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 
-from partwise.api.delivery import deliver
+from partwise.api.delivery import deliver, with_frame
 from partwise.api.inputs import AnyPath, Mesh, as_shape
 from partwise.api.save_options import SaveOptions
 from partwise.errors import PartwiseError
-from partwise.files.atomic import check_writable
-from partwise.files.parts_file import PARTS_SUFFIX, encode_parts
+from partwise.files.atomic import check_writable, clear_drafts
 from partwise.nets.store import read_header
 from partwise.parts import Parts
 from partwise.physics import Physics
@@ -36,7 +34,8 @@ def save(
 
     By default that is a GLB for a mesh, and a PLY for a cloud. OBJ has an MTL beside it. MJCF is `<stem>.parts.xml`,
     and it and URDF each have a folder of meshes beside them.
-    An earlier prediction of the same task is replaced, unless it has been edited. Anything else needs `force`.
+    An earlier prediction of the same task is replaced, unless it has been edited. Anything else needs `force`. If
+    its answer was another, its files in the other formats are removed.
 
     Args:
         colour: draw a PNG too, coloured by "part", or by a fit's "type" or "residual".
@@ -45,15 +44,19 @@ def save(
         separate: write each mesh format as one file a part, in the folder `<stem>.parts`. STL always is.
         cap: close the cuts between the parts of a fused mesh, in the mesh formats.
         poses: the later poses that `articulate` was given, for the surfaces that only they show.
-        physics: the scale, up axis, weight and limits of a URDF or an MJCF. The first two place a GLB too.
+        physics: the scale, up axis, weight and limits of a URDF or an MJCF. The parts file keeps the first two,
+            which hold for GLB, STEP and the pictures too.
         inputs: files that not even `force` replaces, as it does not `mesh` and `poses` where those are paths.
-        told: is given each line that says what the formats used.
+        told: is given each line that says what the formats used, and what they or the reader left out.
     """
+    if not isinstance(parts, Parts):
+        raise PartwiseError(f"`save` takes the Parts that a task returns, and not {type(parts).__name__}")
     shape = as_shape(mesh)
     parts.check_fits(shape)
+    parts = with_frame(shape, parts, physics)
     options = SaveOptions(to, colour, align, part_colours, separate, cap, force, poses, physics, told)
-    parts_path = Path(f"{Path(stem)}{PARTS_SUFFIX}")  # It is written last, so that it marks a whole result.
-    return deliver(shape, parts, Path(stem), options, [mesh, *inputs], {parts_path: partial(encode_parts, parts)})
+    clear_drafts(Path(stem).parent)
+    return deliver(shape, parts, Path(stem), options, [mesh, *inputs], lambda files: parts)
 
 
 def check_model_output(path: Path, force: bool) -> None:

@@ -7,14 +7,17 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from partwise.api.save_options import asset_meshes, result_path
 from partwise.errors import PartwiseError, blaming
-from partwise.export.formats import MESH_FORMATS
-from partwise.export.meshes import PIECE_LIBRARY, PIECE_TEXTURES, piece_folder
+from partwise.export.formats import MESH_FORMATS, SUFFIXES
+from partwise.export.meshes import PIECE_LIBRARY, PIECE_TEXTURES, library_paths, piece_folder
 from partwise.export.names import folded
 from partwise.files.atomic import check_writable
-from partwise.files.parts_file import read_parts
-from partwise.files.seal import MARK, content_name, is_sealed
-from partwise.parts import MadeBy
+from partwise.files.parts_file import PARTS_SUFFIX, read_parts
+from partwise.files.seal import MARK, content_name, is_sealed, is_sealed_png
+from partwise.files.text import decode
+from partwise.parts import MadeBy, Parts
+from partwise.physics import ASSET_FORMATS
 
 _OPENING = 4096
 """A mesh's mark and an OBJ's `mtllib` are looked for within so many bytes."""
@@ -62,6 +65,26 @@ def stale_textures(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.glob("partwise-*")) if is_ours(path, False)]
 
 
+def result_files(stem: Path) -> tuple[list[Path], list[Path]]:
+    """All that lies beside the parts file of `stem`, in any format: what is ours to remove, and what is not."""
+    library, textures = library_paths(stem)
+    needs = {"obj": [library, *stale_textures(textures)]} | {kind: asset_meshes(stem, [kind]) for kind in ASSET_FORMATS}
+    ours = stale_pieces(piece_folder(stem), MESH_FORMATS, ())
+    others = [path for kind in MESH_FORMATS for path in sorted(piece_folder(stem).glob(f"*.{kind}"))]
+    for kind in SUFFIXES:
+        if (path := result_path(stem, kind)).exists() and not is_ours(path, False):
+            others.append(path)  # It still needs the files that it names.
+        else:
+            ours += [file for file in (path, *needs.get(kind, ())) if is_ours(file, False)]
+    return ours, sorted(set(others) - set(ours))
+
+
+def earlier_parts(stem: Path) -> Parts | None:
+    with suppress(PartwiseError):
+        return read_parts(f"{stem}{PARTS_SUFFIX}")
+    return None
+
+
 def is_ours(path: Path, is_piece: bool) -> bool:
     return path.is_file() and not path.is_symlink() and _other_owner(path, None, is_piece) is None
 
@@ -71,9 +94,9 @@ def _other_owner(path: Path, ours: MadeBy | None, is_piece: bool) -> str | None:
     try:
         if path.suffix == ".json":
             return _parts_owner(read_parts(path).made_by, ours)
-        if path.name.endswith(".parts.png"):  # Nobody corrects labels in a picture.
-            return None
         with blaming(path), _mapped(path) as data:
+            if path.name.endswith(".parts.png"):
+                return None if is_sealed_png(data) or _is_unsealed_release(path) else "is not as partwise wrote it"
             if path.suffix[1:] in MESH_FORMATS:
                 if not MARK.search(data[:_OPENING]):
                     return "was not written by partwise, or has been saved again since"
@@ -82,6 +105,12 @@ def _other_owner(path: Path, ours: MadeBy | None, is_piece: bool) -> str | None:
             return None if is_sealed(data, folded(path.name) * is_piece) else "is not as partwise wrote it"
     except PartwiseError:
         return "cannot be read, and may be a person's work"
+
+
+def _is_unsealed_release(picture: Path) -> bool:
+    """Version 0.1 sealed no picture, so one beside a parts file of that version is taken for ours."""
+    parts = earlier_parts(picture.with_name(picture.name.removesuffix(".parts.png")))
+    return bool(parts and parts.made_by and parts.made_by.version == "0.1.0")
 
 
 def _parts_owner(made_by: MadeBy | None, ours: MadeBy | None) -> str | None:
@@ -114,5 +143,5 @@ def _libraries(source: Path) -> list[Path]:
     if source.suffix.lower() != ".obj" or not source.is_file():
         return []
     with blaming(source), _mapped(source) as data:
-        names = re.findall(rb"mtllib[ \t]+([^\r\n]+)", data[:_OPENING])
-    return [source.parent / name.decode(errors="replace").strip() for name in names]
+        names = re.findall(r"mtllib[ \t]+(.+)", decode(data[:_OPENING]))
+    return [source.parent / name.strip() for name in names]

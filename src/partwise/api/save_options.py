@@ -78,4 +78,5 @@ def asset_paths(stem: Path, formats: list[str]) -> dict[Path, str]:
 
 def asset_meshes(stem: Path, formats: list[str]) -> list[Path]:
     """Those that are now in the folders of these formats' assets."""
-    return [file for path in asset_paths(stem, formats) for file in sorted(mesh_folder(path).glob("*.parts.obj"))]
+    folders = [mesh_folder(result_path(stem, kind)) for kind in formats if kind in ASSET_FORMATS]
+    return [file for folder in folders for file in sorted(folder.glob("*.parts.obj"))]

@@ -5,11 +5,12 @@ from functools import partial
 
 from partwise import defaults
 from partwise.api.inputs import Mesh
-from partwise.api.tasks import NetworkSource, chosen_method, run_task
+from partwise.api.tasks import NetworkSource, chosen_method, refusing_loose_faces, run_task
 from partwise.parts import Parts, check_part_count
 from partwise.shape import Shape
 
 
+@refusing_loose_faces
 def split(
     shape: Mesh, parts: int | None = None, *, method: str | None = None, model: "NetworkSource | None" = None
 ) -> Parts:

@@ -5,9 +5,12 @@ So a batch refuses a bad option once, and not for every file.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from functools import wraps
 from os import PathLike
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, ParamSpec, TypeAlias
+
+import numpy as np
 
 from partwise.api.inputs import AnyPath, Mesh, as_shape
 from partwise.errors import PartwiseError, blaming
@@ -18,6 +21,34 @@ if TYPE_CHECKING:
     from partwise.autogpart.network import PartNetwork
 
 NetworkSource: TypeAlias = "PartNetwork | AnyPath"
+_Arguments = ParamSpec("_Arguments")
+
+
+def refusing_loose_faces(task: Callable[_Arguments, Parts]) -> Callable[_Arguments, Parts]:
+    """Refuse `task(vertices, faces)`, which would take the vertices for a cloud and the faces for something else."""
+
+    @wraps(task)
+    def checked(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> Parts:
+        if len(arguments) > 1 and _are_faces(arguments[1], arguments[0]):
+            name = task.__name__
+            raise PartwiseError(
+                f"a mesh of arrays is one argument: write {name}((vertices, faces)), with both brackets"
+            )
+        return task(*arguments, **options)
+
+    return checked
+
+
+def _are_faces(faces: object, vertices: object) -> bool:
+    """Rows of indices into rows of floats. Two clouds of whole numbers may be two poses."""
+    with suppress(TypeError, ValueError):
+        if isinstance(faces, np.ndarray | list) and isinstance(vertices, np.ndarray | list):
+            table = np.asarray(faces)
+            is_indices = (
+                table.ndim == 2 and table.dtype.kind in "iu" and 0 <= table.min() <= table.max() <= len(vertices)
+            )
+            return is_indices and np.asarray(vertices).dtype.kind == "f"
+    return False
 
 
 def run_task(task: Callable[[Shape], Parts], mesh: Mesh) -> Parts:

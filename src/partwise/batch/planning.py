@@ -44,7 +44,7 @@ def plan(
     for path, reason in reasons.items():
         # A link to what is searched anyway, or to the results, hides nothing.
         is_inside = any(_real(path).is_relative_to(_real(folder)) for folder in in_folders)
-        if not (path.is_dir() and (is_inside or _real(path) == _real(output))):
+        if not (path.is_dir() and path.is_symlink() and (is_inside or _real(path) == _real(output))):
             passed_over(str(path), reason)
 
     found: dict[Path, Item] = {}
@@ -76,7 +76,8 @@ def _inputs_in(folder: Path, output: Path, reasons: dict[Path, str]) -> list[Pat
     if _real(folder) not in _real(output).parents:
         return meshes
     results = folder / _real(output).relative_to(_real(folder))
-    if others := [mesh for mesh in meshes if not mesh.is_relative_to(results)]:
+    reasons |= {mesh: "is in the folder for results" for mesh in meshes if mesh.is_relative_to(results)}
+    if others := [mesh for mesh in meshes if mesh not in reasons]:
         return others
     raise PartwiseError(f"{folder}: holds meshes only in {results}, which is for results; choose another with -o")
 

@@ -1,24 +1,35 @@
 """The record that a run leaves in a parts file, and whether it shows that there is nothing to do."""
 
-from collections.abc import Collection, Iterable
+import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from partwise.api.ownership import is_ours
-from partwise.api.save_options import result_path
+from partwise.batch.digests import digest
 from partwise.errors import PartwiseError
 from partwise.export.meshes import piece_folder
-from partwise.files.parts_file import PARTS_SUFFIX, digest_of, read_parts
-from partwise.parts import Parts, Run
+from partwise.files.parts_file import PARTS_SUFFIX, answer_digest, is_corrected
+from partwise.parts import Parts, Run, Source
 
 
 class Order(NamedTuple):
-    """What is asked for one object. `request` is a digest of its input, the model and the options."""
+    """What is asked for one object.
+
+    Attributes:
+        settings: a digest of the version, the model and the options.
+        content: a digest of the input's shapes.
+        source: the input's file, or its first pose's.
+        options: the task's, as words of a command line, among which a file is a Path.
+    """
 
     command: str
-    request: str
+    settings: str
+    content: str
+    source: Path
+    options: tuple[str | Path, ...]
     formats: list[str]
     stem: Path
 
@@ -26,41 +37,59 @@ class Order(NamedTuple):
     def parts_path(self) -> Path:
         return Path(f"{self.stem}{PARTS_SUFFIX}")
 
+    @property
+    def request(self) -> str:
+        return digest(self.settings, self.content)
+
+    @property
+    def location(self) -> str:
+        """It stays the same when the inputs and the results move together, and does not show the path."""
+        return digest(self._relative(self.source))
+
     def recorded(self, parts: Parts, files: Iterable[Path]) -> Parts:
         """With the record of this order, and of the `files` that lie beside the parts file."""
         names = tuple(sorted(file.relative_to(self.stem.parent).as_posix() for file in files))
-        run = Run(self.request, digest_of(parts), tuple(sorted(self.formats)), names)
+        options = tuple(self._relative(word) if isinstance(word, Path) else word for word in self.options)
+        formats = tuple(sorted(self.formats))
+        run = Run(self.request, answer_digest(parts), formats, names, self.content, self.location, options)
         return replace(parts, made_by=parts.made_by and replace(parts.made_by, run=run))
 
-    def earlier(self, keeps_corrections: bool) -> tuple[Parts, list[Path]] | None:
-        """The parts and the files of an earlier run, if they can stand for this one."""
-        with suppress(PartwiseError, OSError):
-            parts = read_parts(self.parts_path)
-            made_by = parts.made_by
-            if not (made_by and (run := made_by.run)) or (made_by.command, run.request) != (self.command, self.request):
-                return None
-            if not set(self.formats) <= set(run.formats):
-                return None
-            if made_by.edited:
-                return (parts, [self.parts_path]) if keeps_corrections else None
-            files = [self.stem.parent / name for name in run.files]
-            if run.answer == digest_of(parts) and all(map(self._is_of_that_run, files)):
-                return parts, [self.parts_path, *files]
-        return None
-
-    def displaced(self, parts: Parts, files: Collection[Path]) -> list[str]:
-        """What to say of the earlier result that `parts` and its `files` are about to replace."""
-        try:
-            earlier = read_parts(self.parts_path)
-        except PartwiseError:
+    def files_if_done(self, earlier: Parts, keeps_corrections: bool) -> list[Path]:
+        """Those of an earlier run, if it can stand for this one."""
+        made_by = earlier.made_by
+        if not (made_by and (run := made_by.run)) or (made_by.command, run.request) != (self.command, self.request):
             return []
-        notes, run = [], earlier.made_by and earlier.made_by.run
-        if is_other := earlier.source != parts.source:
-            notes.append(f"Replaced the result for an earlier or another {earlier.source.name}")
-        if run and (is_other or run.answer != digest_of(parts)):
-            left = [path for kind in run.formats if (path := result_path(self.stem, kind)) not in files]
-            notes += [f"{path} is left from an earlier answer" for path in left if path.is_file()]
-        return notes
+        if not set(self.formats) <= set(run.formats):
+            return []
+        if is_corrected(earlier):
+            return [self.parts_path] * keeps_corrections
+        files = [self.stem.parent / name for name in run.files]
+        with suppress(OSError):
+            if run.answer and all(map(self._is_of_that_run, files)):
+                return [self.parts_path, *files]
+        return []
+
+    def check_replaces(self, earlier: Parts, source: Source) -> None:
+        """Refuse to replace a script's corrections, or the result of an input that is elsewhere and differs."""
+        run, name = earlier.made_by and earlier.made_by.run, earlier.source.name
+        if is_corrected(earlier):
+            fault = "has been corrected since partwise wrote it"
+        elif run and run.location:
+            is_same = run.location == self.location or run.content == self.content
+            fault = "" if is_same else f"is the result of {name} at another path than {self.source}"
+        else:
+            fault = "" if earlier.source.sha256 == source.sha256 else f"is the result of another or an earlier {name}"
+        if fault:
+            raise PartwiseError(
+                f"{self.parts_path}: {fault}; choose another folder with -o, or replace it with --force"
+            )
+
+    def _relative(self, file: Path) -> str:
+        """To the parts file's folder. Links are followed, but for the file's own."""
+        path = Path(os.path.realpath(file.parent), file.name)
+        with suppress(ValueError):  # They are on two drives.
+            path = Path(os.path.relpath(path, os.path.realpath(self.stem.parent)))
+        return path.as_posix()
 
     def _is_of_that_run(self, file: Path) -> bool:
         """A run writes its parts file last. A later file of ours is an export, perhaps of other parts."""

@@ -17,7 +17,10 @@ from partwise.batch.planning import Item, plan
 from partwise.batch.results import Result
 from partwise.batch.working import Job, Task, work, work_elsewhere
 from partwise.errors import PartwiseError
+from partwise.files.atomic import clear_drafts
+from partwise.files.read_options import Columns, ReadOptions
 from partwise.nets.children import ChildExecutor
+from partwise.physics import Physics
 from partwise.version import __version__
 
 Batch: TypeAlias = Generator[Result, None, None]
@@ -31,17 +34,20 @@ class Options(TypedDict, total=False):
 
     Attributes:
         to, part_colours, separate, cap: as for `save`.
+        columns, assets: as for `read_shape`.
         force: redo what is done, and replace what `save` otherwise would not.
         jobs: how many processes work, by default one a core. The results do not depend on it.
         executor: works in place of those processes, such as `cluster(address)`. It must see the same files.
         progress: hears how many files are finished, and of how many.
-        passed_over: hears of each FBX, USD or Blender file and each linked folder that a folder holds, and why.
+        passed_over: hears of each file and folder within a folder that is not read, and why.
     """
 
     to: str | Sequence[str] | None
     part_colours: bool
     separate: bool
     cap: bool
+    columns: Columns | None
+    assets: AnyPath | Iterable[AnyPath]
     force: bool
     jobs: int | None
     executor: Executor | None
@@ -59,6 +65,8 @@ def run_batch(
     part_colours: bool = False,
     separate: bool = False,
     cap: bool = False,
+    columns: Columns | None = None,
+    assets: AnyPath | Iterable[AnyPath] = (),
     force: bool = False,
     jobs: int | None = None,
     executor: Executor | None = None,
@@ -73,24 +81,46 @@ def run_batch(
     paths = [Path(sources)] if isinstance(sources, str | os.PathLike) else [*map(Path, sources)]
     if executor:  # Its workers have working folders of their own.
         paths, output, load = [path.absolute() for path in paths], Path(output).absolute(), _with_absolute_model(load)
-    items = plan(paths, Path(output), in_poses=command == "articulate", passed_over=passed_over)
+    with (reading := ReadOptions.of(columns, assets)).applied():
+        items = plan(paths, Path(output), in_poses=command == "articulate", passed_over=passed_over)
     settings = load.keywords | {"model": models_digest(command, load.keywords.get("model"))}
     job = Job(
         command,
         load,
         SaveOptions(force=force, **saving),
+        reading,
         request=digest(command, __version__, settings, saving | {"to": None}),
+        options=_command_words(load.keywords, saving.get("physics"), reading),
         keeps_corrections=len(items) > 1 or any(item.folder for item in items),
     )
     job.saving.check(is_fitted=command == "fit", is_articulated=job.is_articulated)
 
     progress(0, len(items))
+    folders = {item.stem.parent for item in items}
+    for folder in folders:
+        clear_drafts(folder)
     if len(items) == 1 and not executor:
         result = work(job, items[0])
         progress(1, 1)
         yield result
     elif items:
-        yield from _in_processes(job, items, jobs, executor, progress)
+        try:
+            yield from _in_processes(job, items, jobs, executor, progress)
+        finally:
+            for folder in folders:  # Of the processes that crashed.
+                clear_drafts(folder)
+
+
+def _command_words(settings: dict[str, Any], physics: Physics | None, reading: ReadOptions) -> tuple[str | Path, ...]:
+    """The options that, given again with another `--parts`, give another level of the same split."""
+    words: list[str | Path] = ["--method", settings["method"]] if settings.get("method") else []
+    if "count" in settings and isinstance(model := settings.get("model"), str | os.PathLike):
+        words += "--model", Path(model)
+    if physics and physics.up:
+        words.append(f"--up={physics.up}")
+    if reading.columns:
+        words += "--columns", ",".join(reading.columns)
+    return tuple(words)
 
 
 def _in_processes(

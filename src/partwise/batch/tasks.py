@@ -37,7 +37,7 @@ def label_files(
 ) -> Batch:
     """Label files, and the meshes and clouds in folders, into `output`. Yields what became of each, in turn."""
     load = partial(_labelling, model=model, category=category, hints=Hints(up, front), level=level, k=k)
-    return run_batch("label", load, sources, output, **options)
+    return run_batch("label", load, sources, output, physics=Physics(up=up), **options)
 
 
 def split_files(
@@ -47,11 +47,15 @@ def split_files(
     *,
     method: str | None = None,
     model: "NetworkSource | None" = None,
+    up: str | None = None,
     **options: Unpack[Options],
 ) -> Batch:
-    """Split files, and the meshes and clouds in folders, into `output`. Yields what became of each, in turn."""
+    """Split files, and the meshes and clouds in folders, into `output`. Yields what became of each, in turn.
+
+    `up` is as in `Physics`. It stands the GLB and the pictures upright, and does not change the parts.
+    """
     load = partial(_splitting, count=parts, method=method, model=model)
-    return run_batch("split", load, sources, output, **options)
+    return run_batch("split", load, sources, output, physics=Physics(up=up), **options)
 
 
 def fit_files(
@@ -64,11 +68,17 @@ def fit_files(
     model: "NetworkSource | None" = None,
     colour: str | None = None,
     align: bool = False,
+    units: str | None = None,
+    up: str | None = None,
     **options: Unpack[Options],
 ) -> Batch:
-    """Fit files, and the meshes and clouds in folders, into `output`. Yields what became of each, in turn."""
+    """Fit files, and the meshes and clouds in folders, into `output`. Yields what became of each, in turn.
+
+    `units` and `up` are as in `Physics`. They scale and place the STEP file and the GLB, and do not change the parts.
+    """
     load = partial(_fitting, tolerance=tolerance, snap=snap, method=method, model=model)
-    return run_batch("fit", load, sources, output, colour=colour, align=align, **options)
+    physics = Physics(units=units, up=up)
+    return run_batch("fit", load, sources, output, colour=colour, align=align, physics=physics, **options)
 
 
 def articulate_files(

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -15,21 +15,20 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from partwise.api.articulating import check_pose_count
-from partwise.api.outputs import save
-from partwise.api.ownership import check_destinations
+from partwise.api.delivery import deliver, with_frame
+from partwise.api.ownership import check_destinations, earlier_parts
 from partwise.api.save_options import SaveOptions, asset_meshes, result_path
 from partwise.batch.digests import digest
 from partwise.batch.planning import Item
 from partwise.batch.records import Order
 from partwise.batch.results import Result, Status
 from partwise.errors import PartwiseError, blaming
-from partwise.files.atomic import write_atomically
 from partwise.files.meshes import read_shape
-from partwise.files.parts_file import PARTS_SUFFIX, encode_parts
-from partwise.files.side_files import allowed_within
+from partwise.files.parts_file import PARTS_SUFFIX, is_corrected
+from partwise.files.read_options import ReadOptions
 from partwise.geometry.shares import part_shares
 from partwise.nets.children import Refusal
-from partwise.parts import MadeBy, Parts
+from partwise.parts import MadeBy, Parts, Source
 from partwise.physics import Physics
 from partwise.shape import Shape
 
@@ -43,13 +42,16 @@ class Job:
 
     Attributes:
         request: a digest of the version, the model and the options, but for the formats.
+        options: those of the task that are not its defaults, as words of a command line.
         keeps_corrections: whether a corrected result counts as done, and not as an error.
     """
 
     command: str
     load: Callable[[], Task] = field(compare=False)
     saving: SaveOptions = field(compare=False)
+    reading: ReadOptions
     request: str
+    options: tuple[str | Path, ...]
     keeps_corrections: bool
     name: str = field(default_factory=secrets.token_hex)
 
@@ -88,27 +90,27 @@ def _work(job: Job, item: Item) -> Result:
         may_be_done = not job.saving.force and parts_path.is_file()
     if not may_be_done:
         _task(job)  # A bad model is refused before any file is blamed.
-    with allowed_within(item.folder) if item.folder else nullcontext():
+    with job.reading.applied():
         shapes = [read_shape(file) for file in item.files]
     formats = job.saving.formats_for(shapes[0])
-    order = Order(job.command, digest(job.request, shapes), formats, item.stem)
-    if may_be_done and (earlier := order.earlier(job.keeps_corrections)):
+    order = Order(job.command, job.request, digest(shapes), item.files[0], job.options, formats, item.stem)
+    earlier = earlier_parts(item.stem) if may_be_done else None
+    if earlier and (files := order.files_if_done(earlier, job.keeps_corrections)):
         with blaming(parts_path):
-            earlier[0].check_fits(shapes[0])
-        return _result("skipped", item, shapes[0], *earlier, [])
+            earlier.check_fits(shapes[0])
+        return _result("skipped", item, shapes[0], earlier, files, [])
 
-    expected = _expected_files(job, item, order, shapes[0])
-    task, notes = _task(job), list[str]()
+    _check_outputs(job, item, order, shapes[0])
+    if earlier:
+        order.check_replaces(earlier, Source.of(shapes[0]))
+    task, notes = _task(job), [f"{shape.name}: {line}" for shape in shapes[1:] for line in shape.notes]
     with _one_thread():
         with _blaming_input(job, item):
-            parts = order.recorded(task(shapes, notes.append), expected)
-        notes += order.displaced(parts, expected) if parts_path.is_file() else []
+            parts = with_frame(shapes[0], task(shapes, notes.append), job.saving.physics)
         saving = replace(job.saving, poses=shapes[1:] if parts.later_poses else [], told=notes.append)
-        _, *files = save(shapes[0], parts, item.stem, inputs=item.inputs, **vars(saving))
+        _, *files = deliver(shapes[0], parts, item.stem, saving, item.inputs, partial(order.recorded, parts))
     files += asset_meshes(item.stem, formats)
-    if set(files) != set(expected):  # Only now is it known which materials, textures and files of parts there are.
-        write_atomically(parts_path, encode_parts(parts := order.recorded(parts, files)))
-    return _result("done", item, shapes[0], parts, [parts_path, *files], notes)
+    return _result("done", item, shapes[0], order.recorded(parts, files), [parts_path, *files], notes)
 
 
 @lru_cache(maxsize=1)
@@ -119,14 +121,13 @@ def _task(job: Job) -> Task:
         raise Refusal(str(error)) from error
 
 
-def _expected_files(job: Job, item: Item, order: Order, shape: Shape) -> list[Path]:
-    """Each format's own file. What `save` would refuse after the slow work is refused now."""
+def _check_outputs(job: Job, item: Item, order: Order, shape: Shape) -> None:
+    """What `deliver` would refuse after the slow work is refused now."""
     with _blaming_input(job, item):
         (job.saving.physics or Physics()).check(shape, order.formats)
     files = [result_path(item.stem, kind) for kind in order.formats if not job.saving.is_apart(kind)]
     paths = [order.parts_path, *files, *asset_meshes(item.stem, order.formats)]
     check_destinations(paths, item.stem, item.inputs, MadeBy(job.command), job.saving.force)
-    return files
 
 
 def _blaming_input(job: Job, item: Item) -> AbstractContextManager[None]:
@@ -152,9 +153,9 @@ def _result(status: Status, item: Item, shape: Shape, parts: Parts, written: lis
         written=written,
         shares=part_shares(shape, parts),
         size=float(np.ptp(shape.vertices[shape.is_finite], axis=0).max()),
-        metres_per_unit=shape.metres_per_unit,
+        metres_per_unit=parts.source.metres_per_unit or shape.metres_per_unit,
         recognition=parts.recognition,
-        is_corrected=bool(parts.made_by and parts.made_by.edited),
+        is_corrected=status == "skipped" and is_corrected(parts),
         notes=notes,
         held=parts,
     )

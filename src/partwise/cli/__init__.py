@@ -11,10 +11,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 for an answer and 1 for bad input. A mistyped command exits with 2."""
     options = vars(build_parser().parse_args(argv))
     from partwise.cli import commands, printing  # After parsing, so that `--help` loads nothing.
+    from partwise.files.read_options import ReadOptions
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that training processes end with this one.
     try:
-        return getattr(commands, f"run_{options.pop('command')}")(**options)
+        with ReadOptions.of(options.pop("columns", None), options.pop("assets", ())).applied():
+            return getattr(commands, f"run_{options.pop('command')}")(**options)
     except PartwiseError as error:
         printing.note(f"error: {error}")
         return 1

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from partwise import defaults
-from partwise.cli.options import folder_options, model_options, pose_options, worker_options
+from partwise.cli.options import folder_options, model_options, pose_options, reading_options, worker_options
 from partwise.cli.task_options import articulate_options, export_options, fit_options, label_options, split_options
 from partwise.version import __version__
 
@@ -39,7 +39,9 @@ def build_parser() -> ArgumentParser:
         ("models", "list the bundled models, with their data and terms", lambda command: None),
         ("demo", "generate an object, label it and draw it", _demo_options),
     ):
-        add_options(commands.add_parser(name, help=summary, description=f"{summary.capitalize()}."))
+        add_options(command := commands.add_parser(name, help=summary, description=f"{summary.capitalize()}."))
+        if name not in ("models", "demo"):
+            reading_options(command)
     return parser
 
 

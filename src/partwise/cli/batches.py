@@ -17,7 +17,7 @@ from partwise.cli.reports import counted, listed
 from partwise.errors import PartwiseError
 
 _MOST_REPORTS = 10
-"""More files than this get one line each."""
+"""More files than this get one line each, and their notes."""
 _MOST_REPEATED = 20
 
 
@@ -62,7 +62,7 @@ def show_batch(
         if as_json:
             summary = _summary(results, unread, time.perf_counter() - start, stopped_by)
             printing.show(json.dumps(summary, indent=2).splitlines())
-    for line in *_closing_lines(results, verb, noun), *_passed_over_lines(unread):
+    for line in *(f"Passed over {path}: {why}" for path, why in unread.items()), *_closing_lines(results, verb, noun):
         printing.note(line)
     return int(any(result.error for result in results))
 
@@ -72,7 +72,8 @@ def _lines(result: Result, report: Callable[[Result], list[str]], total: int) ->
         return [f"{result.source}: kept {result.written[0]}, which has been corrected; --force replaces it"]
     if total > _MOST_REPORTS:
         found = result.recognition and f"{result.recognition.category or 'unknown object'}, "
-        return [f"{result.source}: {found or ''}{counted(result.part_count, 'part')}"] * (result.status == "done")
+        line = f"{result.source}: {found or ''}{counted(result.part_count, 'part')}"
+        return [line, *(f"  {note}" for note in result.notes)] if result.status == "done" else []
     files = listed(result.written)
     ending = f"Wrote {files}" if result.status == "done" else f"Skipped, as {files} are up to date; --force redoes them"
     return [*report(result), *result.notes, ending, *[""] * (total > 1)]
@@ -91,12 +92,6 @@ def _closing_lines(results: Sequence[Result], verb: str, noun: str) -> list[str]
         *(f"  {error}" for error in errors[:_MOST_REPEATED]),
         *[f"  and {len(errors) - _MOST_REPEATED} more; --json lists all"] * (len(errors) > _MOST_REPEATED),
     ]
-
-
-def _passed_over_lines(unread: dict[str, str]) -> list[str]:
-    lines = [f"Passed over {path}: {reason}" for path, reason in unread.items()]
-    more = len(lines) - _MOST_REPEATED
-    return lines[:_MOST_REPEATED] + [f"  and {more} more; --json lists all"] * (more > 0)
 
 
 def _summary(

@@ -46,7 +46,7 @@ def run_fit(**options: Any) -> int:
 
 def run_articulate(**options: Any) -> int:
     def report(result: Result) -> list[str]:
-        unit = None if options["units"] or options["size"] else UNITS.get(result.metres_per_unit or 0)
+        unit = UNITS.get(result.metres_per_unit or 0)
         title = f"{result.source}{f', in {unit}' if unit else ''}"
         if options["method"] == "network":
             return reports.split_table(title, result.parts, result.shares)

@@ -26,6 +26,13 @@ def folder_options(
     add("--force", action="store_true", help=force_help)
 
 
+def reading_options(command: ArgumentParser) -> None:
+    add = command.add_argument_group("for reading").add_argument
+    add("--columns", metavar="X,Y,Z", help="of a point table, by name or by number from 1; three more give the normal")
+    granted = "a folder from which a mesh may take materials and textures, besides its own asset folders; may repeat"
+    add("--assets", metavar="DIR", type=Path, action="append", default=[], help=granted)
+
+
 def worker_options(command: ArgumentParser, default: str, on_cluster: bool = True) -> None:
     add_either = command.add_mutually_exclusive_group().add_argument
     add_either("--jobs", metavar="N", type=int, help=f"processes that work (default: {default})")

@@ -8,7 +8,10 @@ from partwise.cli.options import folder_options, model_options, pose_options, wo
 
 _FORMATS = "glb, obj, stl, ply, png, html or csv"
 _USUAL = f"default: {defaults.MESH_FORMAT} for a mesh, {defaults.CLOUD_FORMAT} for a cloud"
-_SHAPES = "a mesh (OBJ, GLB, glTF, PLY, STL, OFF, DAE, 3MF, STEP) or a point cloud (PLY, XYZ, PTS, CSV, PCD, LAS, LAZ)"
+_SHAPES = (
+    "a mesh (OBJ, GLB, glTF, PLY, STL, OFF, DAE, 3MF, STEP) "
+    "or a point cloud (PLY, XYZ, XYZRGB, PTS, CSV, TXT, ASC, PCD, LAS, LAZ)"
+)
 
 
 def label_options(command: ArgumentParser) -> None:
@@ -27,12 +30,15 @@ def split_options(command: ArgumentParser) -> None:
         "--method", choices=defaults.SPLIT_METHODS, help="merge patches (default), a point network, or both"
     )
     command.add_argument("--model", type=Path, help="a file that `partwise train` wrote; implies --method network")
+    _up_option(command)
 
 
 def fit_options(command: ArgumentParser) -> None:
     add = command.add_argument
     _file_options(command, f"step, {_FORMATS}")
     _drawing_options(command, "the table, CSV and STEP")
+    _units_option(command)
+    _up_option(command)
     add("--tolerance", metavar="T", type=float, help="how far a point may lie from its surface (default: estimated)")
     add("--no-snap", dest="snap", action="store_false", help="do not make near-parallel or coaxial faces exactly so")
     add("--method", choices=defaults.GEOMETRIC_METHODS, help="grow surfaces (default), a point network alone, or both")
@@ -55,6 +61,7 @@ def export_options(command: ArgumentParser) -> None:
     add("parts", metavar="PARTS", type=Path, help="its parts file, as a task wrote it or as you corrected it")
     formats = f"{_FORMATS}; step for a fit; urdf or mjcf for joints. One or more ({_USUAL})"
     add("--to", metavar="FORMAT", nargs="+", action="extend", help=formats)
+    add("--parts", metavar="N", dest="count", type=int, help="another level of a split, with its own parts file")
     folder_options(command, "replace a file that partwise did not write")
     _part_options(command)
     _drawing_options(command, "a fit's CSV and STEP")
@@ -89,11 +96,20 @@ def _drawing_options(command: ArgumentParser, aligned: str) -> None:
     command.add_argument("--align", action="store_true", help=f"give {aligned} in the frame of the main plane and axis")
 
 
+def _units_option(command: ArgumentParser) -> None:
+    command.add_argument("--units", metavar="U", help="the input's: m, cm, mm, in or ft (default: what it declares)")
+
+
+def _up_option(command: ArgumentParser) -> None:
+    purpose = "the input's: x, y or z, or as --up=-y (default: what it declares, or else y)"
+    command.add_argument("--up", metavar="AXIS", help=purpose)
+
+
 def _physics_options(command: ArgumentParser) -> None:
+    _units_option(command)
+    command.add_argument("--size", metavar="METRES", type=float, help="its longest side, in place of --units")
+    _up_option(command)
     add = command.add_argument_group("for URDF and MJCF").add_argument
-    add("--units", metavar="U", help="the first pose's unit: m, cm, mm, in or ft (default: what its file declares)")
-    add("--size", metavar="METRES", type=float, help="its longest side, in place of --units")
-    add("--up", metavar="AXIS", help="x, y or z; or as --up=-y (default: what its file declares, or else y)")
     add("--density", metavar="KG_M3", type=float, help="(default: 600, as furniture board)")
     add("--mass", metavar="KG", type=float, help="of the whole, in place of --density")
     widen = "widen a range: link_1=0:110 (degrees or metres), link_1=free, or 1.5x for all; may repeat"

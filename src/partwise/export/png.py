@@ -7,6 +7,7 @@ from PIL import Image
 from partwise.export.legend import draw_legend
 from partwise.export.paints import paint
 from partwise.export.views import draw_views
+from partwise.files.seal import sealed_png
 from partwise.parts import Parts
 from partwise.shape import Shape
 
@@ -26,4 +27,4 @@ def encode_png(shape: Shape, parts: Parts, colour: str) -> bytes:
         left += panel.width + _MARGIN
     file = BytesIO()
     picture.save(file, "PNG")
-    return file.getvalue()
+    return sealed_png(file.getvalue())

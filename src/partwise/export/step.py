@@ -5,10 +5,18 @@ from functools import cache
 
 import numpy as np
 
+from partwise.errors import PartwiseError
+from partwise.export.frame import sides_of
 from partwise.files.seal import BLANK, sealed
 from partwise.parts import Parts
+from partwise.physics import METRES
 from partwise.primitives import HOLE, Primitive
 from partwise.shape import Floats, Shape
+
+_LEAST_SCAN, _LEAST_DESIGN = 25.0, 0.4
+"""Longest sides, under which a unit is unlikely to be the millimetre: a room in metres, and the smallest SMD part."""
+_SCAN_RMS = 2e-4
+"""As a fraction of the longest side. The surfaces of a mesh from CAD fit far better."""
 
 
 class _Entities:
@@ -122,6 +130,26 @@ class _Patch:
         bound = self.file.add(f"FACE_OUTER_BOUND('',{self.loop()},{sense})")
         face = self.file.add(f"ADVANCED_FACE({name},({bound}),{self.surface()},{sense})")
         return self.file.add(f"OPEN_SHELL({name},({face}))")
+
+
+def check_step(shape: Shape, parts: Parts) -> str | None:
+    """Refuse a file with no face, and an unknown unit that can hardly be millimetres. Returns a line on any other."""
+    surfaces = [part.primitive for part in parts.parts if part.primitive and part.primitive.is_bounded]
+    if not surfaces:
+        raise PartwiseError(
+            f"{shape.name} has no fitted plane, cylinder, cone, sphere or torus, so STEP would hold no face; "
+            "try another --tolerance, or leave out --to step"
+        )
+    if shape.metres_per_unit:
+        return None
+    size = float(sides_of(shape).max())
+    is_scan = shape.is_cloud or np.median([surface.rms or 0 for surface in surfaces]) > _SCAN_RMS * size
+    if size < (_LEAST_SCAN if is_scan else _LEAST_DESIGN):
+        raise PartwiseError(
+            f"{shape.name} declares no unit, and would be only {size:.3g} mm long in STEP; "
+            f"give --units ({', '.join(METRES)})"
+        )
+    return f"STEP: {shape.name} declares no unit, and is taken to be {size:.4g} mm long; --units changes that"
 
 
 def encode_step(shape: Shape, parts: Parts) -> bytes:

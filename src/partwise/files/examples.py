@@ -43,7 +43,11 @@ def find_examples(
     Files that are no example go to `skipped`, with the reason. A damaged file is an error, and so is a source
     with no examples, though that may only show after the last example of the other sources.
     """
-    candidates = {own: {_identity(path): path for path in candidates_in(own, truth == "links")} for own in sources}
+    unread: dict[Path, str] = {}
+    candidates = {
+        source: {_identity(path): path for path in candidates_in(source, truth == "links", unread.__setitem__)}
+        for source in sources
+    }
     for source, found in candidates.items():
         if not found:
             raise PartwiseError(
@@ -51,6 +55,9 @@ def find_examples(
             )
 
     paths = {identity: path for found in candidates.values() for identity, path in found.items()}
+    for identity, path in sorted({_identity(path): path for path in unread}.items()):
+        if identity not in paths:
+            skipped(path, unread[path])
     skips: dict[Path, _Skip] = {}
     for identity, path in sorted(paths.items()):
         outcome = _read_candidate(path, trust_predictions, truth)

@@ -2,7 +2,7 @@
 
 import hashlib
 from codecs import BOM_UTF8
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +17,8 @@ from partwise.files.obj import read_obj
 from partwise.files.off import read_off
 from partwise.files.pcd import read_pcd
 from partwise.files.ply import read_ply
+from partwise.files.read_options import AnyPath, Columns, ReadOptions, current_options
+from partwise.files.side_files import noting_unread
 from partwise.files.step import STEP_SUFFIXES, read_step
 from partwise.files.stl import read_stl
 from partwise.files.three_mf import read_3mf
@@ -38,7 +40,7 @@ _READERS: dict[str, Callable[[bytes, Path], Shape]] = {
     ".dae": read_collada,
     ".3mf": read_3mf,
     **dict.fromkeys(STEP_SUFFIXES, read_step),
-    **dict.fromkeys(TABLE_SUFFIXES, read_xyz),
+    **dict.fromkeys(TABLE_SUFFIXES, lambda data, path: read_xyz(data, path, current_options().columns)),
     ".pcd": read_pcd,
     ".las": read_las,
     ".laz": read_las,
@@ -51,8 +53,14 @@ TO_EXPORT = {".fbx": "FBX", ".blend": "Blender", **dict.fromkeys((".usd", ".usda
 """The formats that are not read, but that their own programs export as GLB."""
 
 
-def read_shape(path: Path) -> Shape:
-    """Read a mesh or a cloud in the format that its suffix names, in either case."""
+def read_shape(path: AnyPath, *, columns: Columns | None = None, assets: AnyPath | Iterable[AnyPath] = ()) -> Shape:
+    """Read a mesh or a cloud in the format that its suffix names, in either case. Its `notes` say what was left out.
+
+    Args:
+        columns: those of a point table that hold x, y and z, and perhaps the normal, by name or by number from 1.
+        assets: folders in which it may name materials, buffers and textures, besides its own asset folders.
+    """
+    options, path = ReadOptions.of(columns, assets), Path(path)
     with blaming(path):
         if path.is_dir():
             raise PartwiseError("is a folder, not a mesh or point cloud file")
@@ -64,12 +72,13 @@ def read_shape(path: Path) -> Shape:
         try:
             data = path.read_bytes()
             _refuse_failed_download(data)
-            with np.errstate(all="ignore"):  # Shape refuses the NaNs and infinities that matter.
+            with options.applied(), noting_unread() as unread, np.errstate(all="ignore"):
+                # Shape refuses the NaNs and infinities that matter.
                 shape = _READERS[suffix](data, path)
         except MemoryError:
             raise PartwiseError("needs more memory to read than there is") from None
         check_count(shape.element_count, f"{shape.element}s")
-        return replace(shape, name=path.name, sha256=hashlib.sha256(data).hexdigest())
+        return replace(shape, name=path.name, sha256=hashlib.sha256(data).hexdigest(), notes=(*shape.notes, *unread))
 
 
 def _refuse_failed_download(data: bytes) -> None:

@@ -1,17 +1,16 @@
-"""The material libraries of an OBJ. They only add to its look, so a missing or faulty one is no error."""
+"""The material libraries of an OBJ. They only add to its look, so a missing or faulty one is only noted."""
 
 import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from partwise.errors import PartwiseError
 from partwise.files.gltf_document import Json
 from partwise.files.gltf_materials import definition_of, material_from
-from partwise.files.side_files import find_image, find_side_file, read_image, read_side_file
+from partwise.files.side_files import SideFileError, find_image, find_side_file, needing, note_unread, read_image
 from partwise.files.text import decode
 from partwise.shape import Material, Texture
 
@@ -38,11 +37,9 @@ def read_materials(mesh: Path, libraries: list[str], wanted: set[str]) -> dict[s
     """Those of the `wanted` that are defined, by name. `libraries` holds what follows each `mtllib`."""
     image_at = cache(read_image)
 
+    @cache
     def image(library: str, name: str) -> bytes | None:
-        """Beside its library or, as some programs have it, beside the mesh. Its maker's own folders may be gone."""
-        folder, named = PurePosixPath(library).parent, PurePosixPath(name.replace("\\", "/"))
-        places = (folder / named).as_posix(), name, (folder / named.name).as_posix()
-        return next((image_at(path) for place in places if (path := find_image(mesh, place))), None)
+        return image_at(path) if (path := find_image(mesh, name, library)) else None
 
     materials: dict[str, Material] = {}
     for library, text in _libraries(mesh, libraries):
@@ -55,13 +52,19 @@ def read_materials(mesh: Path, libraries: list[str], wanted: set[str]) -> dict[s
 def _libraries(mesh: Path, statements: list[str]) -> Iterator[tuple[str, str]]:
     """The name and text of each, once. A statement lists several files, or names one with spaces in it."""
     seen: set[Path] = set()
-    for name in dict.fromkeys(
-        own.strip('"').replace("\\", "/") for line in statements for own in (line, *line.split())
-    ):
-        with suppress(PartwiseError):
-            if (path := find_side_file(mesh, name, [".mtl"])) not in seen:
-                seen.add(path)
-                yield name, decode(read_side_file(mesh, name, most_bytes=_MOST_BYTES))
+    for line in dict.fromkeys(statements):
+        errors, names = [], dict.fromkeys(name.strip('"').replace("\\", "/") for name in (line, *line.split()))
+        for name in names:
+            try:
+                if (path := find_side_file(mesh, name, [".mtl"])) not in seen:
+                    seen.add(path)
+                    with needing(name), path.open("rb") as file:
+                        data = file.read(_MOST_BYTES)
+                    yield name, decode(data)
+            except SideFileError as error:
+                errors.append(error)
+        if len(errors) == len(names):
+            note_unread(errors[0])
 
 
 def _blocks(text: str) -> dict[str, _Block]:

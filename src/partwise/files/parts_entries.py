@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from partwise.axes import parse_axis
 from partwise.errors import PartwiseError, blaming
 from partwise.files.json_fields import numbers_in, quoted, text_in, whole_numbers
 from partwise.joints import Joint
@@ -87,7 +88,17 @@ def source_from(entry: object) -> Source:
         element = text_in(entry, "element") or "face"
         if element not in ("face", "point"):
             raise PartwiseError(f'"element" must be "face" or "point", not {quoted(element)}')
-        return Source(text_in(entry, "name") or "", "face" if element == "face" else "point", text_in(entry, "sha256"))
+        up = text_in(entry, "up")
+        scale = entry.get("metres_per_unit")
+        if scale is not None and not (type(scale) in (int, float) and 1e-30 < scale < 1e30):
+            raise PartwiseError(f'"metres_per_unit" must be a number above 0, not {quoted(scale)}')
+        return Source(
+            text_in(entry, "name") or "",
+            "face" if element == "face" else "point",
+            text_in(entry, "sha256"),
+            up and parse_axis(up, '"up"'),
+            scale,
+        )
 
 
 def recognition_from(entry: object) -> Recognition | None:

@@ -3,8 +3,10 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import asdict, astuple, replace
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,11 +21,16 @@ from partwise.files.parts_entries import (
     tree_from,
 )
 from partwise.parts import MadeBy, Part, Parts, Pose, Recognition, Run, Source
-from partwise.shape import Floats, Ints
+from partwise.shape import Ints
 
 PARTS_SUFFIX = ".parts.json"
 _VERSION = 1
 _FORMAT = f"partwise-parts/{_VERSION}"
+_LAID_OUT = "parts", "part_of", "tree", "later_poses"
+_SHORT = 16
+"""The length of a digest of version 0.1."""
+
+Json: TypeAlias = dict[str, Any]
 
 
 def parts_path_beside(mesh: Path) -> Path:
@@ -32,23 +39,15 @@ def parts_path_beside(mesh: Path) -> Path:
 
 def encode_parts(parts: Parts) -> bytes:
     """UTF-8 JSON that a person can correct: one part a line, and then the long lists, each on one."""
-    entries = {"format": _dump(_FORMAT), "source": _dump(_known_fields(parts.source))}
+    document = _document(parts)
     if parts.made_by:
-        made_by = _known_fields(parts.made_by)
-        made_by["digest"] = "edited" if made_by.pop("edited") else digest_of(parts)
-        entries["made_by"] = _dump(made_by)
-    if found := parts.recognition:
-        entries["object"] = _dump({"category": found.category, **_known_fields(found)})
-    # An unknown label is written as null, which shows where to type one.
-    lines = [_dump({"id": i, **_known_fields(part), "label": part.label}) for i, part in enumerate(parts.parts)]
-    entries["parts"] = "[\n    " + ",\n    ".join(lines) + "\n  ]"
+        document["made_by"]["digest"] = "edited" if parts.made_by.edited else _digest(document, parts)
+    entries = {key: _dump(value) for key, value in document.items() if key not in _LAID_OUT}
+    entries["parts"] = "[\n    " + ",\n    ".join(map(_dump, document["parts"])) + "\n  ]"
     entries["part_of"] = _compact_indices(parts.part_of)
-    if tree := parts.tree:
-        lists = {
-            "leaf_of": _compact_indices(tree.leaf_of),
-            "merges": _compact(tree.merges),
-            "chances": _compact(tree.chances.astype(float).round(4)),
-        }
+    if parts.tree:
+        lists = {key: json.dumps(each, separators=(",", ":")) for key, each in document["tree"].items()}
+        lists["leaf_of"] = _compact_indices(parts.tree.leaf_of)
         entries["tree"] = "{\n" + ",\n".join(f'    "{key}": {each}' for key, each in lists.items()) + "\n  }"
     if parts.later_poses:
         entries["later_poses"] = "[\n    " + ",\n    ".join(map(_pose_line, parts.later_poses)) + "\n  ]"
@@ -71,19 +70,54 @@ def read_parts(path: str | Path) -> Parts:
             later_poses=later_poses_from(document.get("later_poses")),
             recognition=recognition_from(document.get("object")),
         )
-    return replace(parts, made_by=_made_by(document["made_by"], parts)) if "made_by" in document else parts
+    if "made_by" not in document:
+        return parts
+    parts = replace(parts, made_by=(made_by := _made_by(document["made_by"])))
+    return replace(parts, made_by=replace(made_by, edited=_is_edited(document, parts)))
+
+
+def answer_digest(parts: Parts) -> str:
+    """Of all that a task found, whatever it was run on and however."""
+    return _digest(_document(replace(parts, source=Source(""), made_by=None)), parts)
+
+
+def is_corrected(parts: Parts) -> bool:
+    """Whether a prediction has been changed in its file, or by a script that read a run's result and saved it."""
+    if not (made_by := parts.made_by):
+        return False
+    answer = made_by.run.answer if made_by.run else ""
+    digest = _short_digest if len(answer) == _SHORT else answer_digest
+    return made_by.edited or bool(answer and answer != digest(parts))
+
+
+def _document(parts: Parts) -> Json:
+    """The file's entries, with no digest, and with None for each list of one number a face or point."""
+    document: Json = {"format": _FORMAT, "source": _known_fields(parts.source)}
+    if parts.made_by:
+        document["made_by"] = _known_fields(parts.made_by)
+        del document["made_by"]["edited"]
+    if found := parts.recognition:
+        document["object"] = {"category": found.category, **_known_fields(found)}
+    # An unknown label is written as null, which shows where to type one.
+    document["parts"] = [{"id": i, **_known_fields(part), "label": part.label} for i, part in enumerate(parts.parts)]
+    document["part_of"] = None
+    if tree := parts.tree:
+        chances = tree.chances.astype(float).round(4).tolist()
+        document["tree"] = {"leaf_of": None, "merges": tree.merges.tolist(), "chances": chances}
+    if parts.later_poses:
+        document["later_poses"] = [
+            {"source": _known_fields(pose.source), "placement": pose.placement.tolist(), "part_of": None}
+            for pose in parts.later_poses
+        ]
+    return document
 
 
 def _dump(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False, default=lambda scalar: scalar.item())  # Of NumPy.
 
 
-def _compact(numbers: Ints | Floats) -> str:
-    return json.dumps(numbers.tolist(), separators=(",", ":"))
-
-
 def _compact_indices(indices: Ints) -> str:
-    """As `_compact`, for (N,) numbers from -1 up. Spelling each value once is several times quicker."""
+    """JSON of (N,) numbers from -1 up. Spelling each value once is several times quicker than `json.dumps`."""
     words = np.array([f"{index}," for index in [*range(int(indices.max()) + 1), -1]], "S")
     return f"[{words[indices].tobytes().translate(None, bytes(1))[:-1].decode()}]"
 
@@ -105,28 +139,82 @@ def _check_format(name: object) -> None:
     raise PartwiseError(f"is not a parts file: its format is {quoted(name)}, not {_FORMAT}")
 
 
-def _made_by(entry: object, parts: Parts) -> MadeBy:
-    """Never refuses and never gives None, so that a prediction cannot pass for a person's work."""
-    fields = {key: value for key, value in entry.items() if isinstance(value, str)} if isinstance(entry, dict) else {}
-    edited = "digest" in fields and fields["digest"] != digest_of(parts)
-    run = _run(entry.get("run")) if isinstance(entry, dict) and "digest" in fields else None
-    return MadeBy(fields.get("command", "unknown"), fields.get("model"), fields.get("version"), edited, run)
+def _made_by(entry: object) -> MadeBy:
+    """Never refuses, so that a prediction cannot pass for a person's work."""
+    run = _run(entry.get("run")) if isinstance(entry, dict) else None
+    fields = _texts(entry)
+    return MadeBy(fields.get("command", "unknown"), fields.get("model"), fields.get("version"), run=run)
 
 
 def _run(entry: object) -> Run | None:
     match entry:
-        case {"request": str(request), "answer": str(answer), "formats": list(formats), "files": list(files)}:
-            return Run(request, answer, tuple(map(str, formats)), tuple(map(str, files)))
+        case {"request": str(request), "answer": str(answer), "formats": list(formats), "files": list(files), **rest}:
+            words = rest.get("options")
+            options = tuple(map(str, words)) if isinstance(words, list) else ()
+            content, location = map(_texts(rest).get, ("content", "location"))
+            return Run(request, answer, tuple(map(str, formats)), tuple(map(str, files)), content, location, options)
     return None
 
 
-def digest_of(parts: Parts) -> str:
-    """Of what a person might correct, and not of how the file is laid out."""
+def _texts(entry: object) -> dict[str, str]:
+    return {key: value for key, value in entry.items() if isinstance(value, str)} if isinstance(entry, dict) else {}
+
+
+def _is_edited(document: Json, parts: Parts) -> bool:
+    """Whether a prediction's file says anything other than what partwise wrote. Its layout does not count."""
+    if (digest := _texts(document["made_by"]).get("digest")) is None:
+        return True
+    outline: Json = document | {"part_of": None, "made_by": dict(document["made_by"])}
+    del outline["made_by"]["digest"]
+    if parts.tree:
+        outline["tree"] = document["tree"] | {"leaf_of": None}
+    if parts.later_poses:
+        outline["later_poses"] = [pose | {"part_of": None} for pose in document["later_poses"]]
+    try:
+        if len(digest) != _SHORT:
+            return digest != _digest(outline, parts)
+        has_new_key = not set(_keys(outline)) <= set(_keys(_document(parts)))
+    except (ValueError, RecursionError):  # We write no NaN, and nothing deep.
+        return True
+    # `label` names its model for the category, and gives an unknown object the nearest one.
+    found, model = parts.recognition, _texts(document["made_by"]).get("model")
+    has_new_category = found is not None and (found.category != model if found.category else not found.nearest)
+    return has_new_key or has_new_category or digest != _short_digest(parts)
+
+
+def _keys(value: object) -> Iterator[tuple[str, ...]]:
+    """The path of each key, through objects and lists."""
+    if isinstance(value, dict):
+        for key, entry in value.items():
+            yield from ((key, *path) for path in ((), *_keys(entry)))
+    elif isinstance(value, list):
+        for entry in value:
+            yield from _keys(entry)
+
+
+def _digest(outline: Json, parts: Parts) -> str:
+    """Of a `_document` and the lists that it leaves out. Editors may sort keys, and write 1.0 as 1 and -0.0 as 0."""
+    plain = json.loads(_dump(outline), parse_int=_number, parse_float=_number)
+    digest = hashlib.sha256(json.dumps(plain, sort_keys=True).encode())
+    for indices in (*_assignments(parts), *([parts.tree.leaf_of] if parts.tree else [])):
+        digest.update(np.ascontiguousarray(indices, "<i8").data)
+    return digest.hexdigest()[:32]
+
+
+def _number(text: str) -> float:
+    return float(text) + 0.0
+
+
+def _assignments(parts: Parts) -> list[Ints]:
+    return [parts.part_of, *(pose.part_of for pose in parts.later_poses)]
+
+
+def _short_digest(parts: Parts) -> str:
+    """The digest in files of version 0.1: of the names, labels, primitives, joints, placements and `part_of` only."""
     words = json.dumps([[(text or "").strip() for text in (part.name, part.label)] for part in parts.parts])
     words += "".join(json.dumps(astuple(part.primitive)) for part in parts.parts if part.primitive)
-    # Whole numbers are read back as floats, and must give the same digest then.
     motions = [(index, astuple(joint)) for index, joint in enumerate(parts.joints) if joint]
     for motion in *motions, *(pose.placement.tolist() for pose in parts.later_poses):
         words += json.dumps(json.loads(_dump(motion), parse_int=float))
-    part_of = np.concatenate([parts.part_of, *(pose.part_of for pose in parts.later_poses)])
-    return hashlib.sha256(words.encode() + part_of.astype("<i8").tobytes()).hexdigest()[:16]
+    part_of = np.concatenate(_assignments(parts))
+    return hashlib.sha256(words.encode() + part_of.astype("<i8").tobytes()).hexdigest()[:_SHORT]

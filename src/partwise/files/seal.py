@@ -2,11 +2,14 @@
 
 import hashlib
 import re
+import zlib
 from mmap import mmap
 
 BLANK = "partwise-" + "0" * 16
 """An encoder writes this, and `sealed` turns it into a digest of the file."""
 MARK = re.compile(rb"partwise-[0-9a-f]{16}")
+_PNG_END = 12
+"""The length of the IEND chunk."""
 
 
 def sealed(data: bytes, name: str = "") -> bytes:
@@ -32,6 +35,17 @@ def is_sealed(data: bytes | mmap, name: str = "") -> bool:
 def content_name(data: bytes | mmap) -> str:
     """The stem of a file that must keep its bytes, and so carries its seal as its name."""
     return _mark(hashlib.sha256(data).hexdigest())
+
+
+def sealed_png(data: bytes) -> bytes:
+    """With a digest of all that comes before, in a text chunk before the closing one."""
+    body, end = data[:-_PNG_END], data[-_PNG_END:]
+    chunk = b"tEXtSoftware\0" + content_name(body).encode()
+    return b"".join([body, (len(chunk) - 4).to_bytes(4), chunk, zlib.crc32(chunk).to_bytes(4), end])
+
+
+def is_sealed_png(data: bytes | mmap) -> bool:
+    return data[:] == sealed_png(data[: -len(sealed_png(b"")) - _PNG_END] + data[-_PNG_END:])
 
 
 def _mark(digest: str) -> str:

@@ -1,73 +1,133 @@
-"""The material, buffer and image files that a mesh names. A mesh is not trusted to point anywhere it likes."""
+"""The material, buffer and image files that a mesh names. A mesh is not trusted to point anywhere it likes.
+
+A downloaded model could name any photo on the disk, which would then be embedded in a result that is passed on. So it
+may name only what is in its asset folders, or in a folder that the user has granted.
+"""
 
 import os
 import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
-from pathlib import Path, PurePath
+from dataclasses import replace
+from pathlib import Path, PurePath, PurePosixPath
 
 from partwise.errors import PartwiseError
 from partwise.files.images import is_image
+from partwise.files.read_options import current_options
 
+IMAGE_SUFFIXES = ".png", ".jpg", ".jpeg", ".webp", ".ktx2", ".bmp", ".tga", ".tif", ".tiff", ".gif"
 _URL_OR_ABSOLUTE = re.compile(r"[a-zA-Z][\w+.-]*:|/")
-_IMAGE_SUFFIXES = ".png", ".jpg", ".jpeg", ".webp", ".ktx2", ".bmp", ".tga", ".tif", ".tiff", ".gif"
 _MOST_IMAGE_BYTES = 2**29
-_CONFINES: ContextVar[Path | None] = ContextVar("confines", default=None)
-_ALLOWED: ContextVar[Path | None] = ContextVar("allowed", default=None)
+_MOST_NAMED = 3
+
+_ASSET_FOLDER = re.compile(
+    r"(.*[\W_])?(tex|textur(es?|en|as?)|materials?|mtl|maps|sourceimages|buffers|mesh(es)?|visuals?|collisions?)",
+    re.IGNORECASE,
+)
+"""The names of folders that hold what models share. Not `images`, which is the photo folder of a French desktop."""
+_MODEL_FOLDER = re.compile(
+    r"(3d[\W_]?)?(models?|mesh(es)?|geometry|source|scenes?|exports?|urdf|robots?|obj|gltf|glb|dae|ply)([\W_]format)?",
+    re.IGNORECASE,
+)
+"""The names of folders that hold only an asset's meshes, so that the folder above is the asset's too."""
+_MOST_LEVELS_UP = 3
+
+_UNREAD: ContextVar[dict[str, str] | None] = ContextVar("unread", default=None)
+
+
+class SideFileError(PartwiseError):
+    """`cause` completes "the file ...", and is the same for all files that fail in the same way."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(name, cause)
+        self.name, self.cause = name, cause
+
+    def __str__(self) -> str:
+        return f"needs {self.name!r}, which {self.cause}"
 
 
 def confined_to(folder: Path) -> AbstractContextManager[None]:
-    """Meshes that are read inside may name no file outside `folder` either."""
-    return _setting(_CONFINES, folder)
+    """Meshes that are read inside may name no file outside `folder`, unless it has been granted."""
+    return replace(current_options(), confines=folder.resolve()).applied()
 
 
-def allowed_within(folder: Path) -> AbstractContextManager[None]:
-    """Meshes that are read inside may also name files anywhere in `folder`, however deep in it they lie."""
-    return _setting(_ALLOWED, folder)
+@contextmanager
+def noting_unread() -> Iterator[list[str]]:
+    """Gives a list that ends up with a line for each cause for which materials and textures were not read inside."""
+    unread, lines = dict[str, str](), list[str]()
+    token = _UNREAD.set(unread)
+    try:
+        yield lines
+    finally:
+        _UNREAD.reset(token)
+    by_cause = defaultdict(list)
+    for name, cause in unread.items():
+        by_cause[cause].append(repr(name))
+    for cause, (first, *others) in by_cause.items():
+        more = [f"{len(others) - _MOST_NAMED} more"] * (len(others) > _MOST_NAMED)
+        likewise = f"; likewise {', '.join(others[:_MOST_NAMED] + more)}" if others else ""
+        lines.append(f"Not read: {first}, which {cause}{likewise}")
+
+
+def note_unread(error: SideFileError) -> None:
+    if (unread := _UNREAD.get()) is not None:
+        unread.setdefault(error.name, error.cause)
 
 
 def read_texture(mesh: Path, name: str) -> bytes | None:
-    """An image only adds to the look, so one that is missing, is no image, or may not be named, is no error."""
+    """An image only adds to the look, so one that is missing, is no image, or may not be named, is only noted."""
     return read_image(path) if (path := find_image(mesh, name)) else None
 
 
-def find_image(mesh: Path, name: str) -> Path | None:
-    with suppress(PartwiseError):
-        return find_side_file(mesh, name, _IMAGE_SUFFIXES)
+def find_image(mesh: Path, name: str, library: str = "") -> Path | None:
+    """Relative to the material `library` that names it, or to the mesh.
+
+    Its maker's own folders may be gone, so its bare name is then tried there, in `textures`, and in granted folders.
+    """
+    folder, named = PurePosixPath(library).parent, PurePosixPath(name.replace("\\", "/"))
+    homes = str(folder), ".", "textures", "../textures", *(granted.as_posix() for granted in current_options().assets)
+    errors = []
+    for place in dict.fromkeys([folder / named, named, *(PurePosixPath(home, named.name) for home in homes)]):
+        try:
+            return find_side_file(mesh, str(place), IMAGE_SUFFIXES)
+        except SideFileError as error:
+            errors.append(error)
+    note_unread(SideFileError(name, errors[0].cause))
     return None
 
 
 def read_image(path: Path) -> bytes | None:
-    with suppress(OSError), path.open("rb") as file:
-        if path.stat().st_size <= _MOST_IMAGE_BYTES and is_image(file):
+    try:
+        with needing(path.name), path.open("rb") as file:
+            if path.stat().st_size > _MOST_IMAGE_BYTES or not is_image(file):
+                raise SideFileError(path.name, "is no image, or is too large")
             return path.read_bytes()
-    return None
-
-
-def read_side_file(mesh: Path, name: str, most_bytes: int) -> bytes:
-    """What `find_side_file` finds, or the start of it."""
-    with needing(name), find_side_file(mesh, name).open("rb") as file:
-        return file.read(most_bytes)
+    except SideFileError as error:
+        note_unread(error)
+        return None
 
 
 def find_side_file(mesh: Path, name: str, suffixes: Sequence[str] = ()) -> Path:
-    """The real path of `name`, which must be relative and stay inside the folder above the mesh's own.
+    """The real path of `name`, whatever its case and Unicode form.
 
-    Where `suffixes` are given, both the name and the file that it leads to must end in one.
+    Where `suffixes` are given, both the name and the file that it leads to must end in one. With none, it is a URDF's
+    mesh, which may be anywhere in its package.
     """
-    relative = name.replace("\\", "/")
-    if _URL_OR_ABSOLUTE.match(relative) or "\0" in relative:
-        raise PartwiseError(f"names {name!r}, but a mesh may name other files only by relative path")
-    folder = mesh.parent.resolve()
+    relative, folder = name.replace("\\", "/"), mesh.parent.resolve()
+    is_granted = "\0" not in relative and _is_granted(Path(os.path.realpath(folder / relative)))
+    if "\0" in relative or (_URL_OR_ABSOLUTE.match(relative) and not is_granted):
+        raise SideFileError(name, "is not named by relative path")
     with needing(name):
-        path = _permitted(folder / relative, folder, name)
+        path = _permitted(folder / relative, folder, name, not suffixes)
         if not path.exists():
-            path = _permitted(_in_any_case(path), folder, name)
+            path = _permitted(_in_any_spelling(path), folder, name, not suffixes)
         if suffixes and not {path.suffix.lower(), PurePath(relative).suffix.lower()} <= set(suffixes):
-            raise PartwiseError(f"names {name!r}, which is not a {' or '.join(suffixes)} file")
+            raise SideFileError(name, f"is not a {' or '.join(suffixes)} file")
         if not path.is_file():
-            raise PartwiseError(f"needs {name!r}, which is missing")
+            raise SideFileError(name, "is missing")
     return path
 
 
@@ -77,34 +137,59 @@ def needing(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise PartwiseError(f"needs {name!r}, which cannot be read: {error.strerror}") from error
+        raise SideFileError(name, f"cannot be read: {error.strerror}") from error
 
 
-def _permitted(path: Path, folder: Path, name: str) -> Path:
-    path = Path(os.path.realpath(path))
-    if not any(root and path.is_relative_to(root) for root in (folder.parent, _ALLOWED.get())):
-        raise PartwiseError(f"names {name!r}, which is outside the folder above its own")
-    if (confines := _CONFINES.get()) and not path.is_relative_to(confines):
-        raise PartwiseError(f"names {name!r}, which is outside the folder that was given")
+def _permitted(path: Path, folder: Path, name: str, is_mesh: bool) -> Path:
+    if _is_granted(path := Path(os.path.realpath(path))):
+        return path
+    if not _is_asset(path, folder, is_mesh):
+        raise SideFileError(name, "is outside the model's asset folders (--assets DIR adds one)")
+    if (confines := current_options().confines) and not path.is_relative_to(confines):
+        raise SideFileError(name, "is outside the folder that was given (--assets DIR adds one)")
     return path
 
 
-def _in_any_case(path: Path) -> Path:
-    """Files that were made on Windows or macOS often name each other in the wrong case."""
+def _is_granted(path: Path) -> bool:
+    return any(path.is_relative_to(folder) for folder in current_options().assets)
+
+
+def _is_asset(path: Path, folder: Path, is_mesh: bool) -> bool:
+    """Whether `path` is in the asset folders of a model that lies in `folder`. Both are real paths."""
+    for level, root in enumerate([folder, *folder.parents][: _MOST_LEVELS_UP + 1]):
+        if not path.is_relative_to(root):
+            continue
+        steps = path.relative_to(root).parts[:-1]
+        is_named = [bool(_ASSET_FOLDER.fullmatch(step)) for step in steps]
+        if any(is_named[:1]) or (level == 0 and not steps):
+            return True
+        if _holds_home(root):
+            return False
+        is_above_models = level == 1 and bool(_MODEL_FOLDER.fullmatch(folder.name))
+        if is_mesh and level == 1:
+            return is_above_models or any(is_named)
+        return level == 0 or (is_above_models and (not steps or steps[0].casefold() == "images"))
+    return False
+
+
+def _holds_home(folder: Path) -> bool:
+    """Such a folder is no model's own, even if one was saved there."""
+    with suppress(RuntimeError):  # There is no home folder.
+        return Path.home().resolve().is_relative_to(folder)
+    return False
+
+
+def _in_any_spelling(path: Path) -> Path:
+    """Files from Windows or macOS often name each other in the wrong case, or with accents composed otherwise."""
+
+    def folded(name: str) -> str:
+        return unicodedata.normalize("NFD", name).casefold()
+
     found = Path(path.anchor)
     for step in path.parts[1:]:
         if not found.is_dir():
             return path
         if not (found / step).exists():
-            step = min((own.name for own in found.iterdir() if own.name.casefold() == step.casefold()), default=step)
+            step = min((entry.name for entry in found.iterdir() if folded(entry.name) == folded(step)), default=step)
         found /= step
     return found
-
-
-@contextmanager
-def _setting(variable: ContextVar[Path | None], folder: Path) -> Iterator[None]:
-    before = variable.set(folder.resolve())
-    try:
-        yield
-    finally:
-        variable.reset(before)
