@@ -164,7 +164,8 @@ URDF = """<robot name="box">
 <link name="base"><visual><origin xyz="0 0 1" rpy="0 1 0"/><geometry><box size="1 2 3"/></geometry></visual></link>
 <link name="lid"><visual><geometry><mesh filename="package://box/sound.obj" scale="1 1 2"/></geometry></visual>
 <collision><geometry><cylinder radius="1" length="2"/></geometry></collision></link>
-<joint name="hinge" type="revolute"><parent link="base"/><child link="lid"/><origin xyz="1 0 0"/><axis xyz="0 1 0"/>
+<joint name="hinge" type="revolute"><parent link="base"/><child link="lid"/>
+<origin xyz="1 0 0" quat_xyzw="0 0 1 1"/><axis xyz="0 1 0"/>
 <limit lower="0" upper="1.5"/></joint>
 </robot>"""
 

@@ -235,8 +235,6 @@ A, B, C = (link(name, solid()) for name in "abc")
         (" \n", "is empty"),
         (pair()[:-3], "cut short"),
         ("<html/>", "outer element is <html>"),
-        ('<?xml version="1.0" encoding="GBK"?><robot/>', "save it as UTF-8"),
-        ('<?xml version="1.0" encoding="none"?><robot/>', "save it as UTF-8"),
         ('<!DOCTYPE robot [<!ENTITY a "aa"><!ENTITY b "&a;&a;">]><robot name="&b;"/>', "XML entity 'a'"),
         (robot('<xacro:include filename="b"/>'), "xacro"),
         (pair('<sphere radius="${r}"/>'), "xacro"),
@@ -256,7 +254,9 @@ A, B, C = (link(name, solid()) for name in "abc")
         (pair(origin='rpy="0 nan 0"'), "3 finite numbers"),
         (pair('<box size="1e308 1 1"/>', origin='xyz="1.7e308 0 0"'), "not a finite number"),
         (pair(""), "needs a <geometry>"),
-        (pair("<capsule/>"), "not one of URDF's shapes"),
+        (pair("<cone/>"), "not one of URDF's shapes"),
+        (pair(origin='rpy="0 0 1" quat_xyzw="0 0 0 1"'), "keep one"),
+        (pair(origin='quat_xyzw="0 0 0 0"'), "no rotation"),
         (pair("<sphere/>"), 'needs "radius"'),
         (pair('<sphere radius="-1"/>'), "negative size"),
         (pair(mesh("package://p/gone.obj")), "'gone.obj', which is missing"),
@@ -293,3 +293,23 @@ list(find_examples([pathlib.Path({str(mobility)!r})], truth="links"))
 assert not {{"scipy", "torch", "trimesh"}} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_quaternions_turn_joints_and_visuals_as_rpy_does(write):
+    def read(joint_turn, visual_turn):
+        inside = f'<origin xyz="0,5 0 0" {joint_turn}/><axis xyz="1 0 0"/>'
+        return only(write("a.urdf", pair('<box size="1 2 3"/>', "continuous", inside, origin=visual_turn)))
+
+    quaternion = " ".join(map(str, Rotation.from_euler("xyz", [0.1, 0.2, 0.3]).as_quat()))
+    turned, usual = (
+        read('quat_xyzw="0 0 2 2"', f'quat_xyzw="{quaternion}"'),
+        read('rpy="0 0 1.570796327"', 'rpy=".1 .2 .3"'),
+    )
+    assert np.allclose(turned.shape.vertices, usual.shape.vertices)
+    assert np.allclose([turned.parts.joints[1].origin, turned.parts.joints[1].axis], [[0.5, 0, 0], [0, 1, 0]])
+
+
+def test_a_capsule(write):
+    capsule = surface(only(write("a.urdf", pair('<capsule radius="2" length="3"/>'))), 1)
+    assert np.allclose(capsule.extents, [4, 4, 7]) and capsule.is_watertight
+    assert capsule.volume == pytest.approx(np.pi * (12 + 32 / 3), rel=0.02)

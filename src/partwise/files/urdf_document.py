@@ -1,7 +1,7 @@
 """A URDF's XML, and the numbers and origins in it."""
 
-import math
 import re
+from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -10,6 +10,8 @@ import numpy as np
 from partwise.errors import PartwiseError
 from partwise.files.limits import check_file
 from partwise.files.seal import MARK
+from partwise.files.text import decode
+from partwise.files.text_rows import parse_rows
 from partwise.files.xml_parsing import parse_xml
 from partwise.geometry.rigid import motion_of, rotation_about
 from partwise.shape import Floats
@@ -20,7 +22,7 @@ _SUBSTITUTION = re.compile(r"\$[{(]")
 
 def is_predicted(urdf: Path) -> bool:
     """Whether partwise wrote it. As with a parts file, a correction leaves it a prediction until the mark goes."""
-    return bool(MARK.search(_read(urdf)))
+    return bool(MARK.search(decode(_read(urdf)).encode()))
 
 
 def read_robot(urdf: Path) -> Element:
@@ -45,21 +47,30 @@ def numbers(element: Element | None, key: str, count: int, default: float | Floa
         return np.full(count, default, np.float64)
     assert element is not None
     text = attribute(element, key)
-    try:
-        values = [float(word) for word in text.split()]
-    except ValueError:
-        values = []
-    if len(values) != count or not all(map(math.isfinite, values)):
-        wanted = "a finite number" if count == 1 else f"{count} finite numbers"
-        raise PartwiseError(f'"{key}" of <{element.tag}> must be {wanted}, not {text[:60]!r}')
-    return np.array(values)
+    with suppress(PartwiseError):
+        if len(values := parse_rows(text).values) == count and np.isfinite(values).all():
+            return values
+    wanted = "a finite number" if count == 1 else f"{count} finite numbers"
+    raise PartwiseError(f'"{key}" of <{element.tag}> must be {wanted}, not {text[:60]!r}')
 
 
 def origin_of(element: Element) -> Floats:
     """(4, 4) from the frame of a joint, a visual or a collision to that of the link which holds it."""
     origin = element.find("origin")
-    roll, pitch, yaw = rotation_about(np.eye(3), numbers(origin, "rpy", 3, 0))
-    return motion_of(yaw @ pitch @ roll, numbers(origin, "xyz", 3, 0))  # About the fixed axes, X first.
+    return motion_of(_rotation(origin), numbers(origin, "xyz", 3, 0))
+
+
+def _rotation(origin: Element | None) -> Floats:
+    """(3, 3) from `rpy`, or from URDF 1.1's quaternion."""
+    if origin is None or "quat_xyzw" not in origin.attrib:
+        roll, pitch, yaw = rotation_about(np.eye(3), numbers(origin, "rpy", 3, 0))
+        return yaw @ pitch @ roll  # About the fixed axes, X first.
+    if "rpy" in origin.attrib:
+        raise PartwiseError('<origin> has both "rpy" and "quat_xyzw"; keep one')
+    if not (largest := np.abs(quaternion := numbers(origin, "quat_xyzw", 4)).max()):
+        raise PartwiseError('"quat_xyzw" of <origin> is all zeros, which is no rotation')
+    axis, cosine = quaternion[:3] / largest, quaternion[3] / largest
+    return rotation_about(axis, 2 * np.arctan2(np.linalg.norm(axis), cosine))
 
 
 def _read(urdf: Path) -> bytes:

@@ -1,4 +1,4 @@
-"""The geometry of a URDF's links: mesh files, boxes, cylinders and spheres."""
+"""The geometry of a URDF's links: mesh files, boxes, cylinders, spheres and capsules."""
 
 import re
 from dataclasses import replace
@@ -66,7 +66,7 @@ def _read_mesh(name: str, urdf: Path) -> Shape:
 
 
 def _unit_solid(geometry: Element) -> tuple[Shape, Floats]:
-    """A solid about the origin, and the (3,) scale that gives it its size. A cylinder lies along Z."""
+    """A solid about the origin, and the (3,) scale that gives it its size. A cylinder or a capsule lies along Z."""
     match geometry.tag:
         case "box":
             shape = Shape.from_arrays(list(product((-0.5, 0.5), repeat=3)), _BOX_FACES)
@@ -78,8 +78,15 @@ def _unit_solid(geometry: Element) -> tuple[Shape, Floats]:
             latitudes = np.linspace(-np.pi / 2, np.pi / 2, _SEGMENTS // 2 + 1)
             shape = _turned(np.cos(latitudes[1:-1]), np.sin(latitudes))
             scale = numbers(geometry, "radius", 1).repeat(3)
+        case "capsule":
+            scale, length = numbers(geometry, "radius", 1).repeat(3), numbers(geometry, "length", 1).item()
+            if scale[0] <= 0 or length < 0:
+                raise PartwiseError("<capsule> needs a positive size")
+            latitudes = np.linspace(0, np.pi / 2, _SEGMENTS // 4 + 1)
+            radii, heights = np.cos(latitudes[:-1]), np.sin(latitudes) + length / 2 / scale[0]
+            shape = _turned(np.r_[radii[::-1], radii], np.r_[-heights[::-1], heights])
         case _:
-            raise PartwiseError(f"<{geometry.tag}> is not one of URDF's shapes: mesh, box, cylinder or sphere")
+            raise PartwiseError(f"<{geometry.tag}> is not one of URDF's shapes: mesh, box, cylinder, sphere or capsule")
     if scale.min() < 0:
         raise PartwiseError(f"<{geometry.tag}> has a negative size")
     return replace(shape, name=geometry.tag), scale

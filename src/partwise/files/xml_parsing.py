@@ -1,4 +1,4 @@
-"""XML that is not trusted. Prefixes stay in the names, since exporters often use some that nothing declares."""
+"""XML that is not trusted. Namespaces are not resolved, since exporters often use prefixes that nothing declares."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from partwise.errors import PartwiseError
+from partwise.files.text import decode
 
 
 @contextmanager
@@ -23,12 +24,17 @@ def xml_parser() -> Iterator[expat.XMLParserType]:
 
 
 def parse_xml(data: bytes) -> Element:
+    """The outer element. Its prefix, if it has one, is taken off every tag, and other prefixes stay."""
     builder = TreeBuilder()
     with xml_parser() as parser:
         parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
         parser.CharacterDataHandler = builder.data
-        parser.Parse(data.lstrip(), True)
-    return builder.close()
+        parser.Parse(decode(data).lstrip(), True)  # Given text, expat ignores the declared encoding.
+    root = builder.close()
+    if prefix := root.tag[: root.tag.find(":") + 1]:
+        for element in root.iter():
+            element.tag = element.tag.removeprefix(prefix)
+    return root
 
 
 def _refuse_entity(name: str, *_: object) -> None:
