@@ -34,6 +34,13 @@ _COLUMNS = {
 }
 _RESOURCES = "object", "basematerials", "colorgroup", "texture2d", "texture2dgroup", "slicestack"
 _ENTRIES = "component", "item", "base"
+_SUPPORTED = re.compile(r"http://schemas\.microsoft\.com/3dmanufacturing/(core|material|production)/\d+/\d+/?")
+# These take the place of an object's mesh, so their extensions are needed whether or not the file says so.
+_SHAPES_OF_EXTENSIONS = {
+    "booleanshape": "booleanoperations",
+    "displacementmesh": "displacement",
+    "levelset": "volumetric",
+}
 _HEX_COLOUR = re.compile(r"\s*#([0-9a-fA-F]{6})([0-9a-fA-F]{2})?\s*")
 
 
@@ -45,6 +52,7 @@ class Resource:
     attributes: dict[str, str]
     entries: list[dict[str, str]] = field(default_factory=list)
     chunks: dict[str, list[Floats]] = field(default_factory=dict)
+    has_beams: bool = False
 
     def columns(self, *keys: str) -> Floats:
         """(N, len(keys)) attributes of one kind of element, NaN where they are left out."""
@@ -80,6 +88,13 @@ class Model:
             raise PartwiseError(f"has more than {_MOST_OTHERS:,} XML elements besides vertices and triangles")
         if tag == "model":
             self.unit = attributes.get("unit", self.unit)
+            for prefix in attributes.get("requiredextensions", "").split():
+                if not _SUPPORTED.fullmatch(namespace := attributes.get(f"xmlns:{prefix}", prefix)):
+                    raise _unsupported(namespace)
+        elif tag in _SHAPES_OF_EXTENSIONS:
+            raise _unsupported(_SHAPES_OF_EXTENSIONS[tag])
+        elif tag == "beamlattice":
+            self._open.has_beams = True
         elif tag in _RESOURCES:
             self._store_rows()
             self._open = self.resources[attributes.get("id", "").strip()] = Resource(tag, attributes)
@@ -145,6 +160,12 @@ def packed_colour(text: str) -> int:
     """`#RRGGBB` or `#RRGGBBAA` as the number RRGGBBAA. Anything else is white."""
     match = _HEX_COLOUR.fullmatch(text)
     return int(match[1] + (match[2] or "ff"), 16) if match else 0xFFFFFFFF
+
+
+def _unsupported(extension: str) -> PartwiseError:
+    return PartwiseError(
+        f"requires the 3MF extension {extension[:100]!r}, which partwise does not support; export it as a plain mesh"
+    )
 
 
 def _column(rows: list[dict[str, str]], key: str) -> Floats:
