@@ -1,5 +1,6 @@
 """What partwise writes, OpenCASCADE reads back."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -112,3 +113,33 @@ def test_without_the_extra_it_says_what_to_install(tmp_path, plate, monkeypatch)
     monkeypatch.setattr("partwise.files.extras.find_spec", lambda name: None)
     with pytest.raises(partwise.PartwiseError, match=r"pip install '\.\[cad\]'"):
         read_shape(written(tmp_path / "a.step", PRIMITIVES[:1], plate))
+
+
+INCHES = (
+    "#9001=(LENGTH_UNIT()NAMED_UNIT(*)SI_UNIT(.CENTI.,.METRE.));#9002=DIMENSIONAL_EXPONENTS(1.,0.,0.,0.,0.,0.,0.);\n"
+    "#9003 = LENGTH_MEASURE_WITH_UNIT ( LENGTH_MEASURE ( 2.54E0 ),\n  #9001 ) ;\n"
+    "#9004=(CONVERSION_BASED_UNIT('it''s; INCH',#9003)LENGTH_UNIT()NAMED_UNIT(#9002));\n"
+    "#9005=LENGTH_MEASURE_WITH_UNIT(LENGTH_MEASURE(12.),#9004);\n/* it's #9003=UNIT; */"
+)
+MILLIMETRE = "(LENGTH_UNIT()NAMED_UNIT(*)SI_UNIT(.MILLI.,.METRE.))"
+FOOT = "(CONVERSION_BASED_UNIT('FOOT',#9005)LENGTH_UNIT()NAMED_UNIT(#9002))"
+
+
+@pytest.mark.parametrize(("unit", "metres"), [(MILLIMETRE, 0.001), (FOOT, 0.3048)])
+def test_the_unit_is_that_of_the_geometrys_context(tmp_path, plate, unit, metres):
+    path = written(tmp_path / "a.step", PRIMITIVES[:1], plate)
+    text = path.read_text().replace(MILLIMETRE, unit).replace("DATA;", f"DATA;\n{INCHES}")
+    path.write_text(text, "utf-16")
+    shape = read_shape(path)
+    assert shape.metres_per_unit == metres and face_areas(shape).sum() == pytest.approx(16)
+
+
+def test_parts_in_different_units_keep_their_sizes(tmp_path, plate):
+    path = written(tmp_path / "a.step", PRIMITIVES[1:2], plate)
+    head, body, tail = re.split(r"(?s)(?<=DATA;)(.*)(?=ENDSEC;)", path.read_text())
+    copy = re.sub(r"#(\d+)", lambda found: f"#{int(found[1]) + 1000}", body).replace(".MILLI.", ".CENTI.")
+    path.write_text(head + body + copy + tail)
+    shape = read_shape(path)
+    radii = sorted(part.primitive.radius for part in read_step_faces(path, shape).parts)
+    assert shape.metres_per_unit == 0.001 and radii == pytest.approx([2, 20])
+    assert face_areas(shape).sum() == pytest.approx(101 * AREAS[1][1], rel=0.03)

@@ -8,7 +8,7 @@ import numpy as np
 from partwise.errors import PartwiseError
 from partwise.files.gltf import placed_meshes
 from partwise.files.gltf_document import Document, Json
-from partwise.files.step import as_glb
+from partwise.files.step import converted
 from partwise.geometry.distances import distances_from
 from partwise.geometry.pieces import components, row_ids
 from partwise.geometry.ragged import Lists
@@ -27,7 +27,7 @@ _KEYS = {
 
 def read_step_faces(path: Path, shape: Shape) -> Parts:
     """The truth about the `shape` that was read from `path`. Faces that touch on one surface are one part."""
-    document, primitives, face_of = Document(as_glb(path.read_bytes()), path), list[Primitive](), []
+    document, primitives, face_of = Document(converted(path.read_bytes())[0], path), list[Primitive](), []
     for mesh, matrix in placed_meshes(document):
         for own in mesh["primitives"]:
             if (faces := own.get("extensions", {}).get("TM_brep_faces")) is None:
