@@ -5,6 +5,8 @@ import pytest
 
 from partwise.files import instancing
 from partwise.files.meshes import read_shape
+from partwise.geometry.rigid import motion_of
+from partwise.geometry.triangles import area_vectors, face_areas, soup_of
 
 FACES = [[0, 1, 2, 3], [0, 1, 4], [1, 2, 4], [4, 3, 2, 1], [0, 1, 3], [3, 1, 2], [4, 0, 1], [4, 1, 2]]
 
@@ -93,3 +95,104 @@ def test_an_instancing_bomb_is_refused_before_any_copy(write, refusal, scene, mo
     levels = "".join(f'<node id="n{i}">' + f'<instance_node url="#n{i + 1}"/>' * 10 + "</node>" for i in range(12))
     text = with_nodes(scene, levels + '<node id="n12"><instance_node url="#leg"/></node>')
     assert "counting every instance" in refusal(write("a.dae", text))
+
+
+def as_dae(sources, primitive, library="", nodes='<node><instance_geometry url="#g"/></node>'):
+    vertices = '<vertices id="v"><input semantic="POSITION" source="#p"/></vertices>'
+    return (
+        f'<COLLADA><library_geometries><geometry id="g"><mesh>{sources}{vertices}{primitive}</mesh></geometry>'
+        f"</library_geometries>{library}<library_visual_scenes><visual_scene>{nodes}</visual_scene>"
+        "</library_visual_scenes></COLLADA>"
+    )
+
+
+def source(name, values, accessor=""):
+    numbers = " ".join(map(str, np.ravel(values)))
+    layout = f"<technique_common>{accessor}</technique_common>"
+    return f'<source id="{name}"><float_array id="{name}s">{numbers}</float_array>{layout}</source>'
+
+
+CORNERS = np.array([[0.0, 0, 0], [1, 0, 0], [0, 1, 0]])
+VERTEX = '<input semantic="VERTEX" source="#v" offset="0"/>'
+TRIANGLE = f'<triangles>{VERTEX}<input semantic="NORMAL" source="#n" offset="1"/><p>0 0 1 0 2 0</p></triangles>'
+UP = source("n", [0, 0, 1])
+
+
+def test_unnamed_params_are_skipped_and_sources_may_share_an_array(write):
+    params = '<param name="X"/><param/><param name="Y"/><param name="Z"/>'
+    table = np.column_stack([CORNERS[:, 0], [9] * 3, CORNERS[:, 1:], [[0, 1, 0]] * 3])
+    normals = (
+        '<source id="n"><technique_common><accessor source="#ps" offset="5" stride="7"/></technique_common></source>'
+    )
+    sources = source("p", [8, *table.ravel()], f'<accessor offset="1" stride="7">{params}</accessor>') + normals
+    shape = read_shape(write("a.dae", as_dae(sources, TRIANGLE.replace("2 0<", "2 2<"))))
+    assert shape.vertices.tolist() == CORNERS.tolist()
+    assert shape.corner_normals.tolist() == [[0, 1, 0]] * 3
+
+
+def test_params_that_all_lack_names_and_a_windows_nan_in_a_normal(write):
+    sources = source("p", CORNERS, f'<accessor stride="3">{"<param/>" * 3}</accessor>') + source("n", ["-1.#IND00"] * 3)
+    shape = read_shape(write("a.dae", as_dae(sources, TRIANGLE)))
+    assert shape.vertices.tolist() == CORNERS.tolist() and np.isnan(shape.corner_normals).all()
+
+
+def test_the_holes_of_a_polygon_stay_open(write):
+    square = np.array([[0, 0, 0], [0, 1, 0], [1, 1, 0], [1, 0, 0]])
+    points = np.vstack([5 * square, np.add(square, [1, 1, 0]), np.add(square, [3, 1, 0])])
+    polygons = f"<polygons>{VERTEX}<ph><p>0 1 2 3</p><h>4 5 6 7</h><h>11 10 9 8</h></ph><p>4 5 6 7</p></polygons>"
+    shape = read_shape(write("a.dae", as_dae(source("p", points), polygons)))
+    assert shape.face_sizes.tolist() == [3] * 14 + [4]
+    assert face_areas(shape)[:14].sum() == 23 == -area_vectors(soup_of(shape))[:14, 2].sum()
+
+
+def skinned(armature):
+    """Vertex 0 follows the hip, vertex 1 the knee, and vertex 2 both. The mesh is modelled at half its size."""
+    inverse_binds = [np.eye(4), motion_of(np.eye(3), [-2, 0, 0])]
+    joints = '<input semantic="JOINT" source="#j" offset="0"/>'
+    skin = (
+        f'<controller id="c"><skin source="#g"><bind_shape_matrix>2 0 0 0 0 2 0 0 0 0 2 0 0 0 0 1</bind_shape_matrix>'
+        f'<source id="j"><Name_array>hip knee</Name_array></source>{source("b", inverse_binds)}{source("w", [1, 0.25])}'
+        f'<joints>{joints}<input semantic="INV_BIND_MATRIX" source="#b"/></joints><vertex_weights>{joints}'
+        '<input semantic="WEIGHT" source="#w" offset="1"/><vcount>1 1 2</vcount><v>0 0 1 0 0 1 1 1</v>'
+        "</vertex_weights></skin></controller>"
+    )
+    nodes = (
+        '<node><node sid="hip"><translate>9 9 9</translate></node></node>'
+        f'<node>{armature}<node id="root" sid="hip"><node sid="knee"><translate>2 0 4</translate></node></node></node>'
+        "<node><scale>7 7 7</scale>"
+        '<instance_controller url="#c"><skeleton>#root</skeleton></instance_controller></node>'
+    )
+    return as_dae(source("p", CORNERS) + UP, TRIANGLE, skin, nodes)
+
+
+@pytest.mark.parametrize(
+    ("armature", "matrix", "corners"),
+    [
+        ("<scale>100 100 100</scale>", 100 * np.eye(3), [0, 1, 2]),
+        ("<rotate>1 0 0 90</rotate>", [[1, 0, 0], [0, 0, -1], [0, 1, 0]], [0, 1, 2]),
+        ("<scale>-1 1 1</scale>", np.diag([-1, 1, 1]), [2, 1, 0]),
+    ],
+)
+def test_a_skin_stands_where_the_joints_of_its_skeleton_put_it(write, armature, matrix, corners):
+    shape = read_shape(write("a.dae", skinned(armature)))
+    assert np.allclose(shape.vertices, [[0, 0, 0], [2, 0, 4], [0, 2, 2]] @ np.transpose(matrix))
+    assert np.allclose(shape.corner_normals, np.array(matrix)[:, 2] / np.max(matrix), atol=1e-6)
+    assert (shape.corners.tolist(), shape.notes) == (corners, ("left out its skin weights",))
+
+
+def test_a_skin_with_faulty_joints_or_weights(write, refusal):
+    shape = read_shape(write("a.dae", skinned("").replace('sid="knee"', "")))
+    assert shape.vertices.tolist() == (2 * CORNERS).tolist() and "bind pose" in shape.notes[0]
+    assert "weights do not fit" in refusal(write("a.dae", skinned("").replace("1 1 1</v>", "1 2 1</v>")))
+
+
+@pytest.mark.parametrize(("method", "corner"), [("NORMALIZED", [1.5, 0, 0]), ("RELATIVE", [1.75, 0, 0])])
+def test_morph_weights_apply(write, method, corner):
+    library = (
+        f'<geometry id="big"><mesh>{source("q", 3 * CORNERS)}<vertices><input semantic="POSITION" source="#q"/>'
+        f'</vertices></mesh></geometry><controller id="c"><morph source="#g" method="{method}">{source("w", [0.25])}'
+        '<source id="t"><IDREF_array>big</IDREF_array></source><targets><input semantic="MORPH_TARGET" source="#t"/>'
+        '<input semantic="MORPH_WEIGHT" source="#w"/></targets></morph></controller>'
+    )
+    text = as_dae(source("p", CORNERS) + UP, TRIANGLE, library, '<node><instance_controller url="#c"/></node>')
+    assert read_shape(write("a.dae", text)).vertices[1].tolist() == corner

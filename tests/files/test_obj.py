@@ -139,3 +139,8 @@ def test_bad_statements(write, refusal, ending, cause):
 def test_names_in_another_encoding_stay_apart(write):
     text = "v 0 0 0\nv 1 0 0\nv 0 1 0\ng стол\nf 1 2 3\ng ноги\nf 1 2 3\n"
     assert read_shape(write("a.obj", text.encode("cp1251"))).groups.of_face.tolist() == [0, 1]
+
+
+def test_what_is_no_face_is_noted(write):
+    notes = read_shape(write("a.obj", f"{TRIANGLE}l 1 2\n{F}surf 0 1 0 1 1 2 3\nl 2 3\n")).notes
+    assert notes == ("left out its free-form surfaces", "left out its lines")

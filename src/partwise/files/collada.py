@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, reduce
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 from xml.etree.ElementTree import Element
@@ -10,63 +10,59 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from partwise.errors import PartwiseError
-from partwise.files.collada_document import Document, exactly
+from partwise.files.collada_controllers import Controllers
+from partwise.files.collada_document import Document
 from partwise.files.collada_geometry import read_geometry
 from partwise.files.collada_materials import Materials
+from partwise.files.collada_transforms import local_matrix
 from partwise.files.instancing import Branch, Placed, expanded
 from partwise.files.text_rows import parse_rows
-from partwise.geometry.rigid import motion_of, rotation_about
-from partwise.shape import FaceTable, Floats, Shape
+from partwise.shape import FaceTable, Shape
 
 _UP_AXES: dict[str, Literal["x", "y", "z"]] = {"X_UP": "x", "Y_UP": "y", "Z_UP": "z"}
-_NUMBERS_IN = {"matrix": 16, "translate": 3, "rotate": 4, "scale": 3, "lookat": 9, "skew": 7}
+_LEFT_OUT = {
+    "lines": "lines",
+    "linestrips": "lines",
+    "spline": "splines",
+    "brep": "exact surfaces",
+    "skin": "skin weights",
+    "morph": "morph targets",
+    "channel": "animations",
+}
 
 
 def read_collada(data: bytes, path: Path) -> Shape:
     document = Document(data)
-    shape = expanded(_roots(document), _Scene(document, path).branch_of)
+    roots = _roots(document)
+    scene = _Scene(document, roots, path)
+    shape = expanded(roots, scene.branch_of)
     up = _UP_AXES.get(document.root.findtext("asset/up_axis", "Y_UP").strip().upper())
-    return replace(shape, up=up, metres_per_unit=_metres_per_unit(document.root))
+    left_out = dict.fromkeys(things for tag, things in _LEFT_OUT.items() if document.root.find(f".//{tag}") is not None)
+    notes = *scene.controllers.notes, *(f"left out its {things}" for things in left_out)
+    return replace(shape, up=up, metres_per_unit=_metres_per_unit(document.root), notes=notes)
 
 
 class _Scene:
-    def __init__(self, document: Document, path: Path) -> None:
+    def __init__(self, document: Document, roots: list[Element], path: Path) -> None:
         self._document, self._materials = document, Materials(document, path)
-        self._mesh_of, self._bound = cache(read_geometry), cache(self._bind)
+        self._mesh_of, self._bound = cache(partial(read_geometry, document)), cache(self._bind)
+        self.controllers = Controllers(document, roots, self._mesh_of)
 
     def branch_of(self, node: Element) -> Branch[Element]:
-        steps = (_transform(each) for each in node if each.tag in _NUMBERS_IN)
-        children = [
-            each if each.tag == "node" else self._document.needed("node", each.get("url"))
-            for each in node
-            if each.tag in ("node", "instance_node")
-        ]
-        return Branch(node.get("name", ""), reduce(np.matmul, steps, np.eye(4)), self._meshes_in(node), children)
+        return Branch(node.get("name", ""), local_matrix(node), self._meshes_in(node), self._document.children_of(node))
 
     def _meshes_in(self, node: Element) -> Iterator[Placed]:
         for instance in node:
             if instance.tag == "instance_geometry":
-                geometry, fixed = self._document.needed("geometry", instance.get("url")), None
+                mesh, fixed = self._mesh_of(self._document.needed("geometry", instance.get("url"))), None
             elif instance.tag == "instance_controller":
-                geometry, fixed = self._at_rest(instance.get("url"))
+                mesh, fixed = self.controllers.posed(instance) or (None, None)
             else:
                 continue
-            if mesh := self._mesh_of(geometry):
+            if mesh:
                 links = instance.iter("instance_material")
                 bindings = tuple((link.get("symbol", ""), link.get("target", "")) for link in links)
                 yield Placed(self._bound(mesh, bindings), fixed)
-
-    def _at_rest(self, url: str | None) -> tuple[Element, Floats | None]:
-        """The geometry under a skin, a morph, or a skin of a morph. A skin's bind pose is given in the world."""
-        fixed = None
-        for kind in "skin", "morph":
-            controller = self._document.find("controller", url)
-            if controller is not None and (control := controller.find(kind)) is not None:
-                url = control.get("source")
-                if kind == "skin":
-                    bind = control.find("bind_shape_matrix")
-                    fixed = np.eye(4) if bind is None else exactly(16, bind).reshape(4, 4)
-        return self._document.needed("geometry", url), fixed
 
     def _bind(self, mesh: Shape, bindings: tuple[tuple[str, str], ...]) -> Shape:
         """With a material for each symbol. One that the instance does not bind may be a material's own id."""
@@ -98,34 +94,3 @@ def _metres_per_unit(root: Element) -> float:
     if len(metres) != 1 or not 0 < metres[0] < np.inf:
         raise PartwiseError(f"has {text[:24]!r} where the length of its unit should be")
     return float(metres[0])
-
-
-def _transform(step: Element) -> Floats:
-    """(4, 4), for column vectors."""
-    values = exactly(_NUMBERS_IN[step.tag], step)
-    match step.tag:
-        case "matrix":
-            return values.reshape(4, 4)
-        case "translate":
-            return motion_of(np.eye(3), values)
-        case "scale":
-            return np.diag([*values, 1])
-        case "rotate":
-            return motion_of(rotation_about(values[:3], np.radians(values[3])), np.zeros(3))
-        case "lookat":
-            eye, target, up = values.reshape(3, 3)
-            back, up = _square_pair(eye - target, up)
-            return motion_of(np.column_stack([np.cross(up, back), up, back]), eye)
-        case _:
-            # As in RenderMan: points slide along the second axis until the first has turned by the angle.
-            along, across = _square_pair(values[4:], values[1:4])
-            slope = np.arctan2(values[1:4] @ along, values[1:4] @ across)
-            shear = np.tan(slope + np.radians(values[0])) - np.tan(slope)
-            return motion_of(np.eye(3) + shear * np.outer(along, across), np.zeros(3))
-
-
-def _square_pair(first: Floats, second: Floats) -> tuple[Floats, Floats]:
-    """Unit vectors along `first`, and along what of `second` is square to it."""
-    first = first / np.linalg.norm(first)
-    second = second - (second @ first) * first
-    return first, second / np.linalg.norm(second)

@@ -32,6 +32,34 @@ class Document:
             raise PartwiseError(f"names the {tag} {(url or '')[:60]!r}, which is not in the file")
         return element
 
+    def children_of(self, node: Element) -> list[Element]:
+        """The nodes in a node, and those that it instances."""
+        return [
+            each if each.tag == "node" else self.needed("node", each.get("url"))
+            for each in node
+            if each.tag in ("node", "instance_node")
+        ]
+
+    def rows_of(self, source: Element, width: int) -> Floats:
+        """(N, width or more) the numbers of a <source>, as its accessor lays them out. Sources may share one array."""
+        accessor = next(source.iterfind("technique_common/accessor"), Element("accessor"))
+        if (array := source.find("float_array")) is None:
+            array = self.needed("float_array", accessor.get("source"))
+        values = numbers_of(array)
+        check_declared(array, len(values))
+        values = values[as_count(accessor.get("offset", "0"), "offset") :]
+        if not len(values):
+            return np.zeros((0, width))
+        params = accessor.findall("param")
+        stride = as_count(accessor.get("stride", str(max(width, len(params)))), "stride")
+        # A param with no name is skipped. Where too few have one, the exporter cannot have meant that.
+        if len(columns := [place for place, each in enumerate(params[:stride]) if each.get("name")]) < width:
+            columns = list(range(min(stride, width + 1)))
+        if stride < width or len(values) <= columns[width - 1]:
+            raise PartwiseError(f"has a <source> whose stride of {stride} does not fit its numbers")
+        starts = np.arange(0, len(values) - columns[width - 1], stride)
+        return values.take(starts[:, None] + columns[: width + 1], mode="clip")
+
 
 def numbers_of(element: Element | None, kind: type[float] | type[int] = float) -> NDArray[Any]:
     """(N,) in an element's text. 3ds Max writes the decimal commas of the computer that it runs on."""

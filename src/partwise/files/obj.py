@@ -27,7 +27,7 @@ T = TypeVar("T")
 def read_obj(data: bytes, path: Path) -> Shape:
     check_lines(data, rb"f[ \t]", "faces")
     text = decode(data)
-    statements, is_ended = Statements(text), text.endswith(("\n", "\n\0"))
+    statements, opening, is_ended = Statements(text), text[:256].encode(), text.endswith(("\n", "\n\0"))
     del text  # It is as large as the file.
     vertices, colours = _positions_and_colours(statements.vertices)
     if not statements.counts["f"]:
@@ -60,7 +60,8 @@ def read_obj(data: bytes, path: Path) -> Shape:
         uvs=_looked_up(statements.uvs, at_corners("vt"), np.float64),
         corner_normals=_looked_up(statements.normals, at_corners("vn"), np.float32),
         colours=None if colours is None else colours.take(corners, axis=0, mode="clip"),
-        predicted=data.startswith(b"# ") and bool(MARK.match(data, 2)),
+        predicted=opening.startswith(b"# ") and bool(MARK.match(opening, 2)),
+        notes=tuple(f"left out its {things}" for things in sorted(statements.left_out)),
     )
 
 
@@ -78,7 +79,7 @@ def _positions_and_colours(blocks: list[Rows]) -> tuple[Floats, Ints | None]:
 
 
 def _cloud(points: Floats, colours: Ints | None, statements: Statements) -> Shape:
-    if statements.has_curves:
+    if statements.left_out - {"points"}:
         raise PartwiseError("has lines or free-form surfaces but no faces; export it as polygons")
     if statements.counts["vt"]:
         raise PartwiseError("has texture coordinates but no faces; it may be cut short")

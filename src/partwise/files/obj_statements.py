@@ -14,7 +14,7 @@ from partwise.shape import Bools, Floats, Ints
 _BLOCK_CHARACTERS = 2**21
 _KEYWORD_BYTES = 8
 _NAMING = b"g", b"o", b"usemtl", b"mtllib"
-_CURVES = b"l", b"curv", b"surf"
+_NOT_FACES = {b"l": "lines", b"p": "points", b"curv": "free-form curves", b"surf": "free-form surfaces"}
 _CONTINUED_LINE = re.compile(r"^([^#\n]*)\\\n", re.MULTILINE)
 _LINE_END = re.compile(r"(?<!\\)\n")
 _INDENT = re.compile(r"\n +")
@@ -39,6 +39,7 @@ class Statements:
         normals: (N, 3) of each `vn`.
         face_sizes: the corners of each `f`.
         indices: for "v", "vt" and "vn", the entry that each corner uses.
+        left_out: the kinds of element besides faces that it has.
     """
 
     def __init__(self, text: str) -> None:
@@ -48,7 +49,7 @@ class Statements:
         self.face_sizes: list[Ints] = []
         self.indices: dict[str, list[Ints]] = {"v": [], "vt": [], "vn": []}
         self.counts = dict.fromkeys([*self.indices, "f"], 0)
-        self.has_curves = False
+        self.left_out: set[str] = set()
         self.runs = [Run()]
         self.objects: list[str] = []
         self.libraries: list[str] = []
@@ -61,7 +62,7 @@ class Statements:
         uvs = parse_rows(lines.arguments("vt"))
         self.uvs.append(np.column_stack([uvs.column_or_zero(0), uvs.column_or_zero(1)]))
         self.normals.append(_normals(lines))
-        self.has_curves |= bool(np.isin(lines.keywords, _CURVES).any())
+        self.left_out.update(name for keyword, name in _NOT_FACES.items() if (lines.keywords == keyword).any())
 
         so_far = {key: count + np.cumsum(lines.keywords == key.encode()) for key, count in self.counts.items()}
         self.counts = {key: int(counts[-1]) for key, counts in so_far.items()}

@@ -1,5 +1,6 @@
 """Polygons as triangles, and their areas."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import mapbox_earcut
@@ -35,9 +36,15 @@ def triangulate(shape: Shape) -> Triangles:
     face_normals = np.add.reduceat(normals, first_triangle)
     for concave in np.unique(face[np.einsum("td,td->t", normals, face_normals[face]) < 0]):
         first, end = shape.face_starts[concave : concave + 2]
-        ears = _clip_ears(shape.vertices[shape.corners[first:end]], face_normals[concave])
+        ears = _clip_ears(shape.vertices[shape.corners[first:end]], face_normals[concave], [end - first])
         corners[first_triangle[concave] :][: counts[concave]] = first + ears
     return Triangles(corners, face)
+
+
+def triangulate_with_holes(points: Floats, ring_ends: Sequence[int]) -> Ints:
+    """(T, 3) indices into the (N, 3) points of a polygon's outline and then of its holes, wound as the outline is."""
+    outline = points[: ring_ends[0]] - points[0]
+    return _clip_ears(points, np.cross(outline, np.roll(outline, -1, axis=0)).sum(axis=0), ring_ends)
 
 
 def soup_of(mesh: Shape) -> Floats:
@@ -78,10 +85,11 @@ def element_weights(shape: Shape) -> Floats:
     return shape.is_finite.astype(np.float64) if shape.is_cloud else face_areas(shape)
 
 
-def _clip_ears(outline: Floats, normal: Floats) -> Ints:
-    """(n, 3) positions to (n - 2, 3) indices. Corners that add nothing leave triangles with no area."""
+def _clip_ears(outline: Floats, normal: Floats, ring_ends: Sequence[int]) -> Ints:
+    """(n, 3) positions to (n - 2 + 2 holes, 3) indices. Corners that add nothing leave triangles with no area."""
+    count = len(outline) + 2 * len(ring_ends) - 4
     flat = np.delete(outline - outline[0], np.abs(normal).argmax(), axis=1)
-    ears = mapbox_earcut.triangulate_float64(flat, np.array([len(flat)], np.uint32)).reshape(-1, 3).astype(np.int64)
+    ears = mapbox_earcut.triangulate_float64(flat, np.array(ring_ends, np.uint32)).reshape(-1, 3).astype(np.int64)
     backwards = area_vectors(outline[ears]) @ normal < 0
     ears[backwards] = ears[backwards, ::-1]
-    return np.pad(ears[: len(outline) - 2], ((0, max(0, len(outline) - 2 - len(ears))), (0, 0)))
+    return np.pad(ears[:count], ((0, max(0, count - len(ears))), (0, 0)))
