@@ -1,7 +1,7 @@
 """A mesh or a point cloud exactly as its file gives it: nothing is reordered, welded, triangulated or rescaled."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,7 +15,7 @@ Element: TypeAlias = Literal["face", "point"]
 
 T = TypeVar("T")
 
-_ATTRIBUTES = "uvs", "extra_uvs", "normals", "corner_normals", "tangents", "colours"
+_ATTRIBUTES = "uvs", "extra_uvs", "normals", "corner_normals", "tangents", "colours", "rig_vertices"
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +56,96 @@ class Material:
     maps: tuple[Texture, ...] = ()
 
 
+class Displacements(NamedTuple):
+    """A morph target's changes to one attribute: (K,) ascending vertices, and their (K, 3) float32 changes."""
+
+    rows: Ints
+    values: Floats
+
+
+class Skin(NamedTuple):
+    """(J,) indices into a rig's nodes, and (J, 4, 4) matrices from bind space to each joint's frame."""
+
+    name: str
+    joints: Ints
+    inverse_bind_matrices: Floats
+
+
+class Channel(NamedTuple):
+    """The keys of one property of a rig's node, as in glTF: (K,) seconds, and float32 values."""
+
+    node: int
+    path: str
+    interpolation: str
+    times: Floats
+    values: Floats
+
+
+class Animation(NamedTuple):
+    name: str
+    channels: tuple[Channel, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    """The V vertices of a node that can move, in bind space: the skin's, or else the frame of the node's anchor.
+
+    Attributes:
+        node: an index into the rig's nodes.
+        first_vertex: the number of its first vertex in `Shape.rig_vertices`.
+        skin: an index into the rig's skins, or None.
+        matrices: (J, 4, 4) from bind space to the world in the rest pose: one for each joint, or just one.
+        attributes: POSITION, and any of NORMAL, TANGENT, JOINTS and WEIGHTS, with V rows each.
+        targets: for each morph target, its changes to POSITION, and perhaps to NORMAL and TANGENT.
+        weights: (targets,) their weights in the rest pose.
+    """
+
+    node: int
+    first_vertex: int
+    skin: int | None
+    matrices: Floats
+    attributes: dict[str, NDArray[Any]]
+    targets: tuple[dict[str, Displacements], ...]
+    target_names: tuple[str, ...]
+    weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Rig:
+    """What a glTF scene holds beside its rest pose. Its N nodes start with the shape's, and parents come first.
+
+    Attributes:
+        nodes: the JSON of each: its name, transform and extras, and the definitions of its camera and its light.
+        parents: (N,) -1 for a root.
+        anchors: (N,) the nearest of each node and its ancestors that is animated or a joint, or -1 for the world.
+        offsets: (N, 4, 4) from each node's frame to its anchor's.
+        face_counts: (N, 2) the faces of each node, without and with those of its descendants.
+        locators: the nodes that matter with no faces: cameras, lights and empty leaves.
+        credits: the JSON of the asset's copyright and extras.
+    """
+
+    nodes: tuple[str, ...]
+    parents: Ints
+    anchors: Ints
+    offsets: Floats
+    face_counts: Ints
+    locators: tuple[int, ...]
+    bindings: tuple[Binding, ...]
+    skins: dict[int, Skin]
+    animations: tuple[Animation, ...]
+    credits: str
+
+    @property
+    def motion(self) -> list[str]:
+        """Which of "skins", "morph targets" and "animations" it has."""
+        is_morphed = any(binding.targets for binding in self.bindings)
+        kinds = {"skins": self.skins, "morph targets": is_morphed, "animations": self.animations}
+        return [kind for kind, present in kinds.items() if present]
+
+
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """Polygons in the file's own order, frame and units. Node transforms are already applied.
+    """Polygons in the file's own order, frame and units. Node transforms, skins and morph weights are already applied.
 
     A shape with no faces is a cloud. Its points may be NaN or infinite, as scanners write them, and keep their places.
 
@@ -80,6 +167,9 @@ class Shape:
         vertex_fields: (V,) arrays by name, in the file's order and types: what else it says of each vertex or point,
             such as a scanner's intensity or a Gaussian splat's opacity.
         notes: a line for each thing in the file that was left out or not found.
+        rig: a glTF's pivots, skins, morph targets and animations.
+        rig_vertices: (C, 1), or (V, 1) for a cloud, if the rig has bindings: each corner's vertex as the file was read.
+            They are floats, so that a corner added later has NaN, as in the other attributes.
     """
 
     vertices: Floats
@@ -101,6 +191,8 @@ class Shape:
     extra_uvs: Floats | None = None
     vertex_fields: dict[str, NDArray[Any]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    rig: Rig | None = None
+    rig_vertices: Floats | None = None
 
     def __post_init__(self) -> None:
         if self.vertices.ndim != 2 or self.vertices.shape[1] != 3:
@@ -184,19 +276,26 @@ class Shape:
         """The fields with a row for each corner, or for each point of a cloud. Whatever moves those must move these."""
         return {name: values for name in _ATTRIBUTES if (values := getattr(self, name)) is not None}
 
+    def uv_set(self, number: int) -> Floats | None:
+        """(C, 2) `uvs` for 0, and then each set in `extra_uvs`. None if there is no such set."""
+        if number == 0:
+            return self.uvs
+        if self.extra_uvs is None or 2 * number > self.extra_uvs.shape[1]:
+            return None
+        return self.extra_uvs[:, 2 * number - 2 : 2 * number]
+
     def turned(self, rotation: Floats) -> Self:
-        """By a (3, 3) matrix that acts on column vectors."""
-        return replace(self, **self.turned_fields(rotation[None]))
+        """By a (3, 3) matrix that acts on column vectors. The rig, which is in the old frame, is dropped."""
+        return replace(self, rig=None, rig_vertices=None, **self.turned_fields(rotation[None]))
 
     def turned_fields(self, matrices: Floats) -> dict[str, Any]:
         """The fields that point somewhere, under each of (N, 3, 3) matrices in turn. These may stretch and mirror."""
         handedness = np.where(np.linalg.det(matrices) < 0, -1, 1)[:, None, None]
-        # The cofactors are the inverse transpose but for a factor, and a flattening matrix has them too.
-        for_normals = np.cross(matrices[:, [1, 2, 0]], matrices[:, [2, 0, 1]]) * handedness
+        for_normals = normal_matrices(matrices)
         with np.errstate(invalid="ignore", divide="ignore"):  # A scanner's missing points stay missing.
             fields: dict[str, Floats] = {"vertices": self.vertices @ matrices.mT}
             if self.normals is not None:
-                fields["normals"] = self.normals @ _unscaled(for_normals).mT
+                fields["normals"] = self.normals @ unscaled(for_normals).mT
             if self.corner_normals is not None:
                 fields["corner_normals"] = _directions(self.corner_normals, for_normals)
             if self.tangents is not None:
@@ -205,13 +304,20 @@ class Shape:
         return {name: values.reshape(-1, values.shape[2]) for name, values in fields.items()}
 
 
-def _unscaled(matrices: Floats) -> Floats:
+def normal_matrices(matrices: Floats) -> Floats:
+    """The inverse transposes of (N, 3, 3) but for a positive factor: cofactors, which a singular matrix has too."""
+    cofactors = np.cross(matrices[:, [1, 2, 0]], matrices[:, [2, 0, 1]])
+    return cofactors * np.where(np.linalg.det(matrices) < 0, -1, 1)[:, None, None]
+
+
+def unscaled(matrices: Floats) -> Floats:
+    """(N, 3, 3), each divided by the root mean square of its singular values."""
     return matrices / np.sqrt((matrices**2).sum(axis=(1, 2), keepdims=True) / 3)
 
 
 def _directions(vectors: Floats, matrices: Floats) -> Floats:
     """(C, 3) under each of (N, 3, 3), as (N, C, 3) float32 of unit length."""
-    turned = vectors @ _unscaled(matrices).mT.astype(np.float32)
+    turned = vectors @ unscaled(matrices).mT.astype(np.float32)
     turned /= np.sqrt(np.einsum("ncd,ncd->nc", turned, turned))[..., None]
     return turned
 

@@ -6,6 +6,7 @@ import DracoPy
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 from partwise.errors import PartwiseError
 from partwise.export.glb import encode_glb
@@ -268,3 +269,119 @@ def test_any_value_of_any_type_gives_a_shape_or_one_line(read):
             except PartwiseError as error:
                 assert "\n" not in str(error)
         holder[key] = sound
+
+
+def test_hidden_nodes_and_lower_levels_of_detail_stay_out_and_are_named(read):
+    nodes = [
+        {"mesh": 0, "children": [1], "extensions": {"KHR_node_visibility": {"visible": False}}},
+        {"mesh": 0, "extensions": {"KHR_node_visibility": {"visible": True}}},
+        {"mesh": 0, "translation": [0, 0, 7], "extensions": {"MSFT_lod": {"ids": [3]}}},
+        {"mesh": 0},
+        {"mesh": 0},
+    ]
+    document = one_mesh(nodes=nodes, roots=[0, 2, 3]) | {"extensionsRequired": ["KHR_node_visibility"]}
+    document["extensionsUsed"] = ["KHR_node_visibility", "KHR_materials_sheen", "KHR_materials_variants", "VRM"]
+    document["meshes"][0]["primitives"] += [primitive_of(document) | {"mode": mode} for mode in (0, 3)]
+    shape = read(document)
+    assert shape.vertices[shape.corners, 2].tolist() == [7] * 3
+    assert shape.notes == (
+        "left out its hidden meshes (3)",
+        "left out its meshes outside the default scene (1)",
+        "left out its lines",
+        "left out its points, as it has faces",
+        "left out its extensions KHR_materials_variants, VRM",
+    )
+    document["scenes"][0]["nodes"] = [0]
+    with pytest.raises(PartwiseError, match="has no faces or points; left out its hidden meshes"):
+        read(document)
+
+
+def test_only_required_extensions_that_are_understood_or_harmless_are_accepted(read):
+    known = ["KHR_mesh_quantization", "KHR_materials_unlit", "KHR_texture_basisu", "EXT_lights_image_based"]
+    assert read(one_mesh() | {"extensionsRequired": known}).face_count == 1
+    with pytest.raises(PartwiseError, match="needs CESIUM_RTC, KHR_gaussian_splatting_compression_spz, which"):
+        read(one_mesh() | {"extensionsRequired": [*known, "CESIUM_RTC", "KHR_gaussian_splatting_compression_spz"]})
+
+
+def test_a_nodes_morph_weights_win_over_its_meshs_and_a_target_may_be_sparse(read):
+    document = one_mesh(nodes=[{"mesh": 0}, {"mesh": 0, "weights": [2]}], roots=[0, 1], targets=[{"POSITION": 1}])
+    document["meshes"][0]["weights"] = [0.5]
+    sparse = {
+        "count": 1,
+        "indices": {"bufferView": add_view(document, b"\1"), "componentType": 5121},
+        "values": {"bufferView": add_view(document, np.array([0, 0, 4], "<f4").tobytes())},
+    }
+    document["accessors"].append({"count": 3, "type": "VEC3", "componentType": 5126, "sparse": sparse})
+    assert read(document).vertices[:, 2].tolist() == [0, 2, 0, 0, 8, 0]
+    primitive_of(document)["targets"] *= 300_000
+    with pytest.raises(PartwiseError, match="vertices in morph targets"):
+        read(document)
+
+
+def test_a_skin_packed_with_draco(read):
+    nodes = [{"mesh": 0, "skin": 0}, {"translation": [0, 0, 2]}, {"translation": [0, 0, 4]}]
+    document = one_mesh(nodes=nodes, roots=[0, 1, 2]) | {"skins": [{"joints": [1, 2]}]}
+    given = {
+        1: np.array([[0, 1, 0, 0]] * 3, "u1"),
+        2: np.array([[255, 0, 0, 0], [0, 255, 0, 0], [204, 51, 0, 0]], "u1"),
+    }
+    packed = DracoPy.encode(TRIANGLE, np.array([[0, 1, 2]]), preserve_order=True, generic_attributes=given)
+    (position,) = {attribute["unique_id"] for attribute in DracoPy.decode(packed).attributes} - given.keys()
+    ids = {"POSITION": position, "JOINTS_0": 1, "WEIGHTS_0": 2}
+    primitive = primitive_of(document)
+    primitive["extensions"] = {
+        "KHR_draco_mesh_compression": {"bufferView": add_view(document, packed), "attributes": ids}
+    }
+    primitive["attributes"]["JOINTS_0"] = add_accessor(document, 0 * given[1])
+    primitive["attributes"]["WEIGHTS_0"] = add_accessor(document, 0 * given[2], normalized=True)
+    np.testing.assert_allclose(read(document).vertices[:, 2], [2, 4, 2.4], atol=1e-3)
+
+
+def test_custom_attributes_become_vertex_fields(read):
+    document = one_mesh(nodes=[{"mesh": 0}, {"mesh": 0}], roots=[0, 1], mode=0)
+    plain = {"attributes": {"POSITION": 0}, "mode": 0}
+    primitive_of(document)["attributes"] |= {"_FLOW": 0, "_CLASS": add_accessor(document, np.array([2, 5, 6], "u1"))}
+    document["meshes"][0]["primitives"].append(plain)
+    fields = read(document).vertex_fields
+    assert list(fields) == ["flow_0", "flow_1", "flow_2", "class"] and fields["class"].dtype == np.uint8
+    assert fields["class"].tolist() == [2, 5, 6, 0, 0, 0] * 2
+
+
+def test_splats_get_the_fields_of_a_splat_ply_in_the_worlds_frame(read):
+    document = one_mesh(TRIANGLE[1:2], nodes=[{"mesh": 0}], mode=0)
+    given = {"SCALE": [3, 2, 1], "ROTATION": [0, 0, 0, 1], "OPACITY": 0.5, "SH_DEGREE_0_COEF_0": [1.7725, 0, -9]}
+    given |= {f"SH_DEGREE_1_COEF_{order}": [0, order == 2, 0] for order in range(3)}  # Green varies along x.
+    for name, values in given.items():
+        accessor = add_accessor(document, np.array([values], "<f4"))
+        primitive_of(document)["attributes"][f"KHR_gaussian_splatting:{name}"] = accessor
+
+    def columns(cloud, start):
+        return np.array([values[0] for name, values in cloud.vertex_fields.items() if name.startswith(start)])
+
+    cloud = read(document)
+    assert cloud.colours.tolist() == [[255, 128, 0, 255]] and columns(cloud, "opacity") == 0
+    assert columns(cloud, "rot").tolist() == [1, 0, 0, 0] and np.exp(columns(cloud, "scale")) == pytest.approx(
+        [3, 2, 1]
+    )
+    assert columns(cloud, "f_rest").tolist() == [0, 0, 0, 0, 0, 1, 0, 0, 0]
+
+    document["nodes"][0] |= {"rotation": [0, 0, 0.5**0.5, 0.5**0.5], "scale": [2, 2, 2]}
+    cloud = read(document)
+    axes = Rotation.from_quat(np.roll(columns(cloud, "rot"), -1)).as_matrix() * np.exp(columns(cloud, "scale"))
+    np.testing.assert_allclose(axes @ axes.T, np.diag([16, 36, 4]), atol=1e-4)
+    np.testing.assert_allclose(columns(cloud, "f_rest"), [0, 0, 0, 1, 0, 0, 0, 0, 0], atol=1e-6)  # Now along y.
+
+
+def test_a_set_of_uvs_that_no_material_uses_is_kept_and_a_damaged_image_is_named(read, write):
+    document = one_mesh(material=0) | {"textures": [{"source": 0}], "images": [{"bufferView": 0}]}
+    document["materials"] = [{"emissiveTexture": {"index": 0}}]
+    primitive_of(document)["attributes"]["TEXCOORD_1"] = add_accessor(document, TRIANGLE[:, :2] / 2)
+    shape = read(document)
+    copy = read_shape(write("b.glb", encode_glb(shape, Parts((Part(),), np.zeros(1, int), Source.of(shape)))))
+    assert copy.extra_uvs.tolist() == [[0, 1], [0.5, 1], [0, 0.5]]
+    assert shape.notes == ("left out its embedded images that cannot be read (1)",)
+
+
+def test_names_in_a_windows_code_page(write):
+    text = json.dumps(one_mesh(nodes=[{"mesh": 0, "name": "Rückenlehne und Füße"}]), ensure_ascii=False)
+    assert read_shape(write("a.gltf", text.encode("cp1252"))).nodes.items == (Node("Rückenlehne und Füße"),)

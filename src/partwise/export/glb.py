@@ -1,126 +1,132 @@
-"""Binary glTF with one named node a part, nested as the label hierarchy, or as the joints, which it plays."""
+"""Binary glTF with one named node a part, nested as the labels or the joints are, that moves as the input did."""
 
-from collections.abc import Iterator
 from dataclasses import asdict
 
 import numpy as np
 
-from partwise.errors import PartwiseError
 from partwise.export.animation import animation_of, nest_links
 from partwise.export.frame import metres_per_unit, rotation_to_y_up
-from partwise.export.glb_buffer import INDICES, VERTICES, Buffer
-from partwise.export.glb_materials import Materials, has_own_look, part_materials
-from partwise.export.glb_vertices import Vertices, of_points, of_triangles
+from partwise.export.glb_buffer import Buffer
+from partwise.export.glb_hierarchy import Hierarchy, RigCopier, finite_json, quaternion_of, rotation_of, source_node
+from partwise.export.glb_materials import Materials, has_own_look
+from partwise.export.glb_parts import Drawing, Piece, drawings, mesh_of, origin_of
 from partwise.files.gltf_document import Json
-from partwise.files.gltf_materials import Needs
+from partwise.files.gltf_scene import HELPER
 from partwise.files.results import REORDERED
-from partwise.geometry.ragged import members_of
-from partwise.geometry.triangles import triangulate
 from partwise.parts import Part, Parts
 from partwise.physics import Physics
-from partwise.shape import Floats, Ints, Material, Shape
+from partwise.shape import Binding, Floats, Shape
 from partwise.version import __version__
-
-_POINTS = 0
 
 
 def encode_glb(shape: Shape, parts: Parts, physics: Physics | None = None, by_part: bool = False) -> bytes:
     """The parts as a GLB file. Points with no position are left out, and so is a part with nothing to draw.
 
-    It looks as the shape does. Parts get colours of their own if `by_part`, or if the shape has no look.
-    Each part's origin is its centre or its joint, which JSON holds in float64, so far-off coordinates keep their
-    precision. `physics` overrides the file's unit and up axis.
+    It looks and moves as the shape does. Parts get colours of their own if `by_part`, or if the shape has no look.
+    Each part's origin is its joint, its pivot or its centre, which JSON holds in float64, so far-off coordinates keep
+    their precision. `physics` overrides the file's unit and up axis.
     """
     buffer = Buffer()
-    materials = Materials(buffer)
-    part_nodes: dict[int, Json] = {}
-    meshes: list[Json] = []
-    for index, pieces, is_in_order in _pieces(shape, parts, materials, by_part or not has_own_look(shape)):
-        part, name = parts.parts[index], parts.name_of(index)
-        origin = _origin(part, [vertices.positions for vertices, _ in pieces])
-        part_nodes[index] = {"name": name, "mesh": len(meshes), "translation": origin.tolist(), "extras": _extras(part)}
-        mesh = {"name": name, "primitives": [_primitive(buffer, *piece, origin) for piece in pieces]}
-        meshes.append(mesh if is_in_order else mesh | {"extras": {REORDERED: True}})
+    materials, nodes = Materials(buffer), _PartNodes(shape, parts, buffer)
+    for drawing in drawings(shape, parts, materials, by_part or not has_own_look(shape)):
+        nodes.add(drawing)
+    hierarchy, entries = nodes.nested()
 
-    animated: Json = {}
-    if parts.is_jointed:
-        nodes, roots, node_of = nest_links(part_nodes, parts)
-        animated["animations"] = [animation_of(buffer, parts, nodes, node_of)]
-    else:
-        nodes, roots = _nest(list(part_nodes.values()), [parts.parts[index].label for index in part_nodes])
-
-    transform, physics = np.eye(4), physics or Physics()
+    transform, physics, roots = np.eye(4), physics or Physics(), hierarchy.roots
     transform[:3, :3] = rotation_to_y_up(shape, physics.up) * (metres_per_unit(shape, physics) or 1)
     if not np.array_equal(transform, np.eye(4)):
-        nodes.append({"name": shape.name, "matrix": transform.ravel(order="F").tolist(), "children": roots})
-        roots = [len(nodes) - 1]
+        roots = [hierarchy.add({"name": shape.name, "matrix": transform.ravel(order="F").tolist(), "children": roots})]
 
     scene: Json = {"nodes": roots}
     if parts.made_by:
         scene["extras"] = {"made_by": {key: value for key, value in asdict(parts.made_by).items() if value}}
-    asset = {"version": "2.0", "generator": f"partwise {__version__}"}
-    document = {"asset": asset, "scene": 0, "scenes": [scene], "nodes": nodes, "meshes": meshes}
-    return buffer.file_with(document | materials.entries() | animated)
+    asset = {"version": "2.0", "generator": f"partwise {__version__}"} | finite_json(
+        shape.rig.credits if shape.rig else "{}"
+    )
+    document = {"asset": asset, "scene": 0, "scenes": [scene], "nodes": hierarchy.nodes, "meshes": nodes.meshes}
+    return buffer.file_with(document | materials.entries(entries.get("extensions", ())) | entries)
 
 
-def _pieces(
-    shape: Shape, parts: Parts, materials: Materials, by_part: bool
-) -> Iterator[tuple[int, list[tuple[Vertices, int | None]], bool]]:
-    """Each part with something to draw, its vertices by material, and whether its faces are still in their order."""
-    element: Ints
-    rows: Ints
-    if shape.is_cloud:
-        element = rows = np.flatnonzero(shape.is_finite)
-    else:
-        rows, element = triangulate(shape)
-    table, swatches = None if by_part else shape.materials, part_materials(parts) if by_part else None
-    # Faces with no material looked like glTF's default one if they came from glTF. That is metal, so others are matt.
-    bare = None if shape.name.lower().endswith((".glb", ".gltf")) else Material("plain")
-    scratch = np.empty(len(shape.vertices), np.int32)
+class _PartNodes:
+    """The node of each part. It holds the part's mesh, unless the part is in pieces that move apart.
 
-    for index, members in enumerate(members_of(_narrow(parts.part_of)[element], len(parts.parts))):
-        if not len(members):
-            continue
-        groups = _by_material(members, table.of_face[element[members]]) if table else {-1: members}
-        pieces = []
-        for own, chosen in groups.items():
-            material = swatches[index] if swatches else table.items[own] if table and own >= 0 else bare
-            number, needs = materials.add(material) if material else (None, Needs(0, False))
-            if shape.is_cloud:
-                pieces.append((of_points(shape, rows[chosen], not by_part), number))
+    Then each piece is a helper node under it. So is a link's piece with a binding, which must follow the joint too.
+    """
+
+    def __init__(self, shape: Shape, parts: Parts, buffer: Buffer) -> None:
+        self._shape, self._parts, self._buffer, self._is_jointed = shape, parts, buffer, parts.is_jointed
+        self.meshes: list[Json] = []
+        self._nodes: dict[int, Json] = {}
+        self._bindings: dict[int, Binding | None] = {}
+        self._pieces: dict[int, list[tuple[Json, Binding | None]]] = {}
+
+    def add(self, drawing: Drawing) -> None:
+        index, rig, table = drawing.part, self._shape.rig, self._shape.nodes
+        part, (first, *others) = self._parts.parts[index], drawing.pieces
+        source, is_whole = source_node(rig, table.of_face[drawing.elements]) if rig and table else (-1, False)
+        if others or (first.binding and self._is_jointed):
+            node: Json = {"translation": list(part.joint.origin if part.joint else (0, 0, 0))}
+            self._pieces[index] = [
+                (self._mesh_node(drawing, piece, origin_of(piece)) | {"extras": HELPER}, piece.binding)
+                for piece in drawing.pieces
+            ]
+        elif part.joint:
+            node = self._mesh_node(drawing, first, np.array(part.joint.origin, np.float64))
+        else:
+            self._bindings[index] = first.binding
+            anchor = rig.anchors[first.binding.node] if rig and first.binding else -1
+            has_pivot = rig and is_whole and rig.anchors[source] == anchor and not self._is_jointed
+            pivot = rig.offsets[source] if rig and has_pivot else None
+            origin = origin_of(first, None if pivot is None else pivot[:3, 3])
+            node = self._mesh_node(drawing, first, origin, None if pivot is None else rotation_of(pivot))
+        extras = finite_json(rig.nodes[source]).get("extras", {}) if rig and source >= 0 else {}
+        self._nodes[index] = {"name": self._parts.name_of(index), **node, "extras": extras | _extras(part)}
+
+    def nested(self) -> tuple[Hierarchy, Json]:
+        """All the nodes, and the skins, animations, cameras and lights that they add to the document."""
+        poses = []
+        if self._is_jointed:
+            nodes, roots, node_of = nest_links(self._nodes, self._parts)
+            poses.append(animation_of(self._buffer, self._parts, nodes, node_of))
+        else:
+            nodes, roots, node_of = list(self._nodes.values()), [], {part: i for i, part in enumerate(self._nodes)}
+        hierarchy, rig = Hierarchy(nodes, roots), self._shape.rig
+        copier = rig and RigCopier(rig, hierarchy, self._buffer, {node["name"] for node in nodes})
+
+        def attach(child: int, binding: Binding | None, parent: int | None) -> None:
+            if copier and binding:
+                copier.attach(child, binding, parent, skeleton_host=parent if self._is_jointed else None)
             else:
-                corners = rows.take(chosen, axis=0).ravel()
-                pieces.append((of_triangles(shape, corners, needs, not by_part, scratch), number))
-        yield index, pieces, np.array_equal(np.concatenate(list(groups.values())), members)
+                hierarchy.attach(child, parent)
 
+        for part, node in self._nodes.items():
+            host = node_of[part]
+            if not self._is_jointed:
+                label = self._parts.parts[part].label or ""
+                attach(host, self._bindings.get(part), hierarchy.group(label.split("/")[:-1]))
+            if part in self._pieces and any(node["translation"]):  # Pieces are placed from the world's origin.
+                back = np.negative(node["translation"]).tolist()
+                host = hierarchy.add_child({"translation": back, "extras": HELPER}, host)
+            for piece, binding in self._pieces.get(part, ()):
+                attach(hierarchy.add(piece), binding, host)
 
-def _by_material(members: Ints, material: Ints) -> dict[int, Ints]:
-    """Ascending `members` in groups, which come in the order of their first."""
-    order = np.argsort(_narrow(material + 1), kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(material[order])) + 1)
-    return {int(material[group[0]]): members[group] for group in sorted(groups, key=lambda group: group[0])}
+        entries = copier.finish() if copier else {}
+        return hierarchy, entries | ({"animations": poses + entries.get("animations", [])} if poses else {})
 
-
-def _narrow(labels: Ints) -> Ints:
-    """In the smallest type that holds them. NumPy sorts numbers of up to 16 bits in linear time."""
-    return labels.astype(np.min_scalar_type(labels.max()))
-
-
-def _origin(part: Part, positions: list[Floats]) -> Floats:
-    """(3,) its joint's, or else the middle of the box round some (N, 3) positions."""
-    lowest = np.min([[column.min() for column in own.T] for own in positions], axis=0)
-    highest = np.max([[column.max() for column in own.T] for own in positions], axis=0)
-    origin = np.array(part.joint.origin, np.float64) if part.joint else lowest / 2 + highest / 2
-    if np.abs([lowest - origin, highest - origin]).max() > np.finfo(np.float32).max:
-        raise PartwiseError("is too large for a GLB, whose coordinates are 32-bit numbers")
-    return origin
-
-
-def _primitive(buffer: Buffer, vertices: Vertices, material: int | None, origin: Floats) -> Json:
-    attributes = {"POSITION": buffer.accessor((vertices.positions - origin).astype(np.float32), VERTICES, bounded=True)}
-    attributes |= {name: buffer.accessor(values, VERTICES) for name, values in vertices.attributes.items()}
-    drawn = {"mode": _POINTS} if vertices.indices is None else {"indices": buffer.accessor(vertices.indices, INDICES)}
-    return {"attributes": attributes} | drawn | ({} if material is None else {"material": material})
+    def _mesh_node(self, drawing: Drawing, piece: Piece, origin: Floats, rotation: Floats | None = None) -> Json:
+        """At a (3,) `origin`, and perhaps with a (3, 3) `rotation`. With a skin, which ignores both, it has neither."""
+        node: Json = {"mesh": len(self.meshes)}
+        if piece.binding and piece.binding.skin is not None:
+            origin, rotation = np.zeros(3), None
+        elif rotation is None or np.allclose(rotation, np.eye(3)):
+            node["translation"], rotation = origin.tolist(), None
+        else:
+            node |= {"translation": origin.tolist(), "rotation": quaternion_of(rotation).tolist()}
+        mesh = mesh_of(self._buffer, self._parts.name_of(drawing.part), piece, origin, rotation)
+        if not drawing.is_in_order:
+            mesh.setdefault("extras", {})[REORDERED] = True
+        self.meshes.append(mesh)
+        return node
 
 
 def _extras(part: Part) -> Json:
@@ -128,18 +134,3 @@ def _extras(part: Part) -> Json:
     if part.confidence is not None:
         extras["confidence"] = float(part.confidence)
     return extras
-
-
-def _nest(part_nodes: list[Json], labels: list[str | None]) -> tuple[list[Json], list[int]]:
-    """All nodes and the roots among them, with an empty node for each word of a label but its last."""
-    nodes = list(part_nodes)
-    children_of: dict[tuple[str, ...], list[int]] = {(): []}
-    for node, label in enumerate(labels):
-        ancestors = tuple((label or "").split("/")[:-1])
-        for depth, word in enumerate(ancestors):
-            if (path := ancestors[: depth + 1]) not in children_of:
-                children_of[path] = []
-                children_of[path[:-1]].append(len(nodes))
-                nodes.append({"name": word, "children": children_of[path]})
-        children_of[ancestors].append(node)
-    return nodes, children_of[()]

@@ -1,6 +1,7 @@
 """The materials of a GLB: the shape's own, or a colour for each part."""
 
 import json
+from collections.abc import Iterable
 from functools import cache
 
 from partwise.export.colours import part_colours
@@ -53,10 +54,13 @@ class Materials:
         self._sampler = cache(lambda text: self._append("samplers", json.loads(text)))
         self._image = cache(self._add_image)
 
-    def entries(self) -> Json:
+    def entries(self, other_extensions: Iterable[str]) -> Json:
         """What they add to the document. An image in an extension's format has no stand-in, so that is required."""
         required = self._used & {*_EXTENSION_FOR.values()}
-        extensions = {"extensionsUsed": sorted(self._used), "extensionsRequired": sorted(required)}
+        extensions = {
+            "extensionsUsed": sorted({*self._used, *other_extensions}),
+            "extensionsRequired": sorted(required),
+        }
         return {key: value for key, value in (self._lists | extensions).items() if value}
 
     def _add_material(self, material: Material) -> tuple[int, Needs]:

@@ -6,12 +6,11 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partwise.errors import PartwiseError
-from partwise.files.gltf_document import Json
+from partwise.export.obj_textures import CLAMP, Map, Wraps, maps_of, mirrored, reading, relative_placement
 from partwise.files.gltf_materials import definition_of
 from partwise.files.images import for_gltf
 from partwise.files.seal import BLANK, content_name
-from partwise.shape import Material
+from partwise.shape import Floats, Material
 
 _SUFFIXES = {"image/png": ".png", "image/jpeg": ".jpg", "image/webp": ".webp", "image/ktx2": ".ktx2"}
 
@@ -21,23 +20,21 @@ def encode_mtl(materials: Sequence[Material], folder: str) -> tuple[bytes, dict[
     images: dict[str, bytes] = {}
 
     @cache
-    def path_of(image: bytes) -> str | None:
-        if (held := for_gltf(image)) is None:
+    def path_of(image: bytes, wraps: Wraps) -> str | None:
+        if (held := for_gltf(mirrored(image, wraps))) is None:
             return None
         images[name := content_name(held[0]) + _SUFFIXES[held[1]]] = held[0]
         return f"{folder}/{name}"
 
     lines = [f"# {BLANK}"]
     for material in materials:
-        try:
+        with reading(material):
             lines += ["", f"newmtl {material.name}", *_statements(material, path_of)]
-        except (AttributeError, TypeError, ValueError) as error:
-            raise PartwiseError(f"the material {material.name} is malformed; --part-colours leaves it out") from error
     return "\n".join([*lines, ""]).encode(), images
 
 
-def _statements(material: Material, path_of: Callable[[bytes], str | None]) -> Iterator[str]:
-    definition, maps = definition_of(material)
+def _statements(material: Material, path_of: Callable[[bytes, Wraps], str | None]) -> Iterator[str]:
+    definition, _ = definition_of(material)
     surface, is_opaque = definition.get("pbrMetallicRoughness", {}), definition.get("alphaMode", "OPAQUE") == "OPAQUE"
     *colour, opacity = material.colour or (1, 1, 1, 1)
     yield f"Kd {_numbers(colour)}"
@@ -49,21 +46,24 @@ def _statements(material: Material, path_of: Callable[[bytes], str | None]) -> I
     if "emissiveFactor" in definition:
         yield f"Ke {_numbers(definition['emissiveFactor'])}"
 
-    if material.texture and (path := path_of(material.texture)):
-        for keyword in ["map_Kd"] + ["map_d"] * (not is_opaque and opacity == 1):
-            yield f"{keyword} {_placement(surface.get('baseColorTexture', {}))}{path}"
-    for key, keywords in ("emissiveTexture", ["map_Ke"]), ("normalTexture", ["map_Bump", "norm"]):
-        if (use := definition.get(key)) and not use.get("texCoord") and (path := path_of(maps[use["index"]].image)):
-            strength = f"-bm {_numbers(use['scale'])} " if "scale" in use else ""
-            yield from (f"{keyword} {strength}{_placement(use)}{path}" for keyword in keywords)
+    keywords = {
+        "colour": ["map_Kd"] + ["map_d"] * (not is_opaque and opacity == 1),
+        "emissive": ["map_Ke"],
+        "normal": ["map_Bump", "norm"],
+    }
+    for kind, each in (maps := maps_of(material)).items():
+        placement = relative_placement(each, next(iter(maps.values())))
+        if placement and (path := path_of(each.image, each.wraps)):
+            yield from (" ".join([keyword, *_options(each, *placement), path]) for keyword in keywords[kind])
 
 
-def _placement(use: Json) -> str:
-    """A glTF texture's offset and scale as options, for a v that points up."""
-    if not (transform := use.get("extensions", {}).get("KHR_texture_transform")):
-        return ""
-    (u, v), (width, height) = transform.get("offset", (0, 0)), transform.get("scale", (1, 1))
-    return f"-o {_numbers([u, 1 - height - v, 0])} -s {_numbers([width, height, 1])} "
+def _options(texture: Map, offset: Floats, scale: Floats) -> Iterator[str]:
+    if "scale" in texture.use:
+        yield f"-bm {_numbers(texture.use['scale'])}"
+    if texture.wraps == (CLAMP, CLAMP):
+        yield "-clamp on"
+    if offset.any() or (scale != 1).any():
+        yield f"-o {_numbers([*offset.round(9), 0])} -s {_numbers([*scale, 1])}"
 
 
 def _numbers(values: ArrayLike) -> str:

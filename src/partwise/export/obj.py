@@ -7,6 +7,7 @@ import numpy as np
 
 from partwise.export.corners import only_used, split_vertices
 from partwise.export.names import NO_GROUP, obj_words
+from partwise.export.obj_textures import baked_uvs
 from partwise.export.text_rows import BLOCK, format_rows
 from partwise.files.seal import BLANK
 from partwise.shape import Floats, Ints, Shape
@@ -45,7 +46,7 @@ def encode_objects(shape: Shape, part_of: Ints, words: Sequence[str], library: s
     if shape.colours is not None:
         corners, original, colours = split_vertices(corners, len(vertices), shape.colours[:, :3].astype(np.float32))
         vertices = vertices[original]
-    uv_index, uv_lines = _listed(shape, shape.uvs, _UV_LINE)
+    uv_index, uv_lines = _listed(shape, baked_uvs(shape), _UV_LINE)
     normal_index, normal_lines = _listed(shape, shape.corner_normals, _NORMAL_LINE)
     faces = _face_lines(shape, np.column_stack([corners + 1, uv_index, normal_index]), headings)
     opening = f"# {BLANK}\nmtllib {library}\n".encode()

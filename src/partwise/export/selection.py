@@ -11,7 +11,11 @@ from partwise.shape import FaceTable, Ints, Shape
 
 
 def selected(shape: Shape, elements: Ints) -> Shape:
-    """In the order given, with only the vertices and materials that they use. The cost is that of what is taken."""
+    """In the order given, with only the vertices and materials that they use. The cost is that of what is taken.
+
+    Cameras and lights belong to the whole, and are left out.
+    """
+    shape = replace(shape, rig=replace(shape.rig, locators=())) if shape.rig else shape
     if shape.is_cloud:
         taken: dict[str, Any] = {name: values[elements] for name, values in shape.attributes.items()}
         return replace(shape, **_at_vertices(shape, elements), **taken)
@@ -27,7 +31,8 @@ def selected(shape: Shape, elements: Ints) -> Shape:
         used, of_face = np.unique(shape.materials.of_face[elements], return_inverse=True)
         items = tuple(shape.materials.items[index] for index in used if index >= 0)
         taken["materials"] = FaceTable(items, of_face - (len(used) - len(items)))
-    return replace(shape, corners=corners, face_starts=starts_of(sizes), groups=None, nodes=None, **taken)
+    nodes = shape.nodes and FaceTable(shape.nodes.items, shape.nodes.of_face[elements])
+    return replace(shape, corners=corners, face_starts=starts_of(sizes), groups=None, nodes=nodes, **taken)
 
 
 def _at_vertices(shape: Shape, used: Ints) -> dict[str, Any]:

@@ -25,6 +25,7 @@ def transformed(shape: Shape, matrices: Floats) -> Shape:
     if count > 1:
         fields |= _repeated_faces(shape, count)
         fields |= {name: np.tile(values, (count, 1)) for name, values in shape.attributes.items() if name not in fields}
+        fields["vertex_fields"] = {name: np.tile(values, count) for name, values in shape.vertex_fields.items()}
     copies = replace(shape, **fields)
     is_mirror = np.linalg.det(matrices[:, :3, :3]) < 0
     if shape.is_cloud or not is_mirror.any():
@@ -38,7 +39,7 @@ def transformed(shape: Shape, matrices: Floats) -> Shape:
 
 
 def joined(shapes: Sequence[Shape]) -> Shape:
-    """The faces of one or more meshes in turn, or the points of clouds, with all that gives them their look."""
+    """The faces of one or more meshes in turn, or the points of clouds, with their looks, fields and notes."""
     first_vertices = starts_of(np.array([len(shape.vertices) for shape in shapes]))
     names = {name for shape in shapes for name in shape.attributes}
     attributes: dict[str, Any] = {name: _joined_attribute(shapes, name) for name in names}
@@ -47,6 +48,8 @@ def joined(shapes: Sequence[Shape]) -> Shape:
         corners=np.concatenate([shape.corners + first_vertices[i] for i, shape in enumerate(shapes)]),
         face_starts=starts_of(np.concatenate([shape.face_sizes for shape in shapes])),
         materials=_joined_materials(shapes),
+        vertex_fields=_joined_fields(shapes),
+        notes=tuple(dict.fromkeys(note for shape in shapes for note in shape.notes)),
         **attributes,
     )
 
@@ -85,6 +88,15 @@ def _joined_attribute(shapes: Sequence[Shape], name: str) -> NDArray[Any]:
         if piece is not None:
             whole[start : start + len(piece), : piece.shape[1]] = piece
     return whole
+
+
+def _joined_fields(shapes: Sequence[Shape]) -> dict[str, NDArray[Any]]:
+    """Zero where a shape lacks one."""
+    types = {name: values.dtype for shape in shapes for name, values in shape.vertex_fields.items()}
+    return {
+        name: np.concatenate([shape.vertex_fields.get(name, np.zeros(len(shape.vertices), dtype)) for shape in shapes])
+        for name, dtype in types.items()
+    }
 
 
 def _joined_materials(shapes: Sequence[Shape]) -> FaceTable[Material] | None:

@@ -13,14 +13,18 @@ from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError
 from partwise.files.side_files import find_side_file, needing
+from partwise.files.text import decode
 from partwise.shape import Ints
 
 Json: TypeAlias = dict[str, Any]
 
-# An accessor with no buffer view is all zeros, so nothing else bounds the memory that it asks for.
+MALFORMED = TypeError, ValueError, AttributeError, LookupError, OverflowError, RecursionError
+"""Any value in the JSON may be missing or of any type. One net under them all is clearer than a check on each."""
+
+# An accessor with no buffer view is all zeros, so only this and the file's size bound the memory that it asks for.
 _MAX_ENTRIES_WITHOUT_DATA = 1_000_000
 _COMPONENT_TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
-_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
+_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 _BUFFER_SUFFIXES = ".bin", ".glbin", ".glbuf"
 _MOST_BYTES_READ_AT_ONCE = 2**20
 
@@ -31,7 +35,7 @@ class Document:
     def __init__(self, data: bytes, path: Path) -> None:
         text, self._binary_chunk = _split_glb(data) if data.startswith(b"glTF") else (data, None)
         try:
-            self.root: Json = json.loads(text)
+            self.root: Json = _parsed(text)
         except (ValueError, RecursionError) as error:
             raise PartwiseError(f"is cut short or is not glTF: its JSON cannot be read ({error})") from error
         self.path = path
@@ -86,7 +90,7 @@ class Document:
         component = np.dtype(_COMPONENT_TYPES[accessor["componentType"]])
         if "bufferView" in accessor:
             return self._array(accessor, component, count, width)
-        if count > _MAX_ENTRIES_WITHOUT_DATA:
+        if count > max(_MAX_ENTRIES_WITHOUT_DATA, self.bytes_held):
             raise PartwiseError(f"has a false count: accessors[{index}] declares {count} entries and holds none")
         return np.broadcast_to(component.type(0), (count, width))
 
@@ -125,6 +129,14 @@ class Document:
 def data_in(uri: str) -> bytes:
     """The bytes of a `data:` URI."""
     return base64.b64decode(uri.partition(",")[2])
+
+
+def _parsed(text: bytes) -> Json:
+    """The format demands UTF-8, but some exporters write names in their code page."""
+    try:
+        return json.loads(text)
+    except UnicodeDecodeError:
+        return json.loads(decode(text))
 
 
 def _split_glb(data: bytes) -> tuple[bytes, memoryview | None]:

@@ -33,6 +33,12 @@ class Looks:
         self._read_image = cache(read_image)
         self._distinct: dict[bytes, bytes] = {}
         self._copied = 0
+        self._unread: set[int] = set()
+
+    @property
+    def notes(self) -> list[str]:
+        """On the embedded images that materials have asked for in vain. Side files are noted where they are read."""
+        return [f"left out its embedded images that cannot be read ({len(self._unread):,})"] if self._unread else []
 
     def material(self, index: int) -> Material:
         if index not in self._materials:
@@ -57,14 +63,18 @@ class Looks:
 
     def _image(self, index: int) -> bytes | None:
         image = self._document.item("images", index)
-        if (uri := image.get("uri")) is None:
+        if (uri := image.get("uri")) is not None and not uri.startswith("data:"):
+            return self._read_image(path) if (path := find_image(self._document.path, unquote(uri))) else None
+        self._unread.add(index)
+        if uri is None:
             # Views may overlap, so a small file could ask for any number of copies.
             if self._copied > 2**28 + self._document.bytes_held:
                 return None
             data = bytes(self._document.view(image["bufferView"]))
             self._copied += len(data)
-        elif uri.startswith("data:"):
-            data = data_in(uri)
         else:
-            return self._read_image(path) if (path := find_image(self._document.path, unquote(uri))) else None
-        return self._distinct.setdefault(data, data) if is_image(BytesIO(data)) else None
+            data = data_in(uri)
+        if not is_image(BytesIO(data)):
+            return None
+        self._unread.remove(index)
+        return self._distinct.setdefault(data, data)

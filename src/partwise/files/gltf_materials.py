@@ -10,7 +10,7 @@ import numpy as np
 from partwise.files.gltf_document import Json
 from partwise.shape import Material, Texture
 
-_MOST_UV_SETS = 8
+MOST_UV_SETS = 8
 _FRACTIONS = "baseColorFactor", "emissiveFactor", "metallicFactor", "roughnessFactor"
 _KEPT_EXTENSIONS = "KHR_materials_", "KHR_texture_transform"  # Others may refer to things that are not kept.
 
@@ -68,7 +68,7 @@ def with_textures(definition: Json, renumbered: Callable[[Any], int | None]) -> 
                 value = {name: own for name, own in value.items() if name.startswith(_KEPT_EXTENSIONS)}
             value = with_textures(value, renumbered)
             if key.endswith("Texture"):
-                value["index"] = renumbered(value.get("index")) if _uv_set(value) in range(_MOST_UV_SETS) else None
+                value["index"] = renumbered(value.get("index")) if _uv_set(value) in range(MOST_UV_SETS) else None
                 if value["index"] is None:
                     continue
         copy[key] = value

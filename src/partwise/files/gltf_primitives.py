@@ -1,26 +1,41 @@
-"""A glTF primitive as triangles (lists, strips and fans) or as points, plain or packed with Draco."""
+"""A glTF mesh's primitives as triangles (lists, strips and fans) or as points, plain or packed with Draco."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError
+from partwise.files.assembly import joined
 from partwise.files.draco import decode_draco
 from partwise.files.gltf_document import Document, Json
+from partwise.files.gltf_fields import is_field, vertex_fields
 from partwise.files.gltf_looks import Looks
-from partwise.files.gltf_materials import Needs, needs_of
+from partwise.files.gltf_materials import MOST_UV_SETS, Needs, needs_of
 from partwise.files.indices import as_indices
+from partwise.files.point_fields import is_splat, splat_colours
 from partwise.files.srgb import rgba_from_linear
-from partwise.shape import Element, FaceTable, Floats, Ints, Shape
+from partwise.geometry.ragged import starts_of
+from partwise.shape import Displacements, Element, FaceTable, Floats, Ints, Shape
 
 _POINTS, _TRIANGLES, _STRIP, _FAN = 0, 4, 5, 6
 _MODES = {"face": (_TRIANGLES, _STRIP, _FAN), "point": (_POINTS,)}
 _DRACO = "KHR_draco_mesh_compression"
+MORPHED_ATTRIBUTES = "POSITION", "NORMAL", "TANGENT"
 
 _Attribute: TypeAlias = Callable[[str, int], NDArray[Any] | None]
 """From a name and a least width to a row for each corner or point, or None if the primitive has no such thing."""
+
+
+class Mesh(NamedTuple):
+    """A mesh in its own frame, with what deforms its V vertices. `joints` and `weights` are (V, 0) if it has none."""
+
+    shape: Shape
+    joints: Ints
+    weights: Floats
+    targets: tuple[dict[str, Displacements], ...]
 
 
 def count_elements(document: Document, primitive: Json, element: Element) -> int:
@@ -36,8 +51,47 @@ def count_elements(document: Document, primitive: Json, element: Element) -> int
     return count if mode == _POINTS else count // 3 if mode == _TRIANGLES else max(0, count - 2)
 
 
-def read_primitive(document: Document, looks: Looks, primitive: Json, element: Element) -> Shape | None:
-    """In the mesh's own frame. None if it draws no such `element`."""
+def count_displacements(document: Document, primitive: Json) -> int:
+    """Its vertices times its morph targets. A target takes as long as 1,000 vertices, however few it has."""
+    if not primitive.get("targets") or "POSITION" not in primitive["attributes"]:
+        return 0
+    return len(primitive["targets"]) * max(
+        1000, document.item("accessors", primitive["attributes"]["POSITION"])["count"]
+    )
+
+
+def read_mesh(document: Document, looks: Looks, mesh: Json, element: Element) -> Mesh | None:
+    """Its primitives in turn. None if they draw no such `element`."""
+    pieces = [piece for each in mesh["primitives"] if (piece := _read_primitive(document, looks, each, element))]
+    if len(pieces) < 2:
+        return next(iter(pieces), None)
+    shapes, joints, weights, targets = zip(*pieces, strict=True)
+    firsts = starts_of(np.array([len(shape.vertices) for shape in shapes]))[:-1]
+    return Mesh(
+        joined(shapes),
+        _stacked(joints),
+        _stacked(weights),
+        tuple(_joined_target(target, firsts) for target in zip_longest(*targets, fillvalue={})),
+    )
+
+
+def _joined_target(pieces: Sequence[dict[str, Displacements]], firsts: Ints) -> dict[str, Displacements]:
+    """One morph target from those of N runs of vertices, which start at (N,) `firsts`."""
+    target = {}
+    for name in MORPHED_ATTRIBUTES:
+        if found := [(piece[name], first) for piece, first in zip(pieces, firsts, strict=True) if name in piece]:
+            rows = np.concatenate([changes.rows + first for changes, first in found])
+            target[name] = Displacements(rows, np.concatenate([changes.values for changes, _ in found]))
+    return target
+
+
+def _stacked(tables: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Padded with zeros to the widest."""
+    width = max(table.shape[1] for table in tables)
+    return np.concatenate([np.pad(table, ((0, 0), (0, width - table.shape[1]))) for table in tables])
+
+
+def _read_primitive(document: Document, looks: Looks, primitive: Json, element: Element) -> Mesh | None:
     if not (count := count_elements(document, primitive, element)):
         return None
     stored, unpacked = primitive["attributes"], {}
@@ -68,25 +122,58 @@ def read_primitive(document: Document, looks: Looks, primitive: Json, element: E
         return values if values.shape[1] >= width else None
 
     positions = np.asarray(attribute("POSITION", 1), np.float64)
+    fields = vertex_fields({name: np.asarray(attribute(name, 1)) for name in stored if is_field(name)})
     if element == "point":
-        return Shape.from_points(positions, attribute("NORMAL", 3), colours=_colours(attribute))
+        colours = splat_colours(fields) if is_splat(fields) else _colours(attribute)
+        shape = Shape.from_points(positions, attribute("NORMAL", 3), colours=colours, vertex_fields=fields)
+    else:
+        material = looks.material(primitive["material"]) if "material" in primitive else None
+        attributes = _at_vertices(attribute, needs_of((material and material.gltf) or "{}"))
+        shape = Shape(
+            positions,
+            corners,
+            np.arange(0, len(corners) + 1, 3),
+            materials=FaceTable((material,), np.zeros(len(corners) // 3, np.int64)) if material else None,
+            vertex_fields=fields,
+            **{name: values.take(corners, axis=0) for name, values in attributes.items() if values is not None},
+        )
+    targets = tuple(_target(document, target, used, length) for target in primitive.get("targets", []))
+    return Mesh(shape, *_influences(attribute, len(used)), targets)
 
-    material = looks.material(primitive["material"]) if "material" in primitive else None
-    fields = _at_vertices(attribute, needs_of((material and material.gltf) or "{}"))
-    return Shape(
-        positions,
-        corners,
-        np.arange(0, len(corners) + 1, 3),
-        materials=FaceTable((material,), np.zeros(len(corners) // 3, np.int64)) if material else None,
-        **{name: values.take(corners, axis=0) for name, values in fields.items() if values is not None},
-    )
+
+def _influences(attribute: _Attribute, count: int) -> tuple[Ints, Floats]:
+    """(V, 4 S) joints and weights from S sets. Each vertex's weights sum to 1, and the joint of a zero weight is 0."""
+    sets: list[tuple[Ints, Floats]] = []
+    while (joints := attribute(f"JOINTS_{len(sets)}", 4)) is not None:
+        if (weights := attribute(f"WEIGHTS_{len(sets)}", 4)) is None:
+            break
+        sets.append((joints[:, :4].astype(np.uint16), np.nan_to_num(weights[:, :4].astype(np.float64)).clip(0)))
+    if not sets:
+        return np.zeros((count, 0), np.uint16), np.zeros((count, 0))
+    joints, weights = map(np.hstack, zip(*sets, strict=True))
+    weights[~weights.any(axis=1), 0] = 1  # As players do, or the vertex would go to the origin.
+    return joints * (weights > 0), weights / weights.sum(axis=1, keepdims=True)
+
+
+def _target(document: Document, target: Json, used: Ints, length: int) -> dict[str, Displacements]:
+    """Only the vertices that change are held, since a face may have hundreds of targets that each move a few."""
+    changes = {"POSITION": Displacements(np.zeros(0, np.int64), np.zeros((0, 3), np.float32))}
+    for name in filter(target.__contains__, MORPHED_ATTRIBUTES):
+        if (count := document.count(target[name])) < length:
+            raise PartwiseError(f"has a false count: a morph target has {count} entries for {length} vertices")
+        values = np.nan_to_num(document.accessor(target[name], used)[:, [0, 1, 2]].astype(np.float32))
+        rows = np.flatnonzero(values.any(axis=1))
+        changes[name] = Displacements(rows, values[rows])
+    return changes
 
 
 def _at_vertices(attribute: _Attribute, needs: Needs) -> dict[str, Any]:
-    """Shape's attributes, but with a row for each vertex. Tangents and further UVs only where they are needed."""
+    """Shape's attributes, but with a row for each vertex. Tangents only where they are needed."""
     normals = attribute("NORMAL", 3)
     tangents = attribute("TANGENT", 4) if needs.tangents else None
-    uvs, *extra = (_uvs(attribute, number) for number in range(max(1, needs.uv_sets)))
+    uvs, *extra = (_uvs(attribute, number) for number in range(MOST_UV_SETS))
+    while extra and extra[-1] is None:
+        extra.pop()
     gap = next((np.full_like(own, np.nan) for own in extra if own is not None), None)
     return {
         "corner_normals": None if normals is None else normals[:, :3].astype(np.float32),
