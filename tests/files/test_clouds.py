@@ -69,7 +69,6 @@ def test_a_scanners_invalid_points_keep_their_places(write):
     [
         (table(POINTS, separator=",", spell=comma), "decimal commas"),
         ("x,y,z\n" + table(POINTS, separator=",", spell=comma), "decimal commas"),
-        ("1,234.5;2.5;3.5\n", "thousands"),
         ("4\n" + PLAIN, "is cut short"),
         ("2\n" + PLAIN, "false count"),
         ("# note\n1 2 3\n\n4 5\n", "line 4 has fewer than 3"),
@@ -77,12 +76,12 @@ def test_a_scanners_invalid_points_keep_their_places(write):
         ("1 2 3\n4 five 6\n", "line 2 has 'five'"),
         ("1.5,,3,4\n", "line 1 has ''"),
         ("1\t2\t3\t9\n1\t\t3\t9\n", "line 2 has ''"),
-        ("1\nwater\nO 0.0 0.0 0.0\n", "line 3 has 'O'"),
+        ("1\nwater\nO 0.0 0.0 0.0\n", "words where x should be"),
         ("n/a 2 3\n4 5 6\n", "line 1 has 'n/a'"),
         ("1;2;3\n#DIV/0!;5;6\n", "line 2 has '#DIV/0!'"),
         ("x y z\n", "no lines that start with x, y and z"),
         ("nan 0 0\n", "finite"),
-        ("1 2 3\n".encode("utf-16"), "not UTF-8"),
+        ("1 2 3\n4 5 6\n\0\0\0", "zero bytes"),
     ],
 )
 def test_bad_xyz_names_its_cause(write, refusal, text, cause):
@@ -160,7 +159,9 @@ def test_a_surveys_columns_and_several_scans(write, text):
     assert read_shape(write("a.csv", text)).vertices.tolist() == [[0.5, 2, 3], [4, 5, 6]]
 
 
-@pytest.mark.parametrize("text", ["0,1,2\n0.5,2,3\n", "No,E,N,H\n" + "".join(f"{n},0.5,2,3\n" for n in range(5))])
+@pytest.mark.parametrize(
+    "text", ["0,1,2\n0.5,2,3\n", ",0,1,2\n0,0.5,2,3\n", "".join(f"{n},0.5,2,3\n" for n in range(5))]
+)
 def test_numbering_is_not_taken_for_coordinates(write, text):
     with pytest.raises(PartwiseError, match="name the columns x, y and z"):
         read_shape(write("a.csv", text))

@@ -1,0 +1,248 @@
+"""The lines, cells and numbers of a text table, with any usual separator, decimal mark and thousands separator."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+
+from partwise.errors import PartwiseError
+from partwise.files.text_rows import without_comments
+from partwise.shape import Floats
+
+_EXPONENT, _MISSING = r"(?:[eE][-+]?\d+)?", r"nan(?:\(\w*\))?|inf|infinity|1[.,]#\w+"
+_GROUP_MARKS = "'\u2019 \u00a0\u202f"
+_NUMBER = re.compile(
+    rf"[-+\u2212]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+){_EXPONENT}|\d{{1,3}}(?:[.,{_GROUP_MARKS}]\d{{3}})+(?:[.,]\d*)?|{_MISSING})",
+    re.IGNORECASE | re.ASCII,
+)
+_COUNT = re.compile(r"\d{1,18}", re.ASCII)
+_DECIMALS = re.compile(r"[.,](\d*)")
+_QUOTED_COMMA = re.compile(rf'"[-+]?[\d.]*,[\d.,]*\d{_EXPONENT}"')
+_UNQUOTED_THOUSANDS = re.compile(r"(?:-?\d{1,3}(?:,\d{3})*\.\d+(?:,|$)){3}")
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE)!)")
+_PLAIN_SPELLING = str.maketrans("\u2212", "-", _GROUP_MARKS)
+_FILLER = ' \t,;|"'
+_SAMPLE = 100
+
+
+def _decimal(mark: str, other: str) -> re.Pattern[str]:
+    """A cell in which `mark` can only be the decimal mark, and `other` only a thousands separator."""
+    thousands = r"[1-9]\d{0,2}(?:M\d{3})+(?![^\s;|\"])"
+    cells = rf"(?!{thousands})[\d{_GROUP_MARKS[:2]}]*M\d+{_EXPONENT}|\d{{1,3}}(?:O\d{{3}})+(?:M\d*|O\d{{3}})"
+    pattern = rf'(?<![^\s;|"])[-+\u2212]?(?:{cells})(?![^\s;|"])'
+    return re.compile(pattern.replace("M", re.escape(mark)).replace("O", re.escape(other)))
+
+
+_DECIMAL_COMMA, _DECIMAL_POINT = _decimal(",", "."), _decimal(".", ",")
+
+
+class TextTable:
+    """A row for each point, after a `preamble` of titles, comments, counts and headers. Columns count from 0.
+
+    `separator` is None for any white space. `count` is the number of rows that the file declares.
+    """
+
+    def __init__(self, text: str):
+        lines = text.split("\n")
+        first = _first_row(lines)
+        self.preamble = [line for line in lines[:first] if line.strip(_FILLER)]
+        if "#" in text or "//" in text:
+            text = _SPREADSHEET_ERROR.sub(lambda cell: cell[0].replace("#", "\0"), text)  # Which is no comment.
+            lines = re.sub("//.*", "", without_comments(text)).replace("\0", "#").split("\n")
+        counts = [int(word) for line in self.preamble if _COUNT.fullmatch(word := line.strip(_FILLER))][-1:]
+        self._is_row = [False] * first + [bool(line.strip(_FILLER)) for line in lines[first:]]
+        if counts and counts[0] != sum(self._is_row):  # A PTS file may hold several scans, each with its count.
+            for index in range(first, len(lines)):
+                if _COUNT.fullmatch(word := lines[index].strip(_FILLER)):
+                    counts.append(int(word))
+                    self._is_row[index] = False
+        self.count = sum(counts) if counts else None
+        self.rows = list(compress(lines, self._is_row))
+        if not self.rows:
+            raise PartwiseError("has no lines that start with x, y and z")
+        self.separator = separator_of(self.rows[0])
+
+    @cached_property
+    def sample(self) -> list[list[str]]:
+        """The cells of the first rows, and of some from all over the file."""
+        rows = self.rows[:_SAMPLE] + self.rows[_SAMPLE :: len(self.rows) // _SAMPLE + 1]
+        return [cells_of(row, self.separator) for row in rows]
+
+    @cached_property
+    def filled(self) -> dict[int, list[str]]:
+        """The sample's cells that are not empty, for each column that has any."""
+        columns: dict[int, list[str]] = {}
+        for cells in self.sample:
+            for column, cell in enumerate(cells if self.separator else cells[: len(self.sample[0])]):
+                if cell:
+                    columns.setdefault(column, []).append(cell)
+        return dict(sorted(columns.items()))
+
+    @cached_property
+    def numeric(self) -> list[int]:
+        """The columns that hold mostly numbers. White space also parts the words of a last column of text."""
+        columns = [column for column, cells in self.filled.items() if 2 * sum(map(is_number, cells)) >= len(cells)]
+        if self.separator or len(columns) < 3:
+            return columns
+        end = next((column for column in self.filled if column > columns[2] and column not in columns), None)
+        is_ragged = any(len(cells) != len(self.sample[0]) for cells in self.sample)
+        return [column for column in columns if not (is_ragged and end) or column < end]
+
+    def decimals(self, column: int) -> int | None:
+        """How many digits follow the decimal mark, if that is the same all down the sample."""
+        counts = {len(found[1]) if (found := _DECIMALS.search(cell)) else 0 for cell in self.filled[column]}
+        return counts.pop() if len(counts) == 1 else None
+
+    @cached_property
+    def values(self) -> dict[int, Floats]:
+        """(N,) for each numeric column, with NaN where a cell is no number."""
+        return dict(zip(self.numeric, self._parsed[0].T, strict=True))
+
+    def check(self, columns: list[int]) -> None:
+        """Refuses the table unless each row has a number, which can mean only one thing, in each of these columns."""
+        _, faulty, has_unclear_commas = self._parsed
+        if not has_unclear_commas and set(columns) <= set(self.numeric) - faulty:
+            return
+        with_comma, without_comma = "", False
+        for number, row, cells in self._numbered():
+            for column in columns:
+                if column >= len(cells):
+                    raise PartwiseError(f"line {number} has fewer than {max(columns) + 1} columns: {row[:40]!r}")
+                if not is_number(cell := cells[column]):
+                    raise PartwiseError(f"line {number} has {cell[:24]!r} where a number should be")
+                if "," in cell:
+                    with_comma = with_comma or f"line {number} has {cell!r}"
+                elif re.search("[1-9]", cell):
+                    without_comma = True
+            if has_unclear_commas and with_comma and (without_comma or self.separator == ","):
+                raise PartwiseError(
+                    f"{with_comma}, whose comma could be decimal or mark thousands; "
+                    "save it with decimal points and no thousands separators"
+                )
+        if wrong := set(columns) - set(self.numeric):
+            raise PartwiseError(f"has no numbers in column {min(wrong) + 1} of its first line")
+
+    def check_commas(self, width: int) -> None:
+        """Refuses separators that could be commas within numbers. `width` columns are known to be there."""
+        if self.separator != ",":
+            return
+        advice = "separate the columns with semicolons, name them all in a header, or give --columns"
+        if len(self.numeric) > width:
+            opening = self.rows[: _SAMPLE * _SAMPLE]
+            if not any("." in row or '"' in row for row in opening):
+                raise PartwiseError(
+                    f"its commas could be decimal commas or separators, as in {opening[0][:40]!r}; {advice}"
+                )
+            if len(self.numeric) > 4 and all(map(_UNQUOTED_THOUSANDS.fullmatch, opening)):
+                raise PartwiseError(f"its commas could mark thousands or columns, as in {opening[0][:40]!r}; {advice}")
+        commas = self.rows[0].count(",")
+        if list(self.filled) == self.numeric and sum(row.count(",") for row in self.rows) != commas * len(self.rows):
+            least = max(width, min(len(row.rstrip(_FILLER).split(",")) for row in self.rows))
+            for number, row, cells in self._numbered():
+                if any(cells[least:]):
+                    raise PartwiseError(f"line {number} has {len(cells)} columns, and others {least}: {row[:40]!r}")
+
+    def has_text(self, column: int) -> bool:
+        """Whether any cell of the column is neither a number nor empty."""
+        return column not in self.numeric or (
+            column in self._parsed[1]
+            and any(cell and not is_number(cell) for _, _, cells in self._numbered() for cell in cells[column:][:1])
+        )
+
+    def _numbered(self) -> Iterator[tuple[int, str, list[str]]]:
+        """Each row's line number, text and cells."""
+        numbers = compress(range(1, len(self._is_row) + 1), self._is_row)
+        return ((number, row, cells_of(row, self.separator)) for number, row in zip(numbers, self.rows, strict=True))
+
+    @cached_property
+    def _parsed(self) -> tuple[Floats, set[int], bool]:
+        """(N, numeric columns), those of them with a cell that is no number, and whether commas could be thousands."""
+        rows, separator, has_unclear_commas = self.rows, self.separator, False
+        if separator == "," and any('"' in row and _QUOTED_COMMA.search(row) for row in rows):
+            rows, separator = ["\t".join(cells_of(row.replace("\t", " "), ",")) for row in rows], "\t"
+        if separator != "," and any("," in row for row in rows):
+            text, has_unclear_commas = _with_decimal_points("\n".join(rows))
+            rows = text.split("\n")
+        with suppress(ValueError):
+            table = np.loadtxt(rows, delimiter=separator, usecols=self.numeric, comments=None, quotechar='"', ndmin=2)
+            if len(table) == len(rows):  # A stray quote would swallow rows.
+                return table, set(), has_unclear_commas
+        faulty: set[int] = set()
+        numbers = _cell_by_cell((cells_of(row, separator) for row in rows), self.numeric, faulty)
+        return np.fromiter(numbers, np.float64).reshape(len(rows), -1), faulty, has_unclear_commas
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip(' \t"').startswith(("#", "//", "%"))
+
+
+def separator_of(row: str) -> str | None:
+    """None for any white space. In `1,5 2,5 3,5` the commas are decimal, and in `1, 2, 3` they are not."""
+    row = re.sub(r'"[^"]*"', "0", row)
+    if separator := next((each for each in ";|" if row.count(each) >= 2), None):
+        return separator
+    words = row.split()
+    if "," in row and (sum(map(is_number, words)) < 3 or any(word.endswith(",") for word in words[:2])):
+        return "\t" if row.count("\t") > row.count(",") else ","
+    is_padded = row.startswith("\t") or "\t\t" in row.strip() or sum(map(is_number, row.split("\t")[0].split())) >= 3
+    return "\t" if row.strip().count("\t") >= 2 and not is_padded else None
+
+
+def cells_of(row: str, separator: str | None) -> list[str]:
+    if '"' not in row:
+        return [cell.strip() for cell in row.split(separator)] if separator else row.split()
+    try:
+        row = row if separator else row.replace("\t", " ").strip()
+        return [
+            cell.strip(' \t"') for cell in next(csv.reader([row], delimiter=separator or " ", skipinitialspace=True))
+        ]
+    except csv.Error as error:
+        raise PartwiseError("has a line that is too long to be a point") from error
+
+
+def _first_row(lines: list[str]) -> int:
+    """The first point's line, even if it starts with a name or a spoilt number, so that none is lost as a title."""
+    last = next((line for line in reversed(lines) if line.strip(_FILLER) and not is_comment(line)), "")
+    separator = separator_of(last)
+    width = len(cells_of(last, separator))
+    for index, line in enumerate(lines):
+        if _COUNT.fullmatch(line.strip(_FILLER)) or (is_comment(line) and not _SPREADSHEET_ERROR.match(line)):
+            continue
+        words = [is_number(word) for word in re.split(r'[\s,;|"]+', line.strip(_FILLER), maxsplit=3)[:3]]
+        if all(words) or sum(words) == 2 == len(words) - 1:
+            return index
+        cells = [is_number(cell) for cell in cells_of(line, separator)]
+        if ((words[0] or sum(cells) >= 2) and len(cells) == width) or (sum(cells) >= 3 and separator):
+            return index
+    return len(lines)
+
+
+def _with_decimal_points(text: str) -> tuple[str, bool]:
+    """From rows whose commas are no separators. Also says whether all of them could mark thousands instead."""
+    comma, point = _DECIMAL_COMMA.search(text), "." in text and _DECIMAL_POINT.search(text)
+    if comma and point:
+        raise PartwiseError(f"has both decimal commas and points, as in {comma[0][:24]!r} and {point[0][:24]!r}")
+    if point:
+        return text.replace(",", ""), False
+    return (text.replace(".", "") if comma else text).replace(",", "."), not comma
+
+
+def _cell_by_cell(rows: Iterable[list[str]], columns: list[int], faulty: set[int]) -> Iterator[float]:
+    """For the tables that NumPy refuses. Adds to `faulty` each column with a cell that is no number."""
+    for cells in rows:
+        for column in columns:
+            cell = cells[column] if column < len(cells) else ""
+            try:
+                yield float(cell.translate(_PLAIN_SPELLING) if is_number(cell) else "")
+            except ValueError:
+                if not re.search(_MISSING, cell, re.IGNORECASE) or not is_number(cell):
+                    faulty.add(column)
+                yield np.nan
