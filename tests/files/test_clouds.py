@@ -159,9 +159,7 @@ def test_a_surveys_columns_and_several_scans(write, text):
     assert read_shape(write("a.csv", text)).vertices.tolist() == [[0.5, 2, 3], [4, 5, 6]]
 
 
-@pytest.mark.parametrize(
-    "text", ["0,1,2\n0.5,2,3\n", ",0,1,2\n0,0.5,2,3\n", "".join(f"{n},0.5,2,3\n" for n in range(5))]
-)
+@pytest.mark.parametrize("text", ["0,1,2\n0.5,2,3\n", "".join(f"{n},0.5,2,3\n" for n in range(5))])
 def test_numbering_is_not_taken_for_coordinates(write, text):
     with pytest.raises(PartwiseError, match="name the columns x, y and z"):
         read_shape(write("a.csv", text))

@@ -45,6 +45,8 @@ def table(*blocks, separator=",", spell="{:.3f}".format):
         ("t,x,y,z\ns,cm,cm,cm", FRACTIONS[:, 0], 0.01),
         ("id,Easting (US ft),Northing (US ft),Elevation (ft)", NUMBERS, 1200 / 3937),
         ("lon,lat,x_in,y_in,z_in", FRACTIONS[:, :2], 0.0254),
+        (",0,1,2", NUMBERS, None),
+        ("id,name,450,550,x,y,z", np.column_stack([NUMBERS, BYTES]), None),
         ("# time,x,y,z", FRACTIONS[:, 0], None),
         ("# columns: time x [m] y [m] z [m]", FRACTIONS[:, 0], 1),
     ],
@@ -195,6 +197,19 @@ def test_the_suffix_says_what_three_more_columns_are(write):
     assert read_shape(write("a.txt", table(POINTS, BYTES / 255))).colours[:, :3].tolist() == BYTES.tolist()
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"nx","x","y","z"\n"#DIV/0!",0.5,2,3\n1,4,5,6\n',
+        "name,x,y,z\nIP #4,0.5,2,3 # checked\nIP #5,4,5,6\nTotal,4.5,7,9\n",
+        "% x y z\n0.5 2 3;\n4 5 6;\n",
+        "Laser scan data export\n0.5,2,3,7\n4,5,6,7\n",
+    ],
+)
+def test_no_point_is_taken_for_a_remark_and_no_remark_for_a_point(write, text):
+    assert read_shape(write("a.csv", text)).vertices.tolist() == [[0.5, 2, 3], [4, 5, 6]]
+
+
 def test_windows_nans_are_no_comments(write):
     cloud = read_shape(write("a.xyz", "1 2 3 -1.#IND00 1.#QNAN -nan(ind)\n4 5 6 0 0 -1\n".encode("utf-16")))
     np.testing.assert_array_equal([cloud.vertices, cloud.normals], [[[1, 2, 3], [4, 5, 6]], [[np.nan] * 3, [0, 0, -1]]])
@@ -207,7 +222,7 @@ ESRI_GRID = "ncols 3\nnrows 40\nxllcorner 0\nyllcorner 0\ncellsize 1\n" + table(
     ("name", "text", "is_cloud"),
     [
         ("a.txt", table(POINTS, FRACTIONS, separator=" ") * 20, True),
-        ("a.asc", "# Geomagic\n" + table(POINTS, separator=" "), True),
+        ("a.asc", "# Geomagic Studio 2012\n" + table(POINTS, separator=" "), True),
         ("a.txt", ("x\ty\tz\n" + table(POINTS, separator="\t") * 20).encode("utf-16"), True),
         ("a.csv", table(SHUFFLED, POINTS, WORDS), True),
         ("a.csv", "Points:0,Points:1,Points:2\n1,2,3\n", True),

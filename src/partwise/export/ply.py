@@ -22,6 +22,7 @@ _TYPES = {
 }  # fmt: skip
 _NORMAL, _UV = ("nx", "ny", "nz"), ("s", "t")
 _CHANNELS = "red", "green", "blue", "alpha"
+_BLOCK = 4096  # Rows that stay in the cache while each of a splat's 62 fields is filled in.
 
 
 def encode_ply(shape: Shape, part_of: Ints, swatches: Ints, is_piece: bool = False) -> bytes:
@@ -137,7 +138,11 @@ def _properties(fields: Fields) -> list[str]:
 def _rows(fields: Fields) -> NDArray[np.uint8]:
     """(N, the bytes in a row), little-endian."""
     layout = np.dtype([(name, values.dtype.newbyteorder("<")) for name, values in fields.items()])
-    return _as_bytes(np.rec.fromarrays(list(fields.values()), layout))
+    rows = np.empty(len(next(iter(fields.values()))), layout)
+    for start in range(0, len(rows), _BLOCK):
+        for name, values in fields.items():
+            rows[name][start : start + _BLOCK] = values[start : start + _BLOCK]
+    return _as_bytes(rows)
 
 
 def _as_bytes(rows: NDArray[Any]) -> NDArray[np.uint8]:

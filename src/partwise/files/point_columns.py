@@ -111,7 +111,7 @@ def _may_start_with_something_else(columns: Sequence[Floats], decimals: Sequence
         if not (is_sorted_by_y or has_intensity):
             return True
     lead = is_whole.index(False) if False in is_whole else 0
-    if lead and is_whole[lead : lead + 3] == [False] * 3 and not (lead == 3 and has_colour):
+    if lead and is_whole[lead : lead + 3] == [False] * 3 and not (lead > 1 and has_colour):
         is_grid = 4 * len(np.unique(y)) <= len(y)
         return decimals[0] == 0 or not is_grid
     return len(x) >= _FEWEST_ROWS and bool(decimals[1]) and decimals[0] != decimals[1] == decimals[2] == decimals[3]

@@ -10,20 +10,19 @@ from itertools import compress
 import numpy as np
 
 from partwise.errors import PartwiseError
-from partwise.files.text_rows import without_comments
 from partwise.shape import Floats
 
 _EXPONENT, _MISSING = r"(?:[eE][-+]?\d+)?", r"nan(?:\(\w*\))?|inf|infinity|1[.,]#\w+"
 _GROUP_MARKS = "'\u2019 \u00a0\u202f"
-_NUMBER = re.compile(
-    rf"[-+\u2212]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+){_EXPONENT}|\d{{1,3}}(?:[.,{_GROUP_MARKS}]\d{{3}})+(?:[.,]\d*)?|{_MISSING})",
-    re.IGNORECASE | re.ASCII,
-)
+_GROUPED = rf"\d{{1,3}}(?:[.,{_GROUP_MARKS}]\d{{3}})+(?:[.,]\d*)?"
+_NUMBER = re.compile(rf"[-+\u2212]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+){_EXPONENT}|{_GROUPED}|({_MISSING}))", re.I | re.ASCII)
 _COUNT = re.compile(r"\d{1,18}", re.ASCII)
 _DECIMALS = re.compile(r"[.,](\d*)")
 _QUOTED_COMMA = re.compile(rf'"[-+]?[\d.]*,[\d.,]*\d{_EXPONENT}"')
 _UNQUOTED_THOUSANDS = re.compile(r"(?:-?\d{1,3}(?:,\d{3})*\.\d+(?:,|$)){3}")
-_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE)!)")
+# A comment is a line, or follows a number. A spreadsheet's error is none, nor is the `#` of `IP #4` or `1.#IND`.
+_COMMENT = re.compile(r'(?:^[ \t"]*|(?<=\d)[ \t]*)(?:#(?!N/A|NAME\?|[A-Z/0]+!)|//).*|^%.*')
+_SUMMARY = re.compile(r'[ \t"]*(?:(?:grand )?totals?|sum|summe|mean|average)\b[ \t:"]*[,;|\t ]', re.IGNORECASE)
 _PLAIN_SPELLING = str.maketrans("\u2212", "-", _GROUP_MARKS)
 _FILLER = ' \t,;|"'
 _SAMPLE = 100
@@ -50,9 +49,8 @@ class TextTable:
         lines = text.split("\n")
         first = _first_row(lines)
         self.preamble = [line for line in lines[:first] if line.strip(_FILLER)]
-        if "#" in text or "//" in text:
-            text = _SPREADSHEET_ERROR.sub(lambda cell: cell[0].replace("#", "\0"), text)  # Which is no comment.
-            lines = re.sub("//.*", "", without_comments(text)).replace("\0", "#").split("\n")
+        if "#" in text or "//" in text or "%" in text:
+            lines = [_COMMENT.sub("", line) if "#" in line or "/" in line or "%" in line else line for line in lines]
         counts = [int(word) for line in self.preamble if _COUNT.fullmatch(word := line.strip(_FILLER))][-1:]
         self._is_row = [False] * first + [bool(line.strip(_FILLER)) for line in lines[first:]]
         if counts and counts[0] != sum(self._is_row):  # A PTS file may hold several scans, each with its count.
@@ -62,9 +60,13 @@ class TextTable:
                     self._is_row[index] = False
         self.count = sum(counts) if counts else None
         self.rows = list(compress(lines, self._is_row))
+        while self.rows and _SUMMARY.match(self.rows[-1]):  # A spreadsheet's total is no point.
+            self.rows.pop()
         if not self.rows:
             raise PartwiseError("has no lines that start with x, y and z")
         self.separator = separator_of(self.rows[0])
+        if self.rows[0].rstrip()[-1:] in {",", ";"} - {self.separator}:  # As MATLAB ends its rows.
+            self.rows = [row.rstrip(" \t,;") for row in self.rows]
 
     @cached_property
     def sample(self) -> list[list[str]]:
@@ -86,11 +88,9 @@ class TextTable:
     def numeric(self) -> list[int]:
         """The columns that hold mostly numbers. White space also parts the words of a last column of text."""
         columns = [column for column, cells in self.filled.items() if 2 * sum(map(is_number, cells)) >= len(cells)]
-        if self.separator or len(columns) < 3:
-            return columns
-        end = next((column for column in self.filled if column > columns[2] and column not in columns), None)
-        is_ragged = any(len(cells) != len(self.sample[0]) for cells in self.sample)
-        return [column for column in columns if not (is_ragged and end) or column < end]
+        if not self.separator and len(columns) > 3 and len(set(map(len, self.sample))) > 1:
+            return [column for index, column in enumerate(columns) if column <= columns[2] + max(0, index - 2)]
+        return columns
 
     def decimals(self, column: int) -> int | None:
         """How many digits follow the decimal mark, if that is the same all down the sample."""
@@ -105,7 +105,8 @@ class TextTable:
     def check(self, columns: list[int]) -> None:
         """Refuses the table unless each row has a number, which can mean only one thing, in each of these columns."""
         _, faulty, has_unclear_commas = self._parsed
-        if not has_unclear_commas and set(columns) <= set(self.numeric) - faulty:
+        is_sound = set(columns) <= set(self.numeric) - set(faulty)
+        if is_sound and not has_unclear_commas:
             return
         with_comma, without_comma = "", False
         for number, row, cells in self._numbered():
@@ -123,8 +124,8 @@ class TextTable:
                     f"{with_comma}, whose comma could be decimal or mark thousands; "
                     "save it with decimal points and no thousands separators"
                 )
-        if wrong := set(columns) - set(self.numeric):
-            raise PartwiseError(f"has no numbers in column {min(wrong) + 1} of its first line")
+        if not is_sound:
+            raise PartwiseError("has something else where a number should be")
 
     def check_commas(self, width: int) -> None:
         """Refuses separators that could be commas within numbers. `width` columns are known to be there."""
@@ -148,19 +149,16 @@ class TextTable:
 
     def has_text(self, column: int) -> bool:
         """Whether any cell of the column is neither a number nor empty."""
-        return column not in self.numeric or (
-            column in self._parsed[1]
-            and any(cell and not is_number(cell) for _, _, cells in self._numbered() for cell in cells[column:][:1])
-        )
+        return column not in self.numeric or self._parsed[1].get(column, False)
 
     def _numbered(self) -> Iterator[tuple[int, str, list[str]]]:
         """Each row's line number, text and cells."""
         numbers = compress(range(1, len(self._is_row) + 1), self._is_row)
-        return ((number, row, cells_of(row, self.separator)) for number, row in zip(numbers, self.rows, strict=True))
+        return ((number, row, cells_of(row, self.separator)) for number, row in zip(numbers, self.rows, strict=False))
 
     @cached_property
-    def _parsed(self) -> tuple[Floats, set[int], bool]:
-        """(N, numeric columns), those of them with a cell that is no number, and whether commas could be thousands."""
+    def _parsed(self) -> tuple[Floats, dict[int, bool], bool]:
+        """(N, numeric columns), their faults as `_cell_by_cell` gives them, and whether commas could be thousands."""
         rows, separator, has_unclear_commas = self.rows, self.separator, False
         if separator == "," and any('"' in row and _QUOTED_COMMA.search(row) for row in rows):
             rows, separator = ["\t".join(cells_of(row.replace("\t", " "), ",")) for row in rows], "\t"
@@ -170,8 +168,8 @@ class TextTable:
         with suppress(ValueError):
             table = np.loadtxt(rows, delimiter=separator, usecols=self.numeric, comments=None, quotechar='"', ndmin=2)
             if len(table) == len(rows):  # A stray quote would swallow rows.
-                return table, set(), has_unclear_commas
-        faulty: set[int] = set()
+                return table, {}, has_unclear_commas
+        faulty: dict[int, bool] = {}
         numbers = _cell_by_cell((cells_of(row, separator) for row in rows), self.numeric, faulty)
         return np.fromiter(numbers, np.float64).reshape(len(rows), -1), faulty, has_unclear_commas
 
@@ -181,12 +179,12 @@ def is_number(cell: str) -> bool:
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip(' \t"').startswith(("#", "//", "%"))
+    return bool(_COMMENT.match(line))
 
 
 def separator_of(row: str) -> str | None:
     """None for any white space. In `1,5 2,5 3,5` the commas are decimal, and in `1, 2, 3` they are not."""
-    row = re.sub(r'"[^"]*"', "0", row)
+    row = re.sub(r'"[^"]*"', "0", row.rstrip(" ,;"))
     if separator := next((each for each in ";|" if row.count(each) >= 2), None):
         return separator
     words = row.split()
@@ -214,13 +212,16 @@ def _first_row(lines: list[str]) -> int:
     separator = separator_of(last)
     width = len(cells_of(last, separator))
     for index, line in enumerate(lines):
-        if _COUNT.fullmatch(line.strip(_FILLER)) or (is_comment(line) and not _SPREADSHEET_ERROR.match(line)):
+        if _COUNT.fullmatch(line.strip(_FILLER)) or is_comment(line):
+            continue
+        if line.replace(";", ",").startswith(",0,1,2"):  # pandas's header, over columns with no names.
             continue
         words = [is_number(word) for word in re.split(r'[\s,;|"]+', line.strip(_FILLER), maxsplit=3)[:3]]
         if all(words) or sum(words) == 2 == len(words) - 1:
             return index
-        cells = [is_number(cell) for cell in cells_of(line, separator)]
-        if ((words[0] or sum(cells) >= 2) and len(cells) == width) or (sum(cells) >= 3 and separator):
+        cells = cells_of(line.lower(), separator)
+        numbers = 0 if {"x", "y", "z"} <= set(cells) else sum(map(is_number, cells))
+        if ((words[0] or numbers >= 2) and len(cells) == width) or (numbers >= 3 and separator):
             return index
     return len(lines)
 
@@ -235,14 +236,18 @@ def _with_decimal_points(text: str) -> tuple[str, bool]:
     return (text.replace(".", "") if comma else text).replace(",", "."), not comma
 
 
-def _cell_by_cell(rows: Iterable[list[str]], columns: list[int], faulty: set[int]) -> Iterator[float]:
-    """For the tables that NumPy refuses. Adds to `faulty` each column with a cell that is no number."""
+def _cell_by_cell(rows: Iterable[list[str]], columns: list[int], faulty: dict[int, bool]) -> Iterator[float]:
+    """For tables that NumPy refuses. Puts in `faulty` each column that lacks a number, and whether it has text."""
     for cells in rows:
         for column in columns:
             cell = cells[column] if column < len(cells) else ""
             try:
-                yield float(cell.translate(_PLAIN_SPELLING) if is_number(cell) else "")
+                yield float(cell)
             except ValueError:
-                if not re.search(_MISSING, cell, re.IGNORECASE) or not is_number(cell):
-                    faulty.add(column)
+                found = _NUMBER.fullmatch(cell)
+                if found and not found[1] and "," not in cell and cell.count(".") < 2:
+                    yield float(cell.translate(_PLAIN_SPELLING))
+                    continue
+                if not (found and found[1]):
+                    faulty[column] = faulty.get(column, False) or bool(cell)
                 yield np.nan

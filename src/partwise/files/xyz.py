@@ -12,13 +12,14 @@ from partwise.files.crs import Units, degrees_error, in_one_unit
 from partwise.files.indices import check_point_count
 from partwise.files.limits import check_lines
 from partwise.files.point_columns import colour_columns, first_coordinate, normal_columns
-from partwise.files.point_fields import COLOUR_NAMES, Fields, add_field, take_colours
+from partwise.files.point_fields import COLOUR_NAMES, Fields, add_field, as_type, take_colours
 from partwise.files.text import decode
-from partwise.files.text_table import TextTable, is_comment, is_number
+from partwise.files.text_table import TextTable, cells_of, is_comment, is_number
 from partwise.shape import Floats, Shape
 
 _GRID = re.compile(r"^[ \t]*(?:ncols[ \t]+|cols:[ \t]*)\d+[ \t]*$", re.IGNORECASE | re.MULTILINE)
 _OPENING_BYTES = 1 << 14
+_MOST_HEADER_LINES = 100
 _FEWEST_BARE_ROWS = 8  # A pose or a camera's matrix has fewer.
 _ADVICE = "name the columns x, y and z in a header, or give them, as in --columns 2,3,4"
 
@@ -29,44 +30,43 @@ def read_xyz(data: bytes, path: Path, columns: Sequence[str] | None = None) -> S
     table = _table(decode(data))
     if table.count is not None:
         check_point_count(len(table.rows), table.count)
-    header = _header(table, is_needed=columns is None)
-    named = header if header and (columns or header.position) else None
+    header = _header(table, is_chosen=columns is not None)
     if not header:
         _refuse_column_numbers(table)
     notes = []
-    if columns is None:
-        table.check_commas(len(header.names) if header else 3)
-        chosen = named.position if named else _unnamed_position(table, header)
-        if not named and chosen != [0, 1, 2]:
-            x, y, z = (column + 1 for column in chosen)
-            notes.append(
-                f"took columns {x}, {y} and {z} for x, y and z; if northing is first, give --columns {y},{x},{z}"
-            )
-    else:
+    if columns is not None:
         chosen = _chosen(columns, header, table)
-    position, normal = chosen[:3], chosen[3:] or (header.normal if header else [])
-    table.check(position)
-    normal, colour = _normal_and_colour(table, named, position, normal, path.suffix.lower())
+    else:
+        table.check_commas(len(header.names) if header else 3)
+        if not (chosen := header.position if header else []):
+            chosen = _unnamed_position(table, header)
+            if chosen[0]:
+                x, y, z = (column + 1 for column in chosen)
+                notes.append(
+                    f"took columns {x}, {y} and {z} for x, y and z; if northing is first, give --columns {y},{x},{z}"
+                )
+    table.check(chosen)
+    position, names = chosen[:3], dict(enumerate(header.names if header else []))
+    normal, colour = _normal_and_colour(table, header, chosen, path.suffix.lower())
     if not table.separator:  # A missing cell would shift the others.
         table.check(normal + colour)
 
-    def name_of(column: int) -> str:
-        return "".join(header.names[column:][:1] if header else []) or f"column_{column + 1}"
-
-    def stacked(columns: list[int]) -> Floats:
-        return np.column_stack([table.values[column] for column in columns])
-
     fields: Fields = {name: table.values[column] for name, column in zip(COLOUR_NAMES[1], colour, strict=False)}
-    colours = take_colours(fields)
-    for column, values in table.values.items():
-        if column not in position + normal + colour:
-            is_integer = table.decimals(column) == 0 and (values == values.astype(np.int32)).all()
-            add_field(fields, name_of(column), values.astype(np.int32 if is_integer else np.float64))
-    if words := [name_of(column) for column in table.filled if table.has_text(column)]:
-        notes.append(f"left out the text in {', '.join(words)}")
-    normals = stacked(normal) if normal else None
-    cloud = Shape.from_points(stacked(position), normals, colours=colours, vertex_fields=fields, notes=tuple(notes))
-    units = header.units_of(position) if header and max(position) < len(header.names) else Units()
+    colours, with_text = take_colours(fields), []
+    for column in table.filled:
+        name = names.get(column) or f"column_{column + 1}"
+        if table.has_text(column):
+            with_text.append(name)
+        if column in table.numeric and column not in position + normal + colour:
+            add_field(
+                fields, name, as_type(table.values[column], np.int32 if table.decimals(column) == 0 else np.float64)
+            )
+    if with_text:
+        notes.append(f"left out the text in {', '.join(with_text)}")
+    points = np.column_stack([table.values[column] for column in position])
+    normals = np.column_stack([table.values[column] for column in normal]) if normal else None
+    cloud = Shape.from_points(points, normals, colours=colours, vertex_fields=fields, notes=tuple(notes))
+    units = header.units_of(position) if header and max(position) in names else Units()
     return in_one_unit(cloud, units) if units.horizontal or columns is None else cloud
 
 
@@ -76,7 +76,7 @@ def is_point_table(path: Path) -> bool:
         with path.open("rb") as file:
             text = decode(opening := file.read(_OPENING_BYTES))
         table = _table(text.rpartition("\n")[0] if len(opening) == _OPENING_BYTES else text)
-        header = _header(table, is_needed=True)
+        header = _header(table, is_chosen=False)
     except (OSError, PartwiseError):
         return False
     is_csv = path.suffix.lower() == ".csv"
@@ -102,36 +102,32 @@ def _table(text: str) -> TextTable:
     return TextTable(text)
 
 
-def _header(table: TextTable, is_needed: bool) -> Header | None:
+def _header(table: TextTable, is_chosen: bool) -> Header | None:
     """The last line before the points that names x, y and z, or failing that one with a name for each column.
 
-    With `is_needed`, one that names x, y and z but does not fit the points is refused, unless they can do without.
+    Unless the user has chosen the columns, a header that does not fit the points is refused, if it matters.
     """
-    width, lines = max(table.filled) + 1, table.preamble[-100:]
-    headers = [parse_header(line) for line in lines]
+    width, lines = max(table.filled, default=0) + 1, table.preamble[-_MOST_HEADER_LINES:]
+    headers = list(map(parse_header, lines))
     unknown = None
-    for index in reversed(range(len(lines))):
-        header, count = headers[index], len(headers[index].names)
+    for index, header in reversed(list(enumerate(headers))):
+        count, is_remark = len(header.names), is_comment(lines[index])
         if header.is_prose or count < 3:
             continue
-        is_exact = count == width
-        if header.position and (
-            is_exact or (max(table.numeric, default=0) < count and (table.separator or count < width))
-        ):
+        if not header.position:
+            is_row = count == width <= len(cells_of(lines[index], table.separator))
+            unknown = unknown or (header if is_row and (is_chosen or header.has_degrees or not is_remark) else None)
+        elif max(table.numeric, default=0) < count and (table.separator or count <= width):
             return header.with_units(headers[index + 1]) if index + 1 < len(lines) else header
-        if header.position and is_needed and not is_comment(lines[index]):
-            if header.position != [0, 1, 2] or header.normal or header.colour:
-                raise PartwiseError(f"its header names {count} columns, but its first point has {width}; {_ADVICE}")
-        elif is_exact and not unknown:
-            unknown = header
+        elif not (is_chosen or is_remark) and (header.position != [0, 1, 2] or header.normal or header.colour):
+            raise PartwiseError(f"its header names {count} columns, but its first point has {width}; {_ADVICE}")
     return unknown
 
 
 def _refuse_column_numbers(table: TextTable) -> None:
     """pandas numbers the columns that have no names."""
     first, *others = table.sample
-    numbers = first[not first[0] :]
-    if table.separator and numbers == list(map(str, range(len(numbers)))) and others and "." in "".join(others[0]):
+    if table.separator and first == list(map(str, range(len(first)))) and others and "." in "".join(others[0]):
         raise PartwiseError(
             f"its first line, {table.rows[0][:40]!r}, could be a point or the columns' numbers; "
             "name the columns x, y and z in a header"
@@ -153,7 +149,6 @@ def _unnamed_position(table: TextTable, header: Header | None) -> list[int]:
     if first is None:
         raise PartwiseError(f"it is unclear which columns are x, y and z in {table.rows[0].strip()[:60]!r}; {_ADVICE}")
     position = [numeric[first] + axis for axis in range(3)]
-    table.check(position)
     if header and (
         any(map(header.is_something_else, position))
         or (table.separator and len(numeric) > first + 3 and not all(map(header.is_numbered, position)))
@@ -181,24 +176,29 @@ def _chosen(columns: Sequence[str], header: Header | None, table: TextTable) -> 
         chosen.append(places[0])
     if len(set(chosen)) < len(chosen):
         raise PartwiseError("--columns names a column twice")
-    table.check(chosen)
     return chosen
 
 
 def _normal_and_colour(
-    table: TextTable, header: Header | None, position: list[int], normal: list[int], suffix: str
+    table: TextTable, header: Header | None, chosen: list[int], suffix: str
 ) -> tuple[list[int], list[int]]:
-    """Their columns: by name, or else by the file's suffix, or else by their values."""
-    extras = {column: values for column, values in table.values.items() if column not in position}
-    after = [column for column in extras if column > max(position)]
-    colour = header.colour if header else after[:3] if suffix == ".xyzrgb" and len(after) >= 3 else []
-    colour, normal = (columns if extras.keys() >= set(columns) else [] for columns in (colour, normal))
-    if not normal:
-        others = {column: extras[column] for column in after if column not in colour}
-        before = {column: values for column, values in extras.items() if column < min(position) and not header}
-        normal = (
-            list(others) if suffix == ".xyzn" and len(others) == 3 else normal_columns(others) or normal_columns(before)
-        )
-    if not (colour or header):  # Columns that the header calls something else are no colour.
-        colour = colour_columns({column: extras[column] for column in after if column not in normal}, suffix == ".pts")
+    """Their columns: as chosen or named, or else by the file's suffix, or else by their values."""
+    position = chosen[:3]
+    before = {column: values for column, values in table.values.items() if column < min(position)}
+    after = {column: values for column, values in table.values.items() if column > max(position)}
+    normal, colour = (header.normal, header.colour) if header else ([], [])
+    if len(after) == 3 and not (normal or colour):
+        normal, colour = (list(after) if suffix == each else [] for each in (".xyzn", ".xyzrgb"))
+    normal, colour = (each if set(each) <= set(table.numeric) - set(chosen) else [] for each in (normal, colour))
+    normal = (
+        chosen[3:] or normal or normal_columns(_without(after, colour)) or ([] if header else normal_columns(before))
+    )
+    if not colour and not (
+        header and header.position
+    ):  # Columns that such a header calls something else are no colour.
+        colour = colour_columns(_without(after, normal), intensity_first=suffix == ".pts")
     return normal, colour
+
+
+def _without(values: dict[int, Floats], columns: list[int]) -> dict[int, Floats]:
+    return {column: each for column, each in values.items() if column not in columns}
