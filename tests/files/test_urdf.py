@@ -313,3 +313,8 @@ def test_a_capsule(write):
     capsule = surface(only(write("a.urdf", pair('<capsule radius="2" length="3"/>'))), 1)
     assert np.allclose(capsule.extents, [4, 4, 7]) and capsule.is_watertight
     assert capsule.volume == pytest.approx(np.pi * (12 + 32 / 3), rel=0.02)
+
+
+def test_a_mesh_named_in_the_wrong_case(write):
+    write("meshes/lid.obj", PIECE)
+    assert only(write("a.urdf", pair(mesh("Meshes/LID.OBJ")))).shape.face_count == 7

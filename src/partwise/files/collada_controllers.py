@@ -12,8 +12,9 @@ from partwise.files.collada_document import Document, exactly, numbers_of
 from partwise.files.collada_transforms import local_matrix
 from partwise.files.indices import as_count
 from partwise.files.instancing import Placed
+from partwise.geometry.skinning import applied
 from partwise.geometry.vectors import unit
-from partwise.shape import Floats, Ints, Shape
+from partwise.shape import Floats, Ints, Shape, normal_matrices
 
 
 class Controllers:
@@ -143,7 +144,6 @@ def _skinned(mesh: Shape, blended: Floats) -> Placed:
     linear, shifts = side * blended[:, :, :3], side * blended[:, :, 3]
     normals = mesh.corner_normals
     if normals is not None:
-        cofactors = np.cross(linear[:, [1, 2, 0]], linear[:, [2, 0, 1]])
-        normals = unit(np.einsum("cij,cj->ci", cofactors[mesh.corners], normals)).astype(np.float32)
-    posed = replace(mesh, vertices=np.einsum("vij,vj->vi", linear, mesh.vertices) + shifts, corner_normals=normals)
+        normals = unit(applied(normal_matrices(linear)[mesh.corners], normals)).astype(np.float32)
+    posed = replace(mesh, vertices=applied(linear, mesh.vertices) + shifts, corner_normals=normals)
     return Placed(posed, np.diag([side, side, side, 1]))

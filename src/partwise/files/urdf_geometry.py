@@ -57,8 +57,9 @@ def relative_name(name: str, urdf: Path) -> str:
 
 def _read_mesh(name: str, urdf: Path) -> Shape:
     relative = relative_name(name, urdf)
-    find_side_file(urdf, relative)  # Refuses what a side file may not be.
-    if (shape := read_shape(urdf.parent / relative)).is_cloud:
+    named, found = urdf.parent / relative, find_side_file(urdf, relative)
+    # `found` may be spelled otherwise, but is past any link, whose own suffix and folder are the ones that count.
+    if (shape := read_shape(named if named.exists() else found)).is_cloud:
         raise PartwiseError(f"needs {name!r}, which has points but no faces")
     if relative.lower().endswith(".dae"):  # ROS takes its unit, and ignores its up axis.
         shape = replace(shape, vertices=shape.vertices * (shape.metres_per_unit or 1))
