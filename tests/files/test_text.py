@@ -94,3 +94,13 @@ def test_a_windows_nan_is_no_error_in_a_uv_and_no_number_in_a_position(write, re
     text = ROWS.format("v ") + "vt -1.#IND00 -1.#IND00\nvt 0.5 1\nf 1/1 2/2 3/2\n"
     np.testing.assert_array_equal(read_shape(write("a.obj", text)).uvs, [[np.nan] * 2, [0.5, 1], [0.5, 1]])
     assert "not a finite number" in refusal(write("a.obj", "v 0 0 -1.#IND00\n" + text))
+
+
+@pytest.mark.parametrize("name", ["pièce", "Træ", "città", "Cœur", "señal"])
+def test_materials_and_textures_are_found_whichever_code_page_is_guessed(write, png, name):
+    write(f"{name}.png", png)
+    write("a.mtl", f"newmtl {name}\nKd 0,5 0,25 1\nmap_Kd -s 1,0 1,0 {name}.png\n".encode("cp1252"))
+    for encoding in "cp1252", "utf-8":
+        text = f"mtllib a.mtl\nusemtl {name}\n{TRIANGLES['a.obj']}"
+        (material,) = read_shape(write("a.obj", text.encode(encoding))).materials.items
+        assert (material.colour, material.texture) == ((0.5, 0.25, 1, 1), png)

@@ -2,7 +2,6 @@
 
 from functools import cache, partial
 from pathlib import Path
-from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -49,7 +48,7 @@ class Materials:
         if (image := self._document.find("image", name)) is None:
             return None
         file = (image.findtext("init_from/ref") or image.findtext("init_from", "")).strip().removeprefix("file://")
-        return self._read_image(unquote(file)) or self._read_image(file)
+        return self._read_image(file)
 
 
 def _shading(profile: Element, path: str) -> list[Element]:

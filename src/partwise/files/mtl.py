@@ -11,14 +11,14 @@ from typing import NamedTuple, TypeAlias
 from partwise.files.gltf_document import Json
 from partwise.files.gltf_materials import definition_of, material_from
 from partwise.files.side_files import SideFileError, find_image, find_side_file, needing, note_unread, read_image
-from partwise.files.text import decode
+from partwise.files.text import decode, spellings
 from partwise.shape import Material, Texture
 
 _MOST_BYTES = 2**26
 _CLAMPED = '{"wrapS": 33071, "wrapT": 33071}'
 # The offset, scale and turbulence take up to three numbers, and the range two. The other options take one word.
 _OPTION = re.compile(
-    r"-(o|s|t|mm)((?: +[-+]?\.?\d[\d.e+-]*(?= )){1,3}) +"
+    r"-(o|s|t|mm)((?: +[-+]?[.,]?\d[\d.,e+-]*(?= )){1,3}) +"
     r"|-(blendu|blendv|bm|boost|cc|clamp|colorspace|imfchan|texres|type) +(\S+) +"
 )
 
@@ -41,11 +41,17 @@ def read_materials(mesh: Path, libraries: list[str], wanted: set[str]) -> dict[s
     def image(library: str, name: str) -> bytes | None:
         return image_at(path) if (path := find_image(mesh, name, library)) else None
 
-    materials: dict[str, Material] = {}
+    defined: dict[str, tuple[str, _Block]] = {}
     for library, text in _libraries(mesh, libraries):
         for name, block in _blocks(text).items():
-            if name in wanted and name not in materials:
-                materials[name] = _material(name, block, partial(image, library))
+            defined.setdefault(name, (library, block))
+    # The OBJ and its library may have been decoded in different code pages.
+    spelled = {each: name for name in defined if not name.isascii() for each in spellings(name)}
+    materials: dict[str, Material] = {}
+    for name in sorted(wanted):
+        shared = sorted(spelled.keys() & spellings(name)) if spelled and name not in defined else []
+        if found := defined.get(spelled[shared[0]] if shared else name):
+            materials[name] = _material(name, found[1], partial(image, found[0]))
     return materials
 
 
@@ -153,6 +159,6 @@ def _fraction(block: _Block, keyword: str, default: float) -> float:
 def _numbers(text: str | None) -> list[float]:
     """Empty if any word is not a number of a sane size, as in `Kd spectral`."""
     with suppress(ValueError):
-        numbers = [float(word) for word in (text or "").partition("#")[0].split()]
+        numbers = [float(word) for word in (text or "").partition("#")[0].replace(",", ".").split()]
         return numbers if all(abs(number) < 1e30 for number in numbers) else []
     return []

@@ -13,10 +13,12 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path, PurePath, PurePosixPath
+from urllib.parse import unquote
 
 from partwise.errors import PartwiseError
 from partwise.files.images import is_image
 from partwise.files.read_options import current_options
+from partwise.files.text import spellings
 
 IMAGE_SUFFIXES = ".png", ".jpg", ".jpeg", ".webp", ".ktx2", ".bmp", ".tga", ".tif", ".tiff", ".gif"
 _URL_OR_ABSOLUTE = re.compile(r"[a-zA-Z][\w+.-]*:|/")
@@ -83,16 +85,17 @@ def read_texture(mesh: Path, name: str) -> bytes | None:
 
 
 def find_image(mesh: Path, name: str, library: str = "") -> Path | None:
-    """Relative to the material `library` that names it, or to the mesh.
+    """Relative to the material `library` that names it, or to the mesh. It may be percent-encoded, as in a URI.
 
     Its maker's own folders may be gone, so its bare name is then tried there, in `textures`, and in granted folders.
     """
     folder, named = PurePosixPath(library).parent, PurePosixPath(name.replace("\\", "/"))
     homes = str(folder), ".", "textures", "../textures", *(granted.as_posix() for granted in current_options().assets)
     errors = []
-    for place in dict.fromkeys([folder / named, named, *(PurePosixPath(home, named.name) for home in homes)]):
+    places = [folder / named, named, *(PurePosixPath(home, named.name) for home in homes)]
+    for place in dict.fromkeys(spelt for place in map(str, places) for spelt in (place, unquote(place))):
         try:
-            return find_side_file(mesh, str(place), IMAGE_SUFFIXES)
+            return find_side_file(mesh, place, IMAGE_SUFFIXES)
         except SideFileError as error:
             errors.append(error)
     note_unread(SideFileError(name, errors[0].cause))
@@ -180,7 +183,7 @@ def _holds_home(folder: Path) -> bool:
 
 
 def _in_any_spelling(path: Path) -> Path:
-    """Files from Windows or macOS often name each other in the wrong case, or with accents composed otherwise."""
+    """Files from Windows or macOS often name each other in the wrong case, with other accents or code pages."""
 
     def folded(name: str) -> str:
         return unicodedata.normalize("NFD", name).casefold()
@@ -190,6 +193,8 @@ def _in_any_spelling(path: Path) -> Path:
         if not found.is_dir():
             return path
         if not (found / step).exists():
-            step = min((entry.name for entry in found.iterdir() if folded(entry.name) == folded(step)), default=step)
+            names, spelled = sorted(entry.name for entry in found.iterdir()), spellings(step)
+            recoded = (name for name in names if not step.isascii() and spelled & {os.fsencode(name), *spellings(name)})
+            step = next((name for name in names if folded(name) == folded(step)), None) or next(recoded, step)
         found /= step
     return found
