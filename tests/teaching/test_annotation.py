@@ -144,6 +144,8 @@ def test_a_persons_names_are_kept(opened, mesh):
         ({"made_by": {"command": "fit"}}, "is a result of `fit`"),
         ({"made_by": {"command": "label", "digest": "0"}}, "someone has corrected"),
         ({"notes": "mine"}, 'has "notes"'),
+        ({"object": {"category": "table", "maker": "me"}}, 'has "maker"'),
+        ({"source": {"name": "table.obj", "licence": "CC0"}}, 'has "licence"'),
         ({"parts": [{"id": i, "primitive": {"type": "plane"}} for i in range(7)]}, 'has "primitive"'),
         ({"part_of": [0, 1]}, "gives parts for 2 faces"),
         ({"format": "partwise-parts/9"}, "newer format"),
@@ -186,3 +188,46 @@ def test_a_scans_missing_points_stay_invalid(opened, mesh, table):
     parts = partwise.read_parts(cloud.with_suffix(".parts.json"))
     assert {parts.parts[part] for part in parts.part_of[:5]} == {Part("invalid")}
     assert {parts.parts[part].label for part in parts.part_of[5:]} == {"all", "some"}
+
+
+def test_an_erased_label_stays_erased_through_cuts_joins_and_a_restart(opened, saved, mesh):
+    write_parts(mesh, [Part(label="guess")] * 7, MadeBy("label"))
+    annotation = opened()
+    annotation.label(cell(annotation, TOP), "top")
+    annotation.label(cell(annotation, TOP), None)
+    annotation.join(cell(annotation, FLAP), cell(annotation, TOP))
+    annotation.cut(cell(annotation, TOP))
+    opened().confirm()
+    assert saved()[::6].tolist() == [None, *["guess"] * 4, None, "guess"]
+
+
+def test_a_predictions_suggestions_outlive_the_first_edit(opened, saved, mesh):
+    labels = ["top", *["leg"] * 4, "flap", "flap"]
+    path = write_parts(mesh, (Part(label=label) for label in labels), MadeBy("label"))
+    annotation = opened()
+    annotation.label(cell(annotation, TOP), "lid")
+    annotation.undo()
+    assert set(mesh.parent.iterdir()) == {mesh, path}
+    annotation.redo()
+
+    again = opened()
+    again.confirm()
+    assert saved()[::6].tolist() == ["lid", *labels[1:]] and set(mesh.parent.iterdir()) == {mesh, path}
+    again.undo()
+    assert [guess and guess.label for guess in opened().suggested] == [None, *labels[1:]]
+
+
+def test_edits_of_many_regions_leave_the_hidden_ones_alone(opened, saved):
+    annotation = opened()
+    hidden = [cell(annotation, OTHER_LEG)]
+    annotation.label(cell(annotation, LEG), "leg", follow=True, hidden=hidden)
+    annotation.label_rest("board", hidden)
+    assert saved()[::6].tolist() == ["board", "leg", None, "leg", "leg", "board", "board"]
+
+
+def test_an_edit_keeps_the_rest_of_a_persons_file(opened, mesh):
+    parts = [Part("oak board", "top"), Part("leg_1", "leg"), *[Part("x", "y", 0.5)] * 5, Part("lost drawer", "drawer")]
+    path, annotation = write_parts(mesh, parts), opened()
+    annotation.label(cell(annotation, TOP), "lid")
+    annotation.label(cell(annotation, LEG), "prop")
+    assert partwise.read_parts(path).parts == (Part("oak board", "lid"), Part("prop_1", "prop"), *parts[2:])

@@ -1,13 +1,16 @@
 import json
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import partwise
-from partwise import Grammar, PartwiseError
+from partwise import Grammar, Part, PartwiseError
 from partwise.export.obj import encode_obj
+from partwise.files.parts_file import encode_parts
 from partwise.naming.constraints import Impression
+from partwise.parts import MadeBy
 from partwise.teaching.advice import ModelAdvice, suggestions
 from partwise.teaching.cells import Cells
 from partwise.teaching.course import Course
@@ -160,3 +163,46 @@ def test_a_region_that_owns_no_face_does_not_upset_the_suggestions(table):
         Impression(impression.model, impression.reading._replace(cutting=without_the_last)), shape, cells
     )
     assert all(suggestions(advice, cells, Marks.blank(cells.first_region)))
+
+
+@pytest.mark.parametrize(
+    ("grammar", "typed", "suggested", "cause"),
+    [
+        (None, "base", "Base/Leg", "'base' is in use"),
+        (None, "base/leg/cap", "base/leg", "'base/leg/cap' is in use"),
+        ("top\nbase/leg", "base", "base/leg", "'base' is in use"),
+        ("top\nbase/leg", "top", "wing", "not in the grammar"),
+    ],
+)
+def test_confirming_keeps_to_the_rules_for_labels(start, mesh, table, grammar, typed, suggested, cause):
+    mesh.with_stem("a").write_bytes(mesh.read_bytes())
+    predicted = replace(table(1).parts, parts=(Part(label=suggested),) * 7, made_by=MadeBy("label"))
+    (path := mesh.with_suffix(".parts.json")).write_bytes(encode_parts(predicted))
+    course = start(grammar and Grammar.parse(grammar))
+    with edit(course, 0) as annotation:
+        annotation.label_rest(course.spelling(typed))
+    with pytest.raises(PartwiseError, match=cause), edit(course, 1) as annotation:
+        annotation.confirm()
+    assert path.read_bytes() == encode_parts(predicted)
+
+
+def test_undo_does_not_bring_back_an_ancestor_of_a_label_in_use(start, mesh):
+    mesh.with_stem("a").write_bytes(mesh.read_bytes())
+    course = start()
+    for index, label in (0, "base"), (0, None), (1, "base/leg"):
+        with edit(course, index) as annotation:
+            annotation.label(0, label)
+    with pytest.raises(PartwiseError, match="'base/leg' is in use"), edit(course, 0) as annotation:
+        annotation.undo()
+
+
+def test_what_is_passed_over_or_fails_to_open_is_listed_once(mesh):
+    mesh.with_name("chair.fbx").write_bytes(b"Kaydara FBX Binary")
+    mesh.with_name("broken.glb").write_bytes(b"glTF")
+    listed = []
+    with closing(Course(mesh.parent, None, None, 0.03, False, lambda *line: listed.append(line))) as course:
+        for _ in range(2):
+            with pytest.raises(PartwiseError):
+                course.open(0)
+    assert [path for path, _ in listed] == [str(mesh.with_name(name)) for name in ("chair.fbx", "broken.glb")]
+    assert all(reason and path not in reason for path, reason in listed)

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+import threading
 from io import BytesIO
 
 import numpy as np
@@ -8,6 +9,9 @@ import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 from scipy.ndimage import distance_transform_edt
+from werkzeug.serving import make_server
+
+from partwise.viewer.server import guarded
 
 
 @pytest.fixture(scope="module")
@@ -91,3 +95,18 @@ def launch():
     for process in processes:
         with process:
             process.terminate()
+
+
+@pytest.fixture
+def host():
+    """Serves routes from this process, which is quicker than starting a command. Gives the address."""
+    servers = []
+
+    def start(routes):
+        servers.append(server := make_server("127.0.0.1", 0, guarded(routes, "secret"), threaded=True))
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        return f"http://127.0.0.1:{server.port}/secret/"
+
+    yield start
+    for server in servers:
+        server.shutdown()

@@ -104,7 +104,9 @@ class SavedAdvice:
     def __init__(self, predicted: Parts, cells: Cells) -> None:
         self.labels = sorted({part.label for part in predicted.parts if part.label})
         of_parts = [[(part.label == own) * (part.confidence or 1.0) for own in self.labels] for part in predicted.parts]
-        self._chosen = np.array(of_parts)[cells.given_part]
+        placed = np.flatnonzero(cells.cell_of >= 0)
+        an_element = placed[np.unique(cells.cell_of[placed], return_index=True)[1]]
+        self._chosen = np.array(of_parts)[predicted.part_of[an_element]]
 
     def support(self, marks: Marks) -> Support:
         return Support(self._chosen, self._chosen)

@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from partwise.errors import PartwiseError
 from partwise.geometry.pieces import row_ids
 from partwise.grammar import last_word
-from partwise.parts import Part, Parts, Source
+from partwise.parts import INVALID, Part, Parts, Source
 from partwise.shape import Shape
 from partwise.teaching.advice import Advice, SavedAdvice, Suggestion, suggestions
 from partwise.teaching.cells import Cells
@@ -25,26 +25,31 @@ _MINORITY = 0.05
 class Annotation:
     """Edits name a region by one of its cells, since regions are numbered afresh after a cut or a join.
 
+    An edit of many regions leaves alone those of the `hidden` cells. `check` is given the labels before and after
+    each edit, and may refuse it.
+
     Attributes:
         suggested: for each region, or None if it is settled or there is no advice.
         identity: differs if the shape is read again, and with it perhaps the cells.
         revision: changes whenever the regions or any label do.
     """
 
-    def __init__(self, shape: Shape, record: Record) -> None:
-        self.shape, self.record, found = shape, record, record.found
+    def __init__(
+        self, shape: Shape, record: Record, check: Callable[[set[str], set[str]], None] = lambda before, after: None
+    ) -> None:
+        self.shape, self.record, self._check, found = shape, record, check, record.found
         self.cells = Cells.of(shape, found.part_of if found else None)
         self.identity = secrets.token_hex(8)
         self._is_fresh = not found or found.made_by is not None
-        self._advice: Advice | None = None
+        self._advice: Advice | None = SavedAdvice(record.prediction, self.cells) if record.prediction else None
         self._undone: list[Marks] = []
         if not found:
             self._history = [Marks.blank(self.cells.first_region)]
         else:
-            parts = tuple(Part() if found.made_by else Part(part.name, part.label or None) for part in found.parts)
+            parts = tuple(
+                Part() if found.made_by else replace(part, primitive=None, joint=None) for part in found.parts
+            )
             self._history = [Marks.of(self.cells.given_part, parts)]
-            if found.made_by and found.is_labelled:
-                self._advice = SavedAdvice(found, self.cells)
         self._suggest()
 
     @property
@@ -76,20 +81,20 @@ class Annotation:
         alike = np.flatnonzero(lookalikes(self.cells.moments, self.marks.region_of, region))
         return [other for other in alike.tolist() if labels[other] in (None, labels[region])]
 
-    def label(self, cell: int, label: str | None, follow: bool = False) -> None:
-        """No label, for a region that has only a suggested one, declines that."""
-        region = self._region(cell)
-        regions = self.followers(cell) if follow else [region]
-        if label is None and self.suggested[region]:
+    def label(self, cell: int, label: str | None, follow: bool = False, hidden: Sequence[int] = ()) -> None:
+        """No label erases, so that nothing is suggested for the region again."""
+        regions = self._visible(self.followers(cell), hidden) if follow else [self._region(cell)]
+        if label is None:
             self._do(self.marks.declined(regions))
         else:
             self._do(self.marks.labelled(dict.fromkeys(regions, label)))
 
-    def label_rest(self, label: str | None) -> None:
-        self._do(self.marks.labelled(dict.fromkeys(self.marks.open_regions, label)))
+    def label_rest(self, label: str | None, hidden: Sequence[int] = ()) -> None:
+        self._do(self.marks.labelled(dict.fromkeys(self._visible(self.marks.open_regions, hidden), label)))
 
-    def confirm(self) -> None:
-        self._do(self.marks.labelled({region: guess.label for region, guess in enumerate(self.suggested) if guess}))
+    def confirm(self, hidden: Sequence[int] = ()) -> None:
+        regions = self._visible(self.marks.open_regions, hidden)
+        self._do(self.marks.labelled({region: guess.label for region in regions if (guess := self.suggested[region])}))
 
     def cut(self, cell: int) -> None:
         region = self._region(cell)
@@ -106,6 +111,7 @@ class Annotation:
 
     def undo(self) -> None:
         if self.can_undo:
+            self._check_labels(self._history[-2])
             self.record.write(self._as_parts(self._history[-2]) if len(self._history) > 2 else None)
             self._undone.append(self._history.pop())
             self._suggest()
@@ -121,8 +127,15 @@ class Annotation:
             raise PartwiseError(f"{self.shape.name} has no cell {cell!r}")
         return int(self.marks.region_of[cell])
 
+    def _visible(self, regions: Collection[int], hidden: Sequence[int]) -> list[int]:
+        return sorted(set(regions) - set(map(self._region, hidden)))
+
+    def _check_labels(self, marks: Marks) -> None:
+        self._check(set(filter(None, self.marks.labels)), set(filter(None, marks.labels)))
+
     def _do(self, marks: Marks) -> None:
         if not marks.is_same(self.marks):
+            self._check_labels(marks)
             self.record.write(self._as_parts(marks))
             self._history.append(marks)
             self._undone = []
@@ -145,9 +158,11 @@ class Annotation:
         return Marks.blank(row_ids(np.column_stack([marks.region_of, label])))
 
     def _as_parts(self, marks: Marks) -> Parts:
-        """A person's file keeps its merge tree, and what it says of the object."""
-        parts = Parts.with_invalid(_named(marks.parts), self.cells.spread(marks.region_of), Source.of(self.shape), None)
+        """A person's file keeps its merge tree, what it says of the object, and its parts that have no faces."""
         found = None if self._is_fresh else self.record.found
+        empty = [found.parts[i] for i in np.setdiff1d(range(len(found.parts)), self.cells.given_part)] if found else []
+        every = [*marks.parts, *(Part(part.name, part.label) for part in empty if part.name != INVALID)]
+        parts = Parts.with_invalid(_named(every), self.cells.spread(marks.region_of), Source.of(self.shape), None)
         return replace(parts, tree=found.tree, recognition=found.recognition) if found else parts
 
 

@@ -1,9 +1,10 @@
 """A folder's way from no labels to a model: which shapes are done, which is next, and the labels in use."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
@@ -22,7 +23,7 @@ from partwise.teaching.desk import Desk
 from partwise.teaching.folder import Folder
 from partwise.teaching.marks import is_settled
 from partwise.teaching.record import Record
-from partwise.teaching.tutor import Doubt, Lesson, News, Tutor
+from partwise.teaching.tutor import Doubt, Lesson, News, Tutor, Unreadable
 
 MOST_SHAPES, LONGEST_LABEL = 5000, 200
 
@@ -51,17 +52,25 @@ class Learning:
 class Course:
     """Safe to use from several threads. `labels` only grows, so that a label keeps its place and its colour.
 
-    `models` counts the advisers that it has had.
+    `models` counts the advisers that it has had. `passed_over` is given the path and the reason of each file or folder
+    that is not listed, and of each shape when it fails to open.
     """
 
     def __init__(
-        self, path: Path, grammar: Grammar | None, model: NamingModel | None, effort: float, force: bool
+        self,
+        path: Path,
+        grammar: Grammar | None,
+        model: NamingModel | None,
+        effort: float,
+        force: bool,
+        passed_over: Callable[[str, str], None] = lambda path, reason: None,
     ) -> None:
         with blaming(path):
             if path.stat() and not path.is_dir():
                 raise PartwiseError("is not a folder; give the folder that holds the shapes")
         self.folder, self.grammar, self._effort, self._force = Folder(path), grammar, effort, force
-        self.entries = [Entry(mesh) for mesh in meshes_in(path)]
+        self._passed_over = passed_over
+        self.entries = [Entry(mesh) for mesh in meshes_in(path, lambda file, why: passed_over(str(file), why))]
         if len(self.entries) > MOST_SHAPES:
             raise PartwiseError(
                 f"{path}: holds over {MOST_SHAPES:,} shapes; put those to label in a folder of their own"
@@ -107,8 +116,8 @@ class Course:
             with self._lock:
                 coming, advice = self._desk.fetch(index, self.adviser)
             annotation, latest = coming.result(), advice.result() if advice else None
-        except PartwiseError:
-            self.entries[index].status = "unreadable"
+        except PartwiseError as error:
+            self._give_up(self.entries[index], str(error))
             raise
         with self._lock:
             if latest:
@@ -150,11 +159,9 @@ class Course:
         label = spelt_as_in([*self.labels], " ".join(typed.split()))
         if not label or any(c < " " or "\ud800" <= c <= "\udfff" or c in "\x7f\ufffd" for c in label):
             raise PartwiseError("a label needs a word, such as leg or base/leg, and no control characters")
-        if self.grammar:
-            return self.grammar.find(label)
-        for other in sorted(in_use) if label not in in_use else ():
-            if other in lineage(label) or label in lineage(other):
-                raise PartwiseError(f"{other!r} is in use, and a label that has finer ones below it is not learnt")
+        label = self.grammar.find(label) if self.grammar else label
+        if label not in in_use:
+            _check_not_nested(label, in_use)
         return label
 
     def add_label(self, typed: str) -> str:
@@ -191,6 +198,19 @@ class Course:
             with blaming(f"the model {self.adviser.model.card.name!r}"):
                 grammar.terminal_indices(self.adviser.model.grammar.terminals)
 
+    def _check_new_labels(self, edited: Entry, before: set[str], after: set[str]) -> None:
+        """The rules for a typed label also hold for one that is confirmed, or that comes back by undo or redo."""
+        elsewhere = set[str]().union(*(entry.labels for entry in self.entries if entry is not edited))
+        for label in sorted(after - before - elsewhere):
+            if self.grammar:
+                self.grammar.find(label)
+            _check_not_nested(label, elsewhere | after)
+
+    def _give_up(self, entry: Entry, error: str) -> None:
+        if entry.status != "unreadable":
+            entry.status = "unreadable"
+            self._passed_over(str(entry.mesh), error.removeprefix(f"{entry.mesh}: "))
+
     def _read_status(self, entry: Entry) -> None:
         with suppress(PartwiseError, OSError):  # The person is told when they open it.
             path = self.folder.parts_path(entry.mesh)
@@ -211,7 +231,7 @@ class Course:
         shape = self.folder.read(mesh := self.entries[index].mesh)
         record = Record(mesh, self.folder.parts_path(mesh), shape, self._force)
         with blaming(mesh):
-            return Annotation(shape, record)
+            return Annotation(shape, record, partial(self._check_new_labels, self.entries[index]))
 
     def _start_tutor(self, start: Lesson | Adviser) -> None:
         with self._tutor_lock:
@@ -220,11 +240,16 @@ class Course:
             to_rank = [entry.mesh for entry in self.entries if entry.status == "new"]
             self._tutor = Tutor(self.folder, start, to_rank, self._hear)
 
+    def _entry_of(self, mesh: Path) -> Entry:
+        return next(entry for entry in self.entries if entry.mesh == mesh)
+
     def _hear(self, news: News) -> None:
         with self._lock:
             match news:
                 case Doubt(mesh, doubt):
-                    next(entry for entry in self.entries if entry.mesh == mesh).doubt = doubt
+                    self._entry_of(mesh).doubt = doubt
+                case Unreadable(mesh, error):
+                    self._give_up(self._entry_of(mesh), error)
                 case Adviser():
                     self.adviser, self.models, self.learning.done = news, self.models + 1, None
                     self._add_labels(news.model.grammar.terminals)
@@ -234,3 +259,13 @@ class Course:
                     self.learning.notes.append(news)
                 case _:
                     self.learning.done = news
+
+
+def _check_not_nested(label: str, in_use: Iterable[str]) -> None:
+    """Refuse an ancestor or a descendant of a label in use, however either is spelt."""
+    for other in sorted(in_use):
+        spelt = spelt_as_in([other], label)
+        if spelt != other and (other in lineage(spelt) or spelt in lineage(other)):
+            raise PartwiseError(
+                f"{other!r} is in use, so {label!r} cannot be: a label that has finer ones below it is not learnt"
+            )

@@ -1,11 +1,13 @@
 """All that a person has decided about one shape. Each edit gives a new value, so undo is a list of them."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from partwise.grammar import last_word
 from partwise.parts import Part
 from partwise.shape import Bools, Ints
 
@@ -15,6 +17,12 @@ DECLINED = Part("unlabelled")
 
 def is_settled(part: Part) -> bool:
     return bool(part.label) or part == DECLINED
+
+
+def _given_name(part: Part) -> str | None:
+    """Its name, unless that only repeats its label, as `leg_2` does."""
+    repeats = part.label and re.fullmatch(rf"{re.escape(last_word(part.label))}([_. ]\d+)?", part.name or "", re.I)
+    return None if repeats or part == DECLINED else part.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,25 +51,26 @@ class Marks:
         return [region for region, part in enumerate(self.parts) if not is_settled(part)]
 
     def labelled(self, labels: dict[int, str | None]) -> Self:
-        """By region. A part keeps its name only while it keeps its label, or has none yet."""
+        """By region. A part keeps a name that a person gave it."""
         parts = list(self.parts)
         for region, label in labels.items():
             if label != parts[region].label:
-                parts[region] = Part(None if is_settled(parts[region]) else parts[region].name, label)
+                parts[region] = Part(_given_name(parts[region]), label)
         return replace(self, parts=tuple(parts))
 
     def declined(self, regions: Collection[int]) -> Self:
         return replace(self, parts=tuple(DECLINED if i in regions else part for i, part in enumerate(self.parts)))
 
     def cut(self, region: int, pieces: Ints) -> Self:
-        """`pieces` has one for each of the region's cells, from 0. Each keeps the region's label."""
+        """`pieces` has one for each of the region's cells, from 0. Each keeps the region's label, or stays declined."""
         region_of = self.region_of.copy()
         region_of[region_of == region] = np.where(pieces, len(self.parts) + pieces - 1, region)
-        return self.of(region_of, (*self.parts, *[Part(label=self.parts[region].label)] * pieces.max()))
+        piece = DECLINED if self.parts[region] == DECLINED else Part(label=self.parts[region].label)
+        return self.of(region_of, (*self.parts, *[piece] * pieces.max()))
 
     def joined(self, first: int, second: int) -> Self:
-        """With the first's label, or else the second's."""
-        kept, lost = (first, second) if self.parts[first].label or not self.parts[second].label else (second, first)
+        """With the first's label, or else the second's. With neither, it is declined if either was."""
+        kept, lost = sorted((first, second), key=lambda i: (not self.parts[i].label, self.parts[i] != DECLINED))
         return self.of(np.where(self.region_of == lost, kept, self.region_of), self.parts)
 
     def painted(self, cells: Bools, start: int, label: str | None) -> Self:

@@ -44,7 +44,12 @@ class Doubt(NamedTuple):
     doubt: float
 
 
-News: TypeAlias = float | str | Adviser | Doubt | PartwiseError
+class Unreadable(NamedTuple):
+    mesh: Path
+    error: str
+
+
+News: TypeAlias = float | str | Adviser | Doubt | Unreadable | PartwiseError
 """The share of the learning that is done, why an example was skipped, the new model, a rank, or why it stopped."""
 
 
@@ -99,8 +104,10 @@ def _work(folder: Folder, start: Lesson | Adviser, to_rank: Sequence[Path], pipe
         if adviser is not start:
             tell(adviser)
         for mesh in to_rank:
-            with suppress(PartwiseError):  # The person is told when they open it.
+            try:
                 tell(Doubt(mesh, adviser.doubt(folder.read(mesh))))
+            except PartwiseError as error:
+                tell(Unreadable(mesh, str(error)))
 
 
 def _learn(folder: Folder, lesson: Lesson, tell: Callable[[News], None]) -> NamingModel:

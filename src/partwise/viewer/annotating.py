@@ -19,6 +19,7 @@ from partwise.files.gltf_document import Json
 from partwise.nets.threads import one_thread
 from partwise.teaching.annotation import Annotation
 from partwise.teaching.course import Course
+from partwise.teaching.marks import DECLINED
 from partwise.viewer.server import serve
 
 _WEB = Path(__file__).with_name("web")
@@ -35,6 +36,7 @@ def annotate(
     port: int = 0,
     browse: bool = True,
     told: Callable[[str], None] = print,
+    passed_over: Callable[[str, str], None] = lambda path, reason: None,
 ) -> None:
     """Label a folder's meshes and clouds in the browser, until interrupted. Each gets a parts file beside it.
 
@@ -44,11 +46,14 @@ def annotate(
         effort: scales the time that the page's button takes to learn, as for `learn`.
         force: replace parts files that hold something that would be lost.
         port, browse, told: as for `view`.
+        passed_over: is given the path and the reason of each file or folder that is left out, and of each shape when
+            it fails to open.
     """
     if not 0 < effort <= 100:
         raise PartwiseError("the effort must be above 0 and at most 100")
     grammar = None if grammar is None else as_grammar(grammar)
-    with one_thread(), closing(Course(Path(folder), grammar, chosen_model(model, category), effort, force)) as course:
+    chosen = chosen_model(model, category)
+    with one_thread(), closing(Course(Path(folder), grammar, chosen, effort, force, passed_over)) as course:
         serve(course_routes(course), port, browse, told)
 
 
@@ -84,7 +89,7 @@ def course_routes(course: Course) -> Blueprint:
         models, annotation = course.models, course.open(index)
         answer = {"model": models, "shape": _shape_state(annotation), "course": _course_state(course)}
         if request.args.get("drawn") != annotation.identity:
-            found = annotation.record.found
+            found = annotation.record.prediction or annotation.record.found
             answer["drawing"] = draw(
                 annotation.shape, annotation.cells.cell_of, found.recognition if found else None
             ).data
@@ -109,19 +114,22 @@ def course_routes(course: Course) -> Blueprint:
 
 
 def _apply(edit: Any, annotation: Annotation, spelt: Callable[[Any], str | None]) -> None:
+    hidden = edit.get("hidden", []) if isinstance(edit, dict) else None
+    if not isinstance(hidden, list):
+        abort(400)
     match edit:
         case {"do": "label", "cell": cell, "label": label, "follow": bool(follow)}:
-            annotation.label(cell, spelt(label), follow)
+            annotation.label(cell, spelt(label), follow, hidden)
         case {"do": "paint", "cells": [_, *_] as cells, "label": label}:
             annotation.paint(cells, spelt(label))
         case {"do": "rest", "label": label}:
-            annotation.label_rest(spelt(label))
+            annotation.label_rest(spelt(label), hidden)
         case {"do": "cut", "cell": cell}:
             annotation.cut(cell)
         case {"do": "join", "cells": [cell, other]}:
             annotation.join(cell, other)
         case {"do": "confirm"}:
-            annotation.confirm()
+            annotation.confirm(hidden)
         case {"do": "undo"}:
             annotation.undo()
         case {"do": "redo"}:
@@ -132,15 +140,16 @@ def _apply(edit: Any, annotation: Annotation, spelt: Callable[[Any], str | None]
 
 def _shape_state(annotation: Annotation) -> Json:
     """A region that is confirmed has only its label."""
+    revision = annotation.revision  # First, so that an edit in another tab meanwhile makes this state a stale one.
     regions = [
         {"label": guess.label, "confidence": round(guess.confidence, 3), "runnerUp": guess.runner_up}
         if guess
-        else {"label": own}
-        for own, guess in zip(annotation.marks.labels, annotation.suggested, strict=True)
+        else {"label": part.label, "erased": part == DECLINED}
+        for part, guess in zip(annotation.marks.parts, annotation.suggested, strict=True)
     ]
     return {
         "identity": annotation.identity,
-        "revision": annotation.revision,
+        "revision": revision,
         "regionOf": annotation.marks.region_of.tolist(),
         "regions": regions,
         "open": len(annotation.marks.open_regions),

@@ -9,17 +9,16 @@ export class Palette {
   #labels = [];
   #counts = new Map();
   #drawn;
-  #submittedAt = -Infinity;
   #list = element("div.tree");
   #box = element("input", { type: "text", placeholder: "Find or add a label: base/leg", ariaLabel: "Label" });
 
-  /** `listener` hears of `chose()` and `changed()`, and answers `add(typed)` with the label. */
+  /** `listener` hears of `chose()`, `changed()` and `refused(message)`, and answers `add(typed)` with the label. */
   constructor(listener) {
     this.listener = listener;
     this.#box.oninput = () => this.#draw();
     this.#box.onkeydown = (event) => {
       if (event.key === "Escape") this.#clear();
-      if (event.key === "Enter" && !event.isComposing && this.#box.value.trim()) this.#submit();
+      if (event.key === "Enter" && !event.isComposing) this.submit();
     };
     this.node = element("section.grows", {}, element("h2", {}, "Labels"), this.#box, this.#list);
   }
@@ -30,13 +29,28 @@ export class Palette {
     this.#draw();
   }
 
-  /** A second Enter after typing a label is a slip, and should not confirm the whole shape. */
-  get hasJustTakenEnter() {
-    return performance.now() - this.#submittedAt < 600;
+  /** What has been typed and not yet submitted, while the box has the focus. */
+  get pending() {
+    return document.activeElement === this.#box ? this.#box.value : "";
   }
 
-  focus() {
+  /** With `text` in place of what the box holds. */
+  focus(text = this.#box.value) {
+    this.#box.value = text;
     this.#box.focus();
+    this.#draw();
+  }
+
+  /** The box keeps the focus, so that a second label is typed into it too. */
+  async submit() {
+    const typed = this.#box.value;
+    if (!typed.trim()) return this.listener.refused("Type a label. To leave the box, click the shape or press Esc.");
+    this.focus("");
+    this.chosen = typed; // At once, or a quick click would give the last label.
+    this.listener.chose();
+    const label = await this.listener.add(typed);
+    if (this.chosen === typed) this.chosen = label ?? null;
+    this.listener.changed();
   }
 
   /** By its place in the list, from 0. */
@@ -54,14 +68,6 @@ export class Palette {
     this.#box.value = "";
     this.#box.blur();
     this.#draw();
-  }
-
-  async #submit() {
-    const typed = this.#box.value;
-    this.#submittedAt = performance.now();
-    this.choose(typed); // At once, or a quick click would give the last label.
-    const label = await this.listener.add(typed);
-    if (this.chosen === typed) this.choose(label ?? null);
   }
 
   #draw() {

@@ -20,7 +20,10 @@ export class Session {
   failure = null;
   /** What to say while the server cannot be reached. */
   lost = null;
+  /** A cell of each region that is hidden. Edits of many regions at once leave those alone. */
+  hidden = [];
   #model;
+  #reloads = 0;
   #wanted = -1;
   #confirmed = -1;
   #seen = new Set();
@@ -59,13 +62,14 @@ export class Session {
 
   /** It is dropped if the shape on show is no longer the one that was clicked. `thenNext` goes on once it is saved. */
   edit(edit, thenNext = false) {
-    const clicked = this.shape;
+    const [clicked, reloads, hidden] = [this.shape, this.#reloads, this.hidden];
     return this.#inTurn(async () => {
       if (!clicked || clicked.identity !== this.shape?.identity) return;
+      if (reloads !== this.#reloads) throw new Error("The shape has just changed: look it over.");
       if (edit.do === "confirm" && !wasOnShow(this.shape, clicked))
         throw new Error("The suggestions have just changed: look them over.");
       try {
-        Object.assign(this, await ask(`shapes/${this.index}?revision=${this.shape.revision}`, edit));
+        Object.assign(this, await ask(`shapes/${this.index}?revision=${this.shape.revision}`, { ...edit, hidden }));
       } catch (error) {
         if (!(error instanceof LostError)) await this.#load(this.index);
         throw error;
@@ -129,6 +133,7 @@ export class Session {
     this.listener.changed();
     try {
       const { drawing, model, shape, course } = await ask(`shapes/${index}?drawn=${this.shape?.identity}`);
+      this.#reloads += shape.revision !== this.shape?.revision;
       if (drawing) {
         this.shape = null;
         await this.listener.load(drawing);

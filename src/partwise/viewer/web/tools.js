@@ -11,7 +11,7 @@ export const TOOLS = {
   brush: { key: "b", name: "Brush", hint: "Drag over the shape to paint the label on, patch by patch." },
   cut: { key: "c", name: "Cut", hint: "Click a region to cut it finer. Alt-click does so with any tool." },
   join: { key: "j", name: "Join", hint: "Click two regions to make them one part." },
-  erase: { key: "e", name: "Erase", hint: "Click a region to take its label away, or to decline its suggestion." },
+  erase: { key: "e", name: "Erase", hint: "Click a region to leave it without a label, whatever is suggested." },
 };
 
 export class Toolbox {

@@ -59,7 +59,7 @@ export function onKeys(actions) {
     const command = event.ctrlKey || event.metaKey;
     const key = (command ? `ctrl+${event.shiftKey ? "shift+" : ""}` : "") + event.key.toLowerCase();
     const isTaken =
-      event.target.matches("input[type=text], select") ||
+      event.target.matches(command ? "input[type=text]:not(:placeholder-shown)" : "input[type=text], select") ||
       (event.target.matches("input[type=range]") && key.startsWith("arrow")) ||
       (event.target.matches("button, summary") && key === "enter");
     if (!Object.hasOwn(actions, key) || event.altKey || isTaken) return;

@@ -9,6 +9,9 @@ export const GREY = [196, 199, 204];
 const STILL = new DOMMatrix();
 
 export class Stage {
+  /** The shortcuts that it takes. */
+  static KEYS = ["r", "u"];
+
   /** These hear of the cell under the pointer, or -1. `onStroke` may return what `steer` takes for a stroke. */
   onHover = (cell, event) => {};
   onClick = (cell, event) => {};
@@ -93,6 +96,15 @@ export class Stage {
     [this.#groupOf, this.#looks, this.#axis, this.#signature] = [groupOf, looks, axis, signature];
     this.#wet = new Map([...wet].map((cell) => [cell, { colour: wetColour, marks: 0 }]));
     this.#redraw(false);
+  }
+
+  /** Gives a function that puts the camera back where it is now. */
+  saveView() {
+    const view = { ...this.#camera };
+    return () => {
+      Object.assign(this.#camera, view);
+      this.#redraw(true);
+    };
   }
 
   /** The cells within `radius` of a point of the canvas, the nearest first. Both are in CSS pixels. */
