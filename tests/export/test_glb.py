@@ -221,6 +221,6 @@ def test_a_merge_tree_outlives_its_source_unless_materials_reorder_the_faces(box
     parts = Parts.from_tree(tree, 1, Source.of(shape), MadeBy("split"))
     (path := tmp_path / "gone.parts.json").write_bytes(encode_parts(parts))
     path.with_suffix(".glb").write_bytes(encode_glb(shape, parts))
-    copy, found = find_result(path)
+    copy, found, *_ = find_result(path)
     assert (found.tree is not None) == has_tree
     assert np.array_equal(copy.vertices[copy.corners], shape.vertices[shape.corners]) == has_tree

@@ -179,6 +179,7 @@ def test_label_undo_reload_be_killed_learn_and_confirm(visit, launch, table, wri
     expect(tab.page.get_by_label("Learning")).to_be_visible(timeout=30_000)
     expect(tab.page.get_by_text("Confirm 7 suggestions")).to_be_visible(timeout=120_000)
     assert not (tmp_path / "b.parts.json").exists()
+    tab.settle()
     tab.page.keyboard.press("Enter")
     expect(tab.page.get_by_text("2 of 3 shapes done")).to_be_visible(timeout=30_000)
     assert on_disk("b") == labels
@@ -186,6 +187,7 @@ def test_label_undo_reload_be_killed_learn_and_confirm(visit, launch, table, wri
     tab.page.keyboard.press("Control+z")
     expect(tab.page.get_by_text("1 of 3 shapes done")).to_be_visible(timeout=30_000)
     assert not (tmp_path / "b.parts.json").exists()
+    tab.settle()
     tab.page.keyboard.press("Enter")
     expect(tab.page.get_by_text("2 of 3 shapes done")).to_be_visible(timeout=30_000)
     assert set(partwise.load_model(tmp_path / "annotated.model").grammar.terminals) == set(labels)

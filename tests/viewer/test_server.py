@@ -87,7 +87,7 @@ def test_a_result_is_found_from_any_of_its_files(table, write_example, tmp_path,
         find_result(mesh)
     (result,) = partwise.split_files(mesh, to=["ply", "png"])
     for path in mesh, *result.written:
-        shape, parts = find_result(path)
+        shape, parts, *_ = find_result(path)
         assert shape.name == "table.obj" and np.array_equal(parts.part_of, result.parts.part_of)
     result.written[1].unlink()
     with pytest.raises(PartwiseError, match="give both"):
@@ -101,7 +101,7 @@ def test_a_glb_stands_in_for_a_source_that_is_gone(table, tmp_path, polygons):
         shape = partwise.Shape.from_arrays(shape.vertices, shape.corners[triangulate(shape).corners][::-1])
     shape = replace(shape, up="z", metres_per_unit=0.001)
     parts = partwise.split(shape)
-    copy, found = find_result(partwise.save(shape, parts, tmp_path / "table")[0])
+    copy, found, *_ = find_result(partwise.save(shape, parts, tmp_path / "table")[0])
 
     def middles(mesh, part_of):
         corner_part = np.repeat(part_of, mesh.face_sizes)

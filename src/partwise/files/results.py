@@ -1,10 +1,13 @@
 """A shape and its parts, from the path of either."""
 
 import glob
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,17 +17,47 @@ from partwise.files.gltf_document import Document
 from partwise.files.meshes import READABLE_SUFFIXES, SHAPE_SUFFIXES, read_shape
 from partwise.files.names import parts_from_names
 from partwise.files.parts_file import PARTS_SUFFIX, parts_path_beside, read_parts
+from partwise.files.read_options import Columns, current_options
 from partwise.parts import Parts
 from partwise.shape import Shape
 
 REORDERED = "reordered"
 """In the extras of a GLB's mesh, where grouping its faces by material has changed their order."""
+_COPIES = ".ply", ".glb"
 
 
-def find_result(path: Path) -> tuple[Shape, Parts]:
-    """From a parts file, any other file that a task wrote beside one, or a mesh or a cloud."""
+class Found(NamedTuple):
+    """A shape, its parts, and the files that they were read from.
+
+    Attributes:
+        mesh: None if the shape is the copy in a result's PLY or GLB.
+        path: the parts file's, or None if the parts are the mesh's groups.
+        others: the other parts files that fit the mesh.
+    """
+
+    shape: Shape
+    parts: Parts
+    mesh: Path | None
+    path: Path | None
+    others: Sequence[Path] = ()
+
+    @property
+    def watched(self) -> list[Path]:
+        """The files whose change, arrival or removal may change the result."""
+        if self.path:
+            return [self.path, *([self.mesh] if self.mesh else map(self.path.with_suffix, _COPIES))]
+        if not self.mesh:
+            return []
+        beside = parts_path_beside(self.mesh)
+        return [self.mesh, beside, Path(defaults.FOLDER, beside.name)]
+
+
+def find_result(path: Path, parts_path: Path | None = None) -> Found:
+    """From a parts file, any other file that a task wrote beside one, or a shape's file and perhaps its parts file."""
     with blaming(path):
         path.stat()
+    if parts_path:
+        return _fitted(path, read_parts(parts_path), parts_path)
     if path.suffix.lower() == ".json":
         return _shape_for(path)
     if (stem := path.with_suffix("")).suffix == ".parts" and (own := Path(f"{stem}.json")).is_file():
@@ -34,54 +67,79 @@ def find_result(path: Path) -> tuple[Shape, Parts]:
 
 def mesh_beside(path: Path, parts: Parts) -> Shape | None:
     """The mesh or cloud with the stem of the parts file at `path`."""
+    return read_shape(mesh, columns=_columns(parts)) if (mesh := _mesh_path_beside(path, parts)) else None
+
+
+def recorded_option(parts: Parts, name: str) -> str | None:
+    """The value of an option, such as `--model`, in the run that made `parts`."""
+    run = parts.made_by and parts.made_by.run
+    return dict(pairwise(run.options)).get(name) if run else None
+
+
+def _mesh_path_beside(path: Path, parts: Parts) -> Path | None:
     suffixes = [Path(parts.source.name).suffix, *SHAPE_SUFFIXES, *map(str.upper, SHAPE_SUFFIXES)]
     meshes = (path.with_name(path.name.removesuffix(PARTS_SUFFIX) + suffix) for suffix in suffixes)
-    return next(
-        (read_shape(mesh) for mesh in meshes if mesh.suffix.lower() in READABLE_SUFFIXES and mesh.is_file()), None
-    )
+    return next((mesh for mesh in meshes if mesh.suffix.lower() in READABLE_SUFFIXES and mesh.is_file()), None)
 
 
-def _parts_for(mesh: Path) -> tuple[Shape, Parts]:
+def _columns(parts: Parts) -> Columns | None:
+    """A point table is read by the columns that the task was given, unless others are given now."""
+    return current_options().columns or recorded_option(parts, "--columns")
+
+
+def _fitted(mesh: Path, parts: Parts, path: Path) -> Found:
+    shape = read_shape(mesh, columns=_columns(parts))
+    with blaming(path):
+        parts.check_fits(shape)
+    return Found(shape, parts, mesh, path)
+
+
+def _parts_for(mesh: Path) -> Found:
     """Beside it, or where a task puts them by default. Failing those, its own groups' names."""
-    shape, name = read_shape(mesh), parts_path_beside(mesh).name
-    misfit = None
+    name = parts_path_beside(mesh).name
     names = mesh.name + PARTS_SUFFIX, name  # Results of meshes with one stem keep their suffixes.
     elsewhere = (path for own in names for path in sorted(Path(defaults.FOLDER).rglob(glob.escape(own))))
-    for path in (*map(mesh.with_name, names), *elsewhere):
-        if path.is_file():
-            parts = read_parts(path)
-            try:
-                with blaming(path):
-                    parts.check_fits(shape)
-                return shape, parts
-            except PartwiseError as error:
-                misfit = misfit or error
+    paths = {path.resolve(): path for path in (*map(mesh.with_name, names), *elsewhere) if path.is_file()}
+    candidates, misfit = iter(paths.values()), None
+    read = cache(lambda columns: read_shape(mesh, columns=columns))
+    for path in candidates:
+        shape = read(_columns(parts := read_parts(path)))
+        try:
+            with blaming(path):
+                parts.check_fits(shape)
+            return Found(shape, parts, mesh, path, [other for other in candidates if _fits(other, shape)])
+        except PartwiseError as error:
+            misfit = misfit or error
     if misfit:
         raise misfit
-    if named := parts_from_names(shape):
-        return shape, named
+    if named := parts_from_names(shape := read_shape(mesh)):
+        return Found(shape, named, mesh, None)
     raise PartwiseError(
         f"{mesh}: has no {name} beside it or in {defaults.FOLDER}/; run a task first, or give that file"
     )
 
 
-def _shape_for(path: Path) -> tuple[Shape, Parts]:
+def _fits(path: Path, shape: Shape) -> bool:
+    with suppress(PartwiseError):
+        read_parts(path).check_fits(shape)
+        return True
+    return False
+
+
+def _shape_for(path: Path) -> Found:
     """The source if it is near, and else the copy of it in the result's own PLY or GLB."""
     parts = read_parts(path)
-    if shape := mesh_beside(path, parts):
-        with blaming(path):
-            parts.check_fits(shape)
-        return shape, parts
+    if mesh := _mesh_path_beside(path, parts):
+        return _fitted(mesh, parts, path)
     for folder in path.absolute().parent.parent, Path():
         if (mesh := folder / Path(parts.source.name).name).is_file():
             with suppress(PartwiseError):
-                parts.check_fits(shape := read_shape(mesh))
-                return shape, parts
-    copies = [copy for copy in map(path.with_suffix, (".ply", ".glb")) if copy.is_file()]
+                return _fitted(mesh, parts, path)
+    copies = [copy for copy in map(path.with_suffix, _COPIES) if copy.is_file()]
     run = parts.made_by and parts.made_by.run
     for copy in (own for own in copies if not run or own.name in run.files):  # Others are of an earlier run.
         if found := _from_ply(copy, parts) if copy.suffix == ".ply" else _from_glb(copy, parts):
-            return found
+            return Found(*found, None, path)
     source = parts.source.name or "its mesh"
     raise PartwiseError(f"{path}: {source} is not beside it; give both, as in `partwise view MESH PARTS`")
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from partwise.errors import PartwiseError
+from partwise.files.parts_file import is_corrected
 from partwise.geometry.pieces import row_ids
 from partwise.grammar import last_word
 from partwise.parts import INVALID, Part, Parts, Source
@@ -68,7 +69,7 @@ class Annotation:
         """A shape that no one has touched is cut along the borders of the advice too."""
         found = self.record.found
         # No model knows better than the corrections in a prediction that someone has edited.
-        if advice is self._advice or (found and found.made_by and found.made_by.edited):
+        if advice is self._advice or (found and is_corrected(found)):
             return
         self._advice = advice
         if self._is_fresh and not self.can_undo:
@@ -158,11 +159,17 @@ class Annotation:
         return Marks.blank(row_ids(np.column_stack([marks.region_of, label])))
 
     def _as_parts(self, marks: Marks) -> Parts:
-        """A person's file keeps its merge tree, what it says of the object, and its parts that have no faces."""
+        """A person's file keeps its merge tree, what it says of the object, and its parts that have no faces.
+
+        Any file keeps the up axis and the unit that were given for the shape.
+        """
         found = None if self._is_fresh else self.record.found
         empty = [found.parts[i] for i in np.setdiff1d(range(len(found.parts)), self.cells.given_part)] if found else []
         every = [*marks.parts, *(Part(part.name, part.label) for part in empty if part.name != INVALID)]
-        parts = Parts.with_invalid(_named(every), self.cells.spread(marks.region_of), Source.of(self.shape), None)
+        source = Source.of(self.shape)
+        if given := self.record.found:
+            source = replace(source, up=given.source.up, metres_per_unit=given.source.metres_per_unit)
+        parts = Parts.with_invalid(_named(every), self.cells.spread(marks.region_of), source, None)
         return replace(parts, tree=found.tree, recognition=found.recognition) if found else parts
 
 

@@ -20,7 +20,7 @@ from partwise.parts import INVALID, Part
 from partwise.teaching.advice import Adviser
 from partwise.teaching.annotation import Annotation
 from partwise.teaching.desk import Desk
-from partwise.teaching.folder import Folder
+from partwise.teaching.folder import MODEL_NAME, Folder
 from partwise.teaching.marks import is_settled
 from partwise.teaching.record import Record
 from partwise.teaching.tutor import Doubt, Lesson, News, Tutor, Unreadable
@@ -70,7 +70,7 @@ class Course:
                 raise PartwiseError("is not a folder; give the folder that holds the shapes")
         self.folder, self.grammar, self._effort, self._force = Folder(path), grammar, effort, force
         self._passed_over = passed_over
-        self.entries = [Entry(mesh) for mesh in meshes_in(path, lambda file, why: passed_over(str(file), why))]
+        self.entries = [Entry(mesh) for mesh in meshes_in(path, self._pass_over)]
         if len(self.entries) > MOST_SHAPES:
             raise PartwiseError(
                 f"{path}: holds over {MOST_SHAPES:,} shapes; put those to label in a folder of their own"
@@ -209,7 +209,11 @@ class Course:
     def _give_up(self, entry: Entry, error: str) -> None:
         if entry.status != "unreadable":
             entry.status = "unreadable"
-            self._passed_over(str(entry.mesh), error.removeprefix(f"{entry.mesh}: "))
+            self._pass_over(entry.mesh, error.removeprefix(f"{entry.mesh}: "))
+
+    def _pass_over(self, path: Path, reason: str) -> None:
+        if path != self.folder.path / MODEL_NAME:
+            self._passed_over(str(path), reason)
 
     def _read_status(self, entry: Entry) -> None:
         with suppress(PartwiseError, OSError):  # The person is told when they open it.

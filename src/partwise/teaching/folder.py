@@ -1,12 +1,13 @@
 """The folder that is being labelled. Every path of `annotate` goes through here, and none leads out of it."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from partwise.errors import PartwiseError
 from partwise.files.meshes import read_shape
 from partwise.files.parts_file import parts_path_beside
+from partwise.files.read_options import ReadOptions, current_options
 from partwise.files.side_files import confined_to
 from partwise.shape import Shape
 
@@ -15,7 +16,10 @@ MODEL_NAME = "annotated.model"
 
 @dataclass(frozen=True)
 class Folder:
+    """It keeps the `reading` options that it was made under, for the threads and the process that read its shapes."""
+
     path: Path
+    reading: ReadOptions = field(default_factory=current_options)
 
     @property
     def name(self) -> str:
@@ -29,7 +33,7 @@ class Folder:
         return self._inside(parts_path_beside(mesh))
 
     def read(self, mesh: Path) -> Shape:
-        with confined_to(self.path):
+        with self.reading.applied(), confined_to(self.path):
             return read_shape(self._inside(mesh))
 
     def _inside(self, path: Path) -> Path:

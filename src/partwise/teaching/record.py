@@ -8,7 +8,7 @@ from partwise.errors import PartwiseError, blaming
 from partwise.files.atomic import check_writable, write_atomically
 from partwise.files.examples import belongs_to
 from partwise.files.json_fields import read_json
-from partwise.files.parts_file import PARTS_SUFFIX, encode_parts, read_parts
+from partwise.files.parts_file import encode_parts, is_corrected, read_parts
 from partwise.parts import INVALID, MergeTree, Parts, Recognition, Source
 from partwise.shape import Shape
 from partwise.teaching.marks import is_settled
@@ -21,8 +21,8 @@ _KEPT_OBJECTS = {"source": Source, "object": Recognition, "tree": MergeTree}
 class Record:
     """`found` is what the file held, if that fits the shape. `refusal` says why the file may not be replaced.
 
-    `prediction` has labels to suggest. When the first edit replaces its file, it moves to a hidden one, until every
-    region is settled.
+    `prediction` has labels to suggest. When the first edit replaces its file, it moves to `<stem>.parts.prediction`,
+    until every region is settled.
     """
 
     def __init__(self, mesh: Path, path: Path, shape: Shape, force: bool) -> None:
@@ -31,7 +31,7 @@ class Record:
         self.prediction: Parts | None = None
         self.refusal: str | None = None
         self._original = self._latest = self._on_disk()
-        self._backup = path.with_name(f".{path.name.removesuffix(PARTS_SUFFIX)}.prediction.json")
+        self._backup = path.with_suffix(".prediction")
         self._is_backed_up = False
         try:
             check_writable(path)
@@ -101,7 +101,7 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 
 def _check_replaceable(parts: Parts, path: Path) -> None:
-    if parts.made_by and parts.made_by.edited:
+    if is_corrected(parts):
         raise PartwiseError('is a prediction that someone has corrected; delete its "made_by" to confirm all of it')
     if parts.made_by and parts.made_by.command != "label":
         raise PartwiseError(f"is a result of `{parts.made_by.command}`")

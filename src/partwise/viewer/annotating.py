@@ -90,9 +90,8 @@ def course_routes(course: Course) -> Blueprint:
         answer = {"model": models, "shape": _shape_state(annotation), "course": _course_state(course)}
         if request.args.get("drawn") != annotation.identity:
             found = annotation.record.prediction or annotation.record.found
-            answer["drawing"] = draw(
-                annotation.shape, annotation.cells.cell_of, found.recognition if found else None
-            ).data
+            framed = found.source.framed(annotation.shape) if found else annotation.shape
+            answer["drawing"] = draw(framed, annotation.cells.cell_of, found.recognition if found else None).data
         return answer
 
     @routes.get("/shapes/<int:index>/model")

@@ -17,7 +17,8 @@ from partwise.parts import MergeTree, Part, Parts
 from partwise.shape import Ints, Shape
 
 
-def encode_html(shape: Shape, parts: Parts) -> bytes:
+def encode_html(shape: Shape, parts: Parts, served: Json | None = None) -> bytes:
+    """`served` is what `view` adds about the files. A page that is written to disk has none, and so holds no path."""
     leaf_of = parts.tree.leaf_of if parts.tree else np.zeros_like(parts.part_of)
     cell_of = row_ids(np.column_stack([parts.part_of, leaf_of]))
     an_element = np.unique(cell_of, return_index=True)[1]
@@ -25,6 +26,7 @@ def encode_html(shape: Shape, parts: Parts) -> bytes:
     digits = max(1, 4 - math.floor(math.log10(drawing.radius)))
     data = {
         "name": shape.name,
+        "served": served,
         "summary": _summary(shape, parts),
         "element": shape.element,
         "drawing": drawing.data,

@@ -1,6 +1,6 @@
 // The levels of a split, from one part to its finest patches.
 
-import { element } from "./dom.js";
+import { element, fill } from "./dom.js";
 import { GREY } from "./stage.js";
 
 /** The split with `count` parts, named as `split --parts` names them: `{partOf, parts}`. */
@@ -14,8 +14,20 @@ export function cutLevel({ leafOf, joins, colours }, count) {
   return { parts, partOf: leafOf.map((leaf) => (leaf < 0 ? count : leaders.indexOf(lowest[leaf]))) };
 }
 
+/** How to save the level with `count` parts. Only a page that `view` serves knows the paths for a command. */
+function savingHint(count, served) {
+  if (!served) return `To save this level, repeat the split with --parts ${count}, and the same --method, --model and -o.`;
+  if (!served.command) return `In Python, this level is parts.at(${count}).`;
+  const command = `${served.command} --parts ${count}`;
+  return [
+    served.hasMesh ? "To save this level, run:" : "To save this level, run in the folder of the mesh:",
+    element("button.link", { onclick: () => navigator.clipboard.writeText(command) }, "Copy"),
+    element("code", {}, command),
+  ];
+}
+
 /** It stops at every small count, and at ever fewer of the large ones. */
-export function levelSlider({ colours, saved }, onChange) {
+export function levelSlider({ colours, saved }, served, onChange) {
   const counts = new Set([saved, colours.length]);
   for (let count = 1; count < colours.length; count += Math.ceil(count / 20)) counts.add(count);
   const stops = [...counts].sort((a, b) => a - b);
@@ -23,7 +35,7 @@ export function levelSlider({ colours, saved }, onChange) {
   const [reading, note] = [element("output"), element("p.faint")];
   const update = () => {
     const count = (input.ariaValueText = reading.value = stops[input.value]);
-    note.textContent = count === saved ? "As saved." : `Save this level with split --parts ${count}`;
+    fill(note, count !== saved ? savingHint(count, served) : served && !served.file ? "As given." : "As saved.");
     return count;
   };
   input.value = stops.indexOf(saved);

@@ -6,8 +6,10 @@ import { cutLevel, levelSlider } from "./levels.js";
 import { LIT } from "./shaders.js";
 import { Stage } from "./stage.js";
 import { PartTree } from "./tree.js";
+import { watchFiles } from "./watch.js";
 
 const result = pageData();
+const { served } = result;
 const stage = new Stage();
 const joints = new Joints(result.joints, result.parts);
 const card = element("div.card", { hidden: true, ariaLive: "polite" });
@@ -66,6 +68,17 @@ function show() {
   stage.show(level.partOf, looks, { axis: axis && { ...axis, group: picked } });
 }
 
+/** Which parts file is on show, and a warning if the page can no longer follow it. */
+function fileNotes({ file, others, version }) {
+  const stopped = element("p.warning", { hidden: true }, "partwise view has stopped, so this may be out of date.");
+  watchFiles(version, (isReachable) => (stopped.hidden = isReachable));
+  return [
+    file && element("p.path", {}, element("span.faint", {}, "Showing "), file),
+    others.length > 0 && element("p.path.faint", {}, `Also fitting, but not shown: ${others.join(", ")}`),
+    stopped,
+  ];
+}
+
 const showAll = () => tree.setHidden([...tree.hidden], false);
 stage.onClick = (cell) => pick(level.partOf[cell] ?? -1);
 stage.node.append(card);
@@ -75,8 +88,14 @@ document.body.append(
   element(
     "aside",
     {},
-    element("header", {}, element("h1", {}, result.name), element("p.faint", {}, result.summary)),
-    result.levels && section("Number of parts", levelSlider(result.levels, setLevel)),
+    element(
+      "header",
+      {},
+      element("h1", {}, result.name),
+      element("p.faint", {}, result.summary),
+      served && fileNotes(served),
+    ),
+    result.levels && section("Number of parts", levelSlider(result.levels, served, setLevel)),
     result.joints.length > 0 && section("Joints", element("div.joints", {}, joints.sliders(result.digits, pick))),
     colouring.length > 1 && section("Colour by", colouring),
     element(
