@@ -22,7 +22,7 @@ TOP = 575, 235
 """A pixel of the table's top."""
 
 # The page acts for the person, so that a slow machine cannot make a slip look like a decision.
-SLIP_ON_SIGHT = """([text, slip]) => new Promise((done) => {
+SLIP_ON_SIGHT = """([text, slip]) => {
   const observer = new MutationObserver(() => {
     if (!text.every((words) => (document.body.innerText + location.hash).includes(words))) return;
     observer.disconnect();
@@ -34,8 +34,7 @@ SLIP_ON_SIGHT = """([text, slip]) => new Promise((done) => {
   });
   observer.observe(document.body, { subtree: true, childList: true });
   window.hasSlipped = false;
-  done();
-})"""
+}"""
 
 
 @pytest.fixture
@@ -68,7 +67,7 @@ def confirmed(tab, tmp_path):
     return read
 
 
-def test_a_slip_does_not_confirm_the_next_shape(tab, confirmed):
+def test_a_slip_neither_confirms_nor_skips_the_next_shape(tab, confirmed):
     page = tab.page
     page.evaluate(SLIP_ON_SIGHT, [["#1", "Confirm 7"], "click"])
     page.locator("button.primary").dblclick()
@@ -83,17 +82,16 @@ def test_a_slip_does_not_confirm_the_next_shape(tab, confirmed):
         page.keyboard.down("Enter")  # As it is still down, this is a repeat.
         page.locator("button.primary").focus()
     assert confirmed() == {"a": LABELS, "b": LABELS}
+    page.keyboard.up("Enter")
 
-
-def test_enter_while_a_shape_loads_neither_confirms_nor_skips_it(tab, confirmed):
-    held = []
-    tab.page.route("**/shapes/1?drawn=*", lambda route: held.append(route))
-    tab.page.keyboard.press("n")
-    while not held:
-        tab.page.wait_for_timeout(20)
-    tab.page.keyboard.press("Enter")
-    held[0].continue_()
-    assert confirmed() == {} and tab.page.url.endswith("#1")
+    loading = []
+    page.route("**/shapes/3?drawn=*", lambda route: loading.append(route))
+    page.keyboard.press("n")
+    while not loading:
+        page.wait_for_timeout(20)
+    page.keyboard.press("Enter")
+    loading[0].continue_()
+    assert confirmed() == {"a": LABELS, "b": LABELS} and page.url.endswith("#3")
 
 
 def test_new_suggestions_are_confirmed_only_once_they_have_been_shown(tab, confirmed, course):
@@ -128,10 +126,8 @@ def test_typing_labels_never_runs_shortcuts(tab, confirmed):
 
 def test_enter_does_not_restore_an_erased_label(tab, confirmed):
     page = tab.page
-    page.keyboard.press("Enter")
-    tab.settle()
-    page.get_by_text("a.obj").click()
-    tab.settle()
+    page.keyboard.type("/top\n")
+    page.mouse.click(*TOP)
     page.keyboard.press("e")
     page.mouse.click(*TOP)
     tab.settle()

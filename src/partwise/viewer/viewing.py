@@ -62,22 +62,22 @@ def view_routes(source: Mesh, parts: Labels | None, showing: Showing) -> Bluepri
 
 
 class _LivePage:
-    """It keeps to the mesh and the parts file that it finds first, and is made again when they change."""
+    """It keeps to the parts file that it finds first, and is made again when that or its mesh changes."""
 
     def __init__(self, source: Mesh, parts: Labels | None, showing: Showing) -> None:
         self._source, self._parts, self._reading = source, parts, current_options()
         self._others: Sequence[Path] = ()
         began, path = time.time_ns(), _path(source)
-        if path and parts is None and path.suffix == ".html":
-            self._files = [path]
-            self._html, self._version = self._encode(""), ""
-            showing(path, ())
+        self._snapshot = path if path and parts is None and path.suffix == ".html" else None
+        if self._snapshot:
+            self._files, self._html, self._version = [self._snapshot], self._encode(""), ""
+            showing(self._snapshot, ())
             return
 
         found = _find(source, parts)
         self._files, self._others = found.watched, found.others
         if found.path and path:
-            self._source, self._parts = (found.mesh, found.path) if found.mesh else (found.path, None)
+            self._source, self._parts = (path, found.path) if found.mesh == path else (found.path, None)
         elif parts is not None and not found.path:
             self._parts = found.parts
         # Which files to watch is known only once they have been read, and they may have changed meanwhile.
@@ -108,7 +108,7 @@ class _LivePage:
         return stamps
 
     def _encode(self, version: str) -> bytes:
-        if (path := _path(self._source)) and self._parts is None and path.suffix == ".html":
+        if path := self._snapshot:
             with blaming(path):
                 if not is_sealed(page := path.read_bytes()):
                     raise PartwiseError("is not a page as partwise wrote it")
@@ -121,7 +121,7 @@ class _LivePage:
             "file": found.path and str(found.path),
             "others": [str(path) for path in self._others if path.is_file()],
             "command": found.path and found.parts.tree and level_command(found, found.path),
-            "hasMesh": found.mesh is not None,
+            "isCopy": bool(found.path and not found.mesh),
         }
         with blaming(found.shape.name):
             return encode_html(found.parts.source.framed(found.shape), found.parts, served)

@@ -16,11 +16,14 @@ export function cutLevel({ leafOf, joins, colours }, count) {
 
 /** How to save the level with `count` parts. Only a page that `view` serves knows the paths for a command. */
 function savingHint(count, served) {
-  if (!served) return `To save this level, repeat the split with --parts ${count}, and the same --method, --model and -o.`;
+  if (!served) {
+    const words = "To save this level, repeat the split with the same method, model and output folder, and with:";
+    return [words, element("code", {}, `--parts ${count}`)];
+  }
   if (!served.command) return `In Python, this level is parts.at(${count}).`;
   const command = `${served.command} --parts ${count}`;
   return [
-    served.hasMesh ? "To save this level, run:" : "To save this level, run in the folder of the mesh:",
+    served.isCopy ? "To save this level, run in the folder of the mesh:" : "To save this level, run:",
     element("button.link", { onclick: () => navigator.clipboard.writeText(command) }, "Copy"),
     element("code", {}, command),
   ];

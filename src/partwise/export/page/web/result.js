@@ -69,12 +69,13 @@ function show() {
 }
 
 /** Which parts file is on show, and a warning if the page can no longer follow it. */
-function fileNotes({ file, others, version }) {
+function fileNotes({ file, others, isCopy, version }) {
   const stopped = element("p.warning", { hidden: true }, "partwise view has stopped, so this may be out of date.");
   watchFiles(version, (isReachable) => (stopped.hidden = isReachable));
   return [
     file && element("p.path", {}, element("span.faint", {}, "Showing "), file),
     others.length > 0 && element("p.path.faint", {}, `Also fitting, but not shown: ${others.join(", ")}`),
+    isCopy && element("p.faint", {}, "The shape is a copy, as its file has changed or was not found."),
     stopped,
   ];
 }
