@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import partwise
-from partwise import Grammar, Part, PartwiseError
+from partwise import Grammar, Part, Parts, PartwiseError
 from partwise.export.obj import encode_obj
 from partwise.files.parts_file import encode_parts
+from partwise.files.read_options import ReadOptions
 from partwise.naming.constraints import Impression
-from partwise.parts import MadeBy
+from partwise.parts import MadeBy, Source
 from partwise.teaching.advice import ModelAdvice, suggestions
 from partwise.teaching.cells import Cells
 from partwise.teaching.course import Course
@@ -106,7 +107,7 @@ def test_nothing_outside_the_folder_is_read_or_written(start, mesh, tmp_path):
     mesh.with_name("b.gltf").write_text(json.dumps(gltf))
     course = start()
     for index in range(3):
-        with pytest.raises(PartwiseError, match=r"out(side| of) the folder"):
+        with pytest.raises(PartwiseError, match=r"out(side| of) the (model's asset )?folder"):
             course.open(index)
     assert not (tmp_path / "outside.parts.json").exists()
 
@@ -206,3 +207,15 @@ def test_what_is_passed_over_or_fails_to_open_is_listed_once(mesh):
                 course.open(0)
     assert [path for path, _ in listed] == [str(mesh.with_name(name)) for name in ("chair.fbx", "broken.glb")]
     assert all(reason and path not in reason for path, reason in listed)
+
+
+def test_shapes_are_read_by_the_columns_given_and_keep_their_up_axis(start, mesh):
+    rows = np.random.default_rng(0).random((200, 4))
+    np.savetxt(cloud := mesh.with_name("a.csv"), rows, delimiter=",", header="a,b,c,d", comments="")
+    source = Source(cloud.name, "point", up="z")
+    (path := cloud.with_suffix(".parts.json")).write_bytes(encode_parts(Parts((Part(),), np.zeros(200, int), source)))
+    with ReadOptions.of("b,c,d").applied():
+        course = start()
+    with edit(course, 0) as annotation:
+        annotation.label_rest("all")
+    assert annotation.shape.vertices == pytest.approx(rows[:, 1:]) and partwise.read_parts(path).source.up == "z"

@@ -101,10 +101,10 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 
 def _check_replaceable(parts: Parts, path: Path) -> None:
-    if is_corrected(parts):
-        raise PartwiseError('is a prediction that someone has corrected; delete its "made_by" to confirm all of it')
     if parts.made_by and parts.made_by.command != "label":
         raise PartwiseError(f"is a result of `{parts.made_by.command}`")
+    if is_corrected(parts):
+        raise PartwiseError('is a prediction that someone has corrected; delete its "made_by" to confirm all of it')
     document = read_json(path)
     of_parts = {key for part in document["parts"] for key, value in part.items() if value is not None}
     lost = document.keys() - _KEPT_KEYS | of_parts - _KEPT_PART_KEYS
