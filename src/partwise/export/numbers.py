@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 UNITS = {1.0: "metres", 0.01: "centimetres", 0.001: "millimetres", 1e-6: "microns", 0.0254: "inches", 0.3048: "feet"}
+UNITS |= {1200 / 3937: "US survey feet"}
 
 
 def number(value: float, digits: int) -> str:

@@ -93,7 +93,7 @@ def find_image(mesh: Path, name: str, library: str = "") -> Path | None:
     homes = str(folder), ".", "textures", "../textures", *(granted.as_posix() for granted in current_options().assets)
     errors = []
     places = [folder / named, named, *(PurePosixPath(home, named.name) for home in homes)]
-    for place in dict.fromkeys(spelt for place in map(str, places) for spelt in (place, unquote(place))):
+    for place in dict.fromkeys(form for each in map(str, places) for form in (each, unquote(each))):
         try:
             return find_side_file(mesh, place, IMAGE_SUFFIXES)
         except SideFileError as error:
