@@ -278,7 +278,7 @@ def test_separate_files_move_and_a_result_outlives_its_source(tmp_path):
     parts = parts_of(shape, np.arange(shape.face_count) % 3)
     _, *files = save(shape, parts, tmp_path / "apart", separate=True)
     assert_moves_alike(given, parts, *(path.read_bytes() for path in files))
-    copy, found = find_result(save(shape, parts, tmp_path / "whole")[0])
+    copy, found, *_ = find_result(save(shape, parts, tmp_path / "whole")[0])
     for part in range(3):
         sums = (
             s.vertices[s.corners].reshape(-1, 9)[p.part_of == part].sum(0) for s, p in ((shape, parts), (copy, found))
