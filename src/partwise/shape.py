@@ -88,26 +88,26 @@ class Animation(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Binding:
-    """The V vertices of a node that can move, in bind space: the skin's, or else the frame of the node's anchor.
+    """V vertices that move alike, in bind space: their skin's, or else the frame of their anchor.
 
     Attributes:
-        node: an index into the rig's nodes.
+        node: the first that they come from, as an index into the rig's nodes.
         first_vertex: the number of its first vertex in `Shape.rig_vertices`.
-        skin: an index into the rig's skins, or None.
         matrices: (J, 4, 4) from bind space to the world in the rest pose: one for each joint, or just one.
         attributes: POSITION, and any of NORMAL, TANGENT, JOINTS and WEIGHTS, with V rows each.
+        skin: an index into the rig's skins, or None.
         targets: for each morph target, its changes to POSITION, and perhaps to NORMAL and TANGENT.
         weights: (targets,) their weights in the rest pose.
     """
 
     node: int
     first_vertex: int
-    skin: int | None
     matrices: Floats
     attributes: dict[str, NDArray[Any]]
-    targets: tuple[dict[str, Displacements], ...]
-    target_names: tuple[str, ...]
-    weights: Floats
+    skin: int | None = None
+    targets: tuple[dict[str, Displacements], ...] = ()
+    target_names: tuple[str, ...] = ()
+    weights: Floats = field(default_factory=lambda: np.zeros(0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -434,3 +434,27 @@ def test_any_value_in_a_rig_gives_a_glb_or_one_line():
             except PartwiseError as error:
                 assert "\n" not in str(error)
         holder[key] = sound
+
+
+def test_rigid_nodes_under_one_turntable_share_a_primitive_and_keep_their_pivots():
+    rng, builder = np.random.default_rng(0), Builder()
+    mesh, table = builder.add("meshes", {"primitives": [builder.primitive(BOX)]}), builder.node(**pose(rng))
+    builder.animate(table, "rotation", Rotation.random(3, rng).as_quat())
+    for name in "abc":
+        builder.node(table, name=name, mesh=mesh, **pose(rng))
+    shape = read(given := builder.glb())
+    parts = parts_of(shape, np.repeat([0, 0, 1], 12))
+    assert_moves_alike(given, parts, written := encode_glb(shape, parts))
+    before, after = Player(given, 0.5), Player(written, 0.5)
+    assert [len(mesh["primitives"]) for mesh in after["meshes"]] == [1, 1] and len(after.nodes) == 3
+    np.testing.assert_allclose(after.world[after.named("part_1")][:, 3], before.world[before.named("c")][:, 3])
+
+
+def test_points_move_too():
+    rng, builder = np.random.default_rng(0), Builder()
+    add_targets(builder, rng, add_character(builder, rng, BOX))
+    builder["meshes"][0]["primitives"][0] |= {"mode": 0, "indices": builder.array(np.arange(8), "u2")}
+    cloud = read(builder.glb())
+    copy = read(encode_glb(cloud, parts_of(cloud, [0] * 4 + [1] * 4)))
+    np.testing.assert_allclose([copy.vertices, copy.normals], [cloud.vertices, cloud.normals], atol=1e-5)
+    assert copy.rig.motion == ["skins", "morph targets", "animations"]

@@ -132,16 +132,17 @@ class RigCopier:
 def source_node(rig: Rig, node_of_face: Ints) -> tuple[int, bool]:
     """The one node that some faces come from, or -1, and whether they are all of its faces.
 
-    Several nodes count as their common ancestor if the faces are all that it holds. Caps, in node -1, do not count.
+    Several nodes count as their common ancestor if the faces are all that it holds. Caps, in node -1, do not count,
+    and the faces that they divide may count twice.
     """
     if not len(nodes := node_of_face[node_of_face >= 0]):
         return -1, False
     first, last = int(nodes.min()), int(nodes.max())
     if first == last:
-        return first, len(nodes) == rig.face_counts[first, 0]
+        return first, len(nodes) >= rig.face_counts[first, 0]
     while first != last:
         first, last = sorted((first, int(rig.parents[last])))
-    return (first, True) if first >= 0 and len(nodes) == rig.face_counts[first, 1] else (-1, False)
+    return (first, True) if first >= 0 and len(nodes) >= rig.face_counts[first, 1] else (-1, False)
 
 
 def rotation_of(matrix: Floats) -> Floats:

@@ -1,13 +1,14 @@
 """The meshes of a glTF that can move: in bind space, and in the rest pose that their skins and morph weights give."""
 
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError
-from partwise.files.assembly import transformed
+from partwise.files.assembly import flattened_scene, transformed
 from partwise.files.gltf_document import Document
 from partwise.files.gltf_primitives import Mesh
 from partwise.files.gltf_scene import Scene, extras_of
@@ -29,7 +30,7 @@ class Binder:
     """
 
     def __init__(self, document: Document, scene: Scene, meshes: dict[int, Mesh], animated: set[int]) -> None:
-        self._document, self._scene = document, scene
+        self._document, self._scene, self._meshes = document, scene, meshes
         skin_of = {place: scene.nodes[place].get("skin") for place, mesh in meshes.items() if mesh.joints.size}
         self._skin_of = {place: skin for place, skin in skin_of.items() if skin is not None}
         self.skins: dict[int, Skin] = {}
@@ -46,18 +47,40 @@ class Binder:
                 self.anchors[place] = self.anchors[parent]
                 self.offsets[place] = self.offsets[parent] @ scene.local_matrices[place]
 
-    def bind(self, place: int, mesh: Mesh, first_vertex: int) -> tuple[Binding | None, Shape | None]:
-        """A node's binding if it can move, and its mesh in the world if the rest pose deforms it."""
-        skin, anchor = self._skin_of.get(place), self.anchors[place]
-        if skin is not None:
+    def bind(self) -> tuple[list[Binding], dict[int, Shape]]:
+        """The bindings of the meshes that can move, and by place those that the rest pose deforms, in the world.
+
+        Rigid meshes that follow each other under one anchor have one binding, as an assembly may have thousands.
+        """
+        scene, bindings, posed, first_vertex = self._scene, [], {}, 0
+
+        def motion(place: int) -> tuple[bool, int]:
+            is_deformable = place in self._skin_of or bool(self._meshes[place].targets)
+            return is_deformable, place if is_deformable else self.anchors[place]
+
+        for (is_deformable, anchor), run in groupby(self._meshes, motion):
+            place = (places := list(run))[0]
+            if is_deformable:
+                binding, shape = self._deformable(place, first_vertex)
+                bindings.append(binding)
+                if binding.skin is not None or binding.weights.any():
+                    posed[place] = _posed(shape, binding)
+            elif anchor >= 0:
+                instances = [(0, self._meshes[i].shape, scene.with_copies(i, self.offsets[i])) for i in places]
+                attributes = _vertex_attributes(flattened_scene([], instances))
+                bindings.append(Binding(place, first_vertex, self._anchor_matrices(place), attributes))
+            first_vertex += sum(len(self._meshes[i].shape.vertices) * scene.copy_count(i) for i in places)
+        return bindings, posed
+
+    def _deformable(self, place: int, first_vertex: int) -> tuple[Binding, Shape]:
+        """The binding of a node with a skin or morph targets, and its mesh in bind space."""
+        mesh, skin = self._meshes[place], self._skin_of.get(place)
+        if skin is None:
+            to_bind_space, matrices = self.offsets[place], self._anchor_matrices(place)
+        else:
             to_bind_space, matrices = self._skin_spaces[skin]
             if mesh.joints.max() >= len(matrices):
                 raise PartwiseError(f"a vertex uses a joint that skins[{skin}] does not have")
-        elif anchor >= 0 or mesh.targets:
-            to_bind_space = self.offsets[place]
-            matrices = self._scene.world_matrices[[anchor]] if anchor >= 0 else np.eye(4)[None]
-        else:
-            return None, None
         copies = self._scene.with_copies(place, to_bind_space)
         shape = transformed(mesh.shape, copies)
         attributes = _vertex_attributes(shape)
@@ -65,10 +88,11 @@ class Binder:
             influences = {"JOINTS": mesh.joints, "WEIGHTS": mesh.weights}
             attributes |= {name: np.tile(values, (len(copies), 1)) for name, values in influences.items()}
         targets = _transformed_targets(mesh, copies[:, :3, :3])
-        binding = Binding(
-            place, first_vertex, skin, matrices, attributes, targets, *self._morphing(place, len(targets))
-        )
-        return binding, _posed(shape, binding) if skin is not None or binding.weights.any() else None
+        names, weights = self._morphing(place, len(targets))
+        return Binding(place, first_vertex, matrices, attributes, skin, targets, names, weights), shape
+
+    def _anchor_matrices(self, place: int) -> Floats:
+        return self._scene.world_matrices[[anchor]] if (anchor := self.anchors[place]) >= 0 else np.eye(4)[None]
 
     def _add_skin(self, index: int) -> None:
         definition = self._document.item("skins", index)

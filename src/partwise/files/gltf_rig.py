@@ -27,14 +27,13 @@ def rigged_shape(document: Document, scene: Scene, meshes: dict[int, Mesh], pred
     binder = Binder(document, scene, meshes, animated)
     nodes, owners = _named_nodes(document, scene)
 
-    instances, bindings, vertex_count = [], [], 0
-    for place, mesh in meshes.items():
-        binding, posed = binder.bind(place, mesh, vertex_count)
-        placements = scene.with_copies(place, scene.world_matrices[place])
-        shape, matrices = (posed, np.eye(4)) if posed else _placed(mesh.shape, placements)
-        instances.append((owners[place], shape, matrices))
-        bindings += [binding] if binding else []
-        vertex_count += len(mesh.shape.vertices) * len(placements)
+    bindings, posed = binder.bind()
+    instances = [
+        (owners[place], posed[place], np.eye(4))
+        if place in posed
+        else (owners[place], *_placed(mesh.shape, scene.with_copies(place, scene.world_matrices[place])))
+        for place, mesh in meshes.items()
+    ]
     shape = flattened_scene(nodes, instances)
 
     locators = tuple(place for place in scene.shown if _is_locator(scene.nodes[place]))
@@ -53,7 +52,7 @@ def rigged_shape(document: Document, scene: Scene, meshes: dict[int, Mesh], pred
     )
     numbers = None
     if bindings:
-        numbers = (np.arange(vertex_count) if shape.is_cloud else shape.corners).astype(np.float64)[:, None]
+        numbers = (np.arange(len(shape.vertices)) if shape.is_cloud else shape.corners).astype(np.float64)[:, None]
     return replace(shape, rig=rig, rig_vertices=numbers, notes=tuple(notes))
 
 
