@@ -20,7 +20,6 @@ from partwise.errors import PartwiseError
 from partwise.files.atomic import clear_drafts
 from partwise.files.read_options import Columns, ReadOptions
 from partwise.nets.children import ChildExecutor
-from partwise.physics import Physics
 from partwise.version import __version__
 
 Batch: TypeAlias = Generator[Result, None, None]
@@ -90,7 +89,7 @@ def run_batch(
         SaveOptions(force=force, **saving),
         reading,
         request=digest(command, __version__, settings, saving | {"to": None}),
-        options=_command_words(load.keywords, saving.get("physics"), reading),
+        options=_command_words(load.keywords, saving, reading),
         keeps_corrections=len(items) > 1 or any(item.folder for item in items),
     )
     job.saving.check(is_fitted=command == "fit", is_articulated=job.is_articulated)
@@ -111,12 +110,13 @@ def run_batch(
                 clear_drafts(folder)
 
 
-def _command_words(settings: dict[str, Any], physics: Physics | None, reading: ReadOptions) -> tuple[str | Path, ...]:
+def _command_words(settings: dict[str, Any], saving: dict[str, Any], reading: ReadOptions) -> tuple[str | Path, ...]:
     """The options that, given again with another `--parts`, give another level of the same split."""
     words: list[str | Path] = ["--method", settings["method"]] if settings.get("method") else []
     if "count" in settings and isinstance(model := settings.get("model"), str | os.PathLike):
         words += "--model", Path(model)
-    if physics and physics.up:
+    words += [f"--{name.replace('_', '-')}" for name in ("part_colours", "separate", "cap") if saving[name]]
+    if (physics := saving.get("physics")) and physics.up:
         words.append(f"--up={physics.up}")
     if reading.columns:
         words += "--columns", ",".join(reading.columns)

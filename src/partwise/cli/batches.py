@@ -62,9 +62,15 @@ def show_batch(
         if as_json:
             summary = _summary(results, unread, time.perf_counter() - start, stopped_by)
             printing.show(json.dumps(summary, indent=2).splitlines())
-    for line in *(f"Passed over {path}: {why}" for path, why in unread.items()), *_closing_lines(results, verb, noun):
+    for path, reason in unread.items():
+        note_passed_over(path, reason)
+    for line in _closing_lines(results, verb, noun):
         printing.note(line)
     return int(any(result.error for result in results))
+
+
+def note_passed_over(path: str, reason: str) -> None:
+    printing.note(f"Passed over {path}: {reason}")
 
 
 def _lines(result: Result, report: Callable[[Result], list[str]], total: int) -> list[str]:

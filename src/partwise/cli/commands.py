@@ -1,6 +1,6 @@
 """What each command calls and prints. Each takes the parsed options and returns the exit code."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import fields
 from pathlib import Path
@@ -11,7 +11,7 @@ from partwise import defaults
 from partwise.batch.results import Result
 from partwise.batch.running import Batch
 from partwise.cli import printing, reports
-from partwise.cli.batches import connected, show_batch
+from partwise.cli.batches import connected, note_passed_over, show_batch
 from partwise.cli.fit_table import fit_table
 from partwise.cli.joint_table import joint_table
 from partwise.export.datum import aligned
@@ -67,12 +67,17 @@ def run_export(**options: Any) -> int:
 
 
 def run_view(**options: Any) -> int:
-    partwise.view(told=_show_address, **options)
+    def showing(path: Path, others: Sequence[Path]) -> None:
+        printing.note(f"Showing {path}")
+        for other in others:
+            printing.note(f"{other} fits too; give it as PARTS to see it")
+
+    partwise.view(told=_show_address, showing=showing, **options)
     return 0
 
 
 def run_annotate(**options: Any) -> int:
-    partwise.annotate(told=_show_address, **options)
+    partwise.annotate(told=_show_address, passed_over=note_passed_over, **options)
     return 0
 
 

@@ -86,7 +86,9 @@ class MeshFiles:
         if kind == "obj":
             data = self._obj(elements, PIECE_LIBRARY)
         elif kind == "ply":
-            data = encode_ply(selected(self.shape, elements), self.parts.part_of[elements], self.swatches, is_piece=True)
+            data = encode_ply(
+                selected(self.shape, elements), self.parts.part_of[elements], self.swatches, is_piece=True
+            )
         elif kind == "stl":
             data = encode_stl(selected(self.shape, elements), self._is_stl_text)
         else:
