@@ -15,7 +15,7 @@ from partwise.shape import Binding, Bools, Floats, Ints, Shape, unscaled
 def with_bindings(shape: Shape) -> tuple[Shape, Ints | None]:
     """The shape with a rig vertex at every corner, and the binding of each face or point, or -1 if it cannot move.
 
-    A corner that `--cap` added follows its own vertex, or else the nearest one that has its face's binding.
+    A cap's corner with no rig vertex, or with one of another binding than its face, follows the nearest that fits.
     """
     if not shape.rig or shape.rig_vertices is None or (is_added := np.isnan(shape.rig_vertices[:, 0])).all():
         return shape, None
@@ -28,9 +28,9 @@ def with_bindings(shape: Shape) -> tuple[Shape, Ints | None]:
         return np.where(vertices < ends[found], found, -1)
 
     def follow_nearest(corners: Ints, among: Ints) -> None:
-        from partwise.geometry.nearest import nearest  # here, so that only caps wait for SciPy
-
         if len(corners):
+            from partwise.geometry.nearest import nearest  # here, so that only caps wait for SciPy
+
             _, found = nearest(shape.vertices[shape.corners[among]], shape.vertices[shape.corners[corners]])
             sources[corners] = sources[among[found]]
 
