@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 
 from partwise.geometry.isosurface import isosurface
 from partwise.geometry.pieces import fused
+from partwise.geometry.triangles import element_weights
 from partwise.naming.cuttings import split_cutting
 from partwise.naming.example_cuts import CutExample, Overlap, cut_example
 from partwise.parts import Example
@@ -31,7 +32,7 @@ def cut_in_forms(lesson: Lesson) -> CutExample:
     for form, odds in forms:
         shape, face = _in_form(example.shape, form, rng)
         cutting = split_cutting(shape)
-        overlap = Overlap.of(shape, cutting, example.parts.part_of[face], len(cut.labels))
+        overlap = Overlap.of(element_weights(shape), cutting, example.parts.part_of[face], len(cut.labels))
         cut.others.extend(overlap.at_levels(cutting.levels, odds))
     return cut
 

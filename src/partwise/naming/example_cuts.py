@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from partwise.errors import PartwiseError, blaming
-from partwise.geometry.outliers import without_outliers
+from partwise.geometry.outliers import find_outliers, without_outliers
 from partwise.geometry.pieces import fused
 from partwise.geometry.triangles import element_weights
 from partwise.naming.cuttings import Cutting, cut_into_regions, has_own_regions, own_cutting, split_cutting
@@ -16,7 +16,7 @@ from partwise.naming.region_points import RegionPoints
 from partwise.naming.regions import Regions
 from partwise.parts import Example
 from partwise.recognition.sketch import Sketch, sample_surface, sketch_points
-from partwise.shape import Ints, Shape
+from partwise.shape import Floats, Ints, Shape
 from partwise.synth.scans import scatter
 
 FUSED, PIECES, SAMPLED = 0.18, 0.5, 0.09
@@ -32,8 +32,9 @@ class Overlap(NamedTuple):
     areas: coo_array
 
     @classmethod
-    def of(cls, shape: Shape, cutting: Cutting, part_of: Ints, parts: int) -> Self:
-        weights, size = element_weights(shape), (len(cutting.regions), parts)
+    def of(cls, weights: Floats, cutting: Cutting, part_of: Ints, parts: int) -> Self:
+        """`weights` is (elements,): the area of each face, or how much each point counts."""
+        size = len(cutting.regions), parts
         areas = coo_array((weights / weights.sum(), (cutting.region_of.clip(0), part_of)), shape=size)
         areas.sum_duplicates()
         return cls(cutting.regions, areas)
@@ -71,11 +72,13 @@ def cut_example(example: Example, in_other_forms: bool, with_points: bool = Fals
         if garbled := [label for label in labels if label and _STRAY_BYTE.search(label)]:
             raise PartwiseError(f"the name {garbled[0]!r} is not UTF-8 text; save the file as UTF-8")
         cutting = cut_into_regions(shape)
-        usual = Overlap.of(shape, cutting, example.parts.part_of, len(labels))
+        # A scanner's zeros may be most of a cloud, and would all count for the point that they were moved to.
+        weights = element_weights(shape) * (~find_outliers(example.shape) if shape.is_cloud else 1)
+        usual = Overlap.of(weights, cutting, example.parts.part_of, len(labels))
         others = []
         if in_other_forms and not shape.is_cloud:
             for form, other, part_of, odds in _other_forms(shape, example.parts.part_of):
-                others += Overlap.of(form, other, part_of, len(labels)).at_levels(other.levels, odds)
+                others += Overlap.of(element_weights(form), other, part_of, len(labels)).at_levels(other.levels, odds)
         sketch = sketch_points(sample_surface(shape)) if in_other_forms else None
         points = RegionPoints.of(shape, cutting) if with_points else None
     return CutExample(example.origin, example.weight, labels, usual, cutting.levels, others, sketch, shape.up, points)
