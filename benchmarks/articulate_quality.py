@@ -1,6 +1,6 @@
 """How `articulate` fares with noise, scans, small moves, small links, more poses, and pairs with no answer.
 
-    python benchmarks/articulate_quality.py --data DIR [--split train] [--shapes N] [ROW...]
+    python benchmarks/articulate_quality.py --data DIR [--split train] [--shapes N] [--model M] [ROW...]
 
 Poses PartNet-Mobility shapes, turns each later pose as a whole, and prints a Markdown table. A joint is right if it
 joins the right two links, is of the right type, and its axis is within 5 degrees and 5% of the radius.
@@ -47,6 +47,7 @@ class Row(NamedTuple):
     units: float = 1
     poses: int = 2
     chains: bool = False
+    model: Path | None = None
 
 
 ROWS = {
@@ -117,7 +118,7 @@ def score(example, row, seed):
     moves = moves_of(example, row, rng)
     shapes, face, spin = poses_of(example, moves, row, rng)
     try:
-        parts = partwise.articulate(*shapes)
+        parts = partwise.articulate(*shapes, model=row.model)
     except partwise.PartwiseError:
         return 0, 0, 100, 0
     truth, joints = looked_up(moves[-1].body_of[moves[-1].link_of], face), moves[-1].joints
@@ -168,12 +169,13 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--split", default="test")
     parser.add_argument("--shapes", type=int, default=30)
+    parser.add_argument("--model", type=Path, help="a point network, for the rows of the table")
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
     examples, run = jointed_examples(options.data, options.split), joblib.Parallel(options.jobs)
     examples = [examples[index] for index in np.random.default_rng(0).permutation(len(examples))]
 
-    rows = (ROWS[name] for name in options.rows if name in ROWS)
+    rows = (ROWS[name]._replace(model=options.model) for name in options.rows if name in ROWS)
     print_table(
         ["", "Pairs", "mIoU", "Joints", "Refused"],
         (cells_of(row, scores_of(row, examples, options.shapes, run)) for row in rows),

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 import partwise
+from partwise.articulation import point_articulate
 from partwise.articulation.flow import estimate_flow
 from partwise.articulation.lessons import Lesson
 from partwise.articulation.point_task import ArticulateTask, true_flow
 from partwise.articulation.views import surfels_of
+from partwise.nets.store import BUNDLED_ARTICULATE_NETWORK
 from partwise.synth.mechanisms import make_carton
 from partwise.synth.poses import draw_move
 
@@ -37,6 +39,18 @@ def test_the_bundled_network_finds_a_lid(carton, method, as_cloud):
     parts = partwise.articulate(*poses, method=method)
     assert len(parts.parts) == 2 and parts.is_jointed == (method == "both")
     assert max(np.mean(parts.part_of == (truth > 0)), np.mean(parts.part_of == (truth == 0))) > 0.8
+
+
+def test_by_default_a_model_moves_only_doubtful_points_and_keeps_geometrys_joints(carton, monkeypatch):
+    poses = [carton.cloud(*values, seed=len(values), count=2500, noise=0.01)[0] for values in ([], [1])]
+    alone, advised = partwise.articulate(*poses), partwise.articulate(*poses, model=BUNDLED_ARTICULATE_NETWORK)
+    assert advised.made_by.model == "articulate-network"
+    monkeypatch.setattr(
+        point_articulate, "segments", lambda network, surfels, flows: np.zeros(len(surfels.points), int)
+    )
+    for parts in advised, partwise.articulate(*poses, model=BUNDLED_ARTICULATE_NETWORK):
+        assert 0.99 < np.mean(parts.part_of == alone.part_of) < 1
+        assert [joint.values for joint in parts.joints[1:]] == [pytest.approx(alone.joints[1].values, abs=1e-4)]
 
 
 def test_a_search_and_its_model(tmp_path, write_example, table, carton, tiny):

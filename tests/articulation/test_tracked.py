@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import partwise
+from partwise.articulation.tracked_inliers import track_inliers
 from partwise.articulation.tracking import track
 from partwise.geometry.rigid import carried, link_motions, motion_of, rotation_about, turn_about, values_in
 from partwise.shape import Shape
@@ -127,7 +128,7 @@ def test_equal_groups_in_another_order_have_not_swapped_places(boxes):
     first = boxes(corners := [((0, 0, 0), (1, 1, 1)), ((2, 0, 0), (3, 1, 1))])
     second = boxes(corners[::-1])
     second = replace(second, groups=replace(second.groups, items=first.groups.items[::-1]))
-    assert track([first, second], np.random.default_rng(0)) is None
+    assert track_inliers([first, second], np.random.default_rng(0)) is None
 
 
 @pytest.mark.parametrize(("gap", "links"), [(0.01, 3), (0.5, 2)])

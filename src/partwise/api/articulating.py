@@ -30,7 +30,8 @@ def articulate(
     Args:
         poses: meshes or clouds, as for `split`. They need not correspond, and may be turned and shifted as a whole.
         method: "geometry"; "network", for the point network's segments alone, with no joints; or "both".
-        model: a point network from `train`, or the path of its file. The default method is then "both".
+        model: a point network from `train`, or the path of its file. With no `method`, geometry finds the links
+            and joints, and the network decides the points that two links suit about equally.
         told: is given a line if much of the surface could not be followed from pose to pose.
     """
     check_pose_count(len(poses))
@@ -46,7 +47,7 @@ def check_pose_count(count: int) -> None:
 
 
 def load_articulator(method: str | None, model: "NetworkSource | None") -> Articulator:
-    method = chosen_method(method, model, defaults.GEOMETRIC_METHODS, with_model="both")
+    method = chosen_method(method, model, defaults.GEOMETRIC_METHODS, with_model="ties")
     from partwise.articulation.articulator import articulate_shapes
 
     if method == "geometry":
@@ -54,4 +55,4 @@ def load_articulator(method: str | None, model: "NetworkSource | None") -> Artic
     # Here, so that only these wait for PyTorch.
     from partwise.articulation.point_articulate import articulate_by_network, load_articulate_network
 
-    return partial(articulate_by_network, load_articulate_network(model), is_alone=method == "network")
+    return partial(articulate_by_network, load_articulate_network(model), method=method)

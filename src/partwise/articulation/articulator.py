@@ -6,8 +6,7 @@ import numpy as np
 
 from partwise.articulation.bodies import Bodies
 from partwise.articulation.kinematics import linked_parts
-from partwise.articulation.separating import separated
-from partwise.articulation.tracking import track
+from partwise.articulation.tracked_inliers import track_inliers
 from partwise.parts import MadeBy, Parts
 from partwise.shape import Shape
 from partwise.version import __version__
@@ -17,7 +16,7 @@ _WORTH_TELLING = 0.03
 
 def articulate_shapes(shapes: Sequence[Shape], told: Callable[[str], None]) -> Parts:
     rng = np.random.default_rng(0)
-    if tracked := track(shapes, rng):
+    if tracked := track_inliers(shapes, rng):
         return parts_of(shapes, tracked, None, told)
     from partwise.articulation.matching import bodies_of, match  # Here, so that only these wait for Numba.
     from partwise.articulation.model import bundled_model
@@ -31,5 +30,4 @@ def parts_of(shapes: Sequence[Shape], bodies: Bodies, model: str | None, told: C
         told(f"{bodies.unexplained:.0%} of the surface {why}. It went to the likeliest links.")
     if bodies.is_tracked and bodies.tolerance > 0.01:
         told(f"It is noisy or stretched. Moves under {4 * bodies.tolerance:.0%} of its radius are lost.")
-    bodies = separated(shapes, bodies) if bodies.is_tracked else bodies
     return linked_parts(shapes, bodies, MadeBy("articulate", model, __version__))

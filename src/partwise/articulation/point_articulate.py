@@ -1,7 +1,7 @@
 """What the point network makes of a pose and its flow: the whole answer, or the segments that motions are given to."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from os import PathLike
 
 import numpy as np
@@ -18,7 +18,7 @@ from partwise.articulation.point_task import ArticulateTask
 from partwise.articulation.refining import refined
 from partwise.articulation.samples import Sample
 from partwise.articulation.surfels import Surfels
-from partwise.articulation.tracking import track
+from partwise.articulation.tracked_inliers import track_inliers
 from partwise.articulation.views import Pair, View
 from partwise.autogpart.clustering import segment_codes
 from partwise.autogpart.dealing import POSES, as_clouds, deal
@@ -27,16 +27,22 @@ from partwise.geometry.grouping import mean_by
 from partwise.nets.store import BUNDLED_ARTICULATE_NETWORK
 from partwise.nets.threads import one_thread
 from partwise.parts import MadeBy, Part, Parts, Source
-from partwise.shape import Ints, Shape
+from partwise.shape import Floats, Ints, Shape
 from partwise.version import __version__
+
+_PRIOR_FLOOR, _PRIOR_WEIGHT = 0.02, 0.1
+"""A segment then changes a point's odds by at most 1.5 times. With more weight, the links get less accurate."""
 
 
 def articulate_by_network(
-    network: PartNetwork, shapes: Sequence[Shape], told: Callable[[str], None], is_alone: bool
+    network: PartNetwork, shapes: Sequence[Shape], told: Callable[[str], None], method: str
 ) -> Parts:
-    """Where vertices correspond the flow is exact, and unless it `is_alone` the network has nothing to add."""
-    rng = np.random.default_rng(0)
-    if tracked := track(shapes, rng):
+    """`method` is "network", "both", or "ties" for geometry's answer with the network to break its ties.
+
+    Where vertices correspond the flow is exact, and the network has nothing to add to geometry.
+    """
+    rng, is_alone = np.random.default_rng(0), method == "network"
+    if tracked := track_inliers(shapes, rng):
         if not is_alone:
             return parts_of(shapes, tracked, None, told)
         sample = Sample.of(shapes[0])
@@ -49,7 +55,8 @@ def articulate_by_network(
         sample, view = found.samples[0], found.views[0]
         pairs = [((view, later), pairing) for later, pairing in zip(found.views[1:], found.pairings, strict=True)]
         if not is_alone:
-            found = found._replace(pairings=[_from_segments(network, *own, rng) for own in pairs])
+            relabel = partial(_from_segments, rng=rng) if method == "both" else _with_ties_broken
+            found = found._replace(pairings=[relabel(network, *own) for own in pairs])
             return parts_of(shapes, bodies_of(shapes, found), network.card.name, told)
         flows = [estimate_flow(view.surfels, pair[1].surfels, pairing.motions) for pair, pairing in pairs]
     part_of = sample.spread(shapes[0], segments(network, view.surfels, flows))
@@ -76,14 +83,29 @@ def _from_segments(network: PartNetwork, pair: Pair, pairing: Pairing, rng: np.r
     """Label both poses again, starting from the motion that suits each of the network's segments."""
     if len(pairing.bodies) == 1:
         return pairing
-    evidence, starts = Evidence.of(pair, Graphs.of(pair), pairing.bodies), []
-    guesses = np.split(evidence.first_guess(), [len(pair[0].surfels.points)])
-    for side, motions in enumerate((pairing.motions, np.linalg.inv(pairing.motions))):
-        own = pair[side].surfels
-        segment = segments(network, own, [estimate_flow(own, pair[1 - side].surfels, motions)])
-        starts.append(mean_by(segment, guesses[side], np.ones(len(segment), np.float32), segment.max() + 1)[segment])
-    chances = bundled_model().chances(evidence, slice(1, None), np.vstack(starts))
+    evidence = Evidence.of(pair, Graphs.of(pair), pairing.bodies)
+    start = _segment_means(network, pair, pairing.motions, evidence.first_guess())
+    chances = bundled_model().chances(evidence, slice(1, None), start)
     return pairing._replace(bodies=refined(pair, pairing.bodies, chances, rng), chances=chances)
+
+
+def _with_ties_broken(network: PartNetwork, pair: Pair, pairing: Pairing) -> Pairing:
+    """The same bodies and motions. A point that two of them suit about equally leans to that of its segment."""
+    if len(pairing.bodies) == 1:
+        return pairing
+    prior = _segment_means(network, pair, pairing.motions, pairing.chances) + _PRIOR_FLOOR
+    posterior = pairing.chances * prior**_PRIOR_WEIGHT
+    return pairing._replace(chances=posterior / posterior.sum(axis=1, keepdims=True))
+
+
+def _segment_means(network: PartNetwork, pair: Pair, motions: Floats, probabilities: Floats) -> Floats:
+    """(M, K) probabilities of K bodies at the points of both poses, averaged over each of the network's segments."""
+    sides, means = np.split(probabilities, [len(pair[0].surfels.points)]), []
+    for side, to_other in enumerate((motions, np.linalg.inv(motions))):
+        own = pair[side].surfels
+        segment = segments(network, own, [estimate_flow(own, pair[1 - side].surfels, to_other)])
+        means.append(mean_by(segment, sides[side], np.ones(len(segment), np.float32), segment.max() + 1)[segment])
+    return np.vstack(means)
 
 
 def load_articulate_network(model: PartNetwork | str | PathLike[str] | None = None) -> PartNetwork:

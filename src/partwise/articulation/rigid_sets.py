@@ -10,7 +10,7 @@ from partwise.geometry.rigid import best_motion
 from partwise.geometry.vectors import norm, squared_distances
 from partwise.shape import Bools, Floats, Ints
 
-_MOST_SETS, _PROBES, _TRIES = 256, 600, 48
+MOST_SETS, _PROBES, _TRIES = 256, 600, 48
 _LEAST_SHARE, _LEAST_WELDED = 5e-5, 0.003
 """The least share of the area that a set has, and the least if it is only some of a connected piece."""
 
@@ -82,7 +82,7 @@ class Tracks(NamedTuple):
         """(L, P, 4, 4). Each round takes the motion of the most area that is left."""
         piece = self.piece[self.triangles[:, 0]]
         motions, left, failures, areas = list[Floats](), self.weights.copy(), 0, np.bincount(piece, self.weights)
-        while len(motions) < _MOST_SETS and failures < 3 and left.sum() > _LEAST_SHARE:
+        while len(motions) < MOST_SETS and failures < 3 and left.sum() > _LEAST_SHARE:
             motion = self._commonest(self.triangles[rng.choice(len(left), _PROBES, p=left / left.sum())], rng)
             members = np.flatnonzero(left)
             members = members[self._follow(motion, self.triangles[members])]

@@ -9,6 +9,7 @@ from partwise.errors import PartwiseError
 from partwise.geometry.cleaning import CleanMesh, clean_mesh
 from partwise.geometry.clouds import MOST_POINTS, even_inliers, usable_points
 from partwise.geometry.nearest import nearest
+from partwise.geometry.outliers import without_outliers
 from partwise.geometry.triangles import area_vectors, areas_of, points_on
 from partwise.geometry.vectors import norm, unit
 from partwise.shape import Floats, Ints, Shape
@@ -26,8 +27,8 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, shape: Shape, seed: int = 0) -> Self:
-        """A cloud's outliers and repeats are left out."""
-        rng = np.random.default_rng(seed)
+        """Outliers, and a cloud's repeats, are left out."""
+        shape, rng = without_outliers(shape), np.random.default_rng(seed)
         if shape.is_cloud:
             kept = even_inliers(shape.vertices, usable_points(shape)[0], rng)
             if len(kept) < LEAST_POINTS:

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from scipy.spatial import KDTree
 
 from partwise.articulation.bodies import Bodies
-from partwise.articulation.rigid_sets import Tracks
+from partwise.articulation.rigid_sets import MOST_SETS, Tracks
 from partwise.errors import PartwiseError
 from partwise.geometry.pieces import components, first_of_each, row_ids
 from partwise.geometry.rigid import carried, motion_of
@@ -19,18 +19,18 @@ from partwise.shape import Bools, FaceTable, Floats, Ints, Shape
 
 _PROBES, _TRIAL = 2400, 20_000
 _FINEST, _ROUNDING, _NOISIEST = 1e-4, 0.002, 0.02
-_DEVIATIONS = 8
+_DEVIATIONS, _LEAST_POINTS = 8, 4
 
 
 def track(shapes: Sequence[Shape], rng: Generator) -> Bodies | None:
     """None if the vertices turn out not to correspond."""
     first = shapes[0]
-    if any(len(shape.vertices) != len(first.vertices) or _is_reordered(shape, first) for shape in shapes):
+    if any(len(shape.vertices) != len(first.vertices) for shape in shapes):
         return None
     if first.is_cloud and (step := len(first.vertices) // _TRIAL) > 2 and not _do_some_correspond(shapes, step):
         return None
     is_known = np.all([shape.is_finite for shape in shapes], axis=0)
-    triangles, areas = _triangles(first, is_known)
+    triangles, areas = local_triangles(first, is_known)
     if not areas.any():
         return None
     weights = areas / areas.sum()
@@ -60,6 +60,12 @@ def track(shapes: Sequence[Shape], rng: Generator) -> Bodies | None:
     unexplained = float(weights[sets.strays].sum())
     if unexplained > (0.01 if first.is_cloud else 0.2):
         return None
+    if len(sets.motions) == MOST_SETS and unexplained > 0:
+        raise PartwiseError(f"{first.name} has over {MOST_SETS} pieces that move differently; that is the most links")
+    if first.is_cloud:  # Three points astride a hinge may keep their distances by chance.
+        counts = np.bincount(tracks.owners(sets.motions, np.flatnonzero(is_known)[:, None])[0])
+        real = np.flatnonzero(counts >= min(_LEAST_POINTS, counts.max()))
+        sets = sets._replace(motions=sets.motions[real], members=[sets.members[index] for index in real])
     body_of = [_element_owners(shape, is_known, tracks, sets.motions) for shape in shapes]
     points = [_sample(places[0][triangles[members]], weights[members], rng) for members in sets.members]
     return Bodies(inward, sets.motions, points, body_of, max(_FINEST, tracks.tolerance / 4), unexplained, True)
@@ -72,7 +78,7 @@ def _do_some_correspond(clouds: Sequence[Shape], step: int) -> bool:
     return bool(len(known) and track(list(some), np.random.default_rng(0)))
 
 
-def _is_reordered(shape: Shape, first: Shape) -> bool:
+def is_reordered(shape: Shape, first: Shape) -> bool:
     """Whether it has the same nodes or groups in another order. Two equal drawers would seem to have swapped places."""
     pairs = (shape.nodes, first.nodes), (shape.groups, first.groups)
     return any(_names(a) != _names(b) and sorted(_names(a)) == sorted(_names(b)) for a, b in pairs if a and b)
@@ -85,7 +91,7 @@ def _names(table: FaceTable[Any]) -> list[str]:
     return [item if isinstance(item, str) else item.name for item in items]
 
 
-def _triangles(shape: Shape, is_known: Bools) -> tuple[Ints, Floats]:
+def local_triangles(shape: Shape, is_known: Bools) -> tuple[Ints, Floats]:
     """(T, 3) vertices that are likely to move as one, and (T,) their areas. A cloud's are a point and two near it."""
     if not shape.is_cloud:
         triangles = vertex_triangles(shape)
@@ -100,7 +106,7 @@ def _triangles(shape: Shape, is_known: Bools) -> tuple[Ints, Floats]:
 
 def _frames(corners: Floats) -> Floats | None:
     """(P, 4, 4) each pose's map to its working frame, from (P, n, 3, 3) triangles. None if they have no size."""
-    middles, lengths = corners.mean(axis=(1, 2)), _edge_lengths(corners)
+    middles, lengths = corners.mean(axis=(1, 2)), edge_lengths(corners)
     if not (sized := (lengths > 0).all(axis=0)).any():
         return None
     low, scales, high = np.quantile(lengths[:, sized] / lengths[0, sized], [0.25, 0.5, 0.75], axis=1)
@@ -109,7 +115,8 @@ def _frames(corners: Floats) -> Floats | None:
     return motion_of(np.eye(3) / sizes[..., None], -middles / sizes)
 
 
-def _edge_lengths(corners: Floats) -> Floats:
+def edge_lengths(corners: Floats) -> Floats:
+    """(P, n, 3, 3) triangles in each pose to (P, 3 n)."""
     return norm(corners - np.roll(corners, 1, axis=2)).reshape(len(corners), -1)
 
 
@@ -117,7 +124,7 @@ def _noise(places: Floats, triangles: Ints, share: float) -> float:
     """The deviation of a coordinate, from the share of the edges that change least. Others may span two bodies."""
     if not len(triangles):
         return 0.0
-    lengths = _edge_lengths(places[:, triangles[:: len(triangles) // 5000 + 1]])
+    lengths = edge_lengths(places[:, triangles[:: len(triangles) // 5000 + 1]])
     change = np.quantile(np.abs(lengths[1:] - lengths[0]), share, axis=1).max()
     return float(change) / NormalDist(0, 2**0.5).inv_cdf((1 + share) / 2)
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -15,6 +16,7 @@ from partwise.autogpart.clouds import Clouds, Neighbourhoods, Surround, draw_nei
 from partwise.autogpart.network import PartNetwork
 from partwise.autogpart.task import Task
 from partwise.errors import PartwiseError, blaming
+from partwise.geometry.outliers import without_outliers
 from partwise.nets.threads import one_thread
 from partwise.nets.workers import Map
 from partwise.parts import Example
@@ -73,7 +75,7 @@ class Pool(NamedTuple):
 @one_thread()
 def _views(network: PartNetwork, order: tuple[Example, int, SeedSequence]) -> list[np.ndarray]:
     example, count, seed = order
-    rng = np.random.default_rng(seed)
+    example, rng = replace(example, shape=without_outliers(example.shape)), np.random.default_rng(seed)
     with blaming(example.origin):
         views = [network.connected(network.task.draw(example, network.points, rng)).compact() for _ in range(count)]
     return [tensor.numpy() for tensor in Clouds.joined(views).tensors()]
