@@ -5,20 +5,16 @@ import numpy as np
 from partwise.export.text_rows import format_rows
 from partwise.files.seal import BLANK
 from partwise.geometry.triangles import area_vectors, soup_of
+from partwise.geometry.vectors import fits_float32
 from partwise.shape import Shape
 
 _FACET = np.dtype([("vectors", "<f4", (4, 3)), ("attribute", "<u2")])
 _FACET_TEXT = "facet normal %.7g %.7g %.7g\nouter loop\n" + "vertex %r %r %r\n" * 3 + "endloop\nendfacet\n"
-_MOST_ROUNDING = 1e-5
-"""As a share of the shape's longest side."""
 
 
 def needs_text(shape: Shape) -> bool:
     """Whether binary STL's 32-bit numbers would spoil the shape, as they do one in map coordinates."""
-    vertices = shape.vertices[np.bincount(shape.corners, minlength=len(shape.vertices)) > 0]
-    with np.errstate(over="ignore"):
-        rounding = np.abs(vertices.astype(np.float32) - vertices).max()
-    return bool(rounding > _MOST_ROUNDING * np.ptp(vertices, axis=0).max())
+    return not fits_float32(shape.vertices[np.flatnonzero(np.bincount(shape.corners))])
 
 
 def encode_stl(shape: Shape, as_text: bool) -> bytes:

@@ -1,46 +1,44 @@
-"""Faces that close the cuts between the parts of a fused mesh.
+"""Triangles that close the cuts between the parts of a fused mesh, and the holes in it.
 
 The parts are taken off one at a time. Each triangle that closes one is also given, turned over, to a neighbour, so the
 volumes add up however many parts meet.
 """
 
 from collections import defaultdict
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from partwise.geometry.cuts import backward_faces, cut_sides, welded
 from partwise.geometry.membranes import Outline, span
 from partwise.geometry.outlines import Loop, Side, loops_of, sides_of, with_holes
-from partwise.geometry.ragged import spans
-from partwise.geometry.triangles import vertex_triangles
+from partwise.geometry.pieces import first_of_each, row_ids
+from partwise.geometry.surface import ADDED, Surface
 from partwise.geometry.vectors import norm, unit
-from partwise.shape import Bools, FaceTable, Floats, Ints, Shape
+from partwise.shape import Floats, Ints
 
 _NOBODY = -1
 
 
-def capped(shape: Shape, part_of: Ints) -> tuple[Shape, Ints]:
-    """The mesh with its caps after its own faces, and the part of each face. No vertex moves.
+def cut_caps(bodies: Surface, cuts: Ints) -> Surface:
+    """The triangles that close each part of each body, for (N, 2) pairs of sides in different parts."""
+    region = row_ids(np.column_stack([bodies.body, bodies.part]))
+    leans = _leans(bodies, cuts[:, 0]) - _leans(bodies, cuts[:, 1])
+    peeling = _Peeling(bodies, cuts[:, 0], region[cuts // 3], leans)
+    points, caps = peeling.caps_of(np.argsort(np.bincount(region), kind="stable"))
+    return _added(bodies.at(first_of_each(region)[caps[:, 3]]), points, caps[:, :3])
 
-    Seams are welded, and faces that look inwards are turned. Caps have no material, group, UVs or normals.
-    """
-    corners, sides = welded(shape)
-    shape = replace(shape, corners=corners)
-    is_backward = backward_faces(shape, sides)
-    shape, turned = _with_turned(shape, is_backward), is_backward[sides.face]
-    sides = sides._replace(tail=np.where(turned, sides.head, sides.tail), head=np.where(turned, sides.tail, sides.head))
-    first, second = cut_sides(sides, part_of := part_of.astype(np.int64))
-    if not first.size:
-        return shape, part_of
 
-    ends, faces = np.column_stack([sides.tail[first], sides.head[first]]), sides.face[np.column_stack([first, second])]
-    peeling = _Peeling(shape, ends, part_of[faces], _leans(shape, ends, faces))
-    for part in np.argsort(np.bincount(part_of), kind="stable").tolist():
-        peeling.take_off(part)
-    caps = np.array(peeling.caps, np.int64).reshape(-1, 4)
-    return _with_caps(shape, peeling.points[: peeling.count], caps[:, :3]), np.concatenate([part_of, caps[:, 3]])
+def hole_fillings(shells: Surface, rim: Ints) -> Surface:
+    """The triangles that close the (N,) open sides of each body. The parts round a hole share its triangles."""
+    region, count = row_ids(np.column_stack([shells.body, shells.part])), shells.body.max() + 1
+    # A hole is a cut from a neighbour that is not there. That neighbour's cap, flipped, fills it.
+    labels = np.column_stack([shells.body, count + region])[rim // 3]
+    points, caps = _Peeling(shells, rim, labels, _leans(shells, rim)).caps_of(np.unique(labels[:, 0]))
+    caps = caps[caps[:, 3] >= count]
+    return _added(shells.at(first_of_each(region)[caps[:, 3] - count]), points, caps[:, 2::-1])
+
+
+def _added(like: Surface, points: Floats, triangles: Ints) -> Surface:
+    return like._replace(points=points, triangles=triangles, source=np.full(len(triangles), ADDED))
 
 
 class _Peeling:
@@ -53,9 +51,10 @@ class _Peeling:
         points: the first `count` are the vertices.
     """
 
-    def __init__(self, shape: Shape, ends: Ints, parts: Ints, leans: Floats) -> None:
-        """For N cut edges: (N, 2) vertices in the first part's sense, (N, 2) parts, and (N, 3) leans to the first."""
-        self.points, self.count = shape.vertices, len(shape.vertices)
+    def __init__(self, surface: Surface, sides: Ints, parts: Ints, leans: Floats) -> None:
+        """For N cut edges: (N,) the first part's sides, (N, 2) parts, and (N, 3) leans to the first."""
+        ends, triangles = np.column_stack([surface.tails[sides], surface.heads[sides]]), surface.triangles
+        self.points, self.count = surface.points, len(surface.points)
         self.caps: list[tuple[int, int, int, int]] = []
         self.across: dict[int, dict[Side, int]] = defaultdict(dict)
         self.leans: dict[Side, Floats] = {}
@@ -65,16 +64,21 @@ class _Peeling:
 
         self.joined: dict[int, set[int]] = defaultdict(set)
         is_on_cut = np.bincount(ends.ravel(), minlength=self.count) > 0
-        triangles = vertex_triangles(shape)
         edges = triangles[is_on_cut[triangles].sum(axis=1) > 1][:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)
         for tail, head in [*edges[is_on_cut[edges].all(axis=1)].tolist(), *ends.tolist()]:
             self._join(tail, head)
 
-    def take_off(self, part: int) -> None:
+    def caps_of(self, parts: Ints) -> tuple[Floats, Ints]:
+        """(V, 3) the points and (N, 4) the caps, once `parts` are taken off in that order."""
+        for part in parts[np.isin(parts, list(self.across))].tolist():
+            self._take_off(part)
+        return self.points[: self.count], np.array(self.caps, np.int64).reshape(-1, 4)
+
+    def _take_off(self, part: int) -> None:
         across = self.across.pop(part, {})
         for (tail, head), other in across.items():
             self.across[other].pop((head, tail), None)
-        for loop in with_holes(loops_of(across, self.points), self.points, self.leans, self.joined):
+        for loop in with_holes(loops_of(across), self.points, self.leans, self.joined):
             sides = sides_of(loop)
             owner_of = {(head, tail): across[tail, head] for tail, head in sides if (tail, head) in across}
             for first, second, third, owner in self._membrane(loop, np.array([across.get(s, _NOBODY) for s in sides])):
@@ -157,45 +161,8 @@ def _shared_out(triangles: list[list[int]], points: Floats, neighbours: Ints) ->
     return [int(choices[chosen[first, last]]) for first, _, last in triangles]
 
 
-def _leans(shape: Shape, ends: Ints, faces: Ints) -> Floats:
-    """(N, 3) the way across each of (N, 2) edges from the second of its (N, 2) faces to the first, times its length."""
-    sizes = shape.face_sizes[faces.ravel()]
-    corners = shape.vertices[shape.corners[spans(shape.face_starts[faces.ravel()], sizes)]]
-    centres = (np.add.reduceat(corners, np.cumsum(sizes) - sizes) / sizes[:, None]).reshape(-1, 2, 3)
-    tail, head = shape.vertices[ends.T]
-    along = unit(head - tail)[:, None]
-    outwards = unit(np.cross(along, np.cross(centres - tail[:, None], along)))
-    return (outwards[:, 0] - outwards[:, 1]) * norm(head - tail)[:, None]
-
-
-def _with_turned(shape: Shape, is_backward: Bools) -> Shape:
-    """Each face keeps its first corner, and so is cut into the same triangles as before."""
-    if not is_backward.any():
-        return shape
-    starts, sizes = shape.face_starts[:-1][is_backward], shape.face_sizes[is_backward]
-    order = np.arange(len(shape.corners))
-    order[spans(starts + 1, sizes - 1)] = spans(starts + sizes - 1, sizes - 1, -1)
-    fields: dict[str, Any] = {name: values[order] for name, values in shape.attributes.items()}
-    corners = shape.corners[order]
-    if (normals := fields.get("corner_normals")) is not None:  # Those that followed the winding turn with it.
-        first, second, third = (shape.vertices[corners[starts + step]] for step in range(3))
-        own, facing = spans(starts, sizes), np.repeat(np.cross(second - first, third - first), sizes, axis=0)
-        normals[own[(normals[own] * facing).sum(axis=1) < 0]] *= -1
-    return replace(shape, corners=corners, **fields)
-
-
-def _with_caps(shape: Shape, vertices: Floats, caps: Ints) -> Shape:
-    fields: dict[str, Any] = {}
-    for name, values in shape.attributes.items():
-        if name == "colours":  # A cap blends those round its rim.
-            of_vertex = np.tile(values.mean(axis=0).astype(values.dtype), (len(vertices), 1))
-            of_vertex[shape.corners] = values
-            fields[name] = np.concatenate([values, of_vertex[caps.ravel()]])
-        else:
-            fields[name] = np.pad(values, ((0, caps.size), (0, 0)), constant_values=np.nan)
-    for name in "groups", "nodes", "materials":
-        if table := getattr(shape, name):
-            fields[name] = FaceTable(table.items, np.concatenate([table.of_face, np.full(len(caps), -1)]))
-    face_starts = np.concatenate([shape.face_starts, shape.face_starts[-1] + 3 * np.arange(1, len(caps) + 1)])
-    corners = np.concatenate([shape.corners, caps.ravel()])
-    return replace(shape, vertices=vertices, corners=corners, face_starts=face_starts, **fields)
+def _leans(surface: Surface, sides: Ints) -> Floats:
+    """(N, 3) the direction from each of (N,) sides into its triangle, times the side's length."""
+    tail, head, apex = (surface.points[ends[sides]] for ends in (surface.tails, surface.heads, surface.apexes))
+    along = head - tail
+    return unit(np.cross(unit(along), np.cross(apex - tail, unit(along)))) * norm(along)[:, None]

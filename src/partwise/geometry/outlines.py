@@ -15,8 +15,6 @@ Side: TypeAlias = tuple[int, int]
 """From one vertex to the next."""
 Loop: TypeAlias = list[int]
 
-_MOST_GAP = 0.25
-"""A cut that runs into holes of the mesh is closed across them, if they are no more than this share of its length."""
 _NEAREST = 8
 
 
@@ -24,25 +22,12 @@ def sides_of(loop: Loop) -> list[Side]:
     return list(pairwise([*loop, loop[0]]))
 
 
-def loops_of(sides: Collection[Side], points: Floats) -> list[Loop]:
-    """Loops that pass no vertex twice. A path that is far from closing is left out."""
+def loops_of(sides: Collection[Side]) -> list[Loop]:
+    """Loops that pass no vertex twice. A path that does not close is left out."""
     onward: dict[int, list[int]] = defaultdict(list)
-    surplus: dict[int, int] = defaultdict(int)
     for tail, head in sides:
         onward[tail].append(head)
-        surplus[tail] += 1
-        surplus[head] -= 1
-    starts = [vertex for vertex, count in surplus.items() for _ in range(count)]
-    ends = [vertex for vertex, count in surplus.items() for _ in range(-count)]
-    gaps = set(_nearest_pairs(ends, starts, points)) if ends else set()
-    for tail, head in sorted(gaps):
-        onward[tail].append(head)
-
-    def is_nearly_closed(loop: Loop) -> bool:
-        lengths = norm(points[np.roll(loop, -1)] - points[loop])
-        return bool(lengths @ [side in gaps for side in sides_of(loop)] <= _MOST_GAP * lengths.sum())
-
-    return [loop for loop in _walk(onward) if len(loop) > 2 and (not gaps or is_nearly_closed(loop))]
+    return [loop for loop in _walk(onward) if len(loop) > 2]
 
 
 def with_holes(
@@ -72,17 +57,6 @@ def with_holes(
         else:
             outlines[outer] = _bridged(outlines[outer], loops[own], points, joined)
     return list(outlines.values())
-
-
-def _nearest_pairs(ends: list[int], starts: list[int], points: Floats) -> Iterator[Side]:
-    """Nearest first, each end and each start at most once."""
-    distances, nearest = KDTree(points[starts]).query(points[ends], range(1, min(_NEAREST, len(starts)) + 1))
-    free_ends, free_starts = set(range(len(ends))), set(range(len(starts)))
-    for end, rank in zip(*np.unravel_index(np.argsort(distances, axis=None), distances.shape), strict=True):
-        if end in free_ends and (start := nearest[end, rank]) in free_starts:
-            free_ends.remove(end)
-            free_starts.remove(start)
-            yield ends[end], starts[start]
 
 
 def _walk(onward: dict[int, list[int]]) -> Iterator[Loop]:

@@ -22,6 +22,12 @@ def unit(vectors: Floats) -> Floats:
     return vectors / np.maximum(norm(vectors), 1e-20)[..., None]
 
 
+def fits_float32(points: Floats) -> bool:
+    """Whether 32-bit numbers move none of (N, 3) points by more than 1/100,000 of the longest side of their box."""
+    with np.errstate(over="ignore"):
+        return bool(np.abs(points.astype(np.float32) - points).max() <= 1e-5 * np.ptp(points, axis=0).max())
+
+
 def as_vector(numbers: Floats) -> tuple[float, float, float]:
     x, y, z = map(float, numbers)
     return x, y, z
