@@ -1,4 +1,4 @@
-"""`--units` and `--up`: what they change, and that the parts file remembers them."""
+"""`--units`, `--up` and `--columns`: what they change, and that the parts file remembers them."""
 
 import json
 import re
@@ -65,3 +65,13 @@ def test_up_stands_the_glb_upright_now_and_later(plate, task):
         heights = partwise.read_shape(f"{folder}/plate.parts.glb").vertices[:, 1]
         assert (heights.min(), heights.max()) == pytest.approx((-12, 0))
     assert sides("parts/plate.parts.ply") == pytest.approx([60, 40, 12])
+
+
+def test_chosen_columns_are_used_again_and_no_others(plate):
+    points = scatter(plate, 300, np.random.default_rng(0)).points
+    np.savetxt("scan.xyz", points)
+    assert main(["split", "scan.xyz", "--columns", "2,1,3", "--to", "csv"]) == 0
+    assert main(["export", "scan.xyz", "parts/scan.parts.json"]) == 0
+    assert np.array_equal(partwise.read_shape("parts/scan.parts.ply").vertices, points[:, [1, 0, 2]])
+    with pytest.raises(partwise.PartwiseError, match="with --columns 2,1,3"):
+        partwise.save("scan.xyz", partwise.read_parts("parts/scan.parts.json"), "other/scan")

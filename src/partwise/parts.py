@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -30,23 +30,26 @@ class Source:
     """The file that parts belong to.
 
     Attributes:
+        columns: those of a point table that a user chose.
         up, metres_per_unit: as a user gave them, in place of what the file declares.
     """
 
     name: str
     element: Element = "face"
     sha256: str | None = None
+    columns: tuple[str, ...] | None = None
     up: str | None = None
     metres_per_unit: float | None = None
 
     @classmethod
     def of(cls, shape: Shape) -> Self:
-        return cls(shape.name, shape.element, shape.sha256)
+        return cls(shape.name, shape.element, shape.sha256, shape.columns)
 
     def framed(self, shape: Shape) -> Shape:
         """The shape with the up axis and the unit that were given for it."""
-        given: dict[str, Any] = {name: value for name in ("up", "metres_per_unit") if (value := getattr(self, name))}
-        return replace(shape, **given) if given else shape
+        if not (self.up or self.metres_per_unit):
+            return shape
+        return replace(shape, up=self.up or shape.up, metres_per_unit=self.metres_per_unit or shape.metres_per_unit)
 
 
 @dataclass(frozen=True)
@@ -266,6 +269,10 @@ class Parts:
             raise PartwiseError(f"gives parts for {len(self.part_of)} {element}s, but {shape.name} has {count}")
         if self.source.sha256 and shape.sha256 and self.source.sha256.lower() != shape.sha256:
             raise PartwiseError(f"was made for another version of {shape.name}: the sha256 differs")
+        if self.source.columns and shape.sha256 and self.source.columns != shape.columns:
+            raise PartwiseError(
+                f"was made from {shape.name} with --columns {','.join(self.source.columns)}; give those"
+            )
 
 
 @dataclass(frozen=True, eq=False)

@@ -154,7 +154,7 @@ class Shape:
         corners: (C,) the vertex at each corner of each polygon, polygon after polygon.
         face_starts: (F + 1,) face i is `corners[face_starts[i] : face_starts[i + 1]]`.
         uvs: (C, 2) texture coordinates with v pointing up, NaN at corners that have none.
-        up: the up axis, where the file or its format declares one.
+        up: the up axis, such as "z" or "-y", where the file, its format or a user gives one.
         metres_per_unit: likewise for the unit of length.
         name: the file's name, without its folder.
         sha256: of the file's bytes.
@@ -167,6 +167,7 @@ class Shape:
         vertex_fields: (V,) arrays by name, in the file's order and types: what else it says of each vertex or point,
             such as a scanner's intensity or a Gaussian splat's opacity.
         notes: a line for each thing in the file that was left out or not found.
+        columns: those of a point table that it was read by, if a user chose them.
         rig: a glTF's pivots, skins, morph targets and animations.
         rig_vertices: (C, 1), or (V, 1) for a cloud, if the rig has bindings: each corner's vertex as the file was read.
             They are floats, so that a corner added later has NaN, as in the other attributes.
@@ -179,7 +180,7 @@ class Shape:
     nodes: FaceTable[Node] | None = None
     materials: FaceTable[Material] | None = None
     uvs: Floats | None = None
-    up: Literal["x", "y", "z"] | None = None
+    up: str | None = None
     metres_per_unit: float | None = None
     name: str = "mesh"
     sha256: str | None = None
@@ -191,6 +192,7 @@ class Shape:
     extra_uvs: Floats | None = None
     vertex_fields: dict[str, NDArray[Any]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    columns: tuple[str, ...] | None = None
     rig: Rig | None = None
     rig_vertices: Floats | None = None
 

@@ -75,7 +75,7 @@ def test_nothing_else_is_read_unless_it_is_granted(model, photo, tmp_path, folde
     mesh = model(folder, name)
     assert texture(mesh) is None
     assert read_shape(mesh).notes == (
-        f"Not read: {name!r}, which is outside the model's asset folders (--assets DIR adds one)",
+        f"did not read {name!r}, which is outside the model's asset folders (--assets DIR adds one)",
     )
     assert texture(mesh, assets=tmp_path) == photo
 
@@ -92,7 +92,7 @@ def test_a_folder_run_grants_nothing_and_the_option_reaches_its_processes(model,
     monkeypatch.chdir(tmp_path)
     glb = tmp_path / "parts/Downloads/m.parts.glb"
     assert main(["split", "disk/Downloads/m.obj", "-o", "parts/Downloads"]) == 0 and b"PRIVATE" not in glb.read_bytes()
-    assert "Not read: '../Pictures/p.jpg'" in capsys.readouterr().out
+    assert "did not read '../Pictures/p.jpg'" in capsys.readouterr().out
     assert main(["split", "disk", "--jobs", "1"]) == 0 and b"PRIVATE" not in glb.read_bytes()
     assert main(["split", "disk", "--jobs", "1", "--assets", "disk/Pictures"]) == 0 and b"PRIVATE" in glb.read_bytes()
 
@@ -121,6 +121,6 @@ def test_what_is_missing_or_is_no_image_is_named_once(write):
     write("m.mtl", "newmtl a\nmap_Kd a.png\nmap_Ke b.png\nmap_d a.png\nnorm c.png\n")
     write("c.png", "text")
     assert read_shape(write("m.obj", "mtllib my old.mtl\n" + MESH)).notes == (
-        "Not read: 'my old.mtl', which is missing; likewise 'a.png', 'b.png'",
-        "Not read: 'c.png', which is no image, or is too large",
+        "did not read 'my old.mtl', which is missing; likewise 'a.png', 'b.png'",
+        "did not read 'c.png', which is no image, or is too large",
     )

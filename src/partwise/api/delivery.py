@@ -1,6 +1,6 @@
 """From a result and its options to files on the disk: what `save` and `export_parts` share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -21,13 +21,14 @@ from partwise.errors import PartwiseError, blaming
 from partwise.export.datum import aligned
 from partwise.export.formats import ENCODERS, MESH_FORMATS, encode_picture
 from partwise.export.frame import metres_per_unit
+from partwise.export.losses import describe_losses
 from partwise.export.meshes import Files, MeshFiles, library_paths, piece_folder
 from partwise.export.step import check_step
 from partwise.files.atomic import write_together
 from partwise.files.parts_file import PARTS_SUFFIX, answer_digest, encode_parts
 from partwise.geometry.shares import part_shares
 from partwise.parts import Parts
-from partwise.physics import Physics
+from partwise.physics import ASSET_FORMATS, Physics
 from partwise.shape import Shape
 
 _DRAWINGS = "csv", "step"
@@ -61,9 +62,8 @@ def deliver(
     formats, physics = options.formats_for(shape), options.physics or Physics()
     physics.check(shape, formats)
     sources = [Path(each) for each in (*inputs, *options.poses) if isinstance(each, str | PathLike)]
-    for line in *shape.notes, *([check_step(shape, parts)] if "step" in formats else []):
-        if line:
-            options.told(line)
+    for line in _notes(shape, parts, formats, options):
+        options.told(line)
 
     meshes, stale = _mesh_files(shape, parts, stem, formats, options)
     assets, old_meshes = asset_paths(stem, formats), asset_meshes(stem, formats)
@@ -91,6 +91,16 @@ def deliver(
     if kept := [path for path in kept if path not in files and path.exists()]:
         options.told(f"Kept {_in_brief(kept)}, which may be a person's work, and not of this answer")
     return paths
+
+
+def _notes(shape: Shape, parts: Parts, formats: list[str], options: SaveOptions) -> Iterator[str]:
+    """On what the reader left out, and what each format leaves out or assumes."""
+    yield from (f"{shape.name}: {line}" for line in shape.notes)
+    for kind in formats:
+        if kind == "step":
+            yield from filter(None, [check_step(shape, parts)])
+        elif kind in (*MESH_FORMATS, *ASSET_FORMATS):
+            yield from filter(None, [describe_losses(shape, kind, not options.part_colours, options.separate)])
 
 
 def _older_files(stem: Path, parts: Parts) -> tuple[list[Path], list[Path]]:

@@ -1,6 +1,7 @@
 """`export`: any format from a parts file, with no task run."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 
@@ -12,9 +13,9 @@ from partwise.api.save_options import SaveOptions
 from partwise.errors import PartwiseError, blaming
 from partwise.files.atomic import clear_drafts
 from partwise.files.parts_file import PARTS_SUFFIX, read_parts
+from partwise.files.read_options import ReadOptions
 from partwise.parts import Parts
 from partwise.physics import Physics
-from partwise.shape import Shape
 
 
 def export_parts(
@@ -43,32 +44,23 @@ def export_parts(
     options = SaveOptions(to, colour, align, part_colours, separate, cap, force, poses, physics, told)
     if not isinstance(parts, Parts | str | PathLike):
         raise PartwiseError(f"`export_parts` takes Parts or the path of a parts file, and not {type(parts).__name__}")
-    shape = as_shape(mesh)
-    stem, inputs = Path(output, Path(shape.name).stem), [mesh]
-    if isinstance(parts, Parts):
-        parts.check_fits(shape)
-    else:
-        parts = _read_fitting(path := Path(parts), shape)
-        if path.name.endswith(PARTS_SUFFIX) and path.name != PARTS_SUFFIX:
-            stem = Path(output, path.name.removesuffix(PARTS_SUFFIX))
-        inputs += [path] * (count is None)
-    if not force and (earlier := earlier_parts(stem)) and _are_of_other_files(earlier, parts):
+    path, saved = (None, parts) if isinstance(parts, Parts) else (Path(parts), read_parts(Path(parts)))
+    with ReadOptions.of(saved.source.columns).applied():
+        shape = as_shape(mesh)
+    with blaming(path) if path else nullcontext():
+        if path and shape.predicted and shape.name in (f"{path.stem}.glb", f"{path.stem}.obj"):  # It might fit.
+            raise PartwiseError(f"{shape.name} is its result, whose faces are in another order; give the original")
+        saved.check_fits(shape)
+    name = path.name.removesuffix(PARTS_SUFFIX) if path and path.name.endswith(PARTS_SUFFIX) else ""
+    stem, inputs = Path(output, name or Path(shape.name).stem), [mesh, path] if path and count is None else [mesh]
+    if not force and (earlier := earlier_parts(stem)) and _are_of_other_files(earlier, saved):
         raise PartwiseError(
             f"{stem}{PARTS_SUFFIX}: is the result of another or an earlier {earlier.source.name}; "
             "choose another folder with -o, or replace its files with --force"
         )
     clear_drafts(stem.parent)
-    chosen = with_frame(shape, parts if count is None else parts.at(count), physics)
+    chosen = with_frame(shape, saved if count is None else saved.at(count), physics)
     return deliver(shape, chosen, stem, options, inputs, None if count is None else lambda files: chosen)
-
-
-def _read_fitting(path: Path, shape: Shape) -> Parts:
-    parts = read_parts(path)
-    with blaming(path):
-        if shape.predicted and shape.name in (f"{path.stem}.glb", f"{path.stem}.obj"):  # With no sha256, it might fit.
-            raise PartwiseError(f"{shape.name} is its result, whose faces are in another order; give the original")
-        parts.check_fits(shape)
-    return parts
 
 
 def _are_of_other_files(first: Parts, second: Parts) -> bool:

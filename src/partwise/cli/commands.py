@@ -67,12 +67,17 @@ def run_export(**options: Any) -> int:
 
 
 def run_view(**options: Any) -> int:
-    def showing(path: Path, others: Sequence[Path]) -> None:
-        printing.note(f"Showing {path}")
-        for other in others:
-            printing.note(f"{other} fits too; give it as PARTS to see it")
+    notes: list[str] = []
 
-    partwise.view(told=_show_address, showing=showing, **options)
+    def showing(path: Path, others: Sequence[Path]) -> None:
+        notes.extend([f"Showing {path}", *(f"{other} fits too; give it as PARTS to see it" for other in others)])
+
+    def serving(address: str) -> None:
+        for line in notes:  # Only now, so that a server that cannot start gets one line.
+            printing.note(line)
+        _show_address(address)
+
+    partwise.view(told=serving, showing=showing, **options)
     return 0
 
 

@@ -1,6 +1,6 @@
 """Binary glTF with one named node a part, nested as the labels or the joints are, that moves as the input did."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -39,7 +39,9 @@ def encode_glb(shape: Shape, parts: Parts, physics: Physics | None = None, by_pa
 
     scene: Json = {"nodes": roots}
     if parts.made_by:
-        scene["extras"] = {"made_by": {key: value for key, value in asdict(parts.made_by).items() if value}}
+        scene["extras"] = {
+            "made_by": {key: value for key, value in asdict(replace(parts.made_by, run=None)).items() if value}
+        }
     asset = {"version": "2.0", "generator": f"partwise {__version__}"} | finite_json(
         shape.rig.credits if shape.rig else "{}"
     )

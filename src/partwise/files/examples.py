@@ -102,9 +102,9 @@ def _read_urdf(path: Path, trust_predictions: bool, truth: Truth) -> Example | _
 
 
 def _read_mesh(mesh: Path, trust_predictions: bool, truth: Truth) -> Example | _Skip:
-    shape = read_shape(mesh)
     parts_path = parts_path_beside(mesh)
     parts = read_parts(parts_path) if parts_path.exists() else None
+    shape = read_shape(mesh, columns=parts.source.columns if parts else None)
     if parts and (trust_predictions or not parts.made_by):
         with blaming(parts_path):
             if belongs_to(parts, mesh):

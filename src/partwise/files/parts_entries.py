@@ -92,10 +92,13 @@ def source_from(entry: object) -> Source:
         scale = entry.get("metres_per_unit")
         if scale is not None and not (type(scale) in (int, float) and 1e-30 < scale < 1e30):
             raise PartwiseError(f'"metres_per_unit" must be a number above 0, not {quoted(scale)}')
+        if not isinstance(columns := entry.get("columns") or [], list):
+            raise PartwiseError(f'"columns" must be a list, not {quoted(columns)}')
         return Source(
             text_in(entry, "name") or "",
             "face" if element == "face" else "point",
             text_in(entry, "sha256"),
+            tuple(map(str, columns)) or None,
             up and parse_axis(up, '"up"'),
             scale,
         )

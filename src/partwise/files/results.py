@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -17,7 +16,6 @@ from partwise.files.gltf_document import Document
 from partwise.files.meshes import READABLE_SUFFIXES, SHAPE_SUFFIXES, read_shape
 from partwise.files.names import parts_from_names
 from partwise.files.parts_file import PARTS_SUFFIX, parts_path_beside, read_parts
-from partwise.files.read_options import Columns, current_options
 from partwise.parts import Parts
 from partwise.shape import Shape
 
@@ -67,13 +65,7 @@ def find_result(path: Path, parts_path: Path | None = None) -> Found:
 
 def mesh_beside(path: Path, parts: Parts) -> Shape | None:
     """The mesh or cloud with the stem of the parts file at `path`."""
-    return read_shape(mesh, columns=_columns(parts)) if (mesh := _mesh_path_beside(path, parts)) else None
-
-
-def recorded_option(parts: Parts, name: str) -> str | None:
-    """The value of an option, such as `--model`, in the run that made `parts`."""
-    run = parts.made_by and parts.made_by.run
-    return dict(pairwise(run.options)).get(name) if run else None
+    return read_shape(mesh, columns=parts.source.columns) if (mesh := _mesh_path_beside(path, parts)) else None
 
 
 def _mesh_path_beside(path: Path, parts: Parts) -> Path | None:
@@ -82,13 +74,8 @@ def _mesh_path_beside(path: Path, parts: Parts) -> Path | None:
     return next((mesh for mesh in meshes if mesh.suffix.lower() in READABLE_SUFFIXES and mesh.is_file()), None)
 
 
-def _columns(parts: Parts) -> Columns | None:
-    """A point table is read by the columns that the task was given, unless others are given now."""
-    return current_options().columns or recorded_option(parts, "--columns")
-
-
 def _fitted(mesh: Path, parts: Parts, path: Path) -> Found:
-    shape = read_shape(mesh, columns=_columns(parts))
+    shape = read_shape(mesh, columns=parts.source.columns)
     with blaming(path):
         parts.check_fits(shape)
     return Found(shape, parts, mesh, path)
@@ -103,7 +90,7 @@ def _parts_for(mesh: Path) -> Found:
     candidates, misfit = iter(paths.values()), None
     read = cache(lambda columns: read_shape(mesh, columns=columns))
     for path in candidates:
-        shape = read(_columns(parts := read_parts(path)))
+        shape = read((parts := read_parts(path)).source.columns)
         try:
             with blaming(path):
                 parts.check_fits(shape)

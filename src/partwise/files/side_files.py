@@ -71,7 +71,7 @@ def noting_unread() -> Iterator[list[str]]:
     for cause, (first, *others) in by_cause.items():
         more = [f"{len(others) - _MOST_NAMED} more"] * (len(others) > _MOST_NAMED)
         likewise = f"; likewise {', '.join(others[:_MOST_NAMED] + more)}" if others else ""
-        lines.append(f"Not read: {first}, which {cause}{likewise}")
+        lines.append(f"did not read {first}, which {cause}{likewise}")
 
 
 def note_unread(error: SideFileError) -> None:

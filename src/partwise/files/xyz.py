@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +67,7 @@ def read_xyz(data: bytes, path: Path, columns: Sequence[str] | None = None) -> S
     points = np.column_stack([table.values[column] for column in position])
     normals = np.column_stack([table.values[column] for column in normal]) if normal else None
     cloud = Shape.from_points(points, normals, colours=colours, vertex_fields=fields, notes=tuple(notes))
+    cloud = replace(cloud, columns=tuple(columns)) if columns else cloud
     units = header.units_of(position) if header and max(position) in names else Units()
     return in_one_unit(cloud, units) if units.horizontal or columns is None else cloud
 

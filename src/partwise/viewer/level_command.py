@@ -7,7 +7,7 @@ from pathlib import Path
 
 from partwise import defaults
 from partwise.files.parts_file import PARTS_SUFFIX, is_corrected
-from partwise.files.results import Found, recorded_option
+from partwise.files.results import Found
 from partwise.nets.store import BUNDLED_SPLIT_NETWORK, BUNDLED_SPLITTER
 from partwise.parts import Parts
 from partwise.version import __version__
@@ -31,9 +31,8 @@ def level_command(found: Found, path: Path) -> str:
     if has_usual_name and not is_protected and (options := _split_options(parts, path)) is not None:
         words = ["split", mesh, *options, *formats, "-o", str(path.parent)]
     else:
-        columns = recorded_option(parts, "--columns")
         folder = path.parent / "level" if is_protected else path.parent
-        words = ["export", mesh, str(path), *([f"--columns={columns}"] if columns else []), *formats, "-o", str(folder)]
+        words = ["export", mesh, str(path), *formats, "-o", str(folder)]
     return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["partwise", *words])
 
 
@@ -43,9 +42,9 @@ def _split_options(parts: Parts, path: Path) -> list[str] | None:
     if not (made_by and made_by.run) or (made_by.command, made_by.version) != ("split", __version__):
         return None
     words = list(made_by.run.options)
-    if (named := recorded_option(parts, "--model")) is None:
+    if "--model" not in words[:-1]:
         is_bundled = set(str(made_by.model).split("+")) <= {BUNDLED_SPLITTER.stem, BUNDLED_SPLIT_NETWORK.stem}
         return words if is_bundled else None
-    model = os.path.normpath(path.parent / named)
-    words[words.index("--model") + 1] = model
+    place = words.index("--model") + 1
+    words[place] = model = os.path.normpath(path.parent / words[place])
     return words if Path(model).is_file() and Path(model).stat().st_mtime <= path.stat().st_mtime else None
