@@ -42,7 +42,7 @@ def save(
         align: give a fit's CSV and STEP in the frame of its main plane and axis.
         part_colours: colour the meshes by part, even where the input has materials or colours.
         separate: write each mesh format as one file a part, in the folder `<stem>.parts`. STL always is.
-        cap: close the cuts between the parts of a fused mesh, in the mesh formats.
+        cap: make each part a closed solid in the mesh formats. What cannot be one is left out, and `told` hears of it.
         poses: the later poses that `articulate` was given, for the surfaces that only they show.
         physics: the scale, up axis, weight and limits of a URDF or an MJCF. The parts file keeps the first two,
             which hold for GLB, STEP and the pictures too.

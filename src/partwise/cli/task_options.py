@@ -88,7 +88,7 @@ def _part_options(command: ArgumentParser) -> None:
     add = command.add_argument
     add("--part-colours", "--part-colors", action="store_true", help="colour by part, in place of the file's own look")
     add("--separate", action="store_true", help="write one file a part")
-    add("--cap", action="store_true", help="close the cuts between the parts of a fused mesh")
+    add("--cap", action="store_true", help="write each part as a closed solid, and name what cannot be one")
 
 
 def _drawing_options(command: ArgumentParser, aligned: str) -> None:
