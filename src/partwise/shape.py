@@ -170,7 +170,7 @@ class Shape:
         columns: those of a point table that it was read by, if a user chose them.
         rig: a glTF's pivots, skins, morph targets and animations.
         rig_vertices: (C, 1), or (V, 1) for a cloud, if the rig has bindings: each corner's vertex as the file was read.
-            They are floats, so that a corner added later has NaN, as in the other attributes.
+            They are floats, as the other attributes are.
     """
 
     vertices: Floats

@@ -13,37 +13,29 @@ from partwise.shape import Binding, Bools, Floats, Ints, Shape, unscaled
 
 
 def with_bindings(shape: Shape) -> tuple[Shape, Ints | None]:
-    """The shape with a rig vertex at every corner, and the binding of each face or point, or -1 if it cannot move.
+    """The shape with one binding to a face, and the binding of each face or point, or -1 if it cannot move.
 
-    A cap's corner with no rig vertex, or with one of another binding than its face, follows the nearest that fits.
+    A cap may span two bindings. A corner of another than its face's then follows the nearest vertex that fits.
     """
-    if not shape.rig or shape.rig_vertices is None or (is_added := np.isnan(shape.rig_vertices[:, 0])).all():
+    if not shape.rig or shape.rig_vertices is None:
         return shape, None
-    sources = np.where(is_added, -1, shape.rig_vertices[:, 0]).astype(np.int64)
+    sources = shape.rig_vertices[:, 0].astype(np.int64)
     firsts = np.array([binding.first_vertex for binding in shape.rig.bindings])
     ends = firsts + [len(binding.attributes["POSITION"]) for binding in shape.rig.bindings]
 
-    def binding_of(vertices: Ints) -> Ints:
-        found = np.searchsorted(firsts, vertices, side="right") - 1
-        return np.where(vertices < ends[found], found, -1)
-
-    def follow_nearest(corners: Ints, among: Ints) -> None:
-        if len(corners):
-            from partwise.geometry.nearest import nearest  # here, so that only caps wait for SciPy
-
-            _, found = nearest(shape.vertices[shape.corners[among]], shape.vertices[shape.corners[corners]])
-            sources[corners] = sources[among[found]]
-
+    found = np.searchsorted(firsts, sources, side="right") - 1
+    actual = np.where(sources < ends[found], found, -1)
     if shape.is_cloud:
-        return shape, binding_of(sources)
-    given = np.flatnonzero(~is_added)
-    follow_nearest(np.flatnonzero(is_added), given)
-    actual = binding_of(sources)
+        return shape, actual
     of_face = actual[shape.face_starts[:-1]]
     if (is_stray := actual != (wanted := np.repeat(of_face, shape.face_sizes))).any():
+        from partwise.geometry.nearest import nearest  # here, so that only caps wait for SciPy
+
         strays = members_of(np.where(is_stray, wanted, -1), len(firsts))
         for corners, among in zip(strays, members_of(actual, len(firsts)), strict=True):
-            follow_nearest(corners, among)
+            if len(corners):
+                _, found = nearest(shape.vertices[shape.corners[among]], shape.vertices[shape.corners[corners]])
+                sources[corners] = sources[among[found]]
     return replace(shape, rig_vertices=sources[:, None].astype(np.float64)), of_face
 
 
