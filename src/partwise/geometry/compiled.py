@@ -4,12 +4,16 @@ A vector is a tuple here, as a small array would cost an allocation.
 """
 
 import math
+import os
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 from partwise.primitives import Vector
 from partwise.shape import Floats
@@ -21,11 +25,45 @@ Moments = tuple[float, float, float, float, float, float]
 ORIGIN: Vector = (0.0, 0.0, 0.0)
 NO_MOMENTS: Moments = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
+_uncached: list[Callable[..., Any]] = []
+
 
 def compiled(function: _Function) -> _Function:
     """Division by zero gives infinity or NaN, as in NumPy."""
-    options: Any = {"cache": True, "nogil": True, "no_cfunc_wrapper": True}
+    if not (cache := _can_cache(function)):
+        _uncached.append(function)
+    options: Any = {"cache": cache, "nogil": True, "no_cfunc_wrapper": True}
     return cast(_Function, numba.njit(error_model="numpy", **options)(function))
+
+
+def has_cache() -> bool:
+    """Whether later runs will find the compiled code on disk."""
+    return not _uncached
+
+
+def _can_cache(function: Callable[..., Any]) -> bool:
+    """Whether Numba has a folder for it that is writable, and safe to load machine code from."""
+    package = Path(function.__code__.co_filename).parent
+    has_home = os.path.expanduser("~") != "~"  # noqa: PTH111
+    if not has_home and not numba.config.CACHE_DIR and not os.access(package, os.W_OK):
+        return False  # Numba would make a folder named "~" in the working directory.
+    try:
+        folder = Path(FunctionCache(function).cache_path)
+    except RuntimeError:  # None is writable.
+        return False
+    # Whoever can write in the package can change its source anyway. Windows has no modes to check.
+    return folder.parent == package or os.name == "nt" or _is_private(folder.resolve())
+
+
+def _is_private(folder: Path) -> bool:
+    """Whether only root, this user and their group can write it and each folder above. A sticky /tmp may be above."""
+    for path in folder, *folder.parents:
+        status = path.stat()
+        is_sticky = path != folder and status.st_mode & stat.S_ISVTX
+        others = stat.S_IWOTH | (stat.S_IWGRP if status.st_gid != os.getegid() else 0)
+        if status.st_uid not in (0, os.geteuid()) or (status.st_mode & others and not is_sticky):
+            return False
+    return True
 
 
 def inner(function: _Function) -> _Function:
