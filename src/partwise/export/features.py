@@ -1,10 +1,10 @@
 """A primitive in a drawing's words and dimensions, and those that are alike as one feature."""
 
+import itertools
 import math
 from collections.abc import Sequence
+from statistics import median
 from typing import NamedTuple
-
-import numpy as np
 
 from partwise.primitives import HOLE, Primitive
 
@@ -49,26 +49,26 @@ def dimension(primitive: Primitive) -> tuple[str, dict[str, float]]:
 
 def group_features(primitives: Sequence[Primitive | None], finest: float, slack: float) -> list[Feature]:
     """In the order of their first members. Lengths are equal within `finest`, and extents within `slack` too."""
-    groups: dict[tuple[str, ...], list[tuple[list[int], list[list[float]]]]] = {}
-    for index, primitive in enumerate(primitives):
-        if primitive is None:
-            continue
-        noun, sizes = dimension(primitive)
-        margins = [_margin(name, finest, slack) for name in sizes]
-        alike = groups.setdefault((noun, *sizes), [])
-        for members, rows in alike:
-            if all(abs(a - b) <= most for a, b, most in zip(sizes.values(), rows[0], margins, strict=True)):
-                members.append(index)
-                rows.append([*sizes.values()])
+    groups: list[Feature] = []
+    # A spatial hash of the first members' sizes: a group is listed in each cell that its margins touch.
+    cells: dict[tuple[str | float, ...], list[Feature]] = {}
+    dimensions = {index: dimension(primitive) for index, primitive in enumerate(primitives) if primitive}
+    for index, (noun, sizes) in dimensions.items():
+        margins = {name: _margin(name, finest, slack) for name in sizes}
+        cell = [size // (2 * margins[name]) for name, size in sizes.items()]
+        for group in cells.get((noun, *sizes, *cell), ()):
+            if all(abs(sizes[name] - group.sizes[name]) <= most for name, most in margins.items()):
+                group.members.append(index)
                 break
         else:
-            alike.append(([index], [[*sizes.values()]]))
-    features = [
-        Feature(noun, dict(zip(names, np.median(rows, axis=0).tolist(), strict=True)), members)
-        for (noun, *names), alike in groups.items()
-        for members, rows in alike
+            groups.append(Feature(noun, sizes, [index]))
+            lows = [(sizes[name] - most) // (2 * most) for name, most in margins.items()]
+            for touched in itertools.product(*((low, low + 1) for low in lows)):
+                cells.setdefault((noun, *sizes, *touched), []).append(groups[-1])
+    return [
+        Feature(noun, {name: median(dimensions[index][1][name] for index in members) for name in sizes}, members)
+        for noun, sizes, members in groups
     ]
-    return sorted(features, key=lambda feature: feature.members[0])
 
 
 def _margin(name: str, finest: float, slack: float) -> float:

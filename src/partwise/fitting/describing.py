@@ -30,7 +30,8 @@ _MOST_POINTS = 20_000
 
 def describe(found: Found) -> list[Primitive]:
     planes = [face.surface for face in found.faces if face.surface is not None and face.surface[KIND] == PLANE]
-    return [_primitive(face, found, np.reshape(planes, (-1, WIDTH))) for face in found.faces]
+    stops = np.reshape(planes if found.reach else [], (-1, WIDTH))  # A mesh's faces reach their ends.
+    return [_primitive(face, found, stops) for face in found.faces]
 
 
 def _primitive(face: Face, found: Found, planes: Floats) -> Primitive:

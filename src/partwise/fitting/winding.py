@@ -1,12 +1,13 @@
 """Which way a mesh's triangles face."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from partwise.geometry.adjacency import Edges, orient
 from partwise.geometry.cleaning import CleanMesh
 from partwise.geometry.triangles import area_vectors, triangulate
 from partwise.geometry.vectors import dot, unit
-from partwise.shape import Floats, Shape
+from partwise.shape import Floats, Ints, Shape
 
 
 def outward_vectors(shape: Shape, mesh: CleanMesh, edges: Edges) -> Floats:
@@ -27,9 +28,18 @@ def outward_vectors(shape: Shape, mesh: CleanMesh, edges: Edges) -> Floats:
     lows, highs = np.full((2, len(is_closed), 3), np.inf) * [[[1]], [[-1]]]
     np.minimum.at(lows, sheet, corners.min(axis=1))
     np.maximum.at(highs, sheet, corners.max(axis=1))
-    shells, was_inward = np.flatnonzero(is_closed), is_inward.copy()
-    for shell in shells if is_inward[shells].any() else ():
-        around = shells[((lows[shells] < lows[shell]) & (highs[shells] > highs[shell])).all(axis=1)]
-        outermost = around[np.argmax((highs - lows)[around].sum(axis=1))] if len(around) else shell
-        is_inward[shell] = was_inward[shell] != was_inward[outermost]
+    if is_inward[is_closed].any():
+        is_inward[is_closed] ^= is_inward[is_closed][_outermost(lows[is_closed], highs[is_closed])]
     return np.where(is_inward[sheet, None], -vectors, vectors)
+
+
+def _outermost(lows: Floats, highs: Floats) -> Ints:
+    """(S,) the largest of the boxes that holds each, or itself. `lows` and `highs` are their (S, 3) corners."""
+    centres, sides, outermost = (lows + highs) / 2, highs - lows, np.full(len(lows), -1)
+    tree = KDTree(centres)
+    for box in np.argsort(-sides.sum(axis=1), kind="stable"):
+        if outermost[box] < 0:
+            near = np.array(tree.query_ball_point(centres[box], sides[box].max() / 2, p=np.inf))
+            is_inside = ((lows[box] < lows[near]) & (highs[box] > highs[near])).all(axis=1)
+            outermost[box] = outermost[near[is_inside & (outermost[near] < 0)]] = box
+    return outermost
