@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from partwise.fitting.facets import Facets
+from partwise.fitting.rounding import COARSEST, FINEST
 from partwise.fitting.surfaces import (
     AXIS,
     BEND,
@@ -30,6 +31,8 @@ FEW = 4
 """So few facets are weak evidence for a curved surface."""
 SAG = 0.006
 """A mesher keeps its facets closer than this to the surface. Those of a part with few, wide flats are farther."""
+_MOST_CORNERS = 1000
+"""How many of a neighbouring facet's corners count. One plane may run into the fillets of thousands of holes."""
 
 
 class Region(NamedTuple):
@@ -38,11 +41,15 @@ class Region(NamedTuple):
 
 
 def fades_out(facets: Facets, region: Region) -> bool:
-    """Whether it ended only because a smooth shape drifted away. Past a true face's edge, the misses leap."""
+    """Whether it ended only because a smooth shape drifted away. Past a true face's edge, the misses leap.
+
+    If the vertices beyond it are on the surface too, as where slivers were refused, nothing has drifted.
+    """
     own = np.unique(facets.corners.joined(region.facets))
-    beyond = np.setdiff1d(facets.corners.joined(np.setdiff1d(facets.smooth.joined(region.facets), region.facets)), own)
+    others = np.setdiff1d(facets.smooth.joined(region.facets), region.facets)
+    beyond = np.setdiff1d(facets.corners.sampled(others, _MOST_CORNERS), own)
     inside, outside = (np.abs(project(region.surface, facets.vertices[some])[0]) for some in (own, beyond))
-    return bool(len(beyond) > 3 and np.median(outside) < 15 * np.quantile(inside, 0.4))
+    return bool(len(beyond) > 3 and FINEST / 20 < np.median(outside) < 15 * np.quantile(inside, 0.4))
 
 
 def is_evidence(facets: Facets, region: Region) -> bool:
@@ -106,6 +113,10 @@ def lies_on(surface: Unpacked, facets: Facets, facet: int, tolerance: float) -> 
         bulge, turn = max(bulge, sine * math.sqrt(dot(inward, inward))), max(turn, sine)
     if is_cut:  # Cutting or subdividing a mesh leaves vertices on its facets, inside a cylinder or a cone.
         return has_ruling and is_span and surface[0] <= CONE and turn < 0.3
+    # In a fine mesh, many chords are flat enough to make one facet, such as a ring round the top of a torus.
+    sag = nearest(surface, row(facets.largest_centres, facet))[0]
+    if len(corners) > 5 and abs(sag) < min(0.02 * facets.largest_lengths[facet] + 2 * FINEST, COARSEST):
+        return True
     sag, own = nearest(surface, centre)
     if len(corners) > 5 and (surface[0] >= SPHERE or 1 - dot(own, normal) ** 2 > 0.5 * turn**2 + 1e-6):
         return False

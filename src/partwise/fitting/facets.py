@@ -28,6 +28,7 @@ class Facets(NamedTuple):
         corners: each facet's vertices.
         beside, smooth: the facets that share an edge with it, and those of them with no crease between.
         joints: for each of the items of `smooth`, a vertex that the two share.
+        largest_centres, largest_lengths: the (F, 3) centroid and (F,) longest edge of each facet's largest triangle.
     """
 
     vertices: Floats
@@ -38,6 +39,8 @@ class Facets(NamedTuple):
     beside: Lists
     smooth: Lists
     joints: Ints
+    largest_centres: Floats
+    largest_lengths: Floats
 
 
 def find_facets(mesh: CleanMesh, edges: Edges, outward: Floats, tolerance: float) -> tuple[Facets, Ints]:
@@ -47,7 +50,8 @@ def find_facets(mesh: CleanMesh, edges: Edges, outward: Floats, tolerance: float
     pairs = np.array([edges.first, edges.second])[:, is_within]
     first, second, order = pairs.ravel(), pairs[::-1].ravel(), np.argsort(-areas, kind="stable")
     # A narrow triangle that is only just off a plane is the first of a fillet.
-    widths = 2 * areas / vectors.norm(corners - np.roll(corners, 1, axis=1)).max(axis=1)
+    lengths = vectors.norm(corners - np.roll(corners, 1, axis=1)).max(axis=1)
+    widths = 2 * areas / lengths
     tolerances = 2 * (tolerance + np.minimum(FINEST, 0.003 * widths))
     facet = _flood_planes(mesh.vertices, mesh.triangles, Lists.of_pairs(first, second, len(areas)), order, tolerances)
 
@@ -67,6 +71,8 @@ def find_facets(mesh: CleanMesh, edges: Edges, outward: Floats, tolerance: float
         Lists.of_pairs(first[is_other], second[is_other], count),
         Lists.of_pairs(first[is_smooth], second[is_smooth], count),
         ends[is_smooth][np.unique((first * count + second)[is_smooth], return_index=True)[1]],
+        corners[largest].mean(axis=1),
+        lengths[largest],
     ), facet
 
 

@@ -10,7 +10,7 @@ from partwise.fitting.rounding import FINEST
 from partwise.fitting.surfaces import CONE, CYLINDER, KIND, Surface, project
 from partwise.fitting.tessellation import Claims
 from partwise.geometry.ragged import members_of
-from partwise.shape import Floats, Ints, looked_up
+from partwise.shape import Bools, Floats, Ints, looked_up
 
 LOOSE = 1.5e-4
 """Where two curved faces cross, CAD programs draw the edge only about this exactly."""
@@ -19,10 +19,10 @@ _SLIVER = 2e-3
 _MANY = 3000
 
 
-def find_faces(facets: Facets, tolerance: float, loosest: float) -> tuple[list[Surface | None], Ints]:
-    """Each face's surface, or None if it is freeform; and (F,) each facet's face."""
+def find_faces(facets: Facets, is_seed: Bools, tolerance: float, loosest: float) -> tuple[list[Surface | None], Ints]:
+    """Each face's surface, or None if it is freeform; and (F,) each facet's face. `is_seed` is (F,)."""
     claims = Claims(facets)
-    claims.search(tolerance, np.ones(len(facets.areas), bool), 3)
+    claims.search(tolerance, is_seed, 3)
     for looser in (own for own in (loosest / 5, loosest) if own > 2 * tolerance):
         surfaces, face = _with_planes(facets, _settled(claims))
         is_free = find_freeform(facets, surfaces, face, tolerance)[face]
@@ -62,19 +62,19 @@ def _with_stragglers(facets: Facets, regions: list[Region]) -> list[Region]:
     """A curved face takes in the slivers that it surrounds, triangles with a vertex slightly off, and cut facets."""
     owner, beside = _owners(facets, regions), facets.beside
     sags = [np.abs(project(surface, facets.centres[members])[0]).max() for surface, members in regions]
+    largest = [facets.areas[members].max() for _, members in regions]
     for is_first in True, False, False:
         is_stray = (owner < 0) & (facets.corners.sizes <= 8)
         for facet in np.unique(beside.items[is_stray[beside.items] & (owner[beside.owners] >= 0)]):
             around = owner[beside.at(facet)]
             own = np.bincount(around[around >= 0]).argmax()
-            surface, members = regions[own]
+            surface = regions[own].surface
             misses = project(surface, facets.vertices[facets.corners.at(facet)])[0]
             is_smooth = own in owner[facets.smooth.at(facet)] and misses.max() < LOOSE
             is_sliver = (around == own).sum() > 1 and len(misses) <= 4 and np.abs(misses).max() < _SLIVER
             is_rough = len(misses) == 3 and np.abs(misses).max() < LOOSE
             is_cut = is_first and surface[KIND] <= CONE and -1.1 * sags[own] < misses.min() < -FINEST
-            is_small = facets.areas[facet] <= facets.areas[members].max()
-            if is_small and (is_sliver or (is_smooth and (is_rough or is_cut))):
+            if facets.areas[facet] <= largest[own] and (is_sliver or (is_smooth and (is_rough or is_cut))):
                 owner[facet] = own
     return [Region(region.surface, own) for region, own in zip(regions, members_of(owner, len(regions)), strict=True)]
 

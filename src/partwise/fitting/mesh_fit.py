@@ -1,60 +1,48 @@
 """Find a mesh's faces: exactly if it came from CAD, and as a cloud if it came from a scanner."""
 
-from dataclasses import replace
-from functools import partial
-
 import numpy as np
 
 from partwise.errors import PartwiseError
 from partwise.fitting.cloud_fit import Segmenter, fit_cloud
-from partwise.fitting.clouds import MOST_POINTS, Placing
+from partwise.fitting.clouds import MOST_POINTS
+from partwise.fitting.exact_fit import WorkingMesh, fit_exactly, has_cad_patches, is_cad
 from partwise.fitting.faces import Face, Found
-from partwise.fitting.facets import find_facets
-from partwise.fitting.mesh_faces import LOOSE, find_faces
-from partwise.fitting.refining import CHANGES, refine
-from partwise.fitting.rounding import COARSEST, FINEST, rounding_of, unevenness_of
-from partwise.fitting.surfaces import KIND, WIDTH, project, project_each
-from partwise.fitting.winding import outward_vectors
-from partwise.geometry.adjacency import Edges, find_edges
-from partwise.geometry.cleaning import CleanMesh, clean_mesh
+from partwise.fitting.mesh_faces import LOOSE
+from partwise.fitting.rounding import COARSEST, FINEST, unevenness_of
+from partwise.fitting.surfaces import WIDTH, project_each
 from partwise.geometry.nearest import nearest
 from partwise.geometry.pieces import first_of_each, row_ids
-from partwise.geometry.ragged import members_of
-from partwise.geometry.triangles import face_areas
+from partwise.geometry.triangles import face_areas, face_centres
 from partwise.geometry.vectors import dot, norm
-from partwise.shape import Floats, Shape, looked_up
+from partwise.shape import Shape, looked_up
 from partwise.synth.scans import Sampled, scatter
 
 _LEAST_SAMPLES = 8192
 _DENSE, _VERY_DENSE = 1500, 20_000
-"""How many of the largest faces it takes to hold half the area. A CAD program needs few, and a scanner many."""
+"""How many of the largest faces it takes to hold half the area. A dense mesh needs evidence that it is from CAD."""
 
 
 def fit_mesh(shape: Shape, tolerance: float | None, segment: Segmenter, most: int = MOST_POINTS) -> Found:
     """Each way is tried in turn while too much is left freeform."""
     areas = face_areas(shape)
     density = np.searchsorted(np.cumsum(-np.sort(-areas)), areas.sum() / 2)
-    if density > _VERY_DENSE:
+    if density > _VERY_DENSE and not has_cad_patches(shape, areas):
         return fit_samples(shape, tolerance, segment, most)
 
     def freeform_share(found: Found) -> float:
         return areas[np.array([face.surface is None for face in found.faces])[found.face_of]].sum() / areas.sum()
 
-    mesh = clean_mesh(replace(shape, groups=None, materials=None), in_place=True)
-    some = np.searchsorted(np.cumsum(areas), (np.arange(1000) + 0.5) / 1000 * areas.sum())
-    corners = mesh.vertices[mesh.triangles[mesh.triangle_of[some]]].reshape(-1, 3)
-    placing, used = Placing.of(corners), mesh.vertices[np.flatnonzero(np.bincount(mesh.triangles.ravel()))]
-    mesh = mesh._replace(vertices=placing.inward(mesh.vertices))
-    edges = find_edges(mesh)
-    rounding, uneven = rounding_of(used, placing.scale), unevenness_of(mesh, edges)
-    allowed = np.inf if tolerance is None else tolerance / placing.scale
-    fit_within = partial(_fit_exactly, mesh, edges, outward_vectors(shape, mesh, edges), placing, min(LOOSE, allowed))
-
-    best, is_exact = fit_within(min(rounding, allowed)), uneven < 3 * max(rounding, FINEST)
+    working = WorkingMesh.of(shape, areas)
+    rounding, uneven = working.rounding, unevenness_of(working.mesh, working.edges)
+    allowed = np.inf if tolerance is None else tolerance / working.placing.scale
+    loosest = min(LOOSE, allowed)
+    best, is_exact = fit_exactly(working, min(rounding, allowed), loosest), uneven < 3 * max(rounding, FINEST)
     if density < _DENSE and not is_exact and uneven < min(COARSEST, allowed):
-        best = min(best, fit_within(uneven), key=lambda own: freeform_share(own) + len(own.faces) / len(best.faces))
+        loose = fit_exactly(working, uneven, loosest)
+        best = min(best, loose, key=lambda own: freeform_share(own) + len(own.faces) / len(best.faces))
     # Sampled, an exact mesh's splines would pass for arcs. So that takes a tolerance, or signs of a scanner.
-    bearable = 0.02 if tolerance else 0.1 if density >= _DENSE else np.inf if is_exact else 0.5
+    is_designed = is_exact if density < _DENSE else is_cad(best, areas, rounding)
+    bearable = 0.02 if tolerance else np.inf if is_designed else 0.1 if density >= _DENSE else 0.5
     if freeform_share(best) > bearable:
         sampled = fit_samples(shape, tolerance, segment, most)
         best = sampled if freeform_share(sampled) < 0.7 * freeform_share(best) else best
@@ -67,7 +55,7 @@ def fit_samples(shape: Shape, tolerance: float | None, segment: Segmenter, most:
         raise PartwiseError("none of its faces has any area")
     count = int(np.clip(shape.face_count, _LEAST_SAMPLES, 2 * most))
     samples = scatter(shape, count, np.random.default_rng(0))
-    centres = np.add.reduceat(shape.vertices[shape.corners], shape.face_starts[:-1]) / shape.face_sizes[:, None]
+    centres = face_centres(shape)
     found = fit_cloud(Shape.from_points(samples.points), tolerance, segment, most, centres)
     of_sample, face_of = found.face_of[:count], found.face_of[count:]
     if not found.faces:
@@ -96,24 +84,3 @@ def _as_wound(found: Found, samples: Sampled) -> list[Face]:
         face._replace(outward=-1 if (vote < 0) != is_inside_out else 1)
         for face, vote in zip(found.faces, votes, strict=True)
     ]
-
-
-def _fit_exactly(
-    mesh: CleanMesh, edges: Edges, outward: Floats, placing: Placing, loosest: float, tolerance: float
-) -> Found:
-    facets, facet = find_facets(mesh, edges, outward, tolerance)
-    surfaces, face = find_faces(facets, tolerance := max(tolerance, FINEST), loosest)
-    faces = []
-    for surface, own in zip(surfaces, members_of(face[facet], len(surfaces)), strict=True):
-        points, corners = mesh.vertices[np.unique(mesh.triangles[own])], mesh.vertices[mesh.triangles[own]]
-        if surface is None:
-            faces.append(Face(None, points))
-            continue
-        misses = np.abs(project(surface, points)[0])
-        anchors = points[misses <= max(2 * tolerance, LOOSE, misses.min())]
-        surface = refine(surface, anchors, CHANGES[int(surface[KIND])], tolerance, 1, 5)
-        deviation = max(tolerance / 2, float(np.abs(project(surface, anchors)[0]).mean()))
-        facing = dot(project(surface, corners.mean(axis=1))[1], facets.normals[facet[own]]) @ facets.areas[facet[own]]
-        between = (corners + np.roll(corners, 1, axis=1)).reshape(-1, 3) / 2
-        faces.append(Face(surface, points, deviation, 1 if facing > 0 else -1, between, anchors))
-    return Found(faces, face[facet[mesh.triangle_of]], placing)

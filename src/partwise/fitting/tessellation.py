@@ -43,6 +43,7 @@ class Claims:
         self.facets, self.owner = facets, np.full(len(facets.areas), -1)
         self.surfaces: list[Surface] = []
         self._strength = np.zeros(len(facets.areas), np.int64)
+        self._scratch = np.zeros(len(facets.areas), bool), np.empty(len(facets.areas), np.int64)
 
     def search(self, tolerance: float, is_open: Bools, least: int) -> None:
         """Seed from the (F,) open facets, and keep regions of `least` facets or more."""
@@ -59,6 +60,8 @@ class Claims:
             region = next((own for own in regions if own is not None and len(own.facets) >= least), None)
             if region is None or fades_out(self.facets, region):
                 is_open[patch[:skipped]] = False
+                if region is not None and len(region.facets) > _SAMPLE:  # Each would only grow the same again.
+                    is_open[region.facets] = False
                 failures[sheet[seed]] += 1
                 if is_scan and not self.surfaces and failures.sum() > _HOPELESS:
                     return
@@ -89,7 +92,7 @@ class Claims:
     def _grown(self, patch: Ints, tolerance: float, hint: Surface | None = None) -> Region | None:
         region = None
         while (surface := self._exact(patch, tolerance, hint)) is not None:
-            members = _flood(surface, patch, self.facets, tolerance)
+            members = _flood(surface, patch, self.facets, tolerance, *self._scratch)
             region, hint = Region(surface, members), surface
             if len(members) <= len(patch):
                 break
@@ -109,9 +112,12 @@ class Claims:
     def _exact(self, patch: Ints, tolerance: float, hint: Surface | None) -> Surface | None:
         """The simplest curved surface through all the vertices."""
         facets, some = self.facets, patch[:: len(patch) // _SAMPLE + 1]
-        corners, sizes = facets.corners.joined(some), facets.corners.sizes_of(some)
+        sizes = facets.corners.sizes_of(some)
+        if sizes.max() > 8 * len(patch) and sizes.max() > 8 * np.median(sizes):  # One of them is a whole face.
+            return None
+        corners = facets.corners.joined(some)
         points = some_of(facets.vertices, np.unique(corners), 4 * _SAMPLE)
-        if sizes.max() > 8 * len(patch) or len(points) <= FREEDOMS[CYLINDER]:
+        if len(points) <= FREEDOMS[CYLINDER]:
             return None
         # A cone's normals lie in a circle, and a fillet's axis is often the normal of a face beside it.
         beside = facets.beside.joined(some[:8])
@@ -145,18 +151,23 @@ def _first_exact(starts: Floats, points: Floats, tolerance: float) -> Surface:
 
 
 @compiled
-def _flood(surface: Surface, starts: Ints, facets: Facets, tolerance: float) -> Ints:
-    """The surface's facets that can be reached from the `starts`."""
-    own, members = unpack(surface), np.empty(len(facets.areas), np.int64)
-    is_seen = np.zeros(len(members), np.bool_)
-    offered, done, count = starts, 0, 0
+def _flood(surface: Surface, starts: Ints, facets: Facets, tolerance: float, is_seen: Bools, members: Ints) -> Ints:
+    """The surface's facets that can be reached from the `starts`.
+
+    `is_seen` and `members` are (F,) scratch space, so that a small face costs little. `is_seen` is left all False.
+    """
+    own, offered, done, count, refused = unpack(surface), starts, 0, 0, len(members)
     while True:
         for facet in offered:
             if not is_seen[facet]:
                 is_seen[facet] = True
                 if lies_on(own, facets, facet, tolerance):
                     members[count], count = facet, count + 1
+                else:
+                    members[refused - 1], refused = facet, refused - 1
         if done == count:
+            for place in range(refused - len(members), count):
+                is_seen[members[place]] = False
             return members[:count].copy()
         offered = facets.beside.items[facets.beside.starts[members[done]] : facets.beside.starts[members[done] + 1]]
         done += 1

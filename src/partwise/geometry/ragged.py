@@ -28,6 +28,15 @@ class Lists(NamedTuple):
         """The chosen lists, end to end."""
         return self.items[spans(self.starts[chosen], self.sizes_of(chosen))]
 
+    def sampled(self, chosen: Ints, most: int) -> Ints:
+        """As `joined`, with at most `most` items of each list, evenly spaced."""
+        sizes = self.sizes_of(chosen)
+        counts = np.minimum(sizes, most)
+        ranks = spans(np.zeros_like(counts), counts)
+        return self.items[
+            np.repeat(self.starts[chosen], counts) + ranks * sizes.repeat(counts) // counts.repeat(counts)
+        ]
+
     def sizes_of(self, chosen: Ints) -> Ints:
         return self.starts[chosen + 1] - self.starts[chosen]
 

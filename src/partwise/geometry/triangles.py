@@ -80,6 +80,11 @@ def face_areas(shape: Shape) -> Floats:
     return np.bincount(face, areas).astype(np.float64)
 
 
+def face_centres(shape: Shape) -> Floats:
+    """(F, 3) the mean of each face's corners."""
+    return np.add.reduceat(shape.vertices[shape.corners], shape.face_starts[:-1]) / shape.face_sizes[:, None]
+
+
 def element_weights(shape: Shape) -> Floats:
     """(elements,) each face's area, or 1 for each point that has a position."""
     return shape.is_finite.astype(np.float64) if shape.is_cloud else face_areas(shape)
