@@ -147,9 +147,10 @@ def _level(planes: Sequence[_Loose]) -> None:
         leaders = _Leaders()
         for own in parallel:
             point, axis = own.surface[POINT], own.surface[AXIS]
-            gaps = (leaders.within(point @ normal, 3 * own.deviation)[:, POINT] - point) @ axis
+            level = float(point @ normal)
+            gaps = (leaders.within(level, 3 * own.deviation)[:, POINT] - point) @ axis
             if not (len(gaps) and own.pin(POINT, point + axis * gaps[0], [SLIDE], 1)):
-                leaders.add(point @ normal, own.surface)
+                leaders.add(level, own.surface)
 
 
 def _centre(curved: Sequence[_Loose]) -> None:
@@ -157,7 +158,7 @@ def _centre(curved: Sequence[_Loose]) -> None:
     for axis, parallel in _parallel_sets([own for own in curved if own.kind != SPHERE]):
         leaders, across = _Leaders(), unit(np.cross(axis, _OBLIQUE))
         for own in parallel:
-            coordinate = own.surface[POINT] @ across
+            coordinate = float(own.surface[POINT] @ across)
             if not _centre_on(own, leaders.within(coordinate, own.reach())):
                 leaders.add(coordinate, own.surface)
                 leading.add(own)

@@ -45,7 +45,7 @@ def _can_cache(function: Callable[..., Any]) -> bool:
     """Whether Numba has a folder for it that is writable, and safe to load machine code from."""
     package = Path(function.__code__.co_filename).parent
     has_home = os.path.expanduser("~") != "~"  # noqa: PTH111
-    if not has_home and not numba.config.CACHE_DIR and not os.access(package, os.W_OK):
+    if not has_home and "NUMBA_CACHE_DIR" not in os.environ and not os.access(package, os.W_OK):
         return False  # Numba would make a folder named "~" in the working directory.
     try:
         folder = Path(FunctionCache(function).cache_path)
