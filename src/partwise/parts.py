@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -215,7 +216,7 @@ class Parts:
         every = (*parts, Part(INVALID)) if part_of.min() < 0 else tuple(parts)
         return cls(every, part_of % len(every), source, made_by)
 
-    @property
+    @cached_property
     def is_labelled(self) -> bool:
         """Whether any part has a label. A split has none."""
         return any(part.label for part in self.parts)

@@ -7,12 +7,13 @@ from numbers import Real
 
 from partwise import defaults
 from partwise.api.inputs import Mesh
-from partwise.api.tasks import NetworkSource, chosen_method, run_task
+from partwise.api.tasks import NetworkSource, chosen_method, refusing_loose_faces, run_task
 from partwise.errors import PartwiseError
 from partwise.parts import Parts
 from partwise.shape import Shape
 
 
+@refusing_loose_faces
 def fit(
     shape: Mesh,
     *,

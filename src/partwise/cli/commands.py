@@ -145,9 +145,17 @@ def _compiling_notice(loops: str, sources: list[Path], most: int) -> AbstractCon
     """For one object of at `most` so many files. A batch works in other processes, and has a bar to show for it."""
     if len(sources) > most or any(source.is_dir() for source in sources):
         return nullcontext()
-    from partwise.geometry.compiled import when_compiling  # Here, so that nothing else loads Numba.
+    from partwise.geometry.compiled import has_cache, when_compiling  # Here, so that nothing else loads Numba.
 
-    return when_compiling(lambda: printing.note(f"Compiling the {loops} loops. Only the first runs wait for this."))
+    def tell() -> None:
+        advice = (
+            "Only the first runs wait for this"
+            if has_cache()
+            else "Set NUMBA_CACHE_DIR to a private folder to keep them"
+        )
+        printing.note(f"Compiling the {loops} loops. {advice}.")
+
+    return when_compiling(tell)
 
 
 @contextmanager

@@ -42,7 +42,7 @@ def fit_table(title: str, parts: Parts, shares: Floats) -> list[str]:
         lines.append(f"  {percent(shares[rest].sum()):17}{counted(len(rest), 'smaller face')}; --to csv lists all")
     for part, share in zip(parts.parts, shares, strict=True):
         if part.name == LEFTOVER:
-            lines.append(f"  {percent(share):17}left over: stray points, and faces too small to fit")
+            lines.append(f"  {percent(share):17}left over: outliers, and faces too small to fit")
     return lines
 
 
