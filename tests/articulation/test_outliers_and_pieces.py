@@ -5,9 +5,12 @@ import pytest
 import trimesh
 
 import partwise
+from partwise.export.asset.building import build_links
 from partwise.geometry.pieces import fused
 from partwise.geometry.rigid import carried, link_motions
 from partwise.geometry.triangles import vertex_triangles
+from partwise.physics import Physics
+from partwise.shape import Shape
 
 VALUES = [[0, 0, 0], [1, 0.2, 0.2]]
 ASLANT = np.array([0.48, -0.6, 0.64])
@@ -61,6 +64,16 @@ def test_a_spike_in_meshes_that_do_not_correspond(carton):
     first, second = carton.mesh(), fused(carton.mesh(1))
     parts = partwise.articulate(spiked(first.vertices, vertex_triangles(first), 100 * ASLANT), second)
     assert [(joint.type, joint.values[1]) for joint in parts.joints[1:]] == [("revolute", pytest.approx(1, abs=0.02))]
+
+
+@pytest.mark.parametrize("spoil", [spiked, with_a_stray_triangle])
+@pytest.mark.parametrize("spoilt", [0, 1])
+def test_an_outlier_adds_nothing_to_an_assets_masses(spoil, spoilt):
+    poses = cubes(4, [0, 0, 0, 3])
+    poses[spoilt] = spoil(*poses[spoilt], 1e6 * ASLANT)
+    shapes = [Shape.from_arrays(*pose) for pose in poses]
+    links = build_links(shapes, partwise.articulate(*shapes), Physics(units="m", density=1), lambda line: None)
+    assert [link.mass for link in links] == pytest.approx([3, 1])
 
 
 def test_a_small_piece_that_was_carried_far_off_is_a_link():

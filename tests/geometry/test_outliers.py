@@ -83,6 +83,12 @@ def test_a_stray_piece_is_left_with_no_area(distance, stray):
     assert face_areas(without_outliers(shape)) == pytest.approx(np.r_[table().area_faces, 0 * stray().area_faces])
 
 
+def test_a_corrupt_block_of_joined_vertices():
+    vertices = table().vertices.copy()
+    vertices[:5] = np.random.default_rng(0).normal(0, 100, (5, 3))
+    assert np.flatnonzero(find_outliers(Shape.from_arrays(vertices, table().faces))).tolist() == [0, 1, 2, 3, 4]
+
+
 def test_a_hole_of_zeros_in_a_surveyed_mesh_adds_no_area():
     vertices = np.where(ball().vertices[:, :1] > 0.4, 0, ball().vertices + ON_A_MAP)
     areas = face_areas(without_outliers(Shape.from_arrays(vertices, ball().faces)))

@@ -22,6 +22,8 @@ _MOST_AREA, _MOST_POINTS = 0.02, 0.05
 """Far islands with a larger fraction of the core's area, or far clumps of its points, are other objects."""
 _TALLEST_CONE, _OFF_AXIS = 200, 0.3
 """The greatest height of a cone, and the greatest offset of its apex from its axis, in radii of its base."""
+_MOST_SCATTERED, _PARALLEL, _FLAT = 16, 0.01, 0.02
+"""Of random vertices: their greatest number, the least angle between edges, and their least depth over width."""
 _MEDIAN_SAMPLES = 20_000
 _LARGEST = 1e60
 """Coordinates are clipped to this, so that squared areas do not overflow."""
@@ -129,10 +131,11 @@ def _are_outliers_beyond(vertices: Floats, triangles: Ints, radius: float) -> bo
     is_spike = (sizes < base_sizes) & (edge_counts < np.maximum(sizes, 4))
     is_spike &= ~_is_apex(tips, *_means_and_covariances(owner, points[base], len(sizes)))
     is_spike |= norm(tips) > _LONGEST_POLE * np.maximum(radius, np.sqrt(np.einsum("nii->n", covariances)))
-    if not is_spike[base_sizes > 0].all():
+    is_scattered = _is_scattered(points, among, cluster, covariances, radius)
+    if not (is_spike | is_scattered)[base_sizes > 0].all():
         return False
 
-    islands = outer[(is_outside & (base_sizes[cluster] == 0))[outer[:, 0]]]
+    islands = outer[(is_outside & ((base_sizes == 0) & ~is_scattered)[cluster])[outer[:, 0]]]
     area = areas_of(points[islands[sizes[cluster[islands[:, 0]]] > 3]]).sum()
     return bool(area <= _MOST_AREA * core_area and (_clearances(points[islands]) > _GAP * radius).all())
 
@@ -148,6 +151,17 @@ def _is_apex(tips: Floats, centres: Floats, covariances: Floats) -> Bools:
     variances, axes = np.linalg.eigh(covariances)
     radii, heights = np.sqrt(np.abs(variances.sum(axis=1))), tips - centres
     return (norm(np.cross(heights, axes[:, :, 0])) < _OFF_AXIS * radii) & (norm(heights) < _TALLEST_CONE * radii)
+
+
+def _is_scattered(points: Floats, edges: Ints, cluster: Ints, covariances: Floats, radius: float) -> Bools:
+    """(clusters,) whether each is a few random vertices, as in a corrupt file: wide, deep, with no parallel edges."""
+    edges = edges[edges[:, 0] < edges[:, 1]]
+    owner, directions = cluster[edges[:, 0]], squares(unit(points[edges[:, 1]] - points[edges[:, 0]]))
+    bearing = row_ids(np.column_stack([owner, np.round(directions / _PARALLEL).astype(np.int64)]))
+    has_parallels = np.bincount(owner, np.bincount(bearing)[bearing] > 1, len(covariances)) > 0
+    least, _, most = np.linalg.eigvalsh(covariances).T
+    is_wide_and_deep = (most > radius**2) & (least > _FLAT**2 * most)
+    return (np.bincount(cluster) <= _MOST_SCATTERED) & is_wide_and_deep & ~has_parallels
 
 
 def _clearances(triangles: Floats) -> Floats:

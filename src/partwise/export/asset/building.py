@@ -15,6 +15,7 @@ from partwise.export.asset.surfaces import link_surfaces
 from partwise.export.colours import part_colours
 from partwise.export.frame import metres_per_unit, rotation_to_z_up, sides_of
 from partwise.geometry.inertia import Matter
+from partwise.geometry.outliers import find_outliers, without_outliers
 from partwise.geometry.rigid import carried, motion_of
 from partwise.geometry.vectors import as_vector, norm
 from partwise.joints import PRISMATIC, Joint, parents_first
@@ -31,6 +32,7 @@ _LEAST_VOLUME = 0.01
 
 def build_links(shapes: Sequence[Shape], parts: Parts, physics: Physics, told: Callable[[str], None]) -> list[Link]:
     """The base and then the moving links, each after its parent. `shapes` are the poses, or the first few."""
+    shapes = [_cleaned(shape, parts.in_pose(pose).part_of) for pose, shape in enumerate(shapes)]
     to_metres, size = _placing(shapes[0], physics, told)
     moving = [index for index in parents_first(parts.joints) if parts.joints[index]]
     still = [index for index, joint in enumerate(parts.joints) if not joint]
@@ -71,6 +73,13 @@ def build_links(shapes: Sequence[Shape], parts: Parts, physics: Physics, told: C
         touch = f"{count or 'no'} collider{'s' * (count != 1)}" if link.visual else "no surface"
         told(f"{link.name}: {link.mass:.3g} kg, {touch}, {range_in_words(link.joint) if link.joint else 'fixed'}")
     return links
+
+
+def _cleaned(shape: Shape, part_of: Ints) -> Shape:
+    """The pose without far outliers, unless a whole part is among them, as a screw that was carried far off is."""
+    is_outlier = find_outliers(shape)
+    is_far = is_outlier if shape.is_cloud else is_outlier[shape.corners[shape.face_starts[:-1]]]
+    return without_outliers(shape) if np.isin(part_of[is_far], part_of[~is_far]).all() else shape
 
 
 def _placing(shape: Shape, physics: Physics, told: Callable[[str], None]) -> tuple[Floats, float]:
