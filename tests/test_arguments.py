@@ -6,7 +6,7 @@ import pytest
 import partwise
 
 
-@pytest.mark.parametrize("task", ["split", "label"])
+@pytest.mark.parametrize("task", ["split", "label", "fit", "articulate"])
 @pytest.mark.parametrize("form", [np.array, np.ndarray.tolist])
 def test_vertices_and_faces_as_two_arguments_get_one_clear_line(task, form, plate):
     with pytest.raises(partwise.PartwiseError, match=rf"^a mesh of arrays .* {task}\(\(vertices, faces\)\)"):

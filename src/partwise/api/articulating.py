@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from partwise import defaults
 from partwise.api.inputs import Mesh, as_shape
-from partwise.api.tasks import NetworkSource, chosen_method
+from partwise.api.tasks import NetworkSource, chosen_method, refusing_loose_faces
 from partwise.errors import PartwiseError
 from partwise.parts import Parts
 from partwise.shape import Shape
@@ -17,6 +17,7 @@ Articulator: TypeAlias = Callable[[Sequence[Shape], Callable[[str], None]], Part
 """Takes the poses, and a function to tell notes to."""
 
 
+@refusing_loose_faces
 def articulate(
     *poses: Mesh,
     method: str | None = None,

@@ -147,12 +147,15 @@ def _one_thread() -> AbstractContextManager[object]:
 
 
 def _result(status: Status, item: Item, shape: Shape, parts: Parts, written: list[Path], notes: list[str]) -> Result:
+    from partwise.geometry.outliers import without_outliers  # here, so that bad input does not wait for SciPy
+
+    inliers = without_outliers(shape)
     return Result(
         item.files[0],
         status,
         written=written,
-        shares=part_shares(shape, parts),
-        size=float(np.ptp(shape.vertices[shape.is_finite], axis=0).max()),
+        shares=part_shares(inliers, parts),
+        size=float(np.ptp(inliers.vertices[shape.is_finite], axis=0).max()),
         metres_per_unit=parts.source.metres_per_unit or shape.metres_per_unit,
         recognition=parts.recognition,
         is_corrected=status == "skipped" and is_corrected(parts),

@@ -51,7 +51,7 @@ def articulate_options(command: ArgumentParser) -> None:
     add("sources", metavar="POSE", type=Path, nargs="+", help=poses)
     _batch_options(command, "urdf, mjcf, glb (animated), obj, stl, ply, png, html or csv")
     add("--method", choices=defaults.GEOMETRIC_METHODS, help="match surfaces (default), a point network alone, or both")
-    add("--model", type=Path, help="a file that `partwise train articulate` wrote; implies --method both")
+    add("--model", type=Path, help="a file that `partwise train articulate` wrote; by default it breaks ties")
     _physics_options(command)
 
 

@@ -45,10 +45,12 @@ def metres_per_unit(shape: Shape, physics: Physics) -> float | None:
 
 
 def sides_of(shape: Shape) -> Floats:
-    """(3,) of the box that fits the shape however it is turned, in its own units. A cloud's strays do not count."""
+    """(3,) of the box that fits the shape however it is turned, in its own units. Outliers do not count."""
     from partwise.geometry.hulls import box_sides  # here, so that a plain GLB does not wait for SciPy
+    from partwise.geometry.outliers import without_outliers
     from partwise.geometry.skins import surface_points
 
+    shape = without_outliers(shape)
     sides = box_sides(
         shape.vertices[surface_points(shape) if shape.is_cloud else np.flatnonzero(np.bincount(shape.corners))]
     )

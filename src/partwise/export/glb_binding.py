@@ -34,8 +34,8 @@ def with_bindings(shape: Shape) -> tuple[Shape, Ints | None]:
         strays = members_of(np.where(is_stray, wanted, -1), len(firsts))
         for corners, among in zip(strays, members_of(actual, len(firsts)), strict=True):
             if len(corners):
-                _, found = nearest(shape.vertices[shape.corners[among]], shape.vertices[shape.corners[corners]])
-                sources[corners] = sources[among[found]]
+                _, closest = nearest(shape.vertices[shape.corners[among]], shape.vertices[shape.corners[corners]])
+                sources[corners] = sources[among[closest]]
     return replace(shape, rig_vertices=sources[:, None].astype(np.float64)), of_face
 
 

@@ -60,6 +60,8 @@ def usable_points(shape: Shape) -> tuple[Ints, bool]:
         raise PartwiseError("all its points are at one place")
     usable = _has_normal(shape)[distinct]
     has_normals = bool(usable.mean() > 0.9 and usable.sum() > 1)
+    if has_normals and shape.normals is not None:  # One normal for all points is a placeholder.
+        has_normals = bool(np.ptp(shape.normals[distinct[usable]], axis=0).any())
     distinct = distinct[usable] if has_normals else distinct
     return distinct[_near_the_bulk(shape.vertices[distinct])], has_normals
 

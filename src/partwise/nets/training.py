@@ -34,7 +34,7 @@ def train(
     `for_float16` rounds the weights as they will be stored, so that saving them changes no answer.
     """
     device = best_device()
-    halved = quick and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    halved = quick and _has_bfloat16()
     net.to(device).train()
     optimiser = torch.optim.AdamW(net.parameters(), rate, weight_decay=decay, fused=True)
     draw = batches if callable(batches) else partial(next, _epochs(batches, rng))
@@ -61,3 +61,9 @@ def _moved(batch: Any, device: torch.device) -> Any:
     if isinstance(batch, Tensor):
         return batch.to(device)
     return getattr(batch, "_make", tuple)(_moved(item, device) for item in batch)
+
+
+def _has_bfloat16() -> bool:
+    from llvmlite.binding import get_host_cpu_features  # Numba brings it. Only the newest PyTorch can say.
+
+    return bool(get_host_cpu_features().get("avx512bf16"))

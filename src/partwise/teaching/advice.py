@@ -9,6 +9,7 @@ from scipy.sparse import coo_array, csr_array
 
 from partwise.axes import Hints
 from partwise.geometry.grouping import mean_by
+from partwise.geometry.outliers import without_outliers
 from partwise.geometry.triangles import element_weights
 from partwise.naming.constraints import Impression
 from partwise.naming.labelling import sight_as
@@ -63,6 +64,7 @@ class Adviser:
     finds_pose: bool
 
     def impression(self, shape: Shape) -> Impression:
+        shape = without_outliers(shape)
         pose = sight_as(shape, self.model, Hints()).pose if self.finds_pose else np.eye(3)
         return Impression.of(shape.turned(pose), self.model)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from partwise.errors import PartwiseError
 from partwise.files.parts_file import is_corrected
+from partwise.geometry.outliers import without_outliers
 from partwise.geometry.pieces import row_ids
 from partwise.grammar import last_word
 from partwise.parts import INVALID, Part, Parts, Source
@@ -38,6 +39,7 @@ class Annotation:
     def __init__(
         self, shape: Shape, record: Record, check: Callable[[set[str], set[str]], None] = lambda before, after: None
     ) -> None:
+        shape = without_outliers(shape)
         self.shape, self.record, self._check, found = shape, record, check, record.found
         self.cells = Cells.of(shape, found.part_of if found else None)
         self.identity = secrets.token_hex(8)

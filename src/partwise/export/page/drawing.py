@@ -9,6 +9,7 @@ import numpy as np
 from partwise.export.dots import DOT_RADIUS, points_to_draw, spacing
 from partwise.export.frame import rotation_to_view
 from partwise.files.gltf_document import Json
+from partwise.geometry.outliers import without_outliers
 from partwise.geometry.placing import object_bounds
 from partwise.geometry.triangles import element_weights, triangulate
 from partwise.geometry.vectors import norm
@@ -29,6 +30,7 @@ class Drawing(NamedTuple):
 
 def draw(shape: Shape, cell_of: Ints, found: Recognition | None = None) -> Drawing:
     """`cell_of` is (elements,), and may be -1 for a point with no position."""
+    shape = without_outliers(shape)
     positions, cells, triangles = _points(shape, cell_of) if shape.is_cloud else _triangles(shape, cell_of)
     low, high = (
         (positions.min(axis=0), positions.max(axis=0)) if shape.is_cloud else object_bounds(positions, triangles)
