@@ -16,6 +16,11 @@ def test_results_never_collide(write):
     assert stems("a/m.obj", "b", "a/../a/m.obj") == ["out/a/m", "out/deep/v1.2", "out/b/m.obj", "out/b/m.stl"]
 
 
+def test_two_formats_of_one_model_stay_in_its_folder(write):
+    write("in/printed/knob.stl", "in/printed/knob.stp")
+    assert stems("in") == ["out/printed/knob.stl", "out/printed/knob.stp"]
+
+
 def test_thousands_of_files_with_one_name_are_told_apart():
     assert stems(*(f"in/{n}/model.obj" for n in range(2000))) == [f"out/{n}/model" for n in range(2000)]
 

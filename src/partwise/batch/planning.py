@@ -95,7 +95,10 @@ def _told_apart(stems: dict[Path, Path]) -> dict[Path, Path]:
         counts = Counter(str(stem).casefold() for stem in stems.values())  # Some file systems ignore case.
         return [file for file, stem in stems.items() if counts[str(stem).casefold()] > 1]
 
-    if files := clashing():
+    folders = defaultdict(set)
+    for file in clashing():
+        folders[str(stems[file]).casefold()].add(file.parent)
+    if files := [file for file in clashing() if len(folders[str(stems[file]).casefold()]) > 1]:
         shared = os.path.commonpath([file.parent for file in files])
         stems |= {file: file.relative_to(shared).with_suffix("") for file in files}
     stems |= {file: stems[file].with_name(file.name) for file in clashing()}
