@@ -14,6 +14,6 @@ def test_vertices_and_faces_as_two_arguments_get_one_clear_line(task, form, plat
 
 
 @pytest.mark.parametrize("write", [partwise.save, partwise.export_parts])
-def test_part_of_in_place_of_parts_gets_one_clear_line(write, plate, tmp_path):
+def test_part_of_in_place_of_parts_gets_one_clear_line(write, plate):
     with pytest.raises(partwise.PartwiseError, match=r"Parts .* not ndarray$"):
-        write(plate, np.zeros(plate.face_count, int), tmp_path / "plate")
+        write(plate, np.zeros(plate.face_count, int))

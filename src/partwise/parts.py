@@ -58,23 +58,23 @@ class Run:
     """What a second run needs, to tell whether a result is still current.
 
     Attributes:
-        request: a digest of the input, the model and the options.
+        request: a digest of the input, the model and the options. It is empty unless a task's command wrote the file.
         answer: a digest of the parts as they were then, which a script may since have changed and saved. It is empty
             for another level of that split.
         formats: those that were written.
         files: theirs, relative to the parts file's folder.
         content: a digest of the input alone, with its materials and textures.
-        location: a digest of the input's path, relative to the parts file's folder.
+        locations: a digest of the path of the input or of each pose, relative to the parts file's folder.
         options: the words of a command line that gives these parts, but for the input, `-o` and `--parts`. A model's
             path is relative to the parts file's folder.
     """
 
-    request: str
-    answer: str
-    formats: tuple[str, ...]
-    files: tuple[str, ...]
+    request: str = ""
+    answer: str = ""
+    formats: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
     content: str | None = None
-    location: str | None = None
+    locations: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
 
 
@@ -215,6 +215,11 @@ class Parts:
         """`part_of` is -1 for points with no position. They share one more part, the last, which is named `invalid`."""
         every = (*parts, Part(INVALID)) if part_of.min() < 0 else tuple(parts)
         return cls(every, part_of % len(every), source, made_by)
+
+    @property
+    def sources(self) -> list[Source]:
+        """Those of all the poses."""
+        return [self.source, *(pose.source for pose in self.later_poses)]
 
     @cached_property
     def is_labelled(self) -> bool:

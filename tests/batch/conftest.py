@@ -10,6 +10,7 @@ import pytest
 from partwise.batch.running import run_batch
 from partwise.errors import PartwiseError
 from partwise.parts import MadeBy, Part, Parts, Source
+from partwise.version import __version__
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +57,9 @@ def toy(tmp_path):
                 Path(f"{log}.tmp").replace(f"{log}.pids")
                 time.sleep(60)
             print("noise")
-            return Parts((Part(name),), np.zeros(shape.element_count, int), Source.of(shape), MadeBy("split"))
+            return Parts(
+                (Part(name),), np.zeros(shape.element_count, int), Source.of(shape), MadeBy("split", None, __version__)
+            )
 
         return task
 

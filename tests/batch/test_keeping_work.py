@@ -66,15 +66,34 @@ def test_an_input_that_has_only_moved_takes_other_options(write, toy):
     assert statuses(toy("moved")) == ["done"]
 
 
-def test_an_export_does_not_replace_the_files_of_another_input(write, toy, contents):
+def test_neither_export_nor_save_replaces_the_files_of_another_input(write, toy, contents):
     write("monday/scan.obj")
     write("tuesday/scan.obj", text=OTHER)
     toy("monday")
     toy("tuesday", "other")
     before = contents("parts")
-    with pytest.raises(partwise.PartwiseError, match="another or an earlier scan"):
+    with pytest.raises(partwise.PartwiseError, match="at another path"):
         partwise.export_parts("tuesday/scan.obj", "other/scan.parts.json")
+    with pytest.raises(partwise.PartwiseError, match="at another path"):
+        partwise.save("tuesday/scan.obj", partwise.read_parts("other/scan.parts.json"))
     assert contents("parts") == before
+
+
+def test_other_later_poses_are_another_input_and_further_ones_are_not(boxes):
+    for name, lift in ("shut", 0), ("ajar", 1), ("open", 2):
+        shape = boxes([((0, 0, 0), (2, 1, 2)), ((0, 1.1 + lift, 0), (1, 1.5 + lift, 1))])
+        Path(f"{name}.obj").write_bytes(encode_obj(shape))
+    runs = "shut ajar", "shut open", "shut ajar open"
+    results = [next(partwise.articulate_files([f"{name}.obj" for name in run.split()])) for run in runs]
+    assert statuses(results) == ["done", "failed", "done"] and "shut.obj and ajar.obj at another" in results[1].error
+
+
+def test_a_result_that_appears_during_the_work_survives(write, toy, monkeypatch):
+    write("monday/scan.obj")
+    write("tuesday/scan.obj", text=OTHER)
+    toy("monday")
+    monkeypatch.setattr("partwise.batch.working.earlier_parts", lambda stem: None)
+    assert "at another path" in toy("tuesday")[0].error
 
 
 @pytest.fixture
@@ -125,6 +144,14 @@ def test_a_correction_by_script_is_kept(write, toy):
     assert partwise.read_parts("parts/a.parts.json").name_of(0) == "mine"
 
 
+def test_a_script_may_correct_again_but_a_fresh_prediction_does_not_replace_that(labelled):
+    for name in "mine", "better":
+        partwise.save("a.obj", replace(partwise.read_parts("a.parts.json"), parts=(Part(name),)), "a")
+    with pytest.raises(partwise.PartwiseError, match="has been corrected"):
+        partwise.save("a.obj", labelled, "a")
+    assert partwise.read_parts("a.parts.json").name_of(0) == "better"
+
+
 @pytest.fixture
 def split(table, capsys):
     Path("t.obj").write_bytes(encode_obj(table(1).shape))
@@ -157,6 +184,30 @@ def test_but_one_that_someone_has_changed_does_with_what_it_needs(split):
     kept = {"t.parts", "t.parts/mine.stl", "t.parts.obj", "t.parts.mtl", "t.parts.png"}
     assert names_in("parts") == {"t.parts.json", "t.parts.glb", *kept}
     assert main(["split", "t.obj", "--to", "png"]) == 1
+
+
+def test_a_renamed_obj_keeps_its_materials_and_a_deleted_parts_file_keeps_nothing(split):
+    split("--parts 6 --to obj --to stl")
+    Path("parts/t.parts.obj").rename("parts/final.obj")
+    Path("parts/t.parts.json").unlink()
+    split("--parts 3")
+    assert names_in("parts") == {"t.parts.json", "t.parts.glb", "final.obj", "t.parts.mtl"}
+
+
+def test_another_up_axis_outdates_only_the_formats_that_it_turns(split):
+    split("--parts 1 --to glb --to stl --separate")
+    split("--parts 1 --to csv --up z")
+    assert names_in("parts") == {"t.parts.json", "t.parts.csv", "t.parts", "t.parts/part_1.stl"}
+
+
+def test_an_export_of_corrections_removes_the_files_from_before_them(split):
+    split("--parts 2 --to csv --to stl")
+    for path in Path("parts").rglob("*"):
+        os.utime(path, (0, 0))
+    (path := Path("parts/t.parts.json")).write_text(path.read_text().replace('"part_1"', '"top"'))
+    for kind in "glb", "ply":
+        assert main(["export", "t.obj", str(path), "--to", kind]) == 0
+    assert names_in("parts") == {"t.parts.json", "t.parts.glb", "t.parts.ply"}
 
 
 def test_export_gives_another_level_in_place_and_a_rerun_replaces_it(split):

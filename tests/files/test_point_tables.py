@@ -92,8 +92,8 @@ LAYOUTS = {
     "named points": ([[f"P{number}" for number in NUMBERS]], POINTS, [WORDS]),
     "some named points": ([["CP1", *map(str, SHUFFLED[1:])]], POINTS, []),
     "numbers and a colour": ([NUMBERS], POINTS, [BYTES]),
-    "seconds": ([NUMBERS / 10], POINTS, []),
-    "numbers and seconds": ([NUMBERS, NUMBERS / 10], POINTS, [BYTES[:, 0]]),
+    "seconds": ([NUMBERS / 10 - 1], (POINTS - 4).round(3), []),
+    "numbers and seconds": ([NUMBERS, NUMBERS / 10], (POINTS - 4).round(3), [BYTES[:, 0]]),
     "unix time": ([1.7e9 + np.sort(FRACTIONS[:, 0])], POINTS, []),
     "dates": ([[f"2024-05-01 12:00:{second:02}" for second in NUMBERS]], POINTS, []),
     "normals": ([NORMALS], POINTS, []),
@@ -107,6 +107,8 @@ LAYOUTS = {
     "line": ([], np.column_stack([NUMBERS, POINTS[:, 1:]]), []),
     "whole millimetres": ([], (POINTS * 1000).round().astype(int), [FRACTIONS[:, 0]]),
     "unit sphere": ([], NORMALS, [BYTES]),
+    "unit sphere with an intensity": ([], NORMALS, [FRACTIONS[:, 0], BYTES]),
+    "numbers and whole millimetres": ([NUMBERS], BYTES, [BYTES[:, :2]]),
 }
 
 
@@ -124,6 +126,7 @@ def test_the_values_give_the_columns(write, layout, separator):
     ("text", "columns"),
     [
         (table(np.sort(FRACTIONS[:, 0]), POINTS), "2,3,4"),
+        (table(NUMBERS / 10, POINTS), "2,3,4"),
         (table(BYTES[:, 0] % 3, POINTS), "2,3,4"),
         (table(BYTES[:, :2] % 7, POINTS), "3,4,5"),
         (table(BYTES, POINTS), "4,5,6"),
@@ -133,7 +136,7 @@ def test_the_values_give_the_columns(write, layout, separator):
         ("time,x,y\n" + table(POINTS), "time,x,y"),
         ("time,acc_x,acc_y,acc_z\n" + table(NUMBERS, POINTS), "acc_x,acc_y,acc_z"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_unclear_columns_are_refused_until_they_are_given(write, refusal, text, columns):
     assert "--columns" in refusal(path := write("a.csv", text))

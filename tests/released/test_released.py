@@ -1,6 +1,7 @@
 """What a release stored opens whole, and gives the answers that it gave then. `freeze.py` made each folder here."""
 
 import json
+import os
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import partwise
 from partwise.autogpart import trials
@@ -72,13 +74,22 @@ def test_an_edit_to_a_released_result_protects_it(old, new, capsys):
     assert "has been corrected" in capsys.readouterr().err and path.read_text() == edited
 
 
+def test_a_corrected_released_result_counts_as_kept_in_a_folder():
+    path = Path("results/split/signpost.parts.json")
+    path.write_text(path.read_text().replace("part_1", "mine"))
+    (result,) = partwise.split_files("annotated", "results/split")
+    assert result.is_corrected and result.parts.name_of(0) == "mine"
+
+
 def test_a_released_result_is_redone_only_for_its_own_input(capsys):
     Path("other").mkdir()
     shutil.copy(POSES[0], "other/signpost.obj")
     assert main(["split", "other/signpost.obj", "-o", "results/split"]) == 1
     assert "another or an earlier signpost.obj" in capsys.readouterr().err
-    Path("results/split/signpost.parts.png").write_bytes(b"pictures had no seal")
-    assert main(["split", SIGNPOST, "-o", "results/split", "--parts", "2", "--to", "ply"]) == 0
+    Image.new("RGB", (1, 1)).save("results/split/signpost.parts.png")  # Pictures had no seal.
+    os.utime("results/split/signpost.parts.png", (0, 0))
+    for options in [], ["--parts", "2"]:
+        assert main(["split", SIGNPOST, "-o", "results/split", "--to", "ply", *options]) == 0
     assert {path.suffix for path in Path("results/split").iterdir()} == {".json", ".ply"}
 
 

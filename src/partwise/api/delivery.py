@@ -7,12 +7,13 @@ from os import PathLike
 from pathlib import Path
 
 from partwise import defaults
+from partwise.api.earlier_result import check_same_input, locations_of, outdated_by_corrections, outdated_by_run
 from partwise.api.inputs import Mesh, as_shape
 from partwise.api.ownership import (
     check_destinations,
     earlier_parts,
     input_test,
-    result_files,
+    picture_to_seal,
     stale_pieces,
     stale_textures,
 )
@@ -27,7 +28,7 @@ from partwise.export.step import check_step
 from partwise.files.atomic import write_together
 from partwise.files.parts_file import PARTS_SUFFIX, answer_digest, encode_parts
 from partwise.geometry.shares import part_shares
-from partwise.parts import Parts
+from partwise.parts import Parts, Run
 from partwise.physics import ASSET_FORMATS, Physics
 from partwise.shape import Shape
 
@@ -43,25 +44,28 @@ def with_frame(shape: Shape, parts: Parts, physics: Physics | None) -> Parts:
     return replace(parts, source=replace(source, up=physics.up or source.up, metres_per_unit=scale))
 
 
-def deliver(
-    shape: Shape,
-    parts: Parts,
-    stem: Path,
-    options: SaveOptions,
-    inputs: Sequence[Mesh],
-    to_save: Callable[[list[Path]], Parts] | None = None,
-) -> list[Path]:
-    """Write the formats, and return all the paths but those of an asset's meshes.
+def run_of_saving(parts: Parts, stem: Path, inputs: Sequence[Mesh]) -> Run:
+    """The record of parts that are saved with no task run. One that they have keeps its digests, to show changes."""
+    locations = locations_of(_paths_among(inputs), stem)
+    if parts.made_by and (run := parts.made_by.run):
+        return Run(answer=run.answer, content=run.content, locations=locations)
+    return Run(answer=answer_digest(parts), locations=locations)
 
-    Given `to_save`, which makes them from the list of the other files, the parts are written too, and the files of an
-    older answer are removed. Nothing is written unless all may be. No path among `inputs` and the poses is touched.
+
+def deliver(
+    shape: Shape, parts: Parts, stem: Path, options: SaveOptions, inputs: Sequence[Mesh], run: Run, with_parts: bool
+) -> list[Path]:
+    """Write the formats and, `with_parts`, the parts file with its `run`. Remove the files that those outdate.
+
+    Returns the paths, the parts file's first, but not those of an asset's meshes. Nothing is written unless all may be.
+    No path among `inputs` and the poses is replaced or removed.
     """
     is_articulated = parts.is_jointed or bool(parts.made_by and parts.made_by.command == "articulate")
     options.check(parts.is_fitted, is_articulated)
     shape = parts.source.framed(shape)
     formats, physics = options.formats_for(shape), options.physics or Physics()
     physics.check(shape, formats)
-    sources = [Path(each) for each in (*inputs, *options.poses) if isinstance(each, str | PathLike)]
+    sources = _paths_among([*inputs, *options.poses])
     for line in _notes(shape, parts, formats, options):
         options.told(line)
 
@@ -69,8 +73,10 @@ def deliver(
     assets, old_meshes = asset_paths(stem, formats), asset_meshes(stem, formats)
     files = meshes | _other_files(shape, parts, stem, formats, options)
     parts_path = Path(f"{stem}{PARTS_SUFFIX}")
-    paths = [*([parts_path] if to_save else []), *files, *assets]
+    paths = [*[parts_path] * with_parts, *files, *assets]
     check_destinations([*paths, *old_meshes], stem, sources, parts.made_by, options.force)
+    if (earlier := earlier_parts(stem)) and not options.force:
+        check_same_input(earlier, parts.sources, run, stem)
 
     if assets:
         from partwise.export.asset.bundle import encode_assets  # here, so that other formats do not wait for it
@@ -78,16 +84,20 @@ def deliver(
         shapes = [shape, *_later_shapes(options.poses, parts, options.told)]
         encoded = encode_assets(shapes, parts, assets, physics, options.told)
         files |= {path: partial(bytes, data) for path, data in encoded.items()}
-    older, kept = list[Path](), list[Path]()
-    if to_save:
-        saved = to_save(list(files))
-        older, kept = _older_files(stem, saved)
-        files[parts_path] = partial(encode_parts, saved)  # Last, so that it marks a whole result.
+    if with_parts:
+        names = tuple(sorted(path.relative_to(stem.parent).as_posix() for path in files))
+        run = replace(run, formats=tuple(sorted(formats)), files=names)
+        parts = replace(parts, made_by=parts.made_by and replace(parts.made_by, run=run))
+        older, kept = outdated_by_run(stem, earlier, parts)
+        files = {path: encode for path, encode in picture_to_seal(stem).items() if path not in older} | files
+        files[parts_path] = partial(encode_parts, parts)  # Last, so that it marks a whole result.
+    else:
+        older, kept = outdated_by_corrections(stem, earlier, parts), []
     is_input = input_test(sources)
     stale = [path for path in dict.fromkeys(stale + old_meshes + older) if path not in files and not is_input(path)]
     write_together(files, stale, stem.parent)
     if removed := [path for path in older if not path.exists()]:
-        options.told(f"Removed {_in_brief(removed)}, of the earlier answer")
+        options.told(f"Removed {_in_brief(removed)}, which this answer outdates")
     if kept := [path for path in kept if path not in files and path.exists()]:
         options.told(f"Kept {_in_brief(kept)}, which may be a person's work, and not of this answer")
     return paths
@@ -103,21 +113,8 @@ def _notes(shape: Shape, parts: Parts, formats: list[str], options: SaveOptions)
             yield from filter(None, [describe_losses(shape, kind, not options.part_colours, options.separate)])
 
 
-def _older_files(stem: Path, parts: Parts) -> tuple[list[Path], list[Path]]:
-    """The files of another answer than `parts`: those to remove, and those that must stay."""
-    if (earlier := earlier_parts(stem)) and _is_same_answer(earlier, parts):
-        return [], []
-    ours, others = result_files(stem)
-    # With no parts file, nothing says whose they are, or could make them again.
-    return (ours, others) if Path(f"{stem}{PARTS_SUFFIX}").exists() else ([], ours + others)
-
-
-def _is_same_answer(earlier: Parts, parts: Parts) -> bool:
-    """The same parts of the same input, with no other up axis or unit given."""
-    old, new = earlier.source, parts.source
-    new = replace(new, up=new.up or old.up, metres_per_unit=new.metres_per_unit or old.metres_per_unit)
-    contents = {each.made_by.run.content for each in (earlier, parts) if each.made_by and each.made_by.run}
-    return old == new and len(contents - {None}) < 2 and answer_digest(earlier) == answer_digest(parts)
+def _paths_among(meshes: Sequence[Mesh]) -> list[Path]:
+    return [Path(mesh) for mesh in meshes if isinstance(mesh, str | PathLike)]
 
 
 def _in_brief(paths: Sequence[Path]) -> str:

@@ -6,9 +6,8 @@ from os import PathLike
 from pathlib import Path
 
 from partwise import defaults
-from partwise.api.delivery import deliver, with_frame
+from partwise.api.delivery import deliver, run_of_saving, with_frame
 from partwise.api.inputs import AnyPath, Mesh, as_shape
-from partwise.api.ownership import earlier_parts
 from partwise.api.save_options import SaveOptions
 from partwise.errors import PartwiseError, blaming
 from partwise.files.atomic import clear_drafts
@@ -53,15 +52,7 @@ def export_parts(
         saved.check_fits(shape)
     name = path.name.removesuffix(PARTS_SUFFIX) if path and path.name.endswith(PARTS_SUFFIX) else ""
     stem, inputs = Path(output, name or Path(shape.name).stem), [mesh, path] if path and count is None else [mesh]
-    if not force and (earlier := earlier_parts(stem)) and _are_of_other_files(earlier, saved):
-        raise PartwiseError(
-            f"{stem}{PARTS_SUFFIX}: is the result of another or an earlier {earlier.source.name}; "
-            "choose another folder with -o, or replace its files with --force"
-        )
     clear_drafts(stem.parent)
     chosen = with_frame(shape, saved if count is None else saved.at(count), physics)
-    return deliver(shape, chosen, stem, options, inputs, None if count is None else lambda files: chosen)
-
-
-def _are_of_other_files(first: Parts, second: Parts) -> bool:
-    return len({first.source.sha256, second.source.sha256} - {None}) == 2
+    run = run_of_saving(chosen, stem, [mesh, *poses])
+    return deliver(shape, chosen, stem, options, inputs, run, with_parts=count is not None)

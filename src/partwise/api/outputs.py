@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from partwise.api.delivery import deliver, with_frame
+from partwise import defaults
+from partwise.api.delivery import deliver, run_of_saving, with_frame
 from partwise.api.inputs import AnyPath, Mesh, as_shape
 from partwise.api.save_options import SaveOptions
 from partwise.errors import PartwiseError
@@ -16,7 +17,7 @@ from partwise.physics import Physics
 def save(
     mesh: Mesh,
     parts: Parts,
-    stem: AnyPath,
+    stem: AnyPath | None = None,
     *,
     to: str | Sequence[str] | None = None,
     colour: str | None = None,
@@ -34,10 +35,11 @@ def save(
 
     By default that is a GLB for a mesh, and a PLY for a cloud. OBJ has an MTL beside it. MJCF is `<stem>.parts.xml`,
     and it and URDF each have a folder of meshes beside them.
-    An earlier prediction of the same task is replaced, unless it has been edited. Anything else needs `force`. If
-    its answer was another, its files in the other formats are removed.
+    An earlier prediction of the same task and input is replaced, unless it has been edited. Anything else needs
+    `force`. If its answer was another, its files in the other formats are removed.
 
     Args:
+        stem: by default the mesh's own, in `./parts`.
         colour: draw a PNG too, coloured by "part", or by a fit's "type" or "residual".
         align: give a fit's CSV and STEP in the frame of its main plane and axis.
         part_colours: colour the meshes by part, even where the input has materials or colours.
@@ -55,8 +57,10 @@ def save(
     parts.check_fits(shape)
     parts = with_frame(shape, parts, physics)
     options = SaveOptions(to, colour, align, part_colours, separate, cap, force, poses, physics, told)
-    clear_drafts(Path(stem).parent)
-    return deliver(shape, parts, Path(stem), options, [mesh, *inputs], lambda files: parts)
+    stem = Path(defaults.FOLDER, Path(shape.name).stem) if stem is None else Path(stem)
+    clear_drafts(stem.parent)
+    run = run_of_saving(parts, stem, [mesh, *poses])
+    return deliver(shape, parts, stem, options, [mesh, *inputs], run, with_parts=True)
 
 
 def check_model_output(path: Path, force: bool) -> None:

@@ -5,19 +5,19 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
-from partwise.api.save_options import asset_meshes, result_path
+from partwise.api.save_options import result_path
 from partwise.errors import PartwiseError, blaming
-from partwise.export.formats import MESH_FORMATS, SUFFIXES
-from partwise.export.meshes import PIECE_LIBRARY, PIECE_TEXTURES, library_paths, piece_folder
+from partwise.export.formats import MESH_FORMATS
+from partwise.export.meshes import PIECE_LIBRARY, PIECE_TEXTURES, piece_folder
 from partwise.export.names import folded
 from partwise.files.atomic import check_writable
-from partwise.files.parts_file import PARTS_SUFFIX, read_parts
-from partwise.files.seal import MARK, content_name, is_sealed, is_sealed_png
+from partwise.files.parts_file import PARTS_SUFFIX, is_corrected, read_parts
+from partwise.files.seal import MARK, content_name, is_sealed, is_sealed_png, sealed_png
 from partwise.files.text import decode
 from partwise.parts import MadeBy, Parts
-from partwise.physics import ASSET_FORMATS
 
 _OPENING = 4096
 """A mesh's mark and an OBJ's `mtllib` are looked for within so many bytes."""
@@ -65,18 +65,11 @@ def stale_textures(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.glob("partwise-*")) if is_ours(path, False)]
 
 
-def result_files(stem: Path) -> tuple[list[Path], list[Path]]:
-    """All that lies beside the parts file of `stem`, in any format: what is ours to remove, and what is not."""
-    library, textures = library_paths(stem)
-    needs = {"obj": [library, *stale_textures(textures)]} | {kind: asset_meshes(stem, [kind]) for kind in ASSET_FORMATS}
-    ours = stale_pieces(piece_folder(stem), MESH_FORMATS, ())
-    others = [path for kind in MESH_FORMATS for path in sorted(piece_folder(stem).glob(f"*.{kind}"))]
-    for kind in SUFFIXES:
-        if (path := result_path(stem, kind)).exists() and not is_ours(path, False):
-            others.append(path)  # It still needs the files that it names.
-        else:
-            ours += [file for file in (path, *needs.get(kind, ())) if is_ours(file, False)]
-    return ours, sorted(set(others) - set(ours))
+def picture_to_seal(stem: Path) -> dict[Path, Callable[[], bytes]]:
+    """A picture of version 0.1 with its seal, if there is one, so that it stays ours under a new parts file."""
+    if is_ours(path := result_path(stem, "png"), False) and not is_sealed_png(data := path.read_bytes()):
+        return {path: partial(sealed_png, data)}
+    return {}
 
 
 def earlier_parts(stem: Path) -> Parts | None:
@@ -93,7 +86,7 @@ def _other_owner(path: Path, ours: MadeBy | None, is_piece: bool) -> str | None:
     """Why the file at `path` is not ours to replace."""
     try:
         if path.suffix == ".json":
-            return _parts_owner(read_parts(path).made_by, ours)
+            return _parts_owner(read_parts(path), ours)
         with blaming(path), _mapped(path) as data:
             if path.name.endswith(".parts.png"):
                 return None if is_sealed_png(data) or _is_unsealed_release(path) else "is not as partwise wrote it"
@@ -108,15 +101,19 @@ def _other_owner(path: Path, ours: MadeBy | None, is_piece: bool) -> str | None:
 
 
 def _is_unsealed_release(picture: Path) -> bool:
-    """Version 0.1 sealed no picture, so one beside a parts file of that version is taken for ours."""
-    parts = earlier_parts(picture.with_name(picture.name.removesuffix(".parts.png")))
-    return bool(parts and parts.made_by and parts.made_by.version == "0.1.0")
+    """Version 0.1 sealed no picture. One is taken for ours if that version wrote the parts file after it."""
+    parts = earlier_parts(stem := picture.with_name(picture.name.removesuffix(".parts.png")))
+    if not (parts and parts.made_by and parts.made_by.version == "0.1.0"):
+        return False
+    return picture.stat().st_mtime_ns <= Path(f"{stem}{PARTS_SUFFIX}").stat().st_mtime_ns
 
 
-def _parts_owner(made_by: MadeBy | None, ours: MadeBy | None) -> str | None:
-    if made_by is None:
+def _parts_owner(parts: Parts, ours: MadeBy | None) -> str | None:
+    if (made_by := parts.made_by) is None:
         return "is a person's work"
-    if made_by.edited:
+    # A script that read this result may save it again, with further corrections.
+    is_continued = ours and ours.run and made_by.run and ours.run.answer == made_by.run.answer
+    if made_by.edited or (is_corrected(parts) and not is_continued):
         return "has been corrected since partwise wrote it"
     if ours and made_by.command != ours.command:
         return f"is a result of `{made_by.command}`"

@@ -40,12 +40,15 @@ def plan(
 ) -> list[Item]:
     """Each object once. With `in_poses`, the named files are one object, and so are the files of each folder."""
     reasons: dict[Path, str] = {}
-    in_folders = {source: _inputs_in(source, output, reasons) for source in sources if source.is_dir()}
-    for path, reason in reasons.items():
-        # A link to what is searched anyway, or to the results, hides nothing.
-        is_inside = any(_real(path).is_relative_to(_real(folder)) for folder in in_folders)
-        if not (path.is_dir() and path.is_symlink() and (is_inside or _real(path) == _real(output))):
-            passed_over(str(path), reason)
+    folders = [source for source in sources if source.is_dir()]
+    try:
+        in_folders = {folder: _inputs_in(folder, output, reasons) for folder in folders}
+    finally:  # It matters most in a folder that has no input.
+        for path, reason in reasons.items():
+            # A link to what is searched anyway, or to the results, hides nothing.
+            is_inside = any(_real(path).is_relative_to(_real(folder)) for folder in folders)
+            if not (path.is_dir() and path.is_symlink() and (is_inside or _real(path) == _real(output))):
+                passed_over(str(path), reason)
 
     found: dict[Path, Item] = {}
     for files, folder in _objects(sources, in_folders, in_poses):

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from partwise.api.articulating import check_pose_count
 from partwise.api.delivery import deliver, with_frame
+from partwise.api.earlier_result import check_same_input
 from partwise.api.ownership import check_destinations, earlier_parts
 from partwise.api.save_options import SaveOptions, asset_meshes, result_path
 from partwise.batch.digests import digest
@@ -24,7 +25,7 @@ from partwise.batch.records import Order
 from partwise.batch.results import Result, Status
 from partwise.errors import PartwiseError, blaming
 from partwise.files.meshes import read_shape
-from partwise.files.parts_file import PARTS_SUFFIX, is_corrected
+from partwise.files.parts_file import PARTS_SUFFIX, answer_digest, is_corrected
 from partwise.files.read_options import ReadOptions
 from partwise.geometry.shares import part_shares
 from partwise.nets.children import Refusal
@@ -93,24 +94,26 @@ def _work(job: Job, item: Item) -> Result:
     with job.reading.applied():
         shapes = [read_shape(file) for file in item.files]
     formats = job.saving.formats_for(shapes[0])
-    order = Order(job.command, job.request, digest(shapes), item.files[0], job.options, formats, item.stem)
+    named = item.files[:1] if item.folder else item.files  # A folder is one object, whichever poses it holds.
+    sources = [Source.of(shape) for shape in shapes]
+    order = Order(job.command, job.request, digest(shapes), named, job.options, formats, item.stem)
     earlier = earlier_parts(item.stem) if may_be_done else None
-    if earlier and (files := order.files_if_done(earlier, job.keeps_corrections)):
+    if earlier and (files := order.files_if_done(earlier, sources[0], job.keeps_corrections)):
         with blaming(parts_path):
             earlier.check_fits(shapes[0])
         return _result("skipped", item, shapes[0], earlier, files, [])
 
     _check_outputs(job, item, order, shapes[0])
     if earlier:
-        order.check_replaces(earlier, Source.of(shapes[0]))
+        check_same_input(earlier, sources, order.run, item.stem)
     task, notes = _task(job), [f"{shape.name}: {line}" for shape in shapes[1:] for line in shape.notes]
     with _one_thread():
         with _blaming_input(job, item):
             parts = with_frame(shapes[0], task(shapes, notes.append), job.saving.physics)
         saving = replace(job.saving, poses=shapes[1:] if parts.later_poses else [], told=notes.append)
-        _, *files = deliver(shapes[0], parts, item.stem, saving, item.inputs, partial(order.recorded, parts))
-    files += asset_meshes(item.stem, formats)
-    return _result("done", item, shapes[0], order.recorded(parts, files), [parts_path, *files], notes)
+        run = replace(order.run, answer=answer_digest(parts))
+        files = deliver(shapes[0], parts, item.stem, saving, item.inputs, run, with_parts=True)
+    return _result("done", item, shapes[0], parts, [*files, *asset_meshes(item.stem, formats)], notes)
 
 
 @lru_cache(maxsize=1)

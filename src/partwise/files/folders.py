@@ -19,7 +19,7 @@ _LINKED = "is a link to a folder, which is not followed; give it by name"
 _LIKE_A_RESULT = "is named as partwise's results are; give it by name"
 _NAMED_BY = {
     ".mtl": {".obj"},
-    **dict.fromkeys((".bin", ".glbin", ".glbuf"), frozenset({".gltf", ".glb"})),
+    **dict.fromkeys((".bin", ".glbin", ".glbuf"), frozenset({".gltf"})),
     **dict.fromkeys(IMAGE_SUFFIXES, frozenset({".obj", ".gltf", ".glb", ".dae", ".ply"})),
 }
 """The formats that take side files of each suffix."""
@@ -44,6 +44,8 @@ def meshes_in(folder: Path, passed_over: PassedOver = lambda path, reason: None)
         for path in _files_below(folder, reasons.__setitem__):
             (meshes if not path.stem.endswith(".parts") and is_shape_file(path) else others).append(path)
     report_others(others, meshes, reasons.__setitem__)
+    for path in sorted(reasons):
+        passed_over(path, reasons[path])
     if not meshes:
         if names := sorted({name for path in others if (name := TO_EXPORT.get(path.suffix.lower()))}):
             raise PartwiseError(f"{folder}: partwise reads no {' or '.join(names)} files; export them as GLB")
@@ -51,8 +53,6 @@ def meshes_in(folder: Path, passed_over: PassedOver = lambda path, reason: None)
             if path.is_dir() or path.suffix.lower() in READABLE_SUFFIXES:
                 raise PartwiseError(f"{folder}: holds no meshes or clouds, and {path} {reason}")
         raise PartwiseError(f"{folder}: holds no meshes or clouds ({', '.join(READABLE_SUFFIXES)})")
-    for path in sorted(reasons):
-        passed_over(path, reasons[path])
     return meshes
 
 
@@ -85,6 +85,8 @@ def report_others(files: Collection[Path], meshes: Collection[Path], passed_over
         if path.stem.endswith(".parts"):
             if not _is_result(path.with_name(path.stem.removesuffix(".parts") or path.name)):
                 passed_over(path, _LIKE_A_RESULT)
+        elif not os.access(path, os.R_OK):
+            passed_over(path, "cannot be read" if path.exists() else "is a link to nothing")
         elif suffix in TO_EXPORT:
             passed_over(path, f"partwise does not read {TO_EXPORT[suffix]} files; export it as GLB")
         elif suffix in AMBIGUOUS_SUFFIXES:

@@ -83,11 +83,13 @@ def answer_digest(parts: Parts) -> str:
 
 def is_corrected(parts: Parts) -> bool:
     """Whether a prediction has been changed in its file, or by a script that read a run's result and saved it."""
-    if not (made_by := parts.made_by):
-        return False
-    answer = made_by.run.answer if made_by.run else ""
-    digest = _short_digest if len(answer) == _SHORT else answer_digest
-    return made_by.edited or bool(answer and answer != digest(parts))
+    return bool(parts.made_by and (parts.made_by.edited or not is_as_run(parts)))
+
+
+def is_as_run(parts: Parts) -> bool:
+    """Whether the answer is still the one that was first saved, as far as there is a record of that."""
+    answer = parts.made_by.run.answer if parts.made_by and parts.made_by.run else ""
+    return not answer or answer == (_short_digest if len(answer) == _SHORT else answer_digest)(parts)
 
 
 def _document(parts: Parts) -> Json:
@@ -149,11 +151,13 @@ def _made_by(entry: object) -> MadeBy:
 def _run(entry: object) -> Run | None:
     match entry:
         case {"request": str(request), "answer": str(answer), "formats": list(formats), "files": list(files), **rest}:
-            words = rest.get("options")
-            options = tuple(map(str, words)) if isinstance(words, list) else ()
-            content, location = map(_texts(rest).get, ("content", "location"))
-            return Run(request, answer, tuple(map(str, formats)), tuple(map(str, files)), content, location, options)
+            locations, options = map(_words, (rest.get("locations"), rest.get("options")))
+            return Run(request, answer, _words(formats), _words(files), _texts(rest).get("content"), locations, options)
     return None
+
+
+def _words(entry: object) -> tuple[str, ...]:
+    return tuple(map(str, entry)) if isinstance(entry, list) else ()
 
 
 def _texts(entry: object) -> dict[str, str]:

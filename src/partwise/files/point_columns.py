@@ -63,18 +63,27 @@ def first_coordinate(columns: Sequence[Floats], decimals: Sequence[int | None]) 
         return 0
     first, next_three = columns[0], columns[3:6]
     is_colour = len(columns) in (6, 9) and all(_is_whole(each) and _is_within(each, WHITE) for each in next_three)
-    if is_colour or _are_unit_vectors(next_three):
+    is_counted = _is_numbering(first, columns[1]) and _may_be_time(first)
+    if (is_colour and not is_counted) or _are_unit_vectors(next_three):
         return 0
     could_be_colour = len(columns) == 6 and all(_is_within(each, 1) for each in next_three)
     if len(next_three) == 3 and len(first) >= _FEWEST_ROWS and _are_unit_vectors(columns[:3]):
-        return None if could_be_colour else 3  # Normals come first, unless this is a unit sphere.
+        # Normals come first, unless this is a unit sphere with its colours or intensities.
+        if sum(_is_whole(each) and _is_within(each, WHITE) for each in next_three) >= 2:
+            return 0
+        return None if all(_is_within(each, 1) for each in next_three) else 3
     if len(columns) > _MOST_COLUMNS:
         return None
     if decimals[0] and decimals[0] == decimals[1] == decimals[2] != decimals[3]:
         return 0
-    if _is_numbering(first, columns[1]) or _is_clock(first, columns[1]):
+    is_paced = _is_evenly_paced(first)
+    # The x of a pipe or a helix may be evenly paced too, and then the last column would be an intensity.
+    is_clock = _is_epoch(first, columns[1]) or (is_paced and (columns[3] < 0).any())
+    if _is_numbering(first, columns[1]) or is_clock:
         rest = first_coordinate(columns[1:], decimals[1:])
         return None if rest is None else rest + 1
+    if is_paced and not could_be_colour:
+        return None
     return None if _may_start_with_something_else(columns, decimals, could_be_colour) else 0
 
 
@@ -86,14 +95,17 @@ def _is_numbering(values: Floats, beside: Floats) -> bool:
     return bool(np.ptp(numbers) == len(numbers) - 1) or not _is_whole(beside)
 
 
-def _is_clock(values: Floats, beside: Floats) -> bool:
-    """Seconds since an epoch, or a new value at an even pace in each row, as no surface has its x."""
-    if values.min() > _EARLIEST_CLOCK and not (np.abs(beside) > _EARLIEST_CLOCK / 10).any():
-        return True
-    if len(values) < _FEWEST_ROWS or not _may_be_time(values):
+def _is_epoch(values: Floats, beside: Floats) -> bool:
+    """Seconds since an epoch."""
+    return bool(values.min() > _EARLIEST_CLOCK and not (np.abs(beside) > _EARLIEST_CLOCK / 10).any())
+
+
+def _is_evenly_paced(values: Floats) -> bool:
+    """A new value at one step in nearly every row, as a clock has, and as a scanned surface's x has not."""
+    if len(values) < _FEWEST_ROWS:
         return False
     pace = np.median(steps := np.diff(values))
-    return bool((np.abs(steps - pace) < pace / 2).mean() > 0.9)
+    return bool((np.abs(steps - pace) < abs(pace) / 2).mean() > 0.9)
 
 
 def _may_be_time(values: Floats) -> bool:

@@ -25,16 +25,18 @@ _URL_OR_ABSOLUTE = re.compile(r"[a-zA-Z][\w+.-]*:|/")
 _MOST_IMAGE_BYTES = 2**29
 _MOST_NAMED = 3
 
+_TEXTURE_FOLDER = re.compile(r"textures?|materials")
 _ASSET_FOLDER = re.compile(
-    r"(.*[\W_])?(tex|textur(es?|en|as?)|materials?|mtl|maps|sourceimages|buffers|mesh(es)?|visuals?|collisions?)",
-    re.IGNORECASE,
+    r"(.*[\W_])?(tex|textur(es?|en|as?))([\W_]?\d+k?)?|materials?|mtl|maps|sourceimages|assets|buffers|bin|mesh(es)?"
 )
-"""The names of folders that hold what models share. Not `images`, which is the photo folder of a French desktop."""
+"""The names of folders that hold what models share."""
+_CONTAINER = re.compile(r"media|shared|common|resources|data")
+"""The names of folders that may hold those."""
 _MODEL_FOLDER = re.compile(
-    r"(3d[\W_]?)?(models?|mesh(es)?|geometry|source|scenes?|exports?|urdf|robots?|obj|gltf|glb|dae|ply)([\W_]format)?",
-    re.IGNORECASE,
+    r"(3d[\W_]?)?(models?|mesh(es)?|geometry|source|scenes?|exports?|obj|gltf|glb|dae|ply)([\W_](format|files?))?"
 )
 """The names of folders that hold only an asset's meshes, so that the folder above is the asset's too."""
+_PERSONAL_FOLDER = re.compile(r"downloads?|desktop|documents|pictures|photos|dropbox|onedrive.*")
 _MOST_LEVELS_UP = 3
 
 _UNREAD: ContextVar[dict[str, str] | None] = ContextVar("unread", default=None)
@@ -124,9 +126,9 @@ def find_side_file(mesh: Path, name: str, suffixes: Sequence[str] = ()) -> Path:
     if "\0" in relative or (_URL_OR_ABSOLUTE.match(relative) and not is_granted):
         raise SideFileError(name, "is not named by relative path")
     with needing(name):
-        path = _permitted(folder / relative, folder, name, not suffixes)
+        path = _permitted(folder / relative, folder / mesh.name, name, not suffixes)
         if not path.exists():
-            path = _permitted(_in_any_spelling(path), folder, name, not suffixes)
+            path = _permitted(_in_any_spelling(path), folder / mesh.name, name, not suffixes)
         if suffixes and not {path.suffix.lower(), PurePath(relative).suffix.lower()} <= set(suffixes):
             raise SideFileError(name, f"is not a {' or '.join(suffixes)} file")
         if not path.is_file():
@@ -143,10 +145,10 @@ def needing(name: str) -> Iterator[None]:
         raise SideFileError(name, f"cannot be read: {error.strerror}") from error
 
 
-def _permitted(path: Path, folder: Path, name: str, is_mesh: bool) -> Path:
+def _permitted(path: Path, mesh: Path, name: str, is_mesh: bool) -> Path:
     if _is_granted(path := Path(os.path.realpath(path))):
         return path
-    if not _is_asset(path, folder, is_mesh):
+    if not _is_asset(path, mesh, is_mesh):
         raise SideFileError(name, "is outside the model's asset folders (--assets DIR adds one)")
     if (confines := current_options().confines) and not path.is_relative_to(confines):
         raise SideFileError(name, "is outside the folder that was given (--assets DIR adds one)")
@@ -157,26 +159,28 @@ def _is_granted(path: Path) -> bool:
     return any(path.is_relative_to(folder) for folder in current_options().assets)
 
 
-def _is_asset(path: Path, folder: Path, is_mesh: bool) -> bool:
-    """Whether `path` is in the asset folders of a model that lies in `folder`. Both are real paths."""
-    for level, root in enumerate([folder, *folder.parents][: _MOST_LEVELS_UP + 1]):
-        if not path.is_relative_to(root):
-            continue
-        steps = path.relative_to(root).parts[:-1]
-        is_named = [bool(_ASSET_FOLDER.fullmatch(step)) for step in steps]
-        if any(is_named[:1]) or (level == 0 and not steps):
-            return True
-        if _holds_home(root):
-            return False
-        is_above_models = level == 1 and bool(_MODEL_FOLDER.fullmatch(folder.name))
-        if is_mesh and level == 1:
-            return is_above_models or any(is_named)
-        return level == 0 or (is_above_models and (not steps or steps[0].casefold() == "images"))
-    return False
+def _is_asset(path: Path, mesh: Path, is_mesh: bool) -> bool:
+    """Whether `path` is in the asset folders of `mesh`. Both have the real paths of their folders."""
+    roots = list(mesh.parents)[: _MOST_LEVELS_UP + 1]
+    if (level := next((level for level, root in enumerate(roots) if path.is_relative_to(root)), None)) is None:
+        return False
+    steps = [step.casefold() for step in path.relative_to(roots[level]).parts[:-1]]
+    first, second, *_ = *steps, "", ""
+    if level == 0:
+        is_named = not steps or first.startswith(mesh.stem.casefold()) or _ASSET_FOLDER.fullmatch(first)
+        return bool(is_named) or not _holds_home(roots[0])
+    # What a user's own folders hold is no part of a model that was saved into them.
+    if _holds_home(roots[level]) or any(
+        _PERSONAL_FOLDER.fullmatch(root.name.casefold()) for root in roots[: level + 1]
+    ):
+        return bool(_TEXTURE_FOLDER.fullmatch(first)) or (is_mesh and level == 1 and "meshes" in steps)
+    if _ASSET_FOLDER.fullmatch(second if _CONTAINER.fullmatch(first) else first):
+        return True
+    is_above_meshes = not steps and _MODEL_FOLDER.fullmatch(roots[0].name.casefold())
+    return level == 1 and bool(is_mesh or is_above_meshes or first in ("images", "img"))
 
 
 def _holds_home(folder: Path) -> bool:
-    """Such a folder is no model's own, even if one was saved there."""
     with suppress(RuntimeError):  # There is no home folder.
         return Path.home().resolve().is_relative_to(folder)
     return False

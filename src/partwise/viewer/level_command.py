@@ -39,7 +39,10 @@ def level_command(found: Found, path: Path) -> str:
 def _split_options(parts: Parts, path: Path) -> list[str] | None:
     """None if they were not recorded, or the code or the model may have changed since."""
     made_by = parts.made_by
-    if not (made_by and made_by.run) or (made_by.command, made_by.version) != ("split", __version__):
+    if not (made_by and made_by.run and made_by.run.request) or (made_by.command, made_by.version) != (
+        "split",
+        __version__,
+    ):
         return None
     words = list(made_by.run.options)
     if "--model" not in words[:-1]:
