@@ -176,9 +176,7 @@ def test_eval_sees_through_spelling_and_depth(boxes, truth):
 
 
 def test_another_tasks_result_needs_force(chair, capsys):
-    main(["label", str(chair)])
-    result = Path("parts/chair.parts.json")
-    result.write_text(result.read_text().replace('"command": "label"', '"command": "split"'))
+    main(["split", str(chair)])
     assert main(["label", str(chair)]) == 1
     assert "is a result of `split`" in capsys.readouterr().err
 

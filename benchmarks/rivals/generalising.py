@@ -63,7 +63,7 @@ class MetaLearning(PartNetwork):
         if is_held.all():
             return losses
         weights = dict(self.named_parameters())
-        slopes = torch.autograd.grad(losses[~is_held].mean(), weights)
+        slopes = _gradient(losses[~is_held].mean(), weights)
         stepped = {name: own - self.inner_rate * slopes[name] for name, own in weights.items()}
         statistics = {name: own.clone() for name, own in self.named_buffers()}
         _, codes = torch.func.functional_call(self, (stepped, statistics), (clouds,))
@@ -76,12 +76,15 @@ class GradientSurgery(PartNetwork):
     def loss(self, features, codes, clouds):
         losses, domain = self.head.loss(codes, clouds), clouds.traits[:, 0, 0]
         weights = dict(self.named_parameters())
-        slopes = [
-            torch.autograd.grad(losses[domain == own].mean(), weights, retain_graph=True) for own in domain.unique()
-        ]
+        slopes = [_gradient(losses[domain == own].mean(), weights, retain_graph=True) for own in domain.unique()]
         return _with_gradient(
             weights, {name: agreed_sum(torch.stack([own[name] for own in slopes])) for name in weights}
         )
+
+
+def _gradient(loss, weights, **options):
+    """By the names of `weights`."""
+    return dict(zip(weights, torch.autograd.grad(loss, list(weights.values()), **options), strict=True))
 
 
 def agreed_sum(slopes):

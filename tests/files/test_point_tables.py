@@ -108,7 +108,7 @@ LAYOUTS = {
     "whole millimetres": ([], (POINTS * 1000).round().astype(int), [FRACTIONS[:, 0]]),
     "unit sphere": ([], NORMALS, [BYTES]),
     "unit sphere with an intensity": ([], NORMALS, [FRACTIONS[:, 0], BYTES]),
-    "numbers and whole millimetres": ([NUMBERS], BYTES, [BYTES[:, :2]]),
+    "numbers and whole millimetres": ([NUMBERS / 1], BYTES, [BYTES[:, :2]]),
 }
 
 

@@ -51,7 +51,7 @@ def parse_rows(text: str, kind: type[float] | type[int] = float) -> Rows:
     sizes = words_per_line(text)
     values = np.empty(0, kind)
     if sizes.size:
-        with suppress(ValueError):  # Older NumPy stops early instead of raising, so the count is the test.
+        with suppress(ValueError):
             values = np.fromstring(_with_decimal_points(text) if kind is float else text, kind, sep=" ")
     if len(values) != sizes.sum():
         raise PartwiseError(_describe_bad_number(text, kind))
