@@ -126,9 +126,10 @@ def test_a_name_may_be_in_another_unicode_form(model, photo, named, stored):
 
 
 def test_what_is_missing_or_is_no_image_is_named_once(write):
-    write("m.mtl", "newmtl a\nmap_Kd a.png\nmap_Ke b.png\nmap_d a.png\nnorm c.png\n")
+    write("m.mtl", "newmtl a\nmap_Kd a.png\nmap_Ke b.png\nmap_d a.png\nnorm c.png\nmap_Ks -s 2 2 d.png\n")
     write("c.png", "text")
-    assert read_shape(write("m.obj", "mtllib my old.mtl\n" + MESH)).notes == (
-        "did not read 'my old.mtl', which is missing; likewise 'a.png', 'b.png'",
+    assert read_shape(write("m.obj", "mtllib my old.mtl\nmtllib m.mtl n.mtl\n" + MESH)).notes == (
+        "did not read 'my old.mtl', which is missing; likewise 'n.mtl', 'a.png', 'b.png'",
         "did not read 'c.png', which is no image, or is too large",
+        "did not read 'd.png', which is no colour, glow or normal map",
     )

@@ -28,6 +28,7 @@ _LEFT_OUT = {
     "skin": "skin weights",
     "morph": "morph targets",
     "channel": "animations",
+    **{f"{slot}/texture": "textures other than diffuse" for slot in ("bump", "emission", "specular", "transparent")},
 }
 
 

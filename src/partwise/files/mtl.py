@@ -71,6 +71,9 @@ def _libraries(mesh: Path, statements: list[str]) -> Iterator[tuple[str, str]]:
                 errors.append(error)
         if len(errors) == len(names):
             note_unread(errors[0])
+        elif errors and errors[0].name == next(iter(names)):  # It is a list, of which some were read.
+            for error in errors[1:]:
+                note_unread(error)
 
 
 def _blocks(text: str) -> dict[str, _Block]:
@@ -113,6 +116,7 @@ def _material(name: str, block: _Block, image: Callable[[str], bytes | None]) ->
     if bumps := _map(block.get("norm") or _normal_map_as_bump(block), image):
         definition["normalTexture"] = _placed(bumps) | {"scale": (*_numbers(bumps.options.get("bm")), 1)[0]}
 
+    _note_unused_maps(block)
     whole = material_from(name, definition, lambda texture: texture)
     return plain if definition_of(whole) == definition_of(plain) else whole
 
@@ -126,13 +130,27 @@ def _normal_map_as_bump(block: _Block) -> str | None:
 def _map(statement: str | None, image: Callable[[str], bytes | None]) -> _Map | None:
     if not statement:
         return None
+    name, options = _name_and_options(statement)
+    if (data := image(name)) is None:
+        return None
+    return _Map(Texture(data, _CLAMPED) if options.get("clamp") == "on" else Texture(data), options)
+
+
+def _name_and_options(statement: str) -> tuple[str, _Block]:
     options: _Block = {}
     start = 0
     while option := _OPTION.match(statement, start):
         options[option[1] or option[3]], start = option[2] or option[4], option.end()
-    if (data := image(statement[start:].strip('"'))) is None:
-        return None
-    return _Map(Texture(data, _CLAMPED) if options.get("clamp") == "on" else Texture(data), options)
+    return statement[start:].strip('"'), options
+
+
+def _note_unused_maps(block: _Block) -> None:
+    used = block.get("map_kd"), block.get("map_ke"), block.get("norm") or _normal_map_as_bump(block)
+    names = {_name_and_options(statement)[0] for statement in used if statement}
+    for keyword, statement in block.items():
+        is_map = keyword.startswith(("map_", "bump", "disp", "decal", "refl"))
+        if is_map and (name := _name_and_options(statement)[0]) and name not in names:
+            note_unread(SideFileError(name, "is no colour, glow or normal map"))
 
 
 def _placed(own: _Map) -> Json:
