@@ -15,6 +15,7 @@ import partwise
 from partwise.cli import main
 from partwise.export.obj import encode_obj
 from partwise.files.atomic import clear_drafts, write_together
+from partwise.files.parts_file import is_corrected
 from partwise.parts import MadeBy, Part, Parts, Recognition, Source
 
 OTHER = "v 0 0 0\nv 2 0 0\nv 0 1 0\nf 1 2 3\n"
@@ -134,6 +135,11 @@ def test_another_layout_is_no_edit(labelled):
     text = json.dumps(json.loads(path.read_text()), indent=4, sort_keys=True)
     path.write_text(text.replace("-0.0", "0").replace("1.0", "1"), "utf-16", newline="\r\n")
     assert not partwise.read_parts(path).made_by.edited
+
+
+def test_blanks_that_reading_strips_are_no_correction(labelled):
+    partwise.save("a.obj", replace(labelled, parts=(Part(" leg ", ""),)), "a")
+    assert not is_corrected(partwise.read_parts("a.parts.json"))
 
 
 def test_a_correction_by_script_is_kept(write, toy):

@@ -72,7 +72,7 @@ EMPTY = {"dtype": "F32", "shape": [0], "data_offsets": [0, 0]}
         (model_with(EMPTY | {"shape": [2**20, 2**20], "data_offsets": [0, 2**42]}), "cut short"),
         (model_with(EMPTY | {"shape": [0, 2**62, 2**62]}), "damaged"),
         (model_with(EMPTY, "[" * 100_000), "not a partwise model"),
-        (encode_model({"format": "partwise-model/2\n"}, {}), "upgrade partwise"),
+        (model_with(EMPTY, json.dumps({"format": "partwise-model/2\n"})), "upgrade partwise"),
     ],
     ids=["cut", "huge header", "huge array", "huge and empty", "deep header", "newer"],
 )

@@ -77,6 +77,7 @@ def test_the_usual_layouts_are_read(model, photo, folder, name):
         ("disk/pack/a", "../../Course Materials/p.jpg"),
         ("home/models", "../p.jpg"),
         ("home", "Pictures/p.jpg"),
+        ("home", "Mail/p.jpg"),
     ],
 )
 def test_nothing_else_is_read_unless_it_is_granted(model, photo, tmp_path, folder, name):

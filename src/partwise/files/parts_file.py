@@ -78,7 +78,10 @@ def read_parts(path: str | Path) -> Parts:
 
 def answer_digest(parts: Parts) -> str:
     """Of all that a task found, whatever it was run on and however."""
-    return _digest(_document(replace(parts, source=Source(""), made_by=None)), parts)
+    document = _document(replace(parts, source=Source(""), made_by=None))
+    for entry in document["parts"]:  # As they are read back.
+        entry |= {key: (entry.get(key) or "").strip() for key in ("name", "label")}
+    return _digest(document, parts)
 
 
 def is_corrected(parts: Parts) -> bool:

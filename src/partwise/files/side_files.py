@@ -167,12 +167,13 @@ def _is_asset(path: Path, mesh: Path, is_mesh: bool) -> bool:
     steps = [step.casefold() for step in path.relative_to(roots[level]).parts[:-1]]
     first, second, *_ = *steps, "", ""
     if level == 0:
-        is_named = not steps or first.startswith(mesh.stem.casefold()) or _ASSET_FOLDER.fullmatch(first)
-        return bool(is_named) or not _holds_home(roots[0])
+        is_its_own = re.match(rf"{re.escape(mesh.stem.casefold())}([\W_]|$)", first) and not _PERSONAL_FOLDER.match(
+            first
+        )
+        return bool(not steps or is_its_own or _ASSET_FOLDER.fullmatch(first)) or not _holds_home(roots[0])
     # What a user's own folders hold is no part of a model that was saved into them.
-    if _holds_home(roots[level]) or any(
-        _PERSONAL_FOLDER.fullmatch(root.name.casefold()) for root in roots[: level + 1]
-    ):
+    passed = [root.name.casefold() for root in roots[: level + 1]]
+    if _holds_home(roots[level]) or any(map(_PERSONAL_FOLDER.fullmatch, passed)):
         return bool(_TEXTURE_FOLDER.fullmatch(first)) or (is_mesh and level == 1 and "meshes" in steps)
     if _ASSET_FOLDER.fullmatch(second if _CONTAINER.fullmatch(first) else first):
         return True
