@@ -69,11 +69,9 @@ def _libraries(mesh: Path, statements: list[str]) -> Iterator[tuple[str, str]]:
                     yield name, decode(data)
             except SideFileError as error:
                 errors.append(error)
-        if len(errors) == len(names):
-            note_unread(errors[0])
-        elif errors and errors[0].name == next(iter(names)):  # It is a list, of which some were read.
-            for error in errors[1:]:
-                note_unread(error)
+        if errors and errors[0].name == next(iter(names)):  # The line is no file's name, but may be a list of them.
+            for unread in errors[:1] if len(errors) == len(names) else errors[1:]:
+                note_unread(unread)
 
 
 def _blocks(text: str) -> dict[str, _Block]:
