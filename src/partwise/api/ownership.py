@@ -12,11 +12,10 @@ from partwise.api.save_options import result_path
 from partwise.errors import PartwiseError, blaming
 from partwise.export.formats import MESH_FORMATS
 from partwise.export.meshes import PIECE_LIBRARY, PIECE_TEXTURES, piece_folder
-from partwise.export.names import folded
 from partwise.files.atomic import check_writable
 from partwise.files.parts_file import PARTS_SUFFIX, is_corrected, read_parts
 from partwise.files.seal import MARK, content_name, is_sealed, is_sealed_png, sealed_png
-from partwise.files.text import decode
+from partwise.files.text import decode, folded
 from partwise.parts import MadeBy, Parts
 
 _OPENING = 4096

@@ -10,7 +10,7 @@ from partwise.articulation.separating import separated
 from partwise.articulation.tracking import edge_lengths, is_reordered, local_triangles, track
 from partwise.geometry.outliers import find_outliers, nearest_inliers, without_outliers
 from partwise.geometry.ragged import starts_of
-from partwise.geometry.triangles import element_weights
+from partwise.geometry.triangles import element_weights, face_centres
 from partwise.shape import Bools, Ints, Shape
 
 _LEAST_TRIANGLES = 4
@@ -73,12 +73,12 @@ def _extended(shape: Shape, is_kept: Bools, kept_bodies: Ints) -> Ints:
         return kept_bodies
     body_of = np.full(shape.element_count, -1)
     body_of[is_kept] = kept_bodies
-    places = without_outliers(shape).vertices
+    inliers = without_outliers(shape)
+    places = inliers.vertices if shape.is_cloud else face_centres(inliers)
     if not shape.is_cloud:
-        of_vertex, starts = np.full(len(places), -1), shape.face_starts[:-1]
+        of_vertex, starts = np.full(len(shape.vertices), -1), shape.face_starts[:-1]
         np.maximum.at(of_vertex, shape.corners, np.repeat(body_of, shape.face_sizes))
         body_of[~is_kept] = np.maximum.reduceat(of_vertex[shape.corners], starts)[~is_kept]
-        places = np.add.reduceat(places[shape.corners], starts) / shape.face_sizes[:, None]
     is_known, is_left = body_of >= 0, (body_of < 0) & np.isfinite(places).all(axis=1)
     body_of[is_left] = body_of[is_known][nearest_inliers(places[is_known], places[is_left])]
     return body_of

@@ -16,13 +16,14 @@ from partwise.export.frame import metres_per_unit
 from partwise.export.glb import encode_glb
 from partwise.export.glb_materials import has_own_look
 from partwise.export.mtl import encode_mtl
-from partwise.export.names import file_stems, folded, obj_word, obj_words
+from partwise.export.names import file_stems, obj_word, obj_words
 from partwise.export.obj import encode_objects
 from partwise.export.painting import in_own_look, in_part_colours
 from partwise.export.ply import encode_ply
 from partwise.export.selection import selected
 from partwise.export.stl import encode_stl, needs_text
 from partwise.files.seal import BLANK, sealed
+from partwise.files.text import folded
 from partwise.geometry.ragged import members_of
 from partwise.parts import Parts
 from partwise.physics import Physics

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 
+from partwise.files.text import folded
+
 NO_GROUP = "default"
 """OBJ's own name for the group of faces that are in none."""
 
@@ -24,11 +26,6 @@ def obj_words(names: Iterable[str]) -> list[str]:
 def obj_word(name: str) -> str:
     """A space would start a second name, `#` a comment, and a backslash would join two lines."""
     return re.sub(r"[ #\\]+", "_", _printable(name).strip()) or "group"
-
-
-def folded(name: str) -> str:
-    """The same for names that a file system may take for the same."""
-    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).upper().casefold())
 
 
 def _file_stem(name: str) -> str:

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import asdict, astuple, replace
 from pathlib import Path
-from typing import Any, TypeAlias
 
 import numpy as np
 
 from partwise.errors import PartwiseError, blaming
+from partwise.files.gltf_document import Json
 from partwise.files.json_fields import quoted, read_json
 from partwise.files.parts_entries import (
     later_poses_from,
@@ -29,8 +29,6 @@ _FORMAT = f"partwise-parts/{_VERSION}"
 _LAID_OUT = "parts", "part_of", "tree", "later_poses"
 _SHORT = 16
 """The length of a digest of version 0.1."""
-
-Json: TypeAlias = dict[str, Any]
 
 
 def parts_path_beside(mesh: Path) -> Path:

@@ -6,7 +6,6 @@ may name only what is in its asset folders, or in a folder that the user has gra
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -18,7 +17,7 @@ from urllib.parse import unquote
 from partwise.errors import PartwiseError
 from partwise.files.images import is_image
 from partwise.files.read_options import current_options
-from partwise.files.text import spellings
+from partwise.files.text import folded, spellings
 
 IMAGE_SUFFIXES = ".png", ".jpg", ".jpeg", ".webp", ".ktx2", ".bmp", ".tga", ".tif", ".tiff", ".gif"
 _URL_OR_ABSOLUTE = re.compile(r"[a-zA-Z][\w+.-]*:|/")
@@ -189,10 +188,6 @@ def _holds_home(folder: Path) -> bool:
 
 def _in_any_spelling(path: Path) -> Path:
     """Files from Windows or macOS often name each other in the wrong case, with other accents or code pages."""
-
-    def folded(name: str) -> str:
-        return unicodedata.normalize("NFD", name).casefold()
-
     found = Path(path.anchor)
     for step in path.parts[1:]:
         if not found.is_dir():

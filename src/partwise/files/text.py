@@ -1,4 +1,4 @@
-"""Bytes to text, for every text format."""
+"""Bytes to text, for every text format, and the ways in which one name may be spelt."""
 
 import io
 import re
@@ -32,3 +32,8 @@ def spellings(name: str) -> set[bytes]:
     name = unicodedata.normalize("NFC", name)
     encoded = {page: name.encode(page, "ignore") for page in ("utf-8", *_CODE_PAGES)}
     return {spelled for page, spelled in encoded.items() if spelled.decode(page, "ignore") == name}
+
+
+def folded(name: str) -> str:
+    """The same for names that a file system may take for the same."""
+    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).upper().casefold())
