@@ -104,3 +104,8 @@ def test_materials_and_textures_are_found_whichever_code_page_is_guessed(write, 
         text = f"mtllib a.mtl\nusemtl {name}\n{TRIANGLES['a.obj']}"
         (material,) = read_shape(write("a.obj", text.encode(encoding))).materials.items
         assert (material.colour, material.texture) == ((0.5, 0.25, 1, 1), png)
+
+
+def test_a_banner_in_another_encoding_does_not_garble_an_objs_names(write):
+    data = "# © Maker\n".encode("cp1252") + f"g Tür\n{TRIANGLES['a.obj']}".encode()
+    assert read_shape(write("a.obj", data)).groups.items == ("Tür",)

@@ -3,6 +3,7 @@
 A file of vertices alone is a cloud.
 """
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -23,10 +24,13 @@ from partwise.shape import FaceTable, Floats, Ints, Material, Node, Shape
 
 T = TypeVar("T")
 
+_FOREIGN_COMMENT = re.compile(rb"(?m)^#[^\r\n\x80-\xff]*+[\x80-\xff][^\r\n]*")
+"""An exporter's banner may be in another encoding than the names, and must not decide how they are read."""
+
 
 def read_obj(data: bytes, path: Path) -> Shape:
     check_lines(data, rb"f[ \t]", "faces")
-    text = decode(data)
+    text = decode(data if data.isascii() else _FOREIGN_COMMENT.sub(b"#", data))
     statements, opening, is_ended = Statements(text), text[:256].encode(), text.endswith(("\n", "\n\0"))
     del text  # It is as large as the file.
     vertices, colours = _positions_and_colours(statements.vertices)
