@@ -38,6 +38,12 @@ def test_a_scan_in_metres_is_never_taken_for_millimetres(plate, capsys):
     assert radii("parts/scan.parts.step") == radii("later/scan.parts.step") == pytest.approx([3] * 4, rel=0.02)
 
 
+def test_nor_is_a_site_in_map_coordinates(plate, capsys):
+    np.savetxt("site.xyz", scatter(plate, 3000, np.random.default_rng(0)).points + np.array([612345, 5612345, 200]))
+    assert main(["fit", "site.xyz", "--to", "step"]) == 1
+    assert "map coordinates; give --units" in capsys.readouterr().err
+
+
 def test_a_design_with_no_unit_is_in_millimetres_and_another_unit_outdates_its_step(plate, capsys):
     Path("plate.obj").write_bytes(encode_obj(plate))
     assert main(["fit", "plate.obj", "--to", "step"]) == 0

@@ -15,6 +15,8 @@ from partwise.shape import Floats, Shape
 
 _LEAST_SCAN, _LEAST_DESIGN = 25.0, 0.4
 """Longest sides, under which a unit is unlikely to be the millimetre: a room in metres, and the smallest SMD part."""
+_LEAST_MAP_OFFSET = 1e5
+"""From the origin. In millimetres that is 100 m, beyond any scanner of parts."""
 _SCAN_RMS = 2e-4
 """As a fraction of the longest side. The surfaces of a mesh from CAD fit far better."""
 
@@ -149,6 +151,8 @@ def check_step(shape: Shape, parts: Parts) -> str | None:
             f"{shape.name} declares no unit, and would be only {size:.3g} mm long in STEP; "
             f"give --units ({', '.join(METRES)})"
         )
+    if is_scan and np.abs(np.median(shape.vertices[shape.is_finite], axis=0)).max() > _LEAST_MAP_OFFSET:
+        raise PartwiseError(f"{shape.name} declares no unit, and is in map coordinates; give --units (m or ft)")
     return f"STEP: {shape.name} declares no unit, and is taken to be {size:.4g} mm long; --units changes that"
 
 
