@@ -22,11 +22,11 @@ from reporting import print_table
 
 from partwise import defaults
 from partwise.export.obj import encode_obj
-from partwise.files.grammars import bundled_grammars, read_grammar
 from partwise.geometry.grouping import sum_by
 from partwise.geometry.triangles import element_weights
 from partwise.grammar import Grammar
-from partwise.teaching.course import Course
+from partwise.io.labels import bundled_grammars, read_grammar
+from partwise.viewer.session import AnnotationSession
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
@@ -50,27 +50,27 @@ class Person:
             self.clicks += 1
         self.annotation.confirm()
         self.clicks += 1
-        areas, labels = self.areas(), self.annotation.marks.labels
+        areas, labels = self.areas(), self.annotation.region_labels.labels
         return sum(own[self.terminals.index(label)] for own, label in zip(areas, labels, strict=True) if label)
 
     def areas(self):
-        marks = self.annotation.marks
+        marks = self.annotation.region_labels
         return sum_by(marks.region_of, self.truth, len(marks.parts))
 
     def cell_in(self, region):
-        return int(np.argmax(self.annotation.marks.region_of == region))
+        return int(np.argmax(self.annotation.region_labels.region_of == region))
 
     def cut_one(self):
         areas = self.areas()
         for region in np.flatnonzero(areas.sum(axis=1) - areas.max(axis=1) > TOLERATED):
-            if self.annotation.cells.pieces(self.annotation.marks.region_of == region).any():
+            if self.annotation.cells.split_region(self.annotation.region_labels.region_of == region).any():
                 self.annotation.cut(self.cell_in(region))
                 return True
         return False
 
     def label_one(self):
         annotation, areas = self.annotation, self.areas()
-        confirmed = annotation.marks.labels
+        confirmed = annotation.region_labels.labels
         shown = [own or (guess and guess.label) for own, guess in zip(confirmed, annotation.suggested, strict=True)]
         wanted = {region: self.terminals[own.argmax()] for region, own in enumerate(areas) if own.any()}
         wrong = [region for region in wanted if shown[region] != wanted[region]]
@@ -89,7 +89,7 @@ class Person:
         if is_all_that_is_left and label == self.chosen and not confirmed[region]:
             annotation.label_rest(label)
         else:
-            follow = all(wanted.get(other, label) == label for other in annotation.followers(cell))
+            follow = all(wanted.get(other, label) == label for other in annotation.matching_regions(cell))
             annotation.label(cell, label, follow)
         return True
 
@@ -100,7 +100,7 @@ def label_folder(examples, grammar, learn_after):
     with tempfile.TemporaryDirectory() as folder:
         for number, example in enumerate(examples):
             Path(folder, f"{number:02}.obj").write_bytes(encode_obj(example.shape))
-        with closing(Course(Path(folder), None, None, defaults.ANNOTATE_EFFORT, False)) as course:
+        with closing(AnnotationSession(Path(folder), None, None, defaults.ANNOTATE_EFFORT, False)) as course:
             for done in range(len(examples)):
                 if learns := done in learn_after:
                     start = time.perf_counter()

@@ -20,14 +20,15 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.transform import Rotation
 
 import partwise
-from partwise.geometry.rigid import carried, motion_of, rotation_about
+from partwise.geometry.sampling import sample_surface
+from partwise.geometry.transforms import axis_angle_matrix, make_transform, transform_points
 from partwise.geometry.triangles import face_areas
 from partwise.geometry.vectors import norm, unit
-from partwise.joints import PRISMATIC, REVOLUTE
-from partwise.shape import Shape, looked_up
+from partwise.parts import PRISMATIC, REVOLUTE
+from partwise.shape import Shape, remap_indices
 from partwise.synth.mechanisms import make_arm, make_carton
-from partwise.synth.poses import draw_move, move_between, posed
-from partwise.synth.scans import scan, scatter
+from partwise.synth.poses import apply_pose, draw_pose_change, make_pose_change
+from partwise.synth.scans import simulate_scan
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from articulate_data import jointed_examples
@@ -73,7 +74,7 @@ def moves_of(example, row, rng):
     joints, link_of = example.parts.joints, example.parts.part_of
     areas = face_areas(example.shape)
     shares = np.bincount(link_of, areas, len(joints)) / areas.sum()
-    showing = draw_move(example, rng, most=len(joints)).placings
+    showing = draw_pose_change(example, rng, most=len(joints)).link_transforms
     is_seen = np.abs(showing[0] - showing[1]).max(axis=(1, 2)) > 0  # A knob that spins in place is no test.
     is_wanted = (shares > row.shares[0]) & (shares < row.shares[1]) & (is_seen | row.chains | (row.shares[1] < 1))
     links = [link for link in rng.permutation(len(joints)) if joints[link] and is_wanted[link]][:4]
@@ -84,14 +85,18 @@ def moves_of(example, row, rng):
             far_end = max(joints[link].limits or (np.pi,), key=abs)
             far_end = np.clip(far_end, -np.pi / 2, np.pi / 2) if joints[link].type == REVOLUTE else far_end
             values[1, link] = far_end * rng.uniform(*row.opened)
-        moves.append(move_between(joints, link_of, values))
+        moves.append(make_pose_change(joints, link_of, values))
     return moves if links else None
 
 
 def in_form(mesh, row, rng):
     """The input, and the face that each of its elements is from."""
     if row.form == "cloud":
-        seen = scan(mesh, rng, row.views, 128, row.noise) if row.views else scatter(mesh, row.points, rng, row.noise)
+        seen = (
+            simulate_scan(mesh, rng, row.views, 128, row.noise)
+            if row.views
+            else sample_surface(mesh, row.points, rng, row.noise)
+        )
         return Shape.from_points(seen.points), seen.face
     face = rng.permutation(mesh.face_count) if row.form == "soup" else np.arange(mesh.face_count)
     corners = mesh.vertices.reshape(-1, 3, 3)[face].reshape(-1, 3)
@@ -100,13 +105,13 @@ def in_form(mesh, row, rng):
 
 def poses_of(example, moves, row, rng):
     """The inputs; the first's faces, as from `in_form`; and how the first was turned."""
-    spin, shapes = motion_of(Rotation.random(random_state=rng).as_matrix(), np.zeros(3)), []
-    for pose, placings in enumerate([moves[0].placings[0], *(move.placings[1] for move in moves)]):
-        whole = motion_of(
-            rotation_about(rng.normal(size=3), rng.uniform(0.25, 1) * row.turn), rng.uniform(-0.1, 0.1, 3)
+    spin, shapes = make_transform(Rotation.random(random_state=rng).as_matrix(), np.zeros(3)), []
+    for pose, placings in enumerate([moves[0].link_transforms[0], *(move.link_transforms[1] for move in moves)]):
+        whole = make_transform(
+            axis_angle_matrix(rng.normal(size=3), rng.uniform(0.25, 1) * row.turn), rng.uniform(-0.1, 0.1, 3)
         )
         shape, face = in_form(
-            posed(example.shape, moves[0].link_of, (whole @ spin if pose else spin) @ placings), row, rng
+            apply_pose(example.shape, moves[0].link_of, (whole @ spin if pose else spin) @ placings), row, rng
         )
         shapes.append((replace(shape, vertices=shape.vertices * (row.units if pose else 1)), face))
     return [shape for shape, _ in shapes], shapes[0][1], spin
@@ -121,21 +126,21 @@ def score(example, row, seed):
         parts = partwise.articulate(*shapes, model=row.model)
     except partwise.PartwiseError:
         return 0, 0, 100, 0
-    truth, joints = looked_up(moves[-1].body_of[moves[-1].link_of], face), moves[-1].joints
+    truth, joints = remap_indices(moves[-1].body_of[moves[-1].link_of], face), moves[-1].joints
     weights = np.ones(len(face)) if shapes[0].is_cloud else face_areas(shapes[0])
     table = np.zeros((len(joints), len(parts.parts)))
     np.add.at(table, (truth, parts.part_of), weights * (truth >= 0))
     ious = table / (table.sum(axis=1, keepdims=True) + table.sum(axis=0) - table).clip(1e-12)
     match = dict(zip(*linear_sum_assignment(ious, maximize=True), strict=True))
     between = {frozenset((index, joint.parent)): joint for index, joint in enumerate(parts.joints) if joint}
-    right, vertices = 0, carried(spin, example.shape.vertices)
+    right, vertices = 0, transform_points(spin, example.shape.vertices)
     radius = norm(vertices - vertices.mean(axis=0)).max()
     for body, joint in list(enumerate(joints))[1:]:
         found = between.get(frozenset((match.get(body), match.get(joint.parent))))
         if found and found.type == joint.type and ious[body, match[body]] >= 0.5:
             own = np.repeat(moves[-1].body_of[moves[-1].link_of] == body, example.shape.face_sizes)
             middle = vertices[example.shape.corners[own]].mean(axis=0)
-            origin, axis = carried(spin, np.array([joint.origin]))[0], unit(spin[:3, :3] @ joint.axis)
+            origin, axis = transform_points(spin, np.array([joint.origin]))[0], unit(spin[:3, :3] @ joint.axis)
             off = norm(np.cross(origin + axis * ((middle - origin) @ axis) - found.origin, found.axis))
             right += abs(axis @ found.axis) > np.cos(np.radians(5)) and (joint.type == PRISMATIC or off < 0.05 * radius)
     miou = sum(ious[pair] for pair in match.items()) / max(1, np.sum(table.sum(axis=1) > 0))
@@ -145,7 +150,7 @@ def score(example, row, seed):
 def is_refused(first, second, seed):
     rng = np.random.default_rng(seed)
     try:
-        partwise.articulate(*(scatter(own.shape, 8192, rng, 0.003).points for own in (first, second)))
+        partwise.articulate(*(sample_surface(own.shape, 8192, rng, 0.003).points for own in (first, second)))
     except partwise.PartwiseError:
         return 100
     return 0

@@ -21,13 +21,12 @@ from reporting import print_table, save_bars
 from rivals.flow_clustering import j_linkage, segment_flow, spectral_clustering
 from sklearn.model_selection import ParameterGrid
 
-from partwise.articulation.flow import estimate_flow
-from partwise.articulation.model import bundled_model
-from partwise.articulation.pairing import pair_up
-from partwise.articulation.samples import Sample
-from partwise.articulation.views import View, surfels_of
-from partwise.geometry.rigid import carried
-from partwise.nets.threads import one_thread
+from partwise.articulation.matching import match_pair
+from partwise.articulation.point_network import estimate_flow
+from partwise.articulation.preprocessing import NormalisedPose, PoseSample, surfel_pair
+from partwise.articulation.segmentation import bundled_articulation_model
+from partwise.geometry.transforms import transform_points
+from partwise.parallel.workers import single_threaded
 from partwise.shape import Floats, Ints, Shape
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
@@ -46,7 +45,7 @@ class Pair(NamedTuple):
 
     shape: Shape
     truth: Ints
-    sample: Sample
+    sample: PoseSample
     points: Floats
     flows: dict[str, Floats]
 
@@ -63,19 +62,19 @@ def measured(example, seed):
     rng = np.random.default_rng(seed)
     (move,) = moves_of(example, ROW, rng)
     shapes, face, spin = poses_of(example, [move], ROW, rng)
-    samples = [Sample.of(shape, number) for number, shape in enumerate(shapes)]
-    first, _ = views = [View.of(sample, samples[0].radius) for sample in samples]
-    estimated = estimate_flow(*surfels_of(views), pair_up(views, bundled_model(), rng).motions)
+    samples = [PoseSample.from_shape(shape, number) for number, shape in enumerate(shapes)]
+    first, _ = views = [NormalisedPose.from_sample(sample, samples[0].radius) for sample in samples]
+    estimated = estimate_flow(*surfel_pair(views), match_pair(views, bundled_articulation_model(), rng).motions)
     link, points = move.link_of[face], first.surfels.points
-    before, after = first.inward @ spin @ move.placings
-    true = carried((after @ np.linalg.inv(before))[link[first.element]], points) - points
-    return Pair(shapes[0], move.body_of[link], samples[0], points, {"estimated": estimated.moves, "true": true})
+    before, after = first.normalisation @ spin @ move.link_transforms
+    true = transform_points((after @ np.linalg.inv(before))[link[first.element]], points) - points
+    return Pair(shapes[0], move.body_of[link], samples[0], points, {"estimated": estimated.displacements, "true": true})
 
 
 def ious_of(pairs, flow, method, settings):
     """(pairs,) in percent."""
     segments = (segment_flow(own.points, own.flows[flow], method, **settings) for own in pairs)
-    guesses = (own.sample.spread(own.shape, segment) for own, segment in zip(pairs, segments, strict=True))
+    guesses = (own.sample.labels_to_elements(own.shape, segment) for own, segment in zip(pairs, segments, strict=True))
     return 100 * np.array([matched_iou(own.truth, guess) for own, guess in zip(pairs, guesses, strict=True)])
 
 
@@ -92,7 +91,7 @@ def prepare(data):
     return pairs, np.array([score(example, ROW, seed)[0] for example, seed in examples["test"]])
 
 
-@one_thread()
+@single_threaded()
 def main():
     options = work_parser(__doc__, "rivals-articulate.png").parse_args()
     pairs, ours = kept(options.work / "pairs", partial(prepare, options.data))

@@ -17,15 +17,19 @@ from reporting import print_table
 from scipy.optimize import linear_sum_assignment
 from side_losses import SEEDS, Run, control_sides, parser_of, rows_over_seeds, train_with_sides, untrained_network
 
-from partwise.articulation.flow import estimate_flow
-from partwise.articulation.lessons import Lesson
-from partwise.articulation.model import bundled_model
-from partwise.articulation.pairing import pair_up
-from partwise.articulation.point_articulate import load_articulate_network, segments
-from partwise.articulation.point_task import ArticulateTask, true_flow
-from partwise.articulation.views import surfels_of
-from partwise.autogpart.pool import Pool
-from partwise.nets.workers import Workers
+from partwise.articulation.matching import match_pair
+from partwise.articulation.point_network import (
+    ArticulateTask,
+    estimate_flow,
+    load_articulate_network,
+    predict_segments,
+    true_flow,
+)
+from partwise.articulation.preprocessing import surfel_pair
+from partwise.articulation.segmentation import bundled_articulation_model
+from partwise.articulation.training import TrainingPair
+from partwise.autogpart.training import CloudPool
+from partwise.parallel.workers import WorkerPool
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from articulate_data import KEPT_OUT, category_of, jointed_examples, training_examples
@@ -38,10 +42,12 @@ VIEWS, SCORED = 500, 25
 def measured(example):
     """A pair's first pose, its true bodies, and its true and its estimated flow. None if nothing moved."""
     rng = np.random.default_rng(0)
-    if len((lesson := Lesson.draw(example, rng, {"noisy": 1})).joints) == 1:
+    if len((lesson := TrainingPair.draw(example, rng, {"noisy": 1})).joints) == 1:
         return None
-    estimated = estimate_flow(*surfels_of(lesson.views), pair_up(lesson.views, bundled_model(), rng).motions)
-    return lesson.views[0].surfels, lesson.bodies[0], (true_flow(lesson), estimated)
+    estimated = estimate_flow(
+        *surfel_pair(lesson.poses), match_pair(lesson.poses, bundled_articulation_model(), rng).motions
+    )
+    return lesson.poses[0].surfels, lesson.bodies[0], (true_flow(lesson), estimated)
 
 
 def matched_iou(truth, guess):
@@ -54,7 +60,10 @@ def matched_iou(truth, guess):
 def score(network, columns):
     """For true flow and then estimated, the mIoU of each column."""
     return [
-        100 * np.mean([matched_iou(truth, segments(network, surfels, [flows[kind]])) for surfels, truth, flows in own])
+        100
+        * np.mean(
+            [matched_iou(truth, predict_segments(network, surfels, [flows[kind]])) for surfels, truth, flows in own]
+        )
         for kind in range(2)
         for own in columns
     ]
@@ -72,7 +81,7 @@ def prepare(data, work, workers):
     examples = [own for own in training_examples(data) if category_of(own) not in KEPT_OUT]
     if not (work / "pool").exists():
         network = untrained_network(ArticulateTask())
-        pool = Pool.draw(work / "clouds", network, examples, VIEWS, 0, workers.map, lambda done: None)
+        pool = CloudPool.build(work / "clouds", network, examples, VIEWS, 0, workers.map, lambda done: None)
         joblib.dump(pool, work / "pool")
     if not (work / "columns").exists():
         tests, seen = jointed_examples(data, "test"), set(map(category_of, examples))
@@ -87,7 +96,7 @@ def main():
     options = parser_of(__doc__).parse_args()
     sides = control_sides(HAND_WRITTEN, tuple(options.trees.read_text().splitlines()))
     options.work.mkdir(parents=True, exist_ok=True)
-    with Workers(options.jobs) as workers:
+    with WorkerPool(options.jobs) as workers:
         prepare(options.data, options.work, workers)
         runs = [Run(trees, seed=seed) for seed in range(SEEDS) for trees in sides.values()]
         jobs = [partial(train_and_score, run, options.work) for run in runs]

@@ -21,15 +21,13 @@ from reporting import print_table
 from scipy.spatial import KDTree
 
 import partwise
-from partwise.export.frame import metres_per_unit, rotation_to_z_up
+from partwise.export.frames import metres_per_unit, rotation_to_z_up
 from partwise.export.png import encode_png
-from partwise.geometry.rigid import carried, link_motions, values_in
-from partwise.geometry.soups import covering_points
-from partwise.geometry.triangles import soup_of
-from partwise.joints import PRISMATIC, REVOLUTE, Joint
-from partwise.parts import MadeBy, Part, Parts, Pose, Source
+from partwise.geometry.sampling import sample_dense, sample_surface
+from partwise.geometry.transforms import forward_kinematics, joint_values_at, transform_points
+from partwise.geometry.triangles import triangle_soup
+from partwise.parts import PRISMATIC, REVOLUTE, Joint, MadeBy, Part, Parts, Pose, Source
 from partwise.shape import Shape
-from partwise.synth.scans import scatter
 
 PHYSICS = partwise.Physics(size=1)
 
@@ -63,17 +61,21 @@ def two_poses(arrays, form, rng):
     """Both inputs, their parts, and the second pose as a mesh. Clouds have noise, strays and 2% wrong labels."""
     links, part_of = true_parts(arrays)
     joints, first = [link.joint for link in links], Shape.from_arrays(arrays["vertices"], arrays["faces"])
-    motions = np.repeat(link_motions(joints, values_in(joints, 1))[part_of], 3, axis=0)
-    corners = carried(motions, first.vertices[first.corners])
+    motions = np.repeat(forward_kinematics(joints, joint_values_at(joints, 1))[part_of], 3, axis=0)
+    corners = transform_points(motions, first.vertices[first.corners])
     second = Shape.from_arrays(corners, np.arange(len(corners)).reshape(-1, 3))
     shapes, labels = [first, second], [part_of, part_of]
     for pose in range(2 * (form == "cloud")):
-        points, _, face = scatter(shapes[pose], 8192, rng, noise=0.003)
+        points, _, face = sample_surface(shapes[pose], 8192, rng, noise=0.003)
         points[:40] = rng.uniform(points.min(axis=0), points.max(axis=0), (40, 3))
         labels[pose] = np.where(rng.random(len(face)) < 0.02, rng.integers(len(links), size=len(face)), part_of[face])
         shapes[pose] = Shape.from_points(points)
-    later = (Pose(Source.of(shapes[1]), np.eye(4), labels[1]),)
-    return shapes, Parts(links, labels[0], Source.of(shapes[0]), MadeBy("articulate"), later_poses=later), second
+    later = (Pose(Source.from_shape(shapes[1]), np.eye(4), labels[1]),)
+    return (
+        shapes,
+        Parts(links, labels[0], Source.from_shape(shapes[0]), MadeBy("articulate"), later_poses=later),
+        second,
+    )
 
 
 def placed(model, data, colliders):
@@ -101,11 +103,11 @@ def drift(model, data):
 
 def far_off(points, triangles):
     """The distance from (T, 3, 3) triangles that 95% of the points are within."""
-    return np.quantile(KDTree(covering_points(triangles, 0.008)).query(points)[0], 0.95)
+    return np.quantile(KDTree(sample_dense(triangles, 0.008)).query(points)[0], 0.95)
 
 
 def some_points(triangles):
-    return scatter(as_mesh(triangles), 3000, np.random.default_rng(0)).points
+    return sample_surface(as_mesh(triangles), 3000, np.random.default_rng(0)).points
 
 
 def as_mesh(triangles):
@@ -114,14 +116,14 @@ def as_mesh(triangles):
 
 def draw(soups, path):
     shape, part_of = as_mesh(np.concatenate(soups)), np.repeat(range(len(soups)), list(map(len, soups)))
-    path.write_bytes(encode_png(shape, Parts((Part(),) * len(soups), part_of, Source.of(shape)), "part"))
+    path.write_bytes(encode_png(shape, Parts((Part(),) * len(soups), part_of, Source.from_shape(shape)), "part"))
 
 
 def measure(name, arrays, form, pictures):
     """Its row of the table; and the seconds to export it, and whether it loads, lands, and rests in each format."""
     shapes, parts, second = two_poses(arrays, form, np.random.default_rng(0))
     scale = metres_per_unit(shapes[0], PHYSICS)
-    truth = soup_of(replace(second, vertices=scale * second.vertices @ rotation_to_z_up(second).T))
+    truth = triangle_soup(replace(second, vertices=scale * second.vertices @ rotation_to_z_up(second).T))
     with tempfile.TemporaryDirectory() as folder:
         start = time.process_time()
         paths = partwise.save(shapes[0], parts, f"{folder}/a", to=("urdf", "mjcf"), poses=shapes[1:], physics=PHYSICS)

@@ -22,7 +22,7 @@ from trimesh.remesh import subdivide
 
 import partwise
 from partwise.export.obj import encode_obj
-from partwise.geometry.pieces import fused
+from partwise.geometry.mesh import fuse_mesh
 from partwise.geometry.triangles import triangulate
 from partwise.shape import Shape
 from partwise.synth.categories import GENERATORS
@@ -107,7 +107,11 @@ def time_pages(chair, browser, scratch):
     page = partwise.save(chair, partwise.split(chair), scratch / "chair", to="html")[1]
     yield time_page(f"A split's page, of {page.stat().st_size / 1e6:.1f} MB", browser, page.as_uri())
     for number, (form, shape, learning) in enumerate(
-        [("in pieces", chair, False), ("fused", fused(chair), False), ("fused, while learning", fused(chair), True)]
+        [
+            ("in pieces", chair, False),
+            ("fused", fuse_mesh(chair), False),
+            ("fused, while learning", fuse_mesh(chair), True),
+        ]
     ):
         (folder := scratch / str(number)).mkdir()
         (folder / "chair.obj").write_bytes(encode_obj(shape))

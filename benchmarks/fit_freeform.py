@@ -13,9 +13,9 @@ import numpy as np
 from reporting import print_table
 
 import partwise
+from partwise.geometry.sampling import sample_surface
 from partwise.geometry.triangles import element_weights
 from partwise.shape import Shape
-from partwise.synth.scans import scatter
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
@@ -27,7 +27,7 @@ NOISES = {"Mesh": None, "8,192 points": 0, "Noise of 0.2%": 0.002, "Noise of 0.6
 def freeform_share(example, noise):
     shape, truth = example.shape, example.parts.part_of
     if noise is not None:
-        points, _, face = scatter(shape, 8192, np.random.default_rng(0), noise)
+        points, _, face = sample_surface(shape, 8192, np.random.default_rng(0), noise)
         shape, truth = Shape.from_points(points), truth[face]
     counts = np.array([own.primitive is None or own.primitive.is_surface for own in example.parts.parts])[truth]
     parts = partwise.fit(shape)

@@ -19,12 +19,13 @@ from scipy.spatial.transform import Rotation
 
 import partwise
 from partwise import defaults
+from partwise.geometry.sampling import sample_surface
 from partwise.geometry.triangles import element_weights
 from partwise.geometry.vectors import norm
-from partwise.nets.workers import Workers
-from partwise.primitives import Primitive
+from partwise.parallel.workers import WorkerPool
+from partwise.parts import Primitive
 from partwise.shape import Floats, Ints, Shape
-from partwise.synth.scans import scan, scatter
+from partwise.synth.scans import simulate_scan
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
@@ -55,9 +56,9 @@ def in_form(example, form, rng):
     if form == "mesh":
         return Case(mesh, primitives, example.parts.part_of, element_weights(mesh), radius)
     if form == "one-sided":
-        points, normals, face = scan(mesh, rng, 1, 256, SCAN_NOISE)
+        points, normals, face = simulate_scan(mesh, rng, 1, 256, SCAN_NOISE)
     else:
-        points, normals, face = scatter(mesh, POINTS, rng, NOISE * (form == "noisy"))
+        points, normals, face = sample_surface(mesh, POINTS, rng, NOISE * (form == "noisy"))
     cloud = Shape.from_points(points, normals if form == "oriented" else None)
     return Case(cloud, primitives, example.parts.part_of[face], 1.0 * (face >= 0), radius)
 
@@ -117,7 +118,7 @@ def main():
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
     examples = list(enumerate(load_examples(options.data, "cad", options.split)))[:: options.every]
-    with Workers(options.jobs) as workers:
+    with WorkerPool(options.jobs) as workers:
         rows = ([form, *(cell_of(examples, form, own, workers) for own in options.methods)] for form in options.forms)
         print_table([f"{len(examples)} parts", *options.methods], rows)
 

@@ -18,9 +18,9 @@ from reporting import print_table, save_bars
 from side_losses import Run, train_with_sides, untrained_network
 
 import partwise
-from partwise.autogpart.pool import Pool
-from partwise.fitting.point_task import FitTask
-from partwise.nets.threads import one_thread
+from partwise.autogpart.training import CloudPool
+from partwise.fitting.point_network import FitTask
+from partwise.parallel.workers import single_threaded
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
@@ -37,7 +37,7 @@ FORMS = {"Points with normals": "oriented", "Noisy points": "noisy"}
 
 def draw_pool(network, data, folder):
     examples = training_examples(data)[::EVERY]
-    return Pool.draw(folder, network, examples, len(examples), 0, map, lambda done: None)
+    return CloudPool.build(folder, network, examples, len(examples), 0, map, lambda done: None)
 
 
 def trained(head, backbone, data, work):
@@ -59,7 +59,7 @@ def judge(fit, tests, form):
     return 100 * np.mean(figures, axis=0)
 
 
-@one_thread()
+@single_threaded()
 def main():
     options = work_parser(__doc__, "rivals-fit.png").parse_args()
     work, fitters = options.work, {OURS: partwise.fit}

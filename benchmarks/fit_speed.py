@@ -24,8 +24,8 @@ from reporting import print_table
 from split_speed import as_trimesh
 
 import partwise
+from partwise.geometry.sampling import sample_surface
 from partwise.synth.machined import make_machined
-from partwise.synth.scans import scatter
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
@@ -79,7 +79,7 @@ def time_beside_cgal(data, folder):
 
 
 def time_commands(folder):
-    points = scatter(make_machined(4).shape, 8192, np.random.default_rng(0), 0.002).points
+    points = sample_surface(make_machined(4).shape, 8192, np.random.default_rng(0), 0.002).points
     trimesh.PointCloud(points).export(folder / "small.ply")
     environment, rows = os.environ | {"NUMBA_CACHE_DIR": str(folder / "compiled")}, []
     for title in "8,192 points, the first time ever", "8,192 points":

@@ -26,13 +26,12 @@ from side_losses import (
     untrained_network,
 )
 
-from partwise.autogpart.pool import Pool
 from partwise.autogpart.presets import Preset
-from partwise.fitting.clouds import working_cloud
-from partwise.fitting.point_fit import advise
-from partwise.fitting.point_task import FitTask
-from partwise.nets.workers import Workers
-from partwise.primitives import TYPES
+from partwise.autogpart.training import CloudPool
+from partwise.fitting.point_network import FitTask, predict_surfaces
+from partwise.fitting.preprocessing import prepare_cloud
+from partwise.parallel.workers import WorkerPool
+from partwise.parts import PRIMITIVE_TYPES
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
@@ -45,15 +44,18 @@ SCORED = 60
 def measured(example):
     """A noisy cloud's working copy, and its truth."""
     case = in_form(example, "noisy", np.random.default_rng(0))
-    cloud, kept, _ = working_cloud(case.shape)
+    cloud, kept, _ = prepare_cloud(case.shape)
     return cloud, case._replace(part_of=case.part_of[kept], weights=case.weights[kept])
 
 
 def score(network, cloud, case):
     """The mIoU of the segments, and the share of the points whose type is right."""
-    advice, types = advise(network, cloud), np.array([TYPES.index(own.type) for own in case.primitives])
+    advice, types = (
+        predict_surfaces(network, cloud),
+        np.array([PRIMITIVE_TYPES.index(own.type) for own in case.primitives]),
+    )
     ious = [iou for _, _, iou in matches(case, advice.segment)]
-    return np.mean(ious) if ious else np.nan, np.mean(advice.types.argmax(axis=1) == types[case.part_of])
+    return np.mean(ious) if ious else np.nan, np.mean(advice.type_logits.argmax(axis=1) == types[case.part_of])
 
 
 def train_and_score(run, head, work, rng, report):
@@ -69,7 +71,9 @@ def prepare(data, work, workers):
     is_out = is_kept_out(training + tests, training)
     inside, outside = ([n for n, own in enumerate(is_out) if own == wanted] for wanted in (False, True))
     examples, everything = [training[n] for n in inside if n < len(training)], training + tests
-    pool = Pool.draw(work / "clouds", untrained_network(FitTask()), examples, VIEWS, 0, workers.map, lambda done: None)
+    pool = CloudPool.build(
+        work / "clouds", untrained_network(FitTask()), examples, VIEWS, 0, workers.map, lambda done: None
+    )
     columns = [n for n in inside if n >= len(training)], outside
     chosen = (np.random.default_rng(0).permutation(own)[:SCORED] for own in columns)
     joblib.dump((pool, [[measured(everything[n]) for n in own] for own in chosen]), work / "setting")
@@ -80,7 +84,7 @@ def main():
     sides = control_sides(HAND_WRITTEN, tuple(options.trees.read_text().splitlines()))
     rows = {title: (trees, Preset.head) for title, trees in sides.items()} | {"Masks, with no side loss": ((), "masks")}
     options.work.mkdir(parents=True, exist_ok=True)
-    with Workers(options.jobs) as workers:
+    with WorkerPool(options.jobs) as workers:
         if not (options.work / "setting").exists():
             prepare(options.data, options.work, workers)
         runs = [(Run(trees, seed=seed), head) for seed in range(SEEDS) for trees, head in rows.values()]

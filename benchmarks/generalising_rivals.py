@@ -23,17 +23,14 @@ from reporting import mean_and_spread, new_figure, print_table
 from rivals import generalising
 from rivals.mobility import CLOUDS_A_MOVE, can_move, mean_iou, untrained
 
-from partwise.autogpart.clouds import Clouds, draw_neighbourhoods
-from partwise.autogpart.distribution import WHOLE_SPACE
-from partwise.autogpart.journal import Journal
+from partwise.autogpart.cross_validation import CrossValidation, SearchCheckpoint
+from partwise.autogpart.data import CloudBatch
 from partwise.autogpart.network import PartNetwork
-from partwise.autogpart.pool import Pool
 from partwise.autogpart.presets import Preset
-from partwise.autogpart.search import search_trees
-from partwise.autogpart.targets import Target
-from partwise.autogpart.training import train_network
-from partwise.autogpart.trials import CrossValidation
-from partwise.nets.threads import one_thread
+from partwise.autogpart.search import FULL_SEARCH_SPACE, search_trees
+from partwise.autogpart.training import CloudPool, train_network
+from partwise.autogpart.trees import SupervisionTarget, sample_neighbourhoods
+from partwise.parallel.workers import single_threaded
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples, load_jointed
@@ -54,7 +51,7 @@ class Run(NamedTuple):
 
     search: Search | None = None
     kind: type[PartNetwork] = PartNetwork
-    surround: Callable = draw_neighbourhoods
+    surround: Callable = sample_neighbourhoods
     backbone: str = PRESET.backbone
     head: str = PRESET.head
 
@@ -65,7 +62,7 @@ class Run(NamedTuple):
 
 
 SPACES = {
-    "whole": WHOLE_SPACE,
+    "whole": FULL_SEARCH_SPACE,
     "fewer operands": generalising.FEWER_OPERANDS,
     "fewer operators": generalising.FEWER_OPERATORS,
     "shorter trees": generalising.SHORTER_TREES,
@@ -99,9 +96,9 @@ TABLES = {
 class Setting(NamedTuple):
     """`domain` is (examples,) for the `training` pool. `tests` are the clouds of seen kinds, and of unseen ones."""
 
-    training: Pool
+    training: CloudPool
     domain: np.ndarray
-    tests: list[Clouds]
+    tests: list[CloudBatch]
 
 
 def prepare(data, work):
@@ -110,7 +107,9 @@ def prepare(data, work):
         return [list(filter(can_move, own)) for own in every]
 
     def draw(name, examples, moves):
-        return Pool.draw(work / name, untrained(PRESET.backbone, PRESET.head, 0), examples, moves, 0, map, _ignore)
+        return CloudPool.build(
+            work / name, untrained(PRESET.backbone, PRESET.head, 0), examples, moves, 0, map, _ignore
+        )
 
     chairs, vases = movable("train")
     jointed = [own for own in load_jointed(data, "partnet", "test") if "chair" not in own.origin and can_move(own)]
@@ -126,7 +125,9 @@ def found(search, setting, work):
     """The search's findings. One of fewer rounds replays the first rounds of the longest, and then makes its choice."""
 
     def journal_of(own):
-        return Journal(work / f"{own.space}-{own.rounds}.search", asdict(PRESET), [network.weights()] * 3).resumed()
+        return SearchCheckpoint(
+            work / f"{own.space}-{own.rounds}.search", asdict(PRESET), [network.weights()] * 3
+        ).resume()
 
     network, preset = untrained(PRESET.backbone, PRESET.head, 0), replace(PRESET, rounds=search.rounds)
     journal = journal_of(search)
@@ -139,11 +140,11 @@ def train_and_score(run, seed, setting, work):
     """The mIoU on seen and on unseen kinds, and the CPU seconds of training."""
     network, pool = untrained(run.backbone, run.head, seed, run.kind), setting.training
     trees = found(run.search, setting, work).finalists[0].trees if run.search else ()
-    targets = [Target.fit(tree, pool.sample(network.task, run.surround)) for tree in trees]
-    clouds = pool.open()._replace(traits=torch.from_numpy(setting.domain[pool.example]).view(-1, 1, 1))
+    targets = [SupervisionTarget.fit(tree, pool.calibration_sample(network.task, run.surround)) for tree in trees]
+    clouds = pool.open()._replace(features=torch.from_numpy(setting.domain[pool.example]).view(-1, 1, 1))
     tests = setting.tests
     if run.backbone != PRESET.backbone:
-        clouds, *tests = (network.connected(own.take(torch.arange(len(own.part)))) for own in (clouds, *tests))
+        clouds, *tests = (network.with_neighbours(own.take(torch.arange(len(own.part)))) for own in (clouds, *tests))
     start, every = time.process_time(), np.arange(len(pool.example))
     train_network(network, targets, clouds, every, PRESET.training, PRESET, seed, surround=run.surround)
     seconds = time.process_time() - start
@@ -173,7 +174,7 @@ def _ignore(*progress):
     pass
 
 
-@one_thread()
+@single_threaded()
 def main():
     options = work_parser(__doc__, "rivals-generalising.png").parse_args()
     work, figures = options.work, {}

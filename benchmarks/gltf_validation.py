@@ -19,12 +19,10 @@ import numpy as np
 
 from partwise.errors import PartwiseError
 from partwise.export.glb import encode_glb
-from partwise.files.folders import meshes_in
-from partwise.files.meshes import read_shape
-from partwise.files.read_options import ReadOptions
-from partwise.joints import Joint
-from partwise.parts import MadeBy, Part, Parts, Source
-from partwise.primitives import Primitive
+from partwise.io.datasets import find_shape_files
+from partwise.io.loading import read_shape
+from partwise.io.read_options import ReadOptions
+from partwise.parts import Joint, MadeBy, Part, Parts, Primitive, Source
 from partwise.shape import Shape
 from partwise.synth.assemblies import make_assembly
 
@@ -54,9 +52,9 @@ def shapes(folders: list[Path]) -> Iterator[tuple[str, Shape]]:
     yield "a mesh", replace(mesh, up="z", metres_per_unit=0.001)
     yield "a cloud", Shape.from_points(mesh.vertices + 5e6, mesh.vertices)
     for folder in folders:
-        for path in meshes_in(folder):
+        for path in find_shape_files(folder):
             try:
-                with ReadOptions.of(assets=folder).applied():
+                with ReadOptions.of(assets=folder).activate():
                     shape = read_shape(path)
             except PartwiseError as error:
                 print(f"not read: {error}")
@@ -70,7 +68,7 @@ def main() -> int:
         for name, shape in shapes([Path(own) for own in sys.argv[1:]]):
             part_of = np.arange(shape.element_count) * 3 // shape.element_count
             for kind, own in KINDS.items():
-                parts = Parts(own, part_of, Source.of(shape), MadeBy(kind))
+                parts = Parts(own, part_of, Source.from_shape(shape), MadeBy(kind))
                 written[path := Path(folder, f"{len(written)}.glb")] = f"{name} ({kind})"
                 path.write_bytes(encode_glb(shape, parts, by_part=kind == "fit"))
         reports = subprocess.run(["node", "-e", VALIDATE, *written], stdout=subprocess.PIPE, check=True).stdout

@@ -14,11 +14,11 @@ import numpy as np
 from reporting import print_table
 
 import partwise
-from partwise.files.grammars import read_grammar
 from partwise.geometry.triangles import element_weights
 from partwise.geometry.vectors import norm
-from partwise.metrics import confusion, score_naming
-from partwise.naming.regions import find_regions
+from partwise.io.labels import read_grammar
+from partwise.labelling.regions import component_regions
+from partwise.metrics import confusion_matrix, score_labelling
 from partwise.shape import FaceTable
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
@@ -38,7 +38,7 @@ ROWS = {
 
 def corrupted(shape, rounds, rng):
     """NGSP's test: in each region, two far faces are found, and every face goes to the nearer."""
-    region, centres = find_regions(shape)[1], shape.vertices[shape.corners.reshape(-1, 3)].mean(axis=1)
+    region, centres = component_regions(shape)[1], shape.vertices[shape.corners.reshape(-1, 3)].mean(axis=1)
     for _ in range(rounds):
         side = np.zeros_like(region)
         for own in (region == number for number in np.unique(region)):
@@ -62,8 +62,8 @@ def measure(column, options):
             case = given._replace(shape=corrupted(given.shape, form, rng)) if is_cut else in_form(given, form, rng)
             answer = partwise.label(case.shape, model)
             guess = grammar.terminal_indices([part.label for part in answer.parts])[answer.part_of]
-            own.append(confusion(terminals[case.truths[0]], guess, element_weights(case.shape), grammar))
-    scores = [score_naming(own, grammar) for own in tables.values()]
+            own.append(confusion_matrix(terminals[case.truths[0]], guess, element_weights(case.shape), grammar))
+    scores = [score_labelling(own, grammar) for own in tables.values()]
     return [f"{100 * score.miou:.1f} / {100 * score.accuracy:.1f}" for score in scores]
 
 

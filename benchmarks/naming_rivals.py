@@ -28,11 +28,11 @@ from rivals.per_point import PerPoint
 from safetensors.torch import load_model, save_model
 
 import partwise
-from partwise.defaults import PROPOSALS
-from partwise.files.grammars import read_grammar
+from partwise.defaults import DEFAULT_PROPOSALS
 from partwise.geometry.triangles import face_areas
-from partwise.metrics import confusion, score_naming
-from partwise.nets.threads import one_thread
+from partwise.io.labels import read_grammar
+from partwise.metrics import confusion_matrix, score_labelling
+from partwise.parallel.workers import single_threaded
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
@@ -54,7 +54,7 @@ class Ours(NamedTuple):
     model: str
     options: dict
     counts: tuple[int, ...] = COUNTS
-    k: int = PROPOSALS
+    k: int = DEFAULT_PROPOSALS
 
     def learn(self, examples, others, grammar, path):
         partwise.learn(examples, path, grammar=grammar, seed=0, jobs=1, **self.options)
@@ -136,12 +136,12 @@ def scored(load, tests, grammar, folder):
             name, start = load(), time.process_time()
             face, guess, areas = name(test.shape)
             taken = time.process_time() - start
-            table = confusion(terminals_of(test.parts, grammar)[face], guess, areas, grammar)
+            table = confusion_matrix(terminals_of(test.parts, grammar)[face], guess, areas, grammar)
             np.savez_compressed(path, table=table, seconds=taken)
         with np.load(path) as kept:
             tables.append(kept["table"])
             seconds.append(kept["seconds"])
-    score = score_naming(tables, grammar)
+    score = score_labelling(tables, grammar)
     return 100 * score.miou, 100 * score.accuracy, np.median(seconds)
 
 
@@ -194,5 +194,5 @@ def main():
 
 
 if __name__ == "__main__":
-    with one_thread():
+    with single_threaded():
         main()

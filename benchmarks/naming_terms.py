@@ -17,10 +17,10 @@ import numpy as np
 from reporting import mean_and_spread, print_table
 
 import partwise
-from partwise.files.grammars import read_grammar
 from partwise.geometry.triangles import face_areas
-from partwise.metrics import confusion, score_naming
-from partwise.naming.scoring import TERMS, Ranking
+from partwise.io.labels import read_grammar
+from partwise.labelling.likelihoods import SCORE_TERMS, ScoredProposals
+from partwise.metrics import confusion_matrix, score_labelling
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
@@ -36,10 +36,10 @@ TERM_SETS = {
     "+ layout": ["guide", "layout"],
     "+ group label": ["guide", "group label"],
     "+ group area": ["guide", "group area"],
-    "+ all four likelihoods": TERMS[:-1],
+    "+ all four likelihoods": SCORE_TERMS[:-1],
     "+ occurrence": ["guide", "occurrence"],
-    "all terms": TERMS,
-    "the four likelihoods alone": TERMS[1:-1],
+    "all terms": SCORE_TERMS,
+    "the four likelihoods alone": SCORE_TERMS[1:-1],
 }
 KS = [1, 10, 100, 1000, 10_000]
 CONFIDENCE_BINS = [0, 0.5, 0.7, 0.85, 0.95, 1.001]
@@ -49,14 +49,14 @@ def judge_shape(model, test, grammar):
     """A confusion table for each setting; and for each part, its confidence and whether most of its area is right."""
     truth = grammar.terminal_indices([part.label for part in test.parts.parts])[test.parts.part_of]
     areas = face_areas(test.shape)
-    cutting, description, opinions, _ = model.read(test.shape)
+    cutting, description, opinions, _ = model.run_guide(test.shape)
     labellings, terms = model.scorer.rank(description, opinions, KS[-1])
     in_grammar = grammar.terminal_indices(model.grammar.terminals)
-    settings = {name: (used, KS[-1]) for name, used in TERM_SETS.items()} | {k: (TERMS, k) for k in KS}
+    settings = {name: (used, KS[-1]) for name, used in TERM_SETS.items()} | {k: (SCORE_TERMS, k) for k in KS}
     tables = {}
     for name, (used, k) in settings.items():
-        best = Ranking(labellings[:k], terms[:k]).best(model.weights * np.isin(TERMS, used))
-        tables[name] = confusion(truth, in_grammar[best][cutting.region_of], areas, grammar)
+        best = ScoredProposals(labellings[:k], terms[:k]).best(model.weights * np.isin(SCORE_TERMS, used))
+        tables[name] = confusion_matrix(truth, in_grammar[best][cutting.region_of], areas, grammar)
 
     answer = model.label(test.shape, KS[-1])
     guess = grammar.terminal_indices([part.label for part in answer.parts])[answer.part_of]
@@ -87,7 +87,7 @@ def measure(row, options):
         tables, parts = zip(*(judge_shape(model, test, grammar) for test in tests), strict=True)
         confidences += chain(*parts)
         for name in tables[0]:
-            score = score_naming([table[name] for table in tables], grammar)
+            score = score_labelling([table[name] for table in tables], grammar)
             figures[name].append([100 * score.miou, 100 * score.accuracy])
 
     cells = {}

@@ -19,9 +19,9 @@ from keeping import work_parser
 from reporting import print_table
 
 import partwise
-from partwise.defaults import PROPOSALS
-from partwise.naming.paper.sizes import Sizes
-from partwise.nets.threads import one_thread
+from partwise.defaults import DEFAULT_PROPOSALS
+from partwise.labelling.paper.sizes import PointNetSizes
+from partwise.parallel.workers import single_threaded
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
@@ -34,8 +34,8 @@ def seconds(job, *arguments):
 
 
 def seconds_as_published(model, shape):
-    opinions, published = model.read(shape).opinions, replace(model, sizes=Sizes())
-    return seconds(lambda: published.read(shape).best(opinions, PROPOSALS))
+    opinions, published = model.run_guide(shape).log_probs, replace(model, sizes=PointNetSizes())
+    return seconds(lambda: published.run_guide(shape).best(opinions, DEFAULT_PROPOSALS))
 
 
 def main():
@@ -48,9 +48,9 @@ def main():
         model.label(shapes[0], 1)  # Loads the compiled loops.
 
     timers = {
-        "The default": lambda shape: seconds(default.label, shape, PROPOSALS),
+        "The default": lambda shape: seconds(default.label, shape, DEFAULT_PROPOSALS),
         "The default, finding the pose too": lambda shape: seconds(partwise.label, shape, default),
-        f"`paper`, at {paper.sizes.points:,} points": lambda shape: seconds(paper.label, shape, PROPOSALS),
+        f"`paper`, at {paper.sizes.points:,} points": lambda shape: seconds(paper.label, shape, DEFAULT_PROPOSALS),
         "`paper`, at the published sizes": partial(seconds_as_published, paper),
     }
     times = np.array([[timer(shape) for shape in shapes] for timer in timers.values()])
@@ -62,5 +62,5 @@ def main():
 
 
 if __name__ == "__main__":
-    with one_thread():
+    with single_threaded():
         main()

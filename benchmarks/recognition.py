@@ -14,11 +14,12 @@ import numpy as np
 from reporting import print_table
 from scipy.spatial.transform import Rotation
 
-from partwise.axes import Hints, direction
-from partwise.files.meshes import SHAPE_SUFFIXES, read_shape
-from partwise.naming.labelling import LEAST_CHANCE, likeliest_category
+from partwise.axes import AxisHints, axis_vector
+from partwise.geometry.sampling import sample_surface
+from partwise.io.loading import SHAPE_SUFFIXES, read_shape
+from partwise.labelling.inference import MIN_CATEGORY_PROBABILITY, classify_shape
 from partwise.shape import Shape
-from partwise.synth.scans import scan, scatter
+from partwise.synth.scans import simulate_scan
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from furniture import INSTALLED, OTHER, UNCLEAR, load_furniture
@@ -38,9 +39,9 @@ def furniture_in_form(shape, form, rng):
     turn = Rotation.random(rng=rng) if "any way" in form else turn
     shape = replace(shape, vertices=turn.apply(shape.vertices))
     if "points" in form:
-        shape = Shape.from_points(scatter(shape, 8192, rng).points)
+        shape = Shape.from_points(sample_surface(shape, 8192, rng).points)
     elif "scan" in form:
-        shape = Shape.from_points(scan(shape, rng, 5, 160).points)
+        shape = Shape.from_points(simulate_scan(shape, rng, 5, 160).points)
     return shape, turn.apply([0, 1, 0])
 
 
@@ -48,15 +49,15 @@ def wild_cases(folder):
     for path in sorted(path for path in folder.rglob("*") if path.suffix.lower() in SHAPE_SUFFIXES):
         name = path.relative_to(folder)
         category = next((own for word, own in WILD_WORDS.items() if word in str(name).lower()), OTHER)
-        yield str(name), category, read_shape(path), direction("z" if name.parts[0] in WILD_Z_UP else "y")
+        yield str(name), category, read_shape(path), axis_vector("z" if name.parts[0] in WILD_Z_UP else "y")
 
 
 def judge(title, cases):
     """One row of the table. The misses go to standard error."""
     known, others, misses = [], [], []
     for name, category, shape, up in cases:
-        kind, chance, pose = likeliest_category(shape, Hints())
-        found = kind if chance >= LEAST_CHANCE else OTHER
+        kind, chance, pose = classify_shape(shape, AxisHints())
+        found = kind if chance >= MIN_CATEGORY_PROBABILITY else OTHER
         is_right = found == category and (category in (OTHER, "knife") or pose[1] @ up > np.cos(np.radians(10)))
         (others if category == OTHER else known).append(is_right)
         misses += [f"{name}: {category} as {found if found != category else 'askew'}"] * (not is_right)

@@ -15,13 +15,13 @@ import trimesh
 from measuring import COMMAND, time_and_memory
 from reporting import print_table
 
-from partwise.geometry.rigid import carried, link_motions
+from partwise.geometry.sampling import sample_surface
+from partwise.geometry.transforms import forward_kinematics, transform_points
 from partwise.geometry.triangles import triangulate
 from partwise.shape import Shape
 from partwise.synth.categories import GENERATORS
 from partwise.synth.machined import make_machined
 from partwise.synth.mechanisms import make_cabinet
-from partwise.synth.scans import scatter
 
 SIZES = 10_000, 100_000, 1_000_000, 10_000_000
 EXAMPLES = {
@@ -61,15 +61,15 @@ def write_inputs(task, form, size, folder):
         paths.append(path := folder / f"{task.replace('label', 'split')}-{form}-{size}-{pose}.ply")
         if path.exists():
             continue
-        motions = link_motions(joints, [pose * joint.limits[1] / 2 if joint else 0 for joint in joints])
+        motions = forward_kinematics(joints, [pose * joint.limits[1] / 2 if joint else 0 for joint in joints])
         if form == "cloud":
-            points, _, face = scatter(example.shape, size, rng, noise=0.002)
-            trimesh.PointCloud(carried(motions[example.parts.part_of[face]], points)).export(path)
+            points, _, face = sample_surface(example.shape, size, rng, noise=0.002)
+            trimesh.PointCloud(transform_points(motions[example.parts.part_of[face]], points)).export(path)
         else:
             mesh, face = subdivided(example.shape, size)
             link = np.zeros(len(mesh.vertices), np.int64)
             link[mesh.corners] = np.repeat(example.parts.part_of[face], 3)
-            vertices = carried(motions[link], mesh.vertices)
+            vertices = transform_points(motions[link], mesh.vertices)
             trimesh.Trimesh(vertices, mesh.corners.reshape(-1, 3), process=False).export(path)
     return paths
 

@@ -8,13 +8,12 @@ import numpy as np
 from keeping import work_parser
 from reporting import mean_and_spread
 
-from partwise.autogpart.distribution import TreeDistribution
 from partwise.autogpart.network import PartNetwork
 from partwise.autogpart.presets import Preset
-from partwise.autogpart.targets import Target
+from partwise.autogpart.search import TreeDistribution
 from partwise.autogpart.training import train_network
-from partwise.autogpart.trees import parse_tree
-from partwise.cards import NetworkCard
+from partwise.autogpart.trees import SupervisionTarget, parse_tree
+from partwise.nn.store import NetworkCard
 
 CONSTANT, RANDOM = "mean(centre(P))", "random"
 VIEWS, SEEDS = 900, 3
@@ -35,10 +34,16 @@ def untrained_network(task, seed=0, head=Preset.head, backbone=Preset.backbone):
 
 
 def train_with_sides(network, run, pool, report):
-    distribution, draws, sample = TreeDistribution(), np.random.default_rng(run.seed), pool.sample(network.task)
-    drawn = (Target.fit(distribution.draw(draws).tree, sample) for _ in itertools.count())
+    distribution, draws, sample = (
+        TreeDistribution(),
+        np.random.default_rng(run.seed),
+        pool.calibration_sample(network.task),
+    )
+    drawn = (SupervisionTarget.fit(distribution.sample(draws).tree, sample) for _ in itertools.count())
     useful = (target for target in drawn if not target.is_constant)
-    targets = [next(useful) if text == RANDOM else Target.fit(parse_tree(text), sample) for text in run.trees]
+    targets = [
+        next(useful) if text == RANDOM else SupervisionTarget.fit(parse_tree(text), sample) for text in run.trees
+    ]
     preset = Preset(side_weight=run.weight)
     train_network(network, targets, pool.open(), np.arange(len(pool.example)), run.steps, preset, run.seed, report)
 

@@ -20,12 +20,12 @@ from reporting import print_table
 from sklearn.ensemble import RandomForestClassifier
 
 import partwise
-from partwise.axes import Hints
-from partwise.files.meshes import read_shape
-from partwise.naming.features import describe
-from partwise.naming.labelled import gather_training_set
-from partwise.naming.labelling import likeliest_category
-from partwise.naming.regions import find_regions
+from partwise.axes import AxisHints
+from partwise.io.loading import read_shape
+from partwise.labelling.dataset import build_training_set
+from partwise.labelling.features import region_features
+from partwise.labelling.inference import classify_shape
+from partwise.labelling.regions import component_regions
 from partwise.synth.categories import GENERATORS
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
@@ -41,16 +41,18 @@ def milliseconds_each(job, items):
 
 
 def time_labelling(data):
-    training = gather_training_set(islice(load_examples(data, "box-chairs", "train"), 40), None, print, effort=0)
+    training = build_training_set(islice(load_examples(data, "box-chairs", "train"), 40), None, print, effort=0)
     forest = RandomForestClassifier(100, random_state=0).fit(
-        np.concatenate([describe(shape.regions).features for shape in training.shapes]),
+        np.concatenate([region_features(shape.regions).unary for shape in training.shapes]),
         np.concatenate([shape.terminals for shape in training.shapes]),
     )
     jobs = {
-        "A random forest on the same features": lambda shape: forest.predict(describe(find_regions(shape)[0]).features)
+        "A random forest on the same features": lambda shape: forest.predict(
+            region_features(component_regions(shape)[0]).unary
+        )
     }
     jobs |= {f"`label`, k = {k:,}": partial(partwise.label, k=k) for k in (1, 10_000)}
-    jobs["Finding the category and pose alone"] = partial(likeliest_category, hints=Hints())
+    jobs["Finding the category and pose alone"] = partial(classify_shape, hints=AxisHints())
     sets = [
         [example.shape for example in load_examples(data, *where)]
         for where in [("box-chairs", "val"), ("partnet/chair", "train")]

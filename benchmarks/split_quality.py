@@ -20,9 +20,9 @@ from reporting import print_table
 
 from partwise.geometry.triangles import element_weights
 from partwise.metrics import score_splits
-from partwise.nets.workers import Workers
-from partwise.splitting.merge_training import Truth
-from partwise.splitting.model import bundled_splitter
+from partwise.parallel.workers import WorkerPool
+from partwise.segmentation.model import bundled_splitter
+from partwise.segmentation.training import GroundTruth
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from split import CLOUDS, MESHES, Recipe, merge_net
@@ -42,7 +42,7 @@ def judge(splitter, archives, forms, rng, report):
         for form in forms.get(archive.set, []):
             case = in_form(archive.load(), form, rng)
             parts = splitter.split(case.shape)
-            overlap, person = Truth.of(case.truths, parts.part_of, element_weights(case.shape), len(parts.parts))
+            overlap, person = GroundTruth.of(case.truths, parts.part_of, element_weights(case.shape), len(parts.parts))
             score = score_splits([overlap[:, person == own].T for own in np.unique(person)])
             rows.append((archive, form, [100 * score.miou, 100 * score.rand_error, score.parts, score.true_parts]))
     return rows
@@ -65,14 +65,14 @@ def by_cross_validation(data, work, workers, rng):
     folds = deal_categories(archives)
     recipe, nets = Recipe(archives, work, workers, lambda step, done: None), []
     for course in MESHES, CLOUDS:
-        sets = recipe.lessons(course, bundled.neighbours)
+        sets = recipe.lessons(course, bundled.neighbour_net)
         jobs = [partial(merge_net, files, fold, FOLD_STEPS) for files in sets for fold in folds]
         trained = [joblib.load(path) for path in recipe.run(f"{course.name} folds", jobs)]
         nets.append([trained[start::FOLDS] for start in range(FOLDS)])
 
     jobs, forms = [], {"princeton": ["mesh"], "partnet": ["mesh", "cloud", "noisy", "scan"]}
     for fold, for_meshes, for_clouds in zip(folds, *nets, strict=True):
-        splitter = replace(bundled, for_meshes=for_meshes, for_clouds=for_clouds)
+        splitter = replace(bundled, mesh_nets=for_meshes, cloud_nets=for_clouds)
         held_out = [archive for archive in archives if archive.category in fold]
         jobs += [partial(judge, splitter, held_out[start::2], forms) for start in range(2)]
     for archive, form, figures in (row for job in workers.run(jobs, rng, lambda done: None) for row in job):
@@ -98,7 +98,7 @@ def main():
     parser.add_argument("--work", type=Path)
     parser.add_argument("--jobs", type=int)
     options, rng = parser.parse_args(), np.random.default_rng(0)
-    with Workers(options.jobs) as workers:
+    with WorkerPool(options.jobs) as workers:
         if options.work:
             print_scores(by_cross_validation(options.data, options.work, workers, rng))
         else:

@@ -30,10 +30,9 @@ from side_losses import (
 )
 
 from partwise.autogpart.network import PartNetwork
-from partwise.autogpart.pool import Pool
-from partwise.nets.workers import Workers
-from partwise.splitting.point_split import split_by_network
-from partwise.splitting.point_task import SplitTask
+from partwise.autogpart.training import CloudPool
+from partwise.parallel.workers import WorkerPool
+from partwise.segmentation.point_network import SplitTask, split_by_network
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
@@ -79,12 +78,14 @@ def run_all(runs, training, columns, options):
     """(runs, columns) the mIoU of networks that learn from the `training` archives."""
     work, names = options.work / options.table, {archive.path.stem for archive in training}
     work.mkdir(parents=True, exist_ok=True)
-    with Workers(options.jobs) as workers:
+    with WorkerPool(options.jobs) as workers:
         if not (work / "pool").exists():
             examples = [
                 own for name in FORMS for own in load_examples(options.data, name, "train") if own.origin in names
             ]
-            pool = Pool.draw(work / "clouds", untrained(Run()), examples, VIEWS, 0, workers.map, lambda done: None)
+            pool = CloudPool.build(
+                work / "clouds", untrained(Run()), examples, VIEWS, 0, workers.map, lambda done: None
+            )
             joblib.dump(pool, work / "pool")
         pool = joblib.load(work / "pool")
         jobs = [partial(train_and_score, run, pool, columns, work / joblib.hash(tuple(run))) for run in runs]

@@ -3,7 +3,7 @@
     python benchmarks/split_with_codes.py --data DIR --work FOLDER
 
 The training categories are dealt into three folds. For each, a point network and merge networks are trained briefly on
-the other two. Prints a Markdown table of mIoU / Rand error at each `STRENGTH` of `splitting/point_merging.py`, with the
+the other two. Prints a Markdown table of mIoU / Rand error at each `STRENGTH` of `segmentation/point_network.py`, with the
 standard error of the change in mIoU. Each step is kept in FOLDER.
 """
 
@@ -17,22 +17,18 @@ import numpy as np
 from reporting import print_table
 from side_losses import untrained_network
 
-from partwise.autogpart.pool import Pool
 from partwise.autogpart.presets import Preset
-from partwise.autogpart.training import train_network
+from partwise.autogpart.training import CloudPool, train_network
 from partwise.geometry.triangles import element_weights
 from partwise.metrics import score_splits
-from partwise.nets.workers import Workers
+from partwise.parallel.workers import WorkerPool
 from partwise.parts import MergeTree
-from partwise.splitting.levels import natural_count
-from partwise.splitting.merge_training import Truth
-from partwise.splitting.merging import linkage
-from partwise.splitting.model import bundled_splitter
-from partwise.splitting.patches import find_patches
-from partwise.splitting.patchwork import measure_patches
-from partwise.splitting.point_merging import patch_codes, rounds_with_codes
-from partwise.splitting.point_task import SplitTask
-from partwise.splitting.surface import surface_of
+from partwise.segmentation.merging import default_part_count, linkage
+from partwise.segmentation.model import bundled_splitter
+from partwise.segmentation.patches import oversegment, patch_statistics
+from partwise.segmentation.point_network import SplitTask, agglomerate_with_embeddings, patch_embeddings
+from partwise.segmentation.surface import surface_graph
+from partwise.segmentation.training import GroundTruth
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from split import CLOUDS, MESHES, Recipe, merge_net
@@ -55,14 +51,14 @@ def judge_strengths(network, merge_nets, archives, rng, report):
     rows = []
     for archive, form in [(own, form) for own in archives for form in FORMS[own.set]]:
         case = in_form(archive.load(), form, rng)
-        patch = find_patches(surface := surface_of(case.shape, bundled_splitter().neighbours))
-        patches, sums = measure_patches(surface, patch), patch_codes(network, surface, patch)
-        truth = Truth.of(case.truths, patch[surface.element_of], element_weights(case.shape), len(sums))
+        patch = oversegment(surface := surface_graph(case.shape, bundled_splitter().neighbour_net))
+        patches, sums = patch_statistics(surface, patch), patch_embeddings(network, surface, patch)
+        truth = GroundTruth.of(case.truths, patch[surface.element_of], element_weights(case.shape), len(sums))
         figures = []
         for strength in STRENGTHS:
-            rounds = rounds_with_codes(patches, sums, merge_nets[surface.is_cloud].chances, strength)
+            rounds = agglomerate_with_embeddings(patches, sums, merge_nets[surface.is_cloud].probabilities, strength)
             tree = MergeTree(patch, *linkage(rounds, len(sums)))
-            overlap, person = truth.joined(tree.cut(natural_count(tree)))
+            overlap, person = truth.merge(tree.cut(default_part_count(tree)))
             score = score_splits([overlap[:, person == own].T for own in np.unique(person)])
             figures.append([100 * score.miou, 100 * score.rand_error])
         rows.append((f"{archive.set}, {form}", figures))
@@ -79,18 +75,18 @@ def main():
     archives = find_archives(options.data, "train")
     folds = deal_categories(archives)
 
-    with Workers(options.jobs) as workers:
+    with WorkerPool(options.jobs) as workers:
         recipe, merge_nets = Recipe(archives, options.work, workers, lambda step, done: None), []
         for course in MESHES, CLOUDS:
             short = course._replace(first_jobs=3, later_jobs=7, jointed_jobs=0)
-            (files,) = recipe.lessons(short, bundled_splitter().neighbours)
+            (files,) = recipe.lessons(short, bundled_splitter().neighbour_net)
             jobs = [partial(merge_net, files, fold, MERGE_STEPS) for fold in folds]
             merge_nets.append([joblib.load(path) for path in recipe.run(f"{course.name} folds", jobs)])
 
         if not (note := options.work / "pool").exists():
             examples, place = gather_examples(archives), options.work / "clouds"
             network = untrained_network(SplitTask())
-            pool = Pool.draw(place, network, examples, PRESET.train_views, 0, workers.map, lambda done: None)
+            pool = CloudPool.build(place, network, examples, PRESET.train_views, 0, workers.map, lambda done: None)
             joblib.dump((pool, np.array([example.origin for example in examples])[pool.example]), note)
         pool, category = joblib.load(note)
         jobs = [partial(point_network, pool, np.flatnonzero(~np.isin(category, fold))) for fold in folds]

@@ -15,18 +15,16 @@ import torch
 from articulate_data import DATA, TERMS, category_of, training_examples
 from torch import nn
 
-from partwise.articulation.evidence import Evidence, Graphs
-from partwise.articulation.finding import Body, find_bodies
-from partwise.articulation.lessons import FORMS, Lesson
-from partwise.articulation.model import Model, guess
-from partwise.articulation.settling import HINGE, LOOSE, SLIDE, Hold
-from partwise.cards import ModelCard
-from partwise.files.atomic import write_atomically
-from partwise.geometry.rigid import carried
+from partwise.articulation.icp import PRISMATIC_MOTION, REVOLUTE_MOTION, UNCONSTRAINED, JointConstraint
+from partwise.articulation.joint_search import BodyMotion, search_joints
+from partwise.articulation.segmentation import ArticulationModel, PointBodyFeatures, SmoothingGraphs, predict_stage
+from partwise.articulation.training import SCAN_FORM_WEIGHTS, TrainingPair
+from partwise.geometry.transforms import transform_points
 from partwise.geometry.vectors import norm
-from partwise.joints import PRISMATIC
-from partwise.nets.perceptron import Perceptron
-from partwise.nets.store import BUNDLED_ARTICULATOR, encode_model
+from partwise.io.writing import write_atomically
+from partwise.nn.perceptron import Perceptron
+from partwise.nn.store import BUNDLED_ARTICULATOR, ModelCard, encode_model
+from partwise.parts import PRISMATIC
 
 PAIRS, STAGES, POINTS_A_PAIR = 1000, 5, 900
 HARD_FORMS = {"rough": 0.5, "glimpse": 0.5}
@@ -41,9 +39,11 @@ class Teacher:
         self.points = []
         for true, motion in enumerate(lesson.motions):
             first, second = (
-                view.surfels.points[own == true] for view, own in zip(lesson.views, lesson.bodies, strict=True)
+                view.surfels.points[own == true] for view, own in zip(lesson.poses, lesson.bodies, strict=True)
             )
-            self.points.append(rng.permutation(np.vstack([first, carried(np.linalg.inv(motion), second)]))[:60])
+            self.points.append(
+                rng.permutation(np.vstack([first, transform_points(np.linalg.inv(motion), second)]))[:60]
+            )
 
     def __call__(self, features, bodies):
         """It errs a little, so that the rounds after its choice look like those after a learnt judge's."""
@@ -61,18 +61,18 @@ class Teacher:
         lesson, parent, points = self.lesson, self.found[body.parent], self.points[true]
         if true in self.found or len(points) < 10:
             return 0, 0
-        landed = carried(lesson.motions[true], points)
+        landed = transform_points(lesson.motions[true], points)
         error, *moves = (
-            norm(carried(own, points) - landed).mean() for own in (body.motion, *lesson.motions[self.found])
+            norm(transform_points(own, points) - landed).mean() for own in (body.motion, *lesson.motions[self.found])
         )
         between = [lesson.joints[a] for a, b in ((true, parent), (parent, true)) if a and lesson.joints[a].parent == b]
-        is_its_joint = bool(between) and kind_of(between[0]) == body.hold.kind
+        is_its_joint = bool(between) and kind_of(between[0]) == body.constraint.kind
         nearness = np.clip(1.1 - error / min(0.1, 0.5 * moves[body.parent]), 0, 1) * is_its_joint
         return nearness, nearness > 0.1 or error < min(0.15, 0.5 * min(moves))
 
 
 def kind_of(joint):
-    return SLIDE if joint.type == PRISMATIC else HINGE
+    return PRISMATIC_MOTION if joint.type == PRISMATIC else REVOLUTE_MOTION
 
 
 def searched(path, seed):
@@ -80,13 +80,15 @@ def searched(path, seed):
     lesson, rng = joblib.load(path), np.random.default_rng(seed)
     sizes = np.bincount(lesson.bodies[0].clip(0), minlength=len(lesson.joints))
     teacher = Teacher(lesson, int(sizes.argmax()) if rng.random() < 0.6 else 0, rng)
-    account = find_bodies(lesson.views, lesson.rough_motions(rng, 0.004)[teacher.found[0]], teacher, rng)
-    motions = lesson.rough_motions(rng, rng.choice([0.001, 0.003, 0.006]))
+    account = search_joints(lesson.poses, lesson.perturbed_motions(rng, 0.004)[teacher.found[0]], teacher, rng)
+    motions = lesson.perturbed_motions(rng, rng.choice([0.001, 0.003, 0.006]))
     if rng.random() < 0.4:
         motions[teacher.found] = [body.motion for body in account.bodies]
-    bodies = [Body(motions[0], LOOSE, -1)]
+    bodies = [BodyMotion(motions[0], UNCONSTRAINED, -1)]
     for motion, joint in zip(motions[1:], lesson.joints[1:], strict=True):
-        bodies.append(Body(motion, Hold(kind_of(joint), motions[joint.parent], np.zeros(3)), joint.parent))
+        bodies.append(
+            BodyMotion(motion, JointConstraint(kind_of(joint), motions[joint.parent], np.zeros(3)), joint.parent)
+        )
     return teacher.rounds, bodies + teacher.false * (teacher.found[0] == 0 and rng.random() < 0.3)
 
 
@@ -130,7 +132,7 @@ def train_judge(rounds):
 
 def train_stages(evidence, truths, rng):
     """Each stage learns from the points that the one before found hard, weighted so that they stand for all."""
-    stages, chances = [], [own.first_guess() for own in evidence]
+    stages, chances = [], [own.initial_probabilities() for own in evidence]
     for _ in range(STAGES):
         cases = []
         for own, guessed, truth in zip(evidence, chances, truths, strict=True):
@@ -154,7 +156,9 @@ def train_stages(evidence, truths, rng):
             return (nn.functional.cross_entropy(logits, truth[batch], reduction="none") * weights[batch]).mean()
 
         stages.append(fitted(rows, [64, 24, 1], loss_of, len(truth), 9000, 1024))
-        chances = [guess(stages[-1], own.features(guessed)) for own, guessed in zip(evidence, chances, strict=True)]
+        chances = [
+            predict_stage(stages[-1], own.features(guessed)) for own, guessed in zip(evidence, chances, strict=True)
+        ]
         right = np.mean([np.mean(own.argmax(axis=1) == truth) for own, truth in zip(chances, truths, strict=True)])
         print(f"Stage {len(stages)} labels {right:.2%} of the points rightly", flush=True)
     return stages
@@ -172,7 +176,7 @@ def spread_out(scores, chosen):
 
 
 def draw(example, forms, path, seed):
-    joblib.dump(Lesson.draw(example, np.random.default_rng(seed), forms), path)
+    joblib.dump(TrainingPair.draw(example, np.random.default_rng(seed), forms), path)
 
 
 def main():
@@ -190,7 +194,7 @@ def main():
     odds = np.array([own.weight * min(len(own.parts.parts), 5) for own in examples])
     drawn = [
         (examples[index], forms)
-        for forms, count in ((FORMS, PAIRS * 4 // 5), (HARD_FORMS, PAIRS // 5))
+        for forms, count in ((SCAN_FORM_WEIGHTS, PAIRS * 4 // 5), (HARD_FORMS, PAIRS // 5))
         for index in np.searchsorted(np.cumsum(odds), (np.arange(count) + 0.5) / count * odds.sum())
     ]
     paths = [options.work / f"pair-{number}" for number in range(len(drawn))]
@@ -201,9 +205,9 @@ def main():
     evidence, truths = [], []
     for lesson, own in zip(map(joblib.load, paths), bodies, strict=True):
         if len(own) > 1:
-            evidence.append(Evidence.of(lesson.views, Graphs.of(lesson.views), own))
+            evidence.append(PointBodyFeatures.compute(lesson.poses, SmoothingGraphs.from_poses(lesson.poses), own))
             truths.append(np.concatenate(lesson.bodies))
-    model = Model(judge, train_stages(evidence, truths, rng))
+    model = ArticulationModel(judge, train_stages(evidence, truths, rng))
     card = ModelCard("articulate", sorted({category_of(own) for own in examples}), DATA, TERMS)
     header = {"task": "articulate", "stages": STAGES, "card": asdict(card)}
     write_atomically(options.output, encode_model(header, model.arrays()))

@@ -15,7 +15,7 @@ from convert_data import load_examples, load_jointed, write_example
 
 from partwise.parts import Example
 from partwise.synth.mechanisms import make_arm, make_cabinet, make_carton
-from partwise.synth.poses import draw_move
+from partwise.synth.poses import draw_pose_change
 
 KEPT_OUT = "oven", "faucet", "door", "window"
 DATA = (
@@ -33,7 +33,7 @@ def category_of(example: Example) -> str:
 def jointed_examples(data: Path, split: str) -> list[Example]:
     """Those that have a joint whose move shows."""
     every = load_jointed(data, "partnet", split)
-    return [own for own in every if len(draw_move(own, np.random.default_rng(0)).joints) > 1]
+    return [own for own in every if len(draw_pose_change(own, np.random.default_rng(0)).joints) > 1]
 
 
 def training_examples(data: Path) -> list[Example]:

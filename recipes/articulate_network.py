@@ -14,9 +14,9 @@ from articulate_data import DATA, TERMS, training_examples
 
 import partwise
 from partwise.autogpart.network import encode_network
-from partwise.cli import printing
-from partwise.files.atomic import write_atomically
-from partwise.nets.store import BUNDLED_ARTICULATE_NETWORK
+from partwise.cli import console
+from partwise.io.writing import write_atomically
+from partwise.nn.store import BUNDLED_ARTICULATE_NETWORK
 
 TREES = (
     "mean(centre(P + N) - orth(sum(double(P) - square(P * N))))",
@@ -33,7 +33,7 @@ def main() -> None:
     options = parser.parse_args()
 
     examples, settings = training_examples(options.data), {"supervise": TREES, "preset": PRESET, "jobs": options.jobs}
-    with printing.progress_display() as progress:
+    with console.progress_display() as progress:
         network = partwise.train("articulate", examples, progress=progress, **settings)
     network.card = replace(network.card, name="articulate-network", data=DATA, terms=TERMS)
     write_atomically(options.output, encode_network(network))

@@ -20,11 +20,10 @@ from pathlib import Path
 import numpy as np
 
 from partwise.export.obj import encode_obj
-from partwise.files.atomic import write_atomically
-from partwise.files.links import Link, rigid_parts
-from partwise.files.parts_file import encode_parts, parts_path_beside
-from partwise.parts import Example, Part, Parts, Source
-from partwise.primitives import FREEFORM, NUMBERS, Primitive
+from partwise.io.parts_file import encode_parts, parts_path_for
+from partwise.io.urdf import Link, merge_fixed_links
+from partwise.io.writing import write_atomically
+from partwise.parts import FREEFORM, PRIMITIVE_PARAMETERS, Example, Part, Parts, Primitive, Source
 from partwise.shape import FaceTable, Shape
 
 
@@ -45,7 +44,7 @@ def load_examples(data: Path, where: str, *splits: str) -> Iterator[Example]:
         parts = tuple(Part(f"part_{index}", label or None) for index, label in enumerate(labels))
         if "part_type" in arrays:
             parts = tuple(map(_cad_face, arrays["part_type"].tolist(), arrays["part_params"].tolist()))
-        yield Example(shape, Parts(parts, part_of, Source.of(shape)), name)
+        yield Example(shape, Parts(parts, part_of, Source.from_shape(shape)), name)
 
 
 def load_jointed(data: Path, where: str, *splits: str) -> Iterator[Example]:
@@ -55,9 +54,9 @@ def load_jointed(data: Path, where: str, *splits: str) -> Iterator[Example]:
             continue
         parents, kinds, limits = (arrays[f"joint_{key}"].tolist() for key in ("parent", "type", "limits"))
         rows = zip(parents, kinds, arrays["joint_origin"], arrays["joint_axis"], map(tuple, limits), strict=True)
-        parts, part_of_link = rigid_parts([Link(f"link_{index}", *row) for index, row in enumerate(rows)])
+        parts, part_of_link = merge_fixed_links([Link(f"link_{index}", *row) for index, row in enumerate(rows)])
         shape = _shape(name, arrays)
-        yield Example(shape, Parts(parts, part_of_link[arrays["face_link"]], Source.of(shape)), name)
+        yield Example(shape, Parts(parts, part_of_link[arrays["face_link"]], Source.from_shape(shape)), name)
 
 
 def load_shapes(data: Path, name: str, *splits: str) -> Iterator[tuple[str, Shape]]:
@@ -69,7 +68,7 @@ def load_shapes(data: Path, name: str, *splits: str) -> Iterator[tuple[str, Shap
 def write_example(example: Example, folder: Path) -> None:
     mesh = folder / example.shape.name
     write_atomically(mesh, encode_obj(example.shape))
-    write_atomically(parts_path_beside(mesh), encode_parts(example.parts))
+    write_atomically(parts_path_for(mesh), encode_parts(example.parts))
 
 
 def _index(data: Path) -> list[dict[str, str]]:
@@ -95,9 +94,9 @@ def _shape(name: str, arrays: Mapping[str, np.ndarray]) -> Shape:
 
 
 def _cad_face(kind: str, row: list[float]) -> Part:
-    kind = kind if kind in NUMBERS else FREEFORM
+    kind = kind if kind in PRIMITIVE_PARAMETERS else FREEFORM
     numbers = {"point": tuple(row[:3]), "axis": tuple(row[3:6]), "radius": row[6]}
-    return Part(primitive=Primitive(kind, **{name: numbers.get(name, row[7]) for name in NUMBERS[kind]}))
+    return Part(primitive=Primitive(kind, **{name: numbers.get(name, row[7]) for name in PRIMITIVE_PARAMETERS[kind]}))
 
 
 def main() -> None:

@@ -14,17 +14,16 @@ import torch
 from furniture import CREDIT, INSTALLED, OTHER, TERMS, load_furniture
 from torch import Tensor, nn
 
-from partwise.cards import ModelCard
-from partwise.files.atomic import write_atomically
-from partwise.naming.augment import warp
-from partwise.naming.encoder import WIDTH, RegionBatch, RegionEncoder, batches_of
-from partwise.naming.features import FEATURES, describe
-from partwise.naming.regions import find_regions
-from partwise.naming.samples import Sample
-from partwise.nets.stacking import stacked
-from partwise.nets.store import BUNDLED_ENCODER, encode_model
-from partwise.nets.threads import one_thread
-from partwise.nets.training import train
+from partwise.io.writing import write_atomically
+from partwise.labelling.augmentation import warp_regions
+from partwise.labelling.features import UNARY_FEATURES, LabelledFeatures, region_features
+from partwise.labelling.guide import ENCODER_WIDTH, RegionBatch, RegionEncoder
+from partwise.labelling.regions import component_regions
+from partwise.labelling.training import make_region_batches
+from partwise.nn.store import BUNDLED_ENCODER, ModelCard, encode_model
+from partwise.nn.torch_layers import stacked
+from partwise.nn.training import train
+from partwise.parallel.workers import single_threaded
 
 STEPS = 12_000
 HIDDEN_FEATURES, HIDDEN_REGIONS = 0.5, 0.15
@@ -36,18 +35,18 @@ class Restorer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.encoder = RegionEncoder()
-        self.to_features = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, FEATURES))
+        self.to_features = nn.Sequential(nn.LayerNorm(ENCODER_WIDTH), nn.Linear(ENCODER_WIDTH, UNARY_FEATURES))
 
     def loss(self, batch: RegionBatch) -> Tensor:
-        shown = torch.rand_like(batch.features[:, :1]) > HIDDEN_FEATURES
-        shown = shown & (torch.rand_like(batch.shares[..., None]) > HIDDEN_REGIONS)
+        shown = torch.rand_like(batch.unary[:, :1]) > HIDDEN_FEATURES
+        shown = shown & (torch.rand_like(batch.area_fractions[..., None]) > HIDDEN_REGIONS)
         guess = self.to_features(self.encoder(batch, shown / (1 - HIDDEN_FEATURES)))
-        errors = nn.functional.smooth_l1_loss(guess, self.encoder.standardise(batch.features), reduction="none")
-        weights = batch.shares.sqrt()[..., None] * ~shown
+        errors = nn.functional.smooth_l1_loss(guess, self.encoder.standardise(batch.unary), reduction="none")
+        weights = batch.area_fractions.sqrt()[..., None] * ~shown
         return (errors * weights).sum() / weights.sum()
 
 
-@one_thread()
+@single_threaded()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--furniture", type=Path, default=INSTALLED)
@@ -56,16 +55,18 @@ def main() -> None:
 
     rng, samples, shapes = np.random.default_rng(0), [], 0
     for category, shape in load_furniture(options.furniture, kept_aside=False):
-        if len(regions := find_regions(shape)[0]) in USEFUL_REGIONS:
+        if len(regions := component_regions(shape)[0]) in USEFUL_REGIONS:
             unknown, warps = np.full(len(regions), -1), WARPS_OF_OTHERS if category == OTHER else WARPS
-            samples += [Sample(describe(warp(regions, rng)), unknown, unknown) for _ in range(warps)]
+            samples += [
+                LabelledFeatures(region_features(warp_regions(regions, rng)), unknown, unknown) for _ in range(warps)
+            ]
             shapes += 1
 
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     net = Restorer()
-    net.encoder.fit_scales(samples)
-    train(net, net.loss, batches_of(samples), STEPS, rng, lambda done: None)
+    net.encoder.fit_standardisation(samples)
+    train(net, net.loss, make_region_batches(samples), STEPS, rng, lambda done: None)
     card = ModelCard("encoder", ["furniture", "household objects"], f"{shapes} unlabelled models from {CREDIT}", TERMS)
     write_atomically(options.output, encode_model({"task": "encode", "card": asdict(card)}, stacked([net.encoder])))
 

@@ -13,10 +13,9 @@ from pathlib import Path
 import numpy as np
 from convert_data import load_examples, write_example
 
-from partwise.autogpart.domains import cluster_mixes
-from partwise.fitting.point_task import type_shares
-from partwise.parts import Example
-from partwise.primitives import TYPES
+from partwise.autogpart.cross_validation import cluster_examples
+from partwise.fitting.point_network import type_fractions
+from partwise.parts import PRIMITIVE_TYPES, Example
 from partwise.shape import Bools
 from partwise.synth.machined import make_machined
 
@@ -30,9 +29,11 @@ def training_examples(data: Path) -> list[Example]:
 
 def is_kept_out(examples: Sequence[Example], training: Sequence[Example]) -> Bools:
     """Whether each falls in one of the two clusters of the `training` parts that have the most cone and cylinder."""
-    clusters = cluster_mixes(np.array([*map(type_shares, training)]), CLUSTERS)
-    kept_out = clusters.cluster_centers_[:, [TYPES.index("cone"), TYPES.index("cylinder")]].argmax(axis=0)
-    return np.isin(clusters.predict(np.array([*map(type_shares, examples)])), kept_out)
+    clusters = cluster_examples(np.array([*map(type_fractions, training)]), CLUSTERS)
+    kept_out = clusters.cluster_centers_[:, [PRIMITIVE_TYPES.index("cone"), PRIMITIVE_TYPES.index("cylinder")]].argmax(
+        axis=0
+    )
+    return np.isin(clusters.predict(np.array([*map(type_fractions, examples)])), kept_out)
 
 
 def main() -> None:

@@ -16,9 +16,9 @@ from fit_data import GENERATED, training_examples
 
 import partwise
 from partwise.autogpart.network import encode_network
-from partwise.cli import printing
-from partwise.files.atomic import write_atomically
-from partwise.nets.store import BUNDLED_FIT_NETWORK
+from partwise.cli import console
+from partwise.io.writing import write_atomically
+from partwise.nn.store import BUNDLED_FIT_NETWORK
 
 TREES = "inverse(svd(square(P - N) * square(P - N)))", "negate(svd(inverse(P * N) * inverse(N)))"
 PRESET = partwise.Preset(training=10_000, train_views=1800)
@@ -44,7 +44,7 @@ def main() -> None:
 
     examples = training_examples(options.data)
     data, terms = credits_of(options.data, {example.origin for example in examples})
-    with printing.progress_display() as progress:
+    with console.progress_display() as progress:
         network = partwise.train("fit", examples, supervise=TREES, preset=PRESET, jobs=options.jobs, progress=progress)
     network.card = replace(network.card, name="fit-network", data=data, terms=terms)
     write_atomically(options.output, encode_network(network))

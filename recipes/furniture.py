@@ -15,7 +15,7 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from partwise.files.meshes import read_shape
+from partwise.io.loading import read_shape
 from partwise.shape import Shape
 
 INSTALLED = Path("/usr/share/sweethome3d/furniture")

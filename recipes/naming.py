@@ -14,18 +14,16 @@ from typing import NamedTuple
 from convert_data import load_examples
 from naming_data import Lesson, cut_in_forms
 
-from partwise.axes import Hints
-from partwise.cli import printing
-from partwise.files.atomic import write_atomically
-from partwise.files.grammars import bundled_grammars, read_grammar
-from partwise.naming.example_cuts import CutExample
-from partwise.naming.labelled import training_set_of
-from partwise.naming.laptop_model import LaptopModel
-from partwise.naming.learning import learn_model
-from partwise.naming.model_file import encode_naming_model
-from partwise.naming.scoring import USUAL_CALIBRATION, USUAL_WEIGHTS
-from partwise.nets.store import BUNDLED
-from partwise.nets.workers import Workers
+from partwise.axes import AxisHints
+from partwise.cli import console
+from partwise.io.labels import bundled_grammars, read_grammar
+from partwise.io.writing import write_atomically
+from partwise.labelling.dataset import PreparedExample, assemble_training_set
+from partwise.labelling.likelihoods import DEFAULT_TERM_WEIGHTS
+from partwise.labelling.model import DEFAULT_CALIBRATION, FastModel, encode_labelling_model
+from partwise.labelling.training import train_fast_model
+from partwise.nn.store import BUNDLED
+from partwise.parallel.workers import WorkerPool
 from partwise.parts import Example
 from partwise.synth.categories import GENERATORS
 
@@ -74,11 +72,11 @@ def _in_turn(examples: Sequence[Example], share: float, forms: Sequence[str | No
         yield Lesson(replace(example, weight=share / len(examples)), own, number)
 
 
-def learn_category(category: str, cuts: Sequence[CutExample], jobs: int | None = None) -> LaptopModel:
+def learn_category(category: str, cuts: Sequence[PreparedExample], jobs: int | None = None) -> FastModel:
     plan = PLANS[category]
-    training = training_set_of(cuts, read_grammar(bundled_grammars()[category]), print)
-    with printing.progress_display() as progress:
-        model = learn_model(training, category, Hints(), 0, plan.effort, jobs, progress)
+    training = assemble_training_set(cuts, read_grammar(bundled_grammars()[category]), print)
+    with console.progress_display() as progress:
+        model = train_fast_model(training, category, AxisHints(), 0, plan.effort, jobs, progress)
 
     data = f"{plan.generated} shapes from partwise's generator"
     if real := len(cuts) - plan.generated:
@@ -87,7 +85,7 @@ def learn_category(category: str, cuts: Sequence[CutExample], jobs: int | None =
     terms = "Non-commercial research only, as PartNet's are" + ("" if real else ": the `split` model cut its examples")
     # Held-out shapes were mostly generated ones, so what was measured on them would flatter real ones.
     card = replace(model.card, expected=None, data=data, terms=terms)
-    return replace(model, card=card, weights=USUAL_WEIGHTS, calibration=USUAL_CALIBRATION)
+    return replace(model, card=card, weights=DEFAULT_TERM_WEIGHTS, calibration=DEFAULT_CALIBRATION)
 
 
 def main() -> None:
@@ -97,10 +95,10 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=BUNDLED)
     options = parser.parse_args()
     for category in options.categories:
-        with Workers() as workers:
+        with WorkerPool() as workers:
             cuts = list(workers.map(cut_in_forms, lessons(options.data, category)))
         write_atomically(
-            options.output / f"{category}.safetensors", encode_naming_model(learn_category(category, cuts))
+            options.output / f"{category}.safetensors", encode_labelling_model(learn_category(category, cuts))
         )
 
 

@@ -20,16 +20,14 @@ from furniture import CREDIT, INSTALLED, OTHER, UNCLEAR, load_furniture
 from lookalikes import TOOLS, make_lookalike
 from recogniser_data import sketch_variation
 
-from partwise.cards import ModelCard
-from partwise.cli import printing
+from partwise.cli import console
 from partwise.defaults import CATEGORIES
-from partwise.files.atomic import write_atomically
-from partwise.nets.store import BUNDLED_RECOGNISER, encode_model
-from partwise.nets.workers import Workers
+from partwise.io.writing import write_atomically
+from partwise.labelling.orientation import Recogniser, ShapeDescriptor
+from partwise.labelling.orientation_training import OrientationDataset, train_orientation_net
+from partwise.nn.store import BUNDLED_RECOGNISER, ModelCard, encode_model
+from partwise.parallel.workers import WorkerPool
 from partwise.parts import Example
-from partwise.recognition.recogniser import Recogniser
-from partwise.recognition.sketch import Sketch
-from partwise.recognition.training import Lessons, train_pose_net
 from partwise.shape import Shape
 from partwise.synth.assemblies import make_assembly
 from partwise.synth.categories import GENERATORS
@@ -59,7 +57,7 @@ class Item(NamedTuple):
     source: str
     category: str
     kind: str | None
-    sketch: Sketch
+    sketch: ShapeDescriptor
 
 
 def shapes(data: Path, furniture: Path) -> Iterator[tuple[str, str, Shape, int]]:
@@ -96,16 +94,16 @@ def sketched(numbered: tuple[int, tuple[str, str, Shape, int]]) -> list[Item]:
     return [Item(source, category, kind, sketch_variation(shape, rng)) for _ in range(count)]
 
 
-def lessons_of(items: Sequence[Item]) -> tuple[Lessons, list[int]]:
+def lessons_of(items: Sequence[Item]) -> tuple[OrientationDataset, list[int]]:
     """And the outputs of things that lie any way up."""
     kinds = [*CATEGORIES, *sorted({item.kind for item in items if item.kind} - set(CATEGORIES)), *[""] * SPARE_KINDS]
     is_other = ~np.isin(kinds, CATEGORIES)
     counts = Counter(item[:2] for item in items)
-    lessons = Lessons(
-        sketches=[item.sketch for item in items],
-        kinds=np.array([np.equal(kinds, item.kind) if item.kind else is_other for item in items]),
-        chances=np.array([SHARES[item.source][item.category] / counts[item[:2]] for item in items]),
-        has_pose=np.array([item.kind is not None for item in items]),
+    lessons = OrientationDataset(
+        descriptors=[item.sketch for item in items],
+        categories=np.array([np.equal(kinds, item.kind) if item.kind else is_other for item in items]),
+        weights=np.array([SHARES[item.source][item.category] / counts[item[:2]] for item in items]),
+        is_upright=np.array([item.kind is not None for item in items]),
         mirrors=True,
     )
     return lessons, [index for index, kind in enumerate(kinds) if kind == "knife" or kind in TOOLS]
@@ -129,12 +127,12 @@ def main() -> None:
     parser.add_argument("--furniture", type=Path, default=INSTALLED)
     parser.add_argument("-o", "--output", type=Path, default=BUNDLED_RECOGNISER)
     options = parser.parse_args()
-    with Workers() as workers, printing.progress_display() as progress:
+    with WorkerPool() as workers, console.progress_display() as progress:
         items = [
             item for own in workers.map(sketched, enumerate(shapes(options.data, options.furniture))) for item in own
         ]
         lessons, lying = lessons_of(items)
-        jobs = [partial(train_pose_net, lessons, WIDTH, STEPS)] * NETS
+        jobs = [partial(train_orientation_net, lessons, WIDTH, STEPS)] * NETS
         nets = workers.run(jobs, np.random.default_rng(0), partial(progress, "recogniser"))
     write_atomically(options.output, encode(Recogniser(CATEGORIES, nets, "y", "z", AS_SAVED, lying)))
 

@@ -3,11 +3,18 @@
 import numpy as np
 from numpy.random import Generator
 
-from partwise.geometry.exposure import exposure
 from partwise.geometry.grouping import mean_by
-from partwise.recognition.sketch import POINTS, Sketch, in_unit_box, sample_surface, sketch_points
+from partwise.geometry.raster import point_visibility
+from partwise.geometry.sampling import sample_surface
+from partwise.labelling.orientation import (
+    DESCRIPTOR_POINTS,
+    ShapeDescriptor,
+    normalise_by_diagonal,
+    sample_descriptor_points,
+    shape_descriptor,
+)
 from partwise.shape import Floats, Ints, Shape
-from partwise.synth.scans import scan, scatter
+from partwise.synth.scans import simulate_scan
 
 SCANNED, OUTSIDE, SPARSE, NOISY, UNEVEN = 0.1, 0.2, 0.12, 0.12, 0.5
 """The chance of each form. Many meshes have nothing inside, and many have doubled faces, which make points uneven."""
@@ -15,23 +22,27 @@ ODD = 0.3
 """The chance of a redesign. Without it, whatever the generators never make would be taken for an unknown object."""
 
 
-def sketch_variation(shape: Shape, rng: Generator) -> Sketch:
+def sketch_variation(shape: Shape, rng: Generator) -> ShapeDescriptor:
     """In float16, as there are many."""
-    if rng.random() < SCANNED and len(points := scan(shape, rng, int(rng.integers(3, 7)), 96).points) > 500:
-        points = sample_surface(Shape.from_points(points))
+    if rng.random() < SCANNED and len(points := simulate_scan(shape, rng, int(rng.integers(3, 7)), 96).points) > 500:
+        points = sample_descriptor_points(Shape.from_points(points))
     else:
-        points, _, face = scatter(shape, 2 * POINTS, rng, rng.uniform(0.002, 0.008) * (rng.random() < NOISY))
+        points, _, face = sample_surface(
+            shape, 2 * DESCRIPTOR_POINTS, rng, rng.uniform(0.002, 0.008) * (rng.random() < NOISY)
+        )
         group = np.unique(shape.groups.of_face[face] if shape.groups else 0 * face, return_inverse=True)[1]
         is_halved = rng.random(group.max() + 1) < 0.5 * (rng.random() < UNEVEN)
         kept = ~is_halved[group] | (rng.random(len(face)) < 0.5)
-        points = in_unit_box(points)
+        points = normalise_by_diagonal(points)
         if rng.random() < OUTSIDE:
-            kept &= exposure(points, 0.04)[0] > 0.15
+            kept &= point_visibility(points, 0.04)[0] > 0.15
         points, group = points[kept], group[kept]
         if rng.random() < ODD:
             points = _redesigned(points, group, rng)
-        points = in_unit_box(points[: rng.choice([512, 1024, 2048, 4096]) if rng.random() < SPARSE else POINTS])
-    return Sketch._make(array.astype(np.float16) for array in sketch_points(points))
+        points = normalise_by_diagonal(
+            points[: rng.choice([512, 1024, 2048, 4096]) if rng.random() < SPARSE else DESCRIPTOR_POINTS]
+        )
+    return ShapeDescriptor._make(array.astype(np.float16) for array in shape_descriptor(points))
 
 
 def _redesigned(points: Floats, group: Ints, rng: Generator) -> Floats:

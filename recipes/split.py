@@ -28,21 +28,24 @@ from split_data import (
     find_archives,
 )
 
-from partwise.cards import ModelCard
-from partwise.cli import printing
-from partwise.files.atomic import write_atomically
+from partwise.cli import console
 from partwise.geometry.triangles import element_weights
-from partwise.nets.store import BUNDLED_SPLITTER
-from partwise.nets.workers import Job, Report, Workers
-from partwise.splitting.merge_net import MergeNet
-from partwise.splitting.merge_training import Truth, draw_lessons, train_merge_net
-from partwise.splitting.model import encode_splitter
-from partwise.splitting.neighbour_training import Crop, draw_crops, train_neighbour_net
-from partwise.splitting.neighbourhoods import NeighbourNet
-from partwise.splitting.patches import find_patches
-from partwise.splitting.patchwork import measure_patches
-from partwise.splitting.splitter import Splitter
-from partwise.splitting.surface import surface_of
+from partwise.io.writing import write_atomically
+from partwise.nn.store import BUNDLED_SPLITTER, ModelCard
+from partwise.parallel.workers import Job, ProgressCallback, WorkerPool
+from partwise.segmentation.model import Splitter, encode_splitter
+from partwise.segmentation.neighbourhoods import NeighbourNet
+from partwise.segmentation.networks import MergeNet
+from partwise.segmentation.patches import oversegment, patch_statistics
+from partwise.segmentation.surface import surface_graph
+from partwise.segmentation.training import (
+    Crop,
+    GroundTruth,
+    draw_crops,
+    draw_merge_samples,
+    train_merge_net,
+    train_neighbour_net,
+)
 
 
 class Course(NamedTuple):
@@ -65,7 +68,7 @@ NEIGHBOUR_STEPS, TEACHER_STEPS, MERGE_STEPS = 14_000, 2_000, 8_000
 class Recipe(NamedTuple):
     archives: Sequence[Archive]
     work: Path
-    workers: Workers
+    workers: WorkerPool
     progress: Callable[[str, float], None]
 
     def run(self, step: str, jobs: Sequence[Job[object]]) -> list[Path]:
@@ -100,7 +103,9 @@ class Recipe(NamedTuple):
         return [joblib.load(path) for path in self.run(f"{course.name} nets", jobs)]
 
 
-def merge_net(files: Sequence[Path], left_out: Collection[str], steps: int, rng: Generator, report: Report) -> MergeNet:
+def merge_net(
+    files: Sequence[Path], left_out: Collection[str], steps: int, rng: Generator, report: ProgressCallback
+) -> MergeNet:
     """Trained on the lessons in `files`, but for those of the categories that are `left_out`."""
     taught = (own for path in files for own in joblib.load(path))
     lessons = [lesson for archive, own in taught if not archive or archive.category not in left_out for lesson in own]
@@ -117,7 +122,7 @@ def main() -> None:
 
     archives = find_archives(options.data, "train")
     options.work.mkdir(parents=True, exist_ok=True)
-    with Workers(options.jobs) as workers, printing.progress_display() as progress:
+    with WorkerPool(options.jobs) as workers, console.progress_display() as progress:
         recipe = Recipe(archives, options.work, workers, progress)
         neighbours = recipe.neighbour_net()
         for_meshes, for_clouds = (recipe.merge_nets(course, neighbours) for course in (MESHES, CLOUDS))
@@ -125,18 +130,18 @@ def main() -> None:
     write_atomically(options.output, encode_splitter(Splitter(card, neighbours, for_meshes, for_clouds)))
 
 
-def _kept(job: Job[object], path: Path, rng: Generator, report: Report) -> None:
+def _kept(job: Job[object], path: Path, rng: Generator, report: ProgressCallback) -> None:
     if not path.exists():
         joblib.dump(job(rng, report), unfinished := path.with_suffix(".unfinished"))
         unfinished.replace(path)
 
 
-def _crops(archives: Sequence[Archive], rng: Generator, report: Report) -> list[Crop]:
+def _crops(archives: Sequence[Archive], rng: Generator, report: ProgressCallback) -> list[Crop]:
     cases = (draw_case(archives, CLOUD_DIET, rng)[1] for _ in range(SHAPES_A_JOB))
     return [crop for case in cases for crop in draw_crops(case.shape, case.normals, case.truths, CROPS_A_CLOUD, rng)]
 
 
-def _neighbour_net(files: Sequence[Path], rng: Generator, report: Report) -> NeighbourNet:
+def _neighbour_net(files: Sequence[Path], rng: Generator, report: ProgressCallback) -> NeighbourNet:
     return train_neighbour_net([crop for path in files for crop in joblib.load(path)], NEIGHBOUR_STEPS, rng, report)
 
 
@@ -146,15 +151,15 @@ def _lessons(
     neighbours: NeighbourNet,
     teacher: MergeNet | None,
     rng: Generator,
-    report: Report,
+    report: ProgressCallback,
 ) -> list[Taught]:
     taught = []
     for _ in range(SHAPES_A_JOB):
         archive, case = draw_case(archives, diet, rng)
-        patch = find_patches(surface := surface_of(case.shape, neighbours))
-        truth = Truth.of(case.truths, patch[surface.element_of], element_weights(case.shape), patch.max() + 1)
+        patch = oversegment(surface := surface_graph(case.shape, neighbours))
+        truth = GroundTruth.of(case.truths, patch[surface.element_of], element_weights(case.shape), patch.max() + 1)
         leader = teacher if rng.random() < 0.8 else None
-        taught.append(Taught(archive, draw_lessons(measure_patches(surface, patch), truth, leader, rng)))
+        taught.append(Taught(archive, draw_merge_samples(patch_statistics(surface, patch), truth, leader, rng)))
     return taught
 
 

@@ -12,12 +12,14 @@ from numpy.random import Generator
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from partwise.geometry.pieces import fused, row_ids
+from partwise.geometry.grouping import row_ids
+from partwise.geometry.mesh import fuse_mesh
+from partwise.geometry.sampling import SampledPoints, sample_surface
 from partwise.geometry.triangles import face_areas
+from partwise.segmentation.training import MergeSample
 from partwise.shape import FaceTable, Floats, Ints, Shape
-from partwise.splitting.merge_training import Lesson
 from partwise.synth.assemblies import make_assembly
-from partwise.synth.scans import Sampled, scan, scatter
+from partwise.synth.scans import simulate_scan
 
 SETS = "princeton", "partnet", "box-chairs"
 JOINTED = "partnet links"
@@ -72,7 +74,7 @@ class Taught(NamedTuple):
     """The lessons from one shape. A generated one has no archive."""
 
     archive: Archive | None
-    lessons: list[Lesson]
+    lessons: list[MergeSample]
 
 
 def find_archives(data: Path, split: str) -> list[Archive]:
@@ -138,24 +140,24 @@ def in_form(case: Case, form: str, rng: Generator, count: int = 8192) -> Case:
         case "pieces":
             return Case(replace(shape, groups=None), truths)
         case "mesh":
-            return Case(fused(shape), truths)
+            return Case(fuse_mesh(shape), truths)
         case "materials":
             material = rng.integers(rng.integers(2, 5), size=truths.max() + 1)[rng.choice(truths)]
-            return Case(replace(fused(shape), groups=_table(material)), truths)
+            return Case(replace(fuse_mesh(shape), groups=_table(material)), truths)
         case "rough":
             noise = np.linalg.norm(np.ptp(shape.vertices, axis=0)) * rng.uniform(0.0003, 0.002)
             return Case(replace(shape, vertices=rng.normal(shape.vertices, noise)), truths)
         case "pages":  # Groups that have nothing to do with parts, like the pages of a scan's texture.
             seeds = shape.vertices[rng.integers(len(shape.vertices), size=rng.integers(3, 40))]
             nearest = KDTree(seeds).query(shape.vertices[shape.corners].reshape(-1, 3, 3).mean(axis=1))[1]
-            return Case(replace(fused(shape), groups=_table(nearest % rng.integers(2, 9))), truths)
+            return Case(replace(fuse_mesh(shape), groups=_table(nearest % rng.integers(2, 9))), truths)
         case "coarse":
             return _coarsened(case, rng)
         case "scan":
             views, noise = int(rng.integers(2, 7)), rng.uniform(0.001, 0.006)
-            return _cloud(scan(shape, rng, views, round(1.8 * count**0.5), noise), truths, False)
+            return _cloud(simulate_scan(shape, rng, views, round(1.8 * count**0.5), noise), truths, False)
     noise = rng.uniform(0.003, 0.008) if form == "noisy" else 0
-    return _cloud(scatter(shape, count, rng, noise), truths, form == "oriented")
+    return _cloud(sample_surface(shape, count, rng, noise), truths, form == "oriented")
 
 
 def _from_links(shape: Shape, link: Ints) -> Ints:
@@ -184,6 +186,6 @@ def _coarsened(case: Case, rng: Generator) -> Case:
     return Case(Shape.from_arrays(vertices, faces[kept]), case.truths[:, kept])
 
 
-def _cloud(sampled: Sampled, truths: Ints, with_normals: bool) -> Case:
+def _cloud(sampled: SampledPoints, truths: Ints, with_normals: bool) -> Case:
     shape = Shape.from_points(sampled.points, sampled.normals if with_normals else None)
     return Case(shape, np.where(sampled.face < 0, -1, truths[:, sampled.face]), sampled.normals)

@@ -16,9 +16,9 @@ from split_data import GENERATED_SEEDS, JOINTED, TERMS, Archive, credits_of, dra
 
 import partwise
 from partwise.autogpart.network import encode_network
-from partwise.cli import printing
-from partwise.files.atomic import write_atomically
-from partwise.nets.store import BUNDLED_SPLIT_NETWORK
+from partwise.cli import console
+from partwise.io.writing import write_atomically
+from partwise.nn.store import BUNDLED_SPLIT_NETWORK
 from partwise.parts import Example, Part, Parts, Source
 from partwise.shape import Ints, Shape
 from partwise.synth.assemblies import make_assembly
@@ -54,7 +54,7 @@ def main() -> None:
     options = parser.parse_args()
 
     archives = find_archives(options.data, "train")
-    with printing.progress_display() as progress:
+    with console.progress_display() as progress:
         network = partwise.train(
             "split", gather_examples(archives), supervise=TREES, preset=PRESET, jobs=options.jobs, progress=progress
         )
@@ -64,7 +64,7 @@ def main() -> None:
 
 def _example(shape: Shape, truth: Ints, origin: str, weight: float) -> Example:
     part_of = np.unique(truth, return_inverse=True)[1]
-    return Example(shape, Parts((Part(),) * (part_of.max() + 1), part_of, Source.of(shape)), origin, weight)
+    return Example(shape, Parts((Part(),) * (part_of.max() + 1), part_of, Source.from_shape(shape)), origin, weight)
 
 
 if __name__ == "__main__":

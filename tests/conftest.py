@@ -8,7 +8,7 @@ import pytest
 
 from partwise.autogpart.presets import Preset
 from partwise.export.obj import encode_obj
-from partwise.files.parts_file import encode_parts, parts_path_beside
+from partwise.io.parts_file import encode_parts, parts_path_for
 from partwise.parts import Example, Part, Parts, Source
 from partwise.shape import FaceTable, Shape
 
@@ -55,7 +55,7 @@ def _write(example, path):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(encode_obj(example.shape))
     parts = Parts(example.parts.parts, example.parts.part_of, Source(path.name))
-    parts_path_beside(path).write_bytes(encode_parts(parts))
+    parts_path_for(path).write_bytes(encode_parts(parts))
     return path
 
 

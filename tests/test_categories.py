@@ -13,12 +13,12 @@ from scipy.spatial.transform import Rotation
 import partwise
 from partwise.cli import main
 from partwise.defaults import CATEGORIES
-from partwise.files.grammars import bundled_grammars, read_grammar
-from partwise.nets.store import BUNDLED
+from partwise.geometry.sampling import sample_surface
+from partwise.io.labels import bundled_grammars, read_grammar
+from partwise.nn.store import BUNDLED
 from partwise.shape import FaceTable, Shape
 from partwise.synth.assemblies import make_assembly
 from partwise.synth.categories import GENERATORS
-from partwise.synth.scans import scatter
 
 ARMCHAIR = GENERATORS["chair"](7432)
 Z_UP = Rotation.from_euler("yx", [90, 90], degrees=True)
@@ -63,7 +63,7 @@ def test_any_turn_gives_the_same_labels_and_axes_in_the_files_own_frame(seed):
 
 def test_a_cloud_is_recognised_among_stray_and_missing_points():
     rng = np.random.default_rng(0)
-    points = scatter(turned(ARMCHAIR.shape, Z_UP), 4000, rng).points
+    points = sample_surface(turned(ARMCHAIR.shape, Z_UP), 4000, rng).points
     found = partwise.label(np.vstack([points, rng.uniform(-5000, 5000, (20, 3)), [[np.inf, 0, np.nan]]])).recognition
     assert (found.category, found.up, found.front) == ("chair", (0, 0, 1), (1, 0, 0))
 

@@ -10,14 +10,14 @@ from scipy.spatial import KDTree
 
 import partwise
 from partwise import PartwiseError, Shape
-from partwise.files.parts_file import encode_parts
-from partwise.geometry.rigid import link_motions
+from partwise.geometry.sampling import sample_surface
+from partwise.geometry.transforms import forward_kinematics
 from partwise.geometry.triangles import element_weights, triangulate
+from partwise.io.parts_file import encode_parts
 from partwise.synth.categories import GENERATORS
 from partwise.synth.machined import make_machined
 from partwise.synth.mechanisms import make_cabinet
-from partwise.synth.poses import posed
-from partwise.synth.scans import scatter
+from partwise.synth.poses import apply_pose
 
 EXAMPLES = {
     "split": lambda: GENERATORS["chair"](25),
@@ -34,9 +34,11 @@ def inputs(task, form, seed=0):
     example, rng = EXAMPLES[task](), np.random.default_rng(seed)
     shapes, joints = [example.shape], example.parts.joints
     if task == "articulate":
-        shapes = [posed(example.shape, example.parts.part_of, link_motions(joints, [0, angle])) for angle in (0, 1)]
+        shapes = [
+            apply_pose(example.shape, example.parts.part_of, forward_kinematics(joints, [0, angle])) for angle in (0, 1)
+        ]
     if form == "cloud":
-        return [Shape.from_points([*scatter(own, 4000, rng, 0.001).points, [np.nan] * 3]) for own in shapes]
+        return [Shape.from_points([*sample_surface(own, 4000, rng, 0.001).points, [np.nan] * 3]) for own in shapes]
     return [Shape.from_arrays(own.vertices, [*own.corners[triangulate(own).corners], [0, 0, 0]]) for own in shapes]
 
 

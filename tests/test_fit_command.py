@@ -13,8 +13,8 @@ from scipy.spatial.transform import Rotation
 import partwise
 from partwise.cli import main
 from partwise.export.obj import encode_obj
-from partwise.export.paints import paint
-from partwise.synth.scans import scatter
+from partwise.export.png import colour_elements
+from partwise.geometry.sampling import sample_surface
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +58,7 @@ def test_the_title_names_a_unit_that_the_file_declares(capsys):
 
 
 def test_a_scan_groups_its_holes_too(plate, capsys):
-    np.savetxt("scan.xyz", scatter(plate, 8000, np.random.default_rng(0), 0.002).points)
+    np.savetxt("scan.xyz", sample_surface(plate, 8000, np.random.default_rng(0), 0.002).points)
     assert main(["fit", "scan.xyz"]) == 0
     assert any(
         "4 holes, diameter" in line and line.endswith("depth 12.0") for line in capsys.readouterr().out.splitlines()
@@ -124,9 +124,12 @@ def test_pictures_by_type_and_by_residual(plate):
     assert main(["fit", "plate.obj", "--colour", "type"]) == 0
     assert Image.open("parts/plate.parts.png").width > 1000
     parts = partwise.fit(plate)
-    assert [(row.text, row.instances) for row in paint(plate, parts, "type").legend] == [("plane", 6), ("cylinder", 4)]
+    assert [(row.text, row.instances) for row in colour_elements(plate, parts, "type").legend] == [
+        ("plane", 6),
+        ("cylinder", 4),
+    ]
     dented = replace(plate, vertices=plate.vertices + 0.5 * (np.arange(len(plate.vertices)) == 0)[:, None])
-    painting = paint(dented, parts, "residual")
+    painting = colour_elements(dented, parts, "residual")
     is_far = (painting.colours != painting.legend[1].colour).any(axis=1)
     assert is_far[(plate.corners.reshape(-1, 3) == 0).any(axis=1)].all() and is_far.mean() < 0.1
 

@@ -10,9 +10,8 @@ import pytest
 import partwise
 from partwise.cli import main
 from partwise.export.obj import encode_obj
-from partwise.parts import Part, Parts, Source
-from partwise.primitives import Primitive
-from partwise.synth.scans import scatter
+from partwise.geometry.sampling import sample_surface
+from partwise.parts import Part, Parts, Primitive, Source
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +28,7 @@ def radii(path):
 
 
 def test_a_scan_in_metres_is_never_taken_for_millimetres(plate, capsys):
-    np.savetxt("scan.xyz", scatter(plate, 8000, np.random.default_rng(0)).points / 1000)
+    np.savetxt("scan.xyz", sample_surface(plate, 8000, np.random.default_rng(0)).points / 1000)
     assert main(["fit", "scan.xyz", "--to", "step"]) == 1
     assert "give --units" in capsys.readouterr().err and not Path("parts").exists()
     assert main(["fit", "scan.xyz", "--to", "step", "--units", "m"]) == 0
@@ -39,7 +38,9 @@ def test_a_scan_in_metres_is_never_taken_for_millimetres(plate, capsys):
 
 
 def test_nor_is_a_site_in_map_coordinates(plate, capsys):
-    np.savetxt("site.xyz", scatter(plate, 3000, np.random.default_rng(0)).points + np.array([612345, 5612345, 200]))
+    np.savetxt(
+        "site.xyz", sample_surface(plate, 3000, np.random.default_rng(0)).points + np.array([612345, 5612345, 200])
+    )
     assert main(["fit", "site.xyz", "--to", "step"]) == 1
     assert "map coordinates; give --units" in capsys.readouterr().err
 
@@ -55,7 +56,7 @@ def test_a_design_with_no_unit_is_in_millimetres_and_another_unit_outdates_its_s
 
 
 def test_a_step_file_with_no_face_is_refused(plate):
-    parts = Parts((Part(primitive=Primitive("freeform")),), np.zeros(plate.face_count, int), Source.of(plate))
+    parts = Parts((Part(primitive=Primitive("freeform")),), np.zeros(plate.face_count, int), Source.from_shape(plate))
     with pytest.raises(partwise.PartwiseError, match="would hold no face"):
         partwise.save(plate, parts, "parts/plate", to="step")
     assert not Path("parts").exists()
@@ -74,7 +75,7 @@ def test_up_stands_the_glb_upright_now_and_later(plate, task):
 
 
 def test_chosen_columns_are_used_again_and_no_others(plate):
-    points = scatter(plate, 300, np.random.default_rng(0)).points
+    points = sample_surface(plate, 300, np.random.default_rng(0)).points
     np.savetxt("scan.xyz", points)
     assert main(["split", "scan.xyz", "--columns", "2,1,3", "--to", "csv"]) == 0
     assert main(["export", "scan.xyz", "parts/scan.parts.json"]) == 0

@@ -1,8 +1,8 @@
 import pytest
 
 from partwise.errors import PartwiseError
-from partwise.files.grammars import bundled_grammars, read_grammar
 from partwise.grammar import Grammar
+from partwise.io.labels import bundled_grammars, read_grammar
 
 CHAIR = read_grammar("chair")
 LEG = "chair/chair_base/regular_leg_base/leg"

@@ -15,11 +15,11 @@ from PIL import Image
 
 import partwise
 from partwise.cli import main
-from partwise.cli.printing import show
+from partwise.cli.console import print_lines
+from partwise.geometry.sampling import sample_surface
 from partwise.geometry.triangles import triangulate
 from partwise.shape import FaceTable, Shape
 from partwise.synth.chairs import make_chair
-from partwise.synth.scans import scatter
 
 ARMCHAIR = 7432
 
@@ -80,7 +80,7 @@ def test_chairs_with_no_regions_of_their_own_are_named(form):
         if form == "two materials":
             shape = replace(shape, groups=FaceTable(("wood", "cloth"), np.char.endswith(truth, "surface").astype(int)))
         elif form == "cloud":
-            points, _, face = scatter(shape, 5000, np.random.default_rng(0))
+            points, _, face = sample_surface(shape, 5000, np.random.default_rng(0))
             shape, truth = Shape.from_points(points), truth[face]
         shapes.append(shape)
         truths.append(truth)
@@ -88,7 +88,7 @@ def test_chairs_with_no_regions_of_their_own_are_named(form):
 
 
 def test_points_with_no_position_get_no_label():
-    points = scatter(make_chair(ARMCHAIR).shape, 2000, np.random.default_rng(0)).points
+    points = sample_surface(make_chair(ARMCHAIR).shape, 2000, np.random.default_rng(0)).points
     parts = partwise.label(np.vstack([points, np.full((3, 3), np.nan)]))
     assert (parts.parts[-1].name, parts.parts[-1].label) == ("invalid", None)
     assert np.flatnonzero(parts.part_of == len(parts.parts) - 1).tolist() == [2000, 2001, 2002]
@@ -100,7 +100,7 @@ def test_one_triangle_is_not_given_a_label():
 
 
 def test_a_bad_file_gets_one_line_and_does_not_stop_the_rest(chair, capsys, monkeypatch):
-    monkeypatch.setattr("partwise.batch.running.ChildExecutor", ThreadPoolExecutor)  # The models are loaded here.
+    monkeypatch.setattr("partwise.batch.runner.ProcessExecutor", ThreadPoolExecutor)  # The models are loaded here.
     Path("empty.obj").touch()
     assert main(["label", "missing.obj"]) == 1
     assert capsys.readouterr().err == "error: missing.obj: no such file or directory\n"
@@ -218,7 +218,7 @@ def test_demo_says_where_its_picture_is(tmp_path, capsys):
 
 
 def test_labels_stay_text_on_the_terminal(capsys):
-    show(["[red]a\x1b[2J\nb"])
+    print_lines(["[red]a\x1b[2J\nb"])
     assert capsys.readouterr().out == "[red]a\\x1b[2J\\nb\n"
 
 

@@ -12,10 +12,10 @@ from scipy.spatial.transform import Rotation
 
 import partwise
 from partwise.cli import main
-from partwise.nets.store import encode_model, read_model
-from partwise.nets.workers import Workers
+from partwise.geometry.sampling import sample_surface
+from partwise.nn.store import encode_model, read_model
+from partwise.parallel.workers import WorkerPool
 from partwise.parts import MadeBy
-from partwise.synth.scans import scatter
 
 EFFORT = 0.15
 
@@ -65,14 +65,14 @@ def test_four_legs_are_four_parts(model_path, table):
 
 
 def test_a_model_learnt_from_groups_names_a_cloud(model_path, table):
-    points, _, face = scatter(table(101).shape, 4000, np.random.default_rng(0))
+    points, _, face = sample_surface(table(101).shape, 4000, np.random.default_rng(0))
     truth = np.array(face_labels(table(101).parts))[face]
     assert (face_labels(partwise.label(points, model_path)) == truth).mean() > 0.85
 
 
 def test_examples_labelled_by_point_teach_too(table):
     def cloud(seed):
-        points, _, face = scatter(table(seed).shape, 2000, np.random.default_rng(seed))
+        points, _, face = sample_surface(table(seed).shape, 2000, np.random.default_rng(seed))
         return points, np.array(face_labels(table(seed).parts))[face]
 
     model = partwise.learn([cloud(1), cloud(3), cloud(5)], effort=EFFORT)
@@ -169,7 +169,7 @@ def test_an_interrupted_run_leaves_the_old_model(examples, model_path, tmp_path)
 
 
 def test_a_killed_worker_gets_one_line():
-    with pytest.raises(partwise.PartwiseError, match="--jobs 1"), Workers(1) as workers:
+    with pytest.raises(partwise.PartwiseError, match="--jobs 1"), WorkerPool(1) as workers:
         workers.run([lambda rng, report: os._exit(9)], np.random.default_rng(0), lambda done: None)
 
 

@@ -31,7 +31,7 @@ class OneThread(ThreadPoolExecutor):
 def run(request, tmp_path, monkeypatch, capsys):
     """Calls the `main` of the example that the test is named after, and gives what it printed."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("partwise.nets.workers.ProcessPoolExecutor", OneThread)
+    monkeypatch.setattr("partwise.parallel.workers.ProcessPoolExecutor", OneThread)
 
     def call(**settings):
         runpy.run_path(EXAMPLES / f"{request.node.name.removeprefix('test_')}.py")["main"](**settings)

@@ -5,12 +5,12 @@ import pytest
 import trimesh
 
 import partwise
-from partwise.export.views import draw_views
-from partwise.geometry.shares import part_shares
-from partwise.naming.example_cuts import cut_example
+from partwise.export.rendering import render_views
+from partwise.geometry.measures import part_fractions
+from partwise.geometry.sampling import sample_surface
+from partwise.labelling.dataset import prepare_example
 from partwise.parts import Example, Part, Parts, Source
 from partwise.shape import Shape
-from partwise.synth.scans import scatter
 
 ON_A_MAP = np.array([4e5, 5e6, 30])
 
@@ -31,7 +31,7 @@ def with_spikes_and_a_stray_triangle():
 
 def with_zeros_and_a_clump():
     rng = np.random.default_rng(0)
-    points = scatter(chair(), 1500, rng).points + ON_A_MAP
+    points = sample_surface(chair(), 1500, rng).points + ON_A_MAP
     outliers = np.r_[np.zeros((2000, 3)), rng.normal(ON_A_MAP + 20, 0.02, (40, 3))]
     return Shape.from_points(points), Shape.from_points(np.r_[points, outliers])
 
@@ -56,23 +56,23 @@ def test_label(make):
 
 
 def halves(shape):
-    return Parts((Part(label="a"), Part(label="b")), np.arange(shape.element_count) // 12 % 2, Source.of(shape))
+    return Parts((Part(label="a"), Part(label="b")), np.arange(shape.element_count) // 12 % 2, Source.from_shape(shape))
 
 
 @FORMS
 def test_an_example_is_cut_and_weighed_as_the_clean_one(make):
-    clean, spoilt = (cut_example(Example(shape, halves(shape), "chair"), False).usual for shape in make())
+    clean, spoilt = (prepare_example(Example(shape, halves(shape), "chair"), False).overlap for shape in make())
     assert spoilt.regions.areas == pytest.approx(clean.regions.areas)
     assert spoilt.areas.toarray() == pytest.approx(clean.areas.toarray())
 
 
 def test_a_spike_adds_nothing_to_the_printed_shares():
-    clean, spoilt = (part_shares(shape, halves(shape)) for shape in with_spikes_and_a_stray_triangle())
+    clean, spoilt = (part_fractions(shape, halves(shape)) for shape in with_spikes_and_a_stray_triangle())
     assert spoilt == pytest.approx(clean)
 
 
 @FORMS
 def test_the_picture_does_not_shrink(make):
-    clean, spoilt = (np.array(draw_views(shape, halves(shape))[0]) for shape in make())
+    clean, spoilt = (np.array(render_views(shape, halves(shape))[0]) for shape in make())
     assert spoilt.shape == clean.shape
     assert np.mean((spoilt < 255) == (clean < 255)) > 0.99

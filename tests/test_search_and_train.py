@@ -13,10 +13,10 @@ from PIL import Image
 from torch import nn
 
 import partwise
-from partwise.autogpart import trials
+from partwise.autogpart import cross_validation
 from partwise.autogpart.presets import PRESETS
 from partwise.cli import main
-from partwise.nets.store import BUNDLED, BUNDLED_SPLIT_NETWORK, BUNDLED_SPLITTER
+from partwise.nn.store import BUNDLED, BUNDLED_SPLIT_NETWORK, BUNDLED_SPLITTER
 from partwise.parts import Example, Part, Parts, Source
 
 TINY = partwise.Preset(batch=2, trial=2, final=2, search_views=1, scored=2, rounds=2, candidates=2, finalists=2)
@@ -44,13 +44,13 @@ def search(domains, output="search", **options):
 @pytest.fixture
 def trials_run(monkeypatch):
     """Each trial, with its reward and its trained weights."""
-    run, real = [], trials.run_trial
+    run, real = [], cross_validation.run_trial
 
     def recorded(trial):
         run.append((trial, *real(trial)))
         return run[-1][1:]
 
-    monkeypatch.setattr(trials, "run_trial", recorded)
+    monkeypatch.setattr(cross_validation, "run_trial", recorded)
     return run
 
 
@@ -100,8 +100,8 @@ def test_only_the_published_reward_favours_a_tree_that_just_makes_training_worse
     def score(network, pool, chosen):
         return 0.8 - 0.2 * network.harmed if network.seen.issuperset(chosen) else 0.5
 
-    monkeypatch.setattr(trials, "train_network", train)
-    monkeypatch.setattr(trials, "score_network", score)
+    monkeypatch.setattr(cross_validation, "train_network", train)
+    monkeypatch.setattr(cross_validation, "score_network", score)
     assert search(domains, reward=reward).gain == pytest.approx(0.2 * sign)
 
 

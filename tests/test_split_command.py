@@ -15,7 +15,7 @@ import partwise
 from partwise.api.inputs import as_examples
 from partwise.cli import main
 from partwise.export.obj import encode_obj
-from partwise.files.parts_file import encode_parts
+from partwise.io.parts_file import encode_parts
 from partwise.parts import MadeBy, MergeTree, Part, Parts, Source
 
 
@@ -25,14 +25,14 @@ def slices(splitter, shape, count):
     leaves = leaf_of.max() + 1
     merges = np.array([[leaves + i - 1 if i else 0, i + 1] for i in range(leaves - 1)], int).reshape(-1, 2)
     tree = MergeTree(leaf_of, merges, np.zeros(leaves - 1))
-    return Parts.from_tree(tree, count or leaves, Source.of(shape), MadeBy("split"))
+    return Parts.from_tree(tree, count or leaves, Source.from_shape(shape), MadeBy("split"))
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, boxes, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("partwise.splitting.splitter.Splitter.split", slices)
-    monkeypatch.setattr("partwise.batch.running.ChildExecutor", lambda count: ThreadPoolExecutor(1))  # To see that.
+    monkeypatch.setattr("partwise.segmentation.model.Splitter.split", slices)
+    monkeypatch.setattr("partwise.batch.runner.ProcessExecutor", lambda count: ThreadPoolExecutor(1))  # To see that.
     Path("in").mkdir()
     Path("in/boxes.obj").write_bytes(encode_obj(boxes([((0, 0, 0), (1, 1, 1)), ((10, 0, 0), (12, 2, 2))])))
     Path("in/scan.xyz").write_text("0 0 0\nnan nan nan\n1 0 0\n2 0 0\n10 0 0\n")
@@ -150,7 +150,7 @@ assert partwise.cli.main(["split", "in/boxes.obj"]) == 0
 print(json.dumps(list(sys.modules)))
 """
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1])
-    assert not {"partwise.naming", "sklearn", "PIL"} & set(loaded)
+    assert not {"partwise.labelling", "sklearn", "PIL"} & set(loaded)
 
 
 def test_a_second_run_still_shows_the_table(capsys):

@@ -12,8 +12,8 @@ import torch
 from scipy.ndimage import binary_fill_holes
 from torch import Tensor, nn
 
-from partwise.geometry.soups import covering_points
-from partwise.nets.training import train
+from partwise.geometry.sampling import sample_dense
+from partwise.nn.training import train
 from rivals.labelled_points import stretches
 
 BATCH, RATE = 4, 3e-3
@@ -105,7 +105,7 @@ def solid_of(surface, rng):
 def voxelised(surface):
     """(SIDE, SIDE, SIDE) whether the surface meets or encloses each voxel."""
     shell = np.zeros((SIDE,) * 3, bool)
-    shell[cells_of(covering_points(surface.triangles, 1 / SIDE))] = True
+    shell[cells_of(sample_dense(surface.triangles, 1 / SIDE))] = True
     return binary_fill_holes(shell)
 
 

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.neighbors import KNeighborsClassifier
 
-from partwise.geometry.rigid import best_motion
+from partwise.geometry.transforms import kabsch
 from partwise.geometry.vectors import norm, unit
 
 SAMPLED, HYPOTHESES, MOST_SEGMENTS = 768, 1000, 8
@@ -21,7 +21,7 @@ def j_linkage(before, after, rng, tolerance):
     """
     nearby = KDTree(before).query(before[rng.integers(len(before), size=HYPOTHESES)], _NEARBY)[1]
     triples = rng.permuted(nearby, axis=1)[:, :3]
-    motions = best_motion(before[triples], after[triples])
+    motions = kabsch(before[triples], after[triples])
     misses = norm(before @ motions[:, :3, :3].mT + motions[:, None, :3, 3] - after)
     preferences, cluster = np.unique(tolerance > misses.T, axis=0, return_inverse=True)
     likeness = 1 - cdist(preferences, preferences, "jaccard")

@@ -8,26 +8,27 @@ batch normalisation would otherwise learn with each domain's own statistics, whi
 import torch
 from torch import nn
 
-from partwise.autogpart.clouds import MOST_PARTS, draw_neighbourhoods
-from partwise.autogpart.distribution import N, P, Space
+from partwise.autogpart.backbones import gather_rows, shared_mlp
+from partwise.autogpart.data import MAX_PARTS
 from partwise.autogpart.network import PartNetwork
 from partwise.autogpart.presets import Preset
-from partwise.nets.backbone import gather, shared_mlp
+from partwise.autogpart.search import N, P, SearchSpace
+from partwise.autogpart.trees import sample_neighbourhoods
 
-FEWER_OPERANDS = Space(operands=(P, N))
-FEWER_OPERATORS = Space(unary=("identity", "square", "double", "negate"), binary=("add", "subtract", "multiply"))
-SHORTER_TREES = Space(has_mids=False)
-_LABEL_CODES = torch.randn(MOST_PARTS, 2, 3, generator=torch.Generator().manual_seed(0)) / 3
+FEWER_OPERANDS = SearchSpace(operands=(P, N))
+FEWER_OPERATORS = SearchSpace(unary=("identity", "square", "double", "negate"), binary=("add", "subtract", "multiply"))
+SHORTER_TREES = SearchSpace(has_mids=False)
+_LABEL_CODES = torch.randn(MAX_PARTS, 2, 3, generator=torch.Generator().manual_seed(0)) / 3
 
 
 def without_part_labels(clouds, count, generator):
     """Neighbours are any points nearby."""
-    return draw_neighbourhoods(clouds._replace(part=torch.zeros_like(clouds.part)), count, generator)
+    return sample_neighbourhoods(clouds._replace(part=torch.zeros_like(clouds.part)), count, generator)
 
 
 def without_geometry(clouds, count, generator):
     """P and N are two fixed vectors that stand for the neighbours' label."""
-    around = draw_neighbourhoods(clouds, count, generator)
+    around = sample_neighbourhoods(clouds, count, generator)
     codes = _LABEL_CODES.to(clouds.points)[clouds.part.gather(1, around.anchors).flatten()]
     positions, normals = codes[:, :, None].expand(-1, -1, around.positions.shape[1], -1).unbind(dim=1)
     return around._replace(positions=positions, normals=normals)
@@ -37,7 +38,7 @@ class MixStyle(PartNetwork):
     """Zhou et al. 2021, on the last point features as in AutoGPart, in half of the steps."""
 
     def forward(self, clouds):
-        features = self.backbone(self.task.inputs(clouds), *clouds.links)
+        features = self.backbone(self.task.inputs(clouds), *clouds.neighbour_indices)
         if self.training and torch.rand(()) < 0.5:
             features = mix_styles(features)
         return features, self.head(features)
@@ -58,7 +59,7 @@ class MetaLearning(PartNetwork):
     inner_rate = 0.01
 
     def loss(self, features, codes, clouds):
-        losses, domain = self.head.loss(codes, clouds), clouds.traits[:, 0, 0]
+        losses, domain = self.head.loss(codes, clouds), clouds.features[:, 0, 0]
         is_held = domain == domain[0]  # The batch is in random order.
         if is_held.all():
             return losses
@@ -74,7 +75,7 @@ class GradientSurgery(PartNetwork):
     """Agr-Sum (Mansilla et al. 2021): a weight moves only where the gradients of all domains have one sign."""
 
     def loss(self, features, codes, clouds):
-        losses, domain = self.head.loss(codes, clouds), clouds.traits[:, 0, 0]
+        losses, domain = self.head.loss(codes, clouds), clouds.features[:, 0, 0]
         weights = dict(self.named_parameters())
         slopes = [_gradient(losses[domain == own].mean(), weights, retain_graph=True) for own in domain.unique()]
         return _with_gradient(
@@ -110,7 +111,7 @@ class LearntTarget(PartNetwork):
         self.side = nn.Sequential(*shared_mlp(self.width, 64), nn.Linear(64, 9))
 
     def loss(self, features, codes, clouds):
-        around = draw_neighbourhoods(clouds, Preset.anchors, torch.default_generator)
+        around = sample_neighbourhoods(clouds, Preset.anchors, torch.default_generator)
         target = self.target(self.of_neighbour(torch.cat([around.positions, around.normals], dim=2)).amax(dim=1))
-        guess = self.side(gather(features, around.anchors).flatten(0, 1))
+        guess = self.side(gather_rows(features, around.anchors).flatten(0, 1))
         return self.head.loss(codes, clouds) + Preset.side_weight * (guess - target).square().mean()

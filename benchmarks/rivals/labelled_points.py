@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from partwise.geometry.grouping import mean_by
-from partwise.geometry.placing import in_unit_ball
-from partwise.geometry.triangles import area_vectors, points_on, triangulate
+from partwise.geometry.normalisation import normalise_mesh_bounds
+from partwise.geometry.sampling import sample_in_triangles
+from partwise.geometry.triangles import area_vectors, triangulate
 from partwise.geometry.vectors import norm, unit
-from partwise.naming.regions import find_regions
+from partwise.labelling.regions import component_regions
 from partwise.shape import Floats, Ints
 
 STRETCH = 0.2
@@ -37,10 +38,10 @@ class Surface:
 
     def __init__(self, shape, truth=None):
         corners, face = triangulate(shape)
-        region = find_regions(shape)[1][face]
+        region = component_regions(shape)[1][face]
         order = np.argsort(region, kind="stable")
         triangles = shape.corners[corners[order]]
-        self.triangles = in_unit_ball(shape.vertices, triangles)[triangles]
+        self.triangles = normalise_mesh_bounds(shape.vertices, triangles)[triangles]
         self.face, self.region = face[order], region[order]
         self.terminal = np.full(len(face), -1) if truth is None else truth[self.face]
         vectors = area_vectors(self.triangles)
@@ -53,7 +54,9 @@ class Surface:
         assured = ends - rng.random((least, len(ends))) * self.region_areas
         along = rng.permutation(np.append(assured, ends[-1] * rng.random(count - assured.size)))
         chosen = np.searchsorted(np.cumsum(self.areas)[:-1], along)
-        vectors = (own.astype(np.float32) for own in (points_on(self.triangles[chosen], rng), self.normals[chosen]))
+        vectors = (
+            own.astype(np.float32) for own in (sample_in_triangles(self.triangles[chosen], rng), self.normals[chosen])
+        )
         return Points(*vectors, self.face[chosen], self.region[chosen], self.terminal[chosen])
 
     def region_means(self, points, rows):

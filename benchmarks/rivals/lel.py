@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from partwise.nets.training import train
+from partwise.nn.training import train
 from rivals.per_point import BATCH, POINTS, POOL, RATE, WIDTH, PerPoint
 
 PAIRED, MARGIN, WEIGHT = 256, 0.5, 10

@@ -11,9 +11,9 @@ import torch
 from scipy.spatial.distance import cdist
 from torch import nn
 
-from partwise.geometry.vectors import squared_distances, squares, unit, unpacked
-from partwise.nets.layers import Standardise, mlp
-from partwise.nets.training import train
+from partwise.geometry.vectors import packed_outer, squared_distances, unit, unpack_symmetric
+from partwise.nn.torch_layers import Standardise, mlp
+from partwise.nn.training import train
 from rivals.alpha_expansion import minimise
 from rivals.labelled_points import stretches
 
@@ -75,11 +75,11 @@ def point_features(places, normals, others, other_normals):
 
 def local_shape(places, others, other_normals, is_near, radius):
     """13 columns: the covariance of the points nearby, its deviations, their centre, and how their normals bend."""
-    means = is_near.astype(np.float32) @ np.column_stack([others, squares(others), squares(other_normals)])
+    means = is_near.astype(np.float32) @ np.column_stack([others, packed_outer(others), packed_outer(other_normals)])
     centre, second, turning = np.split(means / is_near.sum(axis=1, keepdims=True).clip(1), [3, 9], axis=1)
-    covariance = (second - squares(centre)) / radius**2
-    deviations = np.sqrt(np.linalg.eigvalsh(unpacked(covariance)).clip(0))
-    return [covariance, deviations, (centre - places) / radius, np.linalg.eigvalsh(unpacked(turning))[:, -1]]
+    covariance = (second - packed_outer(centre)) / radius**2
+    deviations = np.sqrt(np.linalg.eigvalsh(unpack_symmetric(covariance)).clip(0))
+    return [covariance, deviations, (centre - places) / radius, np.linalg.eigvalsh(unpack_symmetric(turning))[:, -1]]
 
 
 def binned(shares, count):
@@ -96,7 +96,7 @@ def by_field(surface, points, chances, grammar):
     """Like regions pull each other towards terminals that are close in the grammar's tree."""
     chances, centres = surface.region_means(points, chances), surface.region_means(points, points.places)
     # A closed region's normals cancel, so their main direction stands for their mean.
-    normals = np.linalg.eigh(unpacked(surface.region_means(points, squares(points.normals))))[1][..., -1]
+    normals = np.linalg.eigh(unpack_symmetric(surface.region_means(points, packed_outer(points.normals))))[1][..., -1]
     apart = cdist(centres, centres) + 0.3 * (1 - np.abs(normals @ normals.T))
     weights = likeness(apart) + likeness(cdist(chances, chances))
     np.fill_diagonal(weights, 0)

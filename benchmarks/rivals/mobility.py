@@ -10,17 +10,16 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from partwise.articulation.point_task import ArticulateTask
-from partwise.autogpart.clustering import segment_codes
-from partwise.autogpart.dealing import PointInputs, as_clouds, by_size
+from partwise.articulation.point_network import ArticulateTask
+from partwise.autogpart.backbones import DGCNN, AbstractionLevel, PointNet2
+from partwise.autogpart.data import PointInputs, make_cloud_batch, renumber_by_size
+from partwise.autogpart.heads import segment_embeddings
 from partwise.autogpart.network import PartNetwork
-from partwise.cards import NetworkCard
-from partwise.geometry.rigid import carried, rotation_about
+from partwise.geometry.sampling import sample_surface
+from partwise.geometry.transforms import axis_angle_matrix, transform_points
 from partwise.metrics import score_splits
-from partwise.nets.dgcnn import DGCNN
-from partwise.nets.pointnet import Level, PointNet2
-from partwise.synth.poses import draw_move, move_between
-from partwise.synth.scans import scatter
+from partwise.nn.store import NetworkCard
+from partwise.synth.poses import draw_pose_change, make_pose_change
 
 POINTS, LEAST_PART = 512, 30
 CLOUDS_A_MOVE = 3
@@ -30,7 +29,7 @@ class MobilityTask(ArticulateTask):
     channels = 6
     points: Mapping[str, int] = {"small": POINTS}
 
-    def draw(self, example, points, rng):
+    def sample_view(self, example, points, rng):
         """Only for an example that `can_move`."""
         return next(filter(None, (_draw_clouds(example, rng) for _ in itertools.count())))
 
@@ -44,21 +43,21 @@ def can_move(example):
 
 def _draw_clouds(example, rng):
     """Samples of one move, each with its own turn of the whole. None if no part of LEAST_PART points moved."""
-    move = draw_move(example, rng)
-    points, _, face = scatter(example.shape, CLOUDS_A_MOVE * POINTS, rng)
+    move = draw_pose_change(example, rng)
+    points, _, face = sample_surface(example.shape, CLOUDS_A_MOVE * POINTS, rng)
     link = move.link_of[face]
-    points, body = carried(move.placings[0, link], points), move.body_of[link]
+    points, body = transform_points(move.link_transforms[0, link], points), move.body_of[link]
     is_large = np.bincount(body, minlength=len(move.joints)) >= CLOUDS_A_MOVE * LEAST_PART
     values = np.array([joint.values if joint else (0, 0) for joint in move.joints]).T
-    move = move_between(move.joints, body, values * is_large)
+    move = make_pose_change(move.joints, body, values * is_large)
     if len(move.joints) == 1:
         return None
-    poses = np.array([points, carried(move.placings[1, body], points)]) - points.mean(axis=0)
+    poses = np.array([points, transform_points(move.link_transforms[1, body], points)]) - points.mean(axis=0)
     before, after = poses.reshape(2, CLOUDS_A_MOVE, POINTS, 3) / (2 * np.sqrt(points.var(axis=0).sum()))
-    turns = rotation_about(rng.normal(size=(CLOUDS_A_MOVE, 3)), np.pi * rng.uniform(0.05, 0.2, CLOUDS_A_MOVE))
+    turns = axis_angle_matrix(rng.normal(size=(CLOUDS_A_MOVE, 3)), np.pi * rng.uniform(0.05, 0.2, CLOUDS_A_MOVE))
     flow = after @ turns - before
     inputs = PointInputs(before.reshape(-1, 3), flow.reshape(-1, 1, 3), np.zeros((len(points), 1)))
-    return as_clouds(inputs, by_size(move.body_of[body]), np.arange(len(points)).reshape(-1, POINTS))
+    return make_cloud_batch(inputs, renumber_by_size(move.body_of[body]), np.arange(len(points)).reshape(-1, POINTS))
 
 
 def untrained(backbone, head, seed, kind=PartNetwork):
@@ -67,7 +66,7 @@ def untrained(backbone, head, seed, kind=PartNetwork):
     if backbone == "dgcnn":
         own = DGCNN(MobilityTask.channels, 10, [32, 32, 32], 32, [32, 32], dilations=[1, 4, 16])
     else:
-        levels = [Level(128, 0.2, 8, [24, 32]), Level(32, 0.4, 12, [48, 64])]
+        levels = [AbstractionLevel(128, 0.2, 8, [24, 32]), AbstractionLevel(32, 0.4, 12, [48, 64])]
         own = PointNet2(MobilityTask.channels, levels, [96], [[64], [48], [32, 32]])
     return kind(MobilityTask(), NetworkCard("", backbone, "small", head, []), own, seed)
 
@@ -78,6 +77,8 @@ def mean_iou(network, pool):
     overlaps = []
     for clouds in map(pool.take, torch.arange(len(pool.part)).split(8)):
         for points, part, codes in zip(clouds.points, clouds.part, network(clouds)[1].numpy(), strict=True):
-            segment = codes.argmax(axis=1) if network.card.head == "masks" else segment_codes(points.numpy(), codes)
+            segment = (
+                codes.argmax(axis=1) if network.card.head == "masks" else segment_embeddings(points.numpy(), codes)
+            )
             overlaps.append(np.eye(part.max() + 1)[part].T @ np.eye(segment.max() + 1)[segment])
     return 100 * score_splits(overlaps).miou

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from partwise.autogpart.backbones import AbstractionLevel, PointNet2
 from partwise.geometry.vectors import unit
-from partwise.naming.paper.networks import focal_loss
-from partwise.nets.pointnet import Level, PointNet2
-from partwise.nets.training import train
+from partwise.labelling.paper.networks import focal_loss
+from partwise.nn.training import train
 from rivals.labelled_points import Points, stretches
 
 BATCH, RATE = 8, 6e-3
@@ -44,14 +44,18 @@ class Clouds(NamedTuple):
 class PerPoint(nn.Module):
     def __init__(self, terminals):
         super().__init__()
-        levels = [Level(256, 0.2, 16, [32, 48]), Level(64, 0.4, 16, [64, 96]), Level(16, 0.8, 16, [96, 128])]
+        levels = [
+            AbstractionLevel(256, 0.2, 16, [32, 48]),
+            AbstractionLevel(64, 0.4, 16, [64, 96]),
+            AbstractionLevel(16, 0.8, 16, [96, 128]),
+        ]
         self.backbone = PointNet2(6, levels, whole=[128], upward=[[128], [128], [96], [WIDTH, WIDTH]])
         self.head = nn.Sequential(nn.Dropout(0.4), nn.Linear(WIDTH, terminals))
 
     def connected(self, samples):
         """A list of `Points` to `Clouds`."""
         places, normals, _, region, terminal = (torch.from_numpy(np.stack(own)) for own in zip(*samples, strict=True))
-        return Clouds(torch.cat([places, normals], dim=2), self.backbone.connect(places), region, terminal)
+        return Clouds(torch.cat([places, normals], dim=2), self.backbone.find_neighbours(places), region, terminal)
 
     def learn(self, labelled, unlabelled, steps, rng):
         pool = self.connected([labelled[index % len(labelled)].sample(POINTS, rng) for index in range(POOL)])

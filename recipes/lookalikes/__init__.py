@@ -7,7 +7,7 @@ from random import Random
 
 from lookalikes import appliances, boxes, fixtures, seats, stands, tools, vessels
 from partwise.shape import Shape
-from partwise.synth.labelling import assemble
+from partwise.synth.solids import assemble_example
 
 _THEMES = seats, fixtures, appliances, boxes, stands, vessels, tools
 _WEIGHTS = {kind: weight for theme in _THEMES for kind, weight in theme.WEIGHTS.items()}
@@ -21,4 +21,4 @@ def make_lookalike(seed: int) -> Shape:
     (kind,) = random.choices(list(_WEIGHTS), list(_WEIGHTS.values()))
     stretch = random.uniform(0.92, 1.08)
     solids = [solid.scaled((1, stretch, 1)) for solid in kind(random)]
-    return assemble([("other", solids)], f"{kind.__name__}-{seed}").shape
+    return assemble_example([("other", solids)], f"{kind.__name__}-{seed}").shape

@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 
 from lookalikes.forms import Solids, Weights, bars, block, facing, hollowed, hoop, knob, mirrored, pad, pull, tray
-from partwise.synth.solids import bar, box, lathe
+from partwise.synth.solids import bar, box, revolve
 
 
 def _casing(x: float, top: float, depth: float, random: Random) -> Solids:
@@ -55,10 +55,10 @@ def cooker(random: Random) -> Solids:
     yield pull((-0.8 * x, top - 0.18, 0.02), (0.8 * x, top - 0.18, 0.02), (0, 0, 0.06), 0.022)
     yield from _knobs(0.75 * x, top - 0.06, random.randint(3, 7))
     if has_hob:
-        burner = [lathe([(0.09, -0.005), (0.09, 0.015)], 16)]
+        burner = [revolve([(0.09, -0.005), (0.09, 0.015)], 16)]
         if random.random() < 0.6:
             burner = [
-                lathe([(0.045, 0), (0.04, 0.025)], 8),
+                revolve([(0.045, 0), (0.04, 0.025)], 8),
                 *(block(plan, 0.025, 0.04) for plan in [(0.24, 0.012), (0.012, 0.24)]),
             ]
         yield from mirrored(*(solid.moved((x / 2, top, -z * depth)) for solid in burner for z in (0.27, 0.7)))
@@ -71,7 +71,7 @@ def microwave(random: Random) -> Solids:
     if random.random() < 0.55:
         yield from (solid.moved((-panel / 2, 0, 0)) for solid in _cavity(x - panel / 2, 0, top, depth, 0.03))
         yield box((x - panel, 0, -depth), (x, top, 0))
-        yield lathe([(0.11, 0.03), (0.125, 0.042)]).moved((-panel / 2, 0, -depth / 2))
+        yield revolve([(0.11, 0.03), (0.125, 0.042)]).moved((-panel / 2, 0, -depth / 2))
     else:
         yield from _casing(x, top, depth, random)
     yield from (box((-x, 0, 0), (x - panel - 0.003, top, 0.02)), box((x - panel, 0, 0), (x, top, 0.02)))
@@ -85,11 +85,11 @@ def washing_machine(random: Random) -> Solids:
     top, depth, radius = random.uniform(0.82, 0.95), random.uniform(0.45, 0.65), random.uniform(0.16, 0.23)
     yield from _casing(0.3, top, depth, random)
     yield facing(hoop(radius, random.uniform(0.05, 0.09)), (0, top / 2, 0.005))
-    yield facing(lathe([(radius, 0), (0.6 * radius, random.choice([-0.08, 0.04]))]), (0, top / 2, 0.01))
+    yield facing(revolve([(radius, 0), (0.6 * radius, random.choice([-0.08, 0.04]))]), (0, top / 2, 0.01))
     yield box((-0.29, top - 0.13, -0.01), (0.29, top - 0.01, 0.012))
     yield from _knobs(random.uniform(0.05, 0.22), top - 0.07, random.randint(1, 4))
     if random.random() < 0.55:
-        yield facing(lathe(hollowed([(0.24, 0.1 - depth), (0.24, -0.06), (radius, 0)], 0.01, 0.01)), (0, top / 2, 0))
+        yield facing(revolve(hollowed([(0.24, 0.1 - depth), (0.24, -0.06), (radius, 0)], 0.01, 0.01)), (0, top / 2, 0))
 
 
 def dishwasher(random: Random) -> Solids:
@@ -115,7 +115,9 @@ def safe(random: Random) -> Solids:
     yield box((wall - x, wall, -wall), (x - wall, top - wall, 0.015))
     yield knob((0, 0.65 * top, 0.015), random.uniform(0.03, 0.06), 0.035)
     yield from (knob((-0.3 * x, 0.4 * top, 0), 0.015, 0.06), facing(hoop(0.05, 0.02), (-0.3 * x, 0.4 * top, 0.055)))
-    yield from (lathe([(0.015, y * top), (0.015, y * top + 0.06)], 8).moved((x - wall, 0, 0.015)) for y in (0.2, 0.65))
+    yield from (
+        revolve([(0.015, y * top), (0.015, y * top + 0.06)], 8).moved((x - wall, 0, 0.015)) for y in (0.2, 0.65)
+    )
 
 
 def toaster(random: Random) -> Solids:
@@ -132,7 +134,7 @@ def loudspeaker(random: Random) -> Solids:
     for place in range(count):
         radius = 0.8 * x * 0.8**place
         cone = np.multiply([(1, -0.6), (1, 0.1), (0.85, 0.1), (0.3, -0.4), (0.1, -0.25)], radius)
-        yield facing(lathe(cone), (0, top - (count - place - 0.5) * 2 * x, 0))
+        yield facing(revolve(cone), (0, top - (count - place - 0.5) * 2 * x, 0))
 
 
 def printer(random: Random) -> Solids:

@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 
 from lookalikes.forms import Solids, Weights, bars, block, facing, knob, mirrored, posts, pull, rod, tray, wheel
-from partwise.synth.solids import box, lathe
+from partwise.synth.solids import box, revolve
 
 
 def _frame(x: float, low: float, high: float, width: float, depth: float) -> Solids:
@@ -117,11 +117,11 @@ def screen(random: Random) -> Solids:
     )
     top, low = x * (1.6 if kind == "tube" else random.uniform(1.1, 1.5)), -random.uniform(0.05, 0.16)
     yield from (*_frame(x, 0, top, 0.02, thick), block((2 * x - 0.02, 0.7 * thick), 0.01, top - 0.01))
-    back = lathe([(0.6, -x * random.uniform(1, 1.6) if kind == "tube" else -thick - 0.01), (0.95, 0)], 4)
+    back = revolve([(0.6, -x * random.uniform(1, 1.6) if kind == "tube" else -thick - 0.01), (0.95, 0)], 4)
     yield facing(back.scaled((x, 1, top / 2)), (0, top / 2, 0))
     if kind == "stem":
         yield box((-0.04, low, -thick - 0.02), (0.04, top / 2, -thick / 2))
-        yield lathe([(1, low - 0.015), (0.9, low)], random.choice([4, 24])).scaled((0.45 * x, 1, 0.11))
+        yield revolve([(1, low - 0.015), (0.9, low)], random.choice([4, 24])).scaled((0.45 * x, 1, 0.11))
     elif kind == "feet":
         for side, z in product((-0.7, 0.7), (-0.11, 0.11)):
             yield rod((side * x, 0.01, 0), (side * x, low / 2, z), 0.018)

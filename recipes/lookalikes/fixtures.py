@@ -20,7 +20,7 @@ from lookalikes.forms import (
     tray,
     wheel,
 )
-from partwise.synth.solids import Point, box, eased, lathe, shaft, slab
+from partwise.synth.solids import Point, box, chaikin, extrude, revolve, shaft
 
 
 def _spout(at: Point, height: float) -> Solids:
@@ -29,11 +29,11 @@ def _spout(at: Point, height: float) -> Solids:
 
 def bathtub(random: Random) -> Solids:
     plan, top = (random.uniform(0.7, 1), random.uniform(1.4, 1.85)), random.uniform(0.45, 0.62)
-    inside = eased([(0.86, top), (0.8, 0.2), (0.5, 0.16)])
+    inside = chaikin([(0.86, top), (0.8, 0.2), (0.5, 0.16)])
     if random.random() < 0.55:
         solids = [oval(plan, [(1, 0), (1, top), *inside], random.uniform(0.7, 0.97))]
     else:
-        outside = eased([(0.55, 0.1), (0.88, 0.12), (0.92, top - 0.04), (1, top)])
+        outside = chaikin([(0.55, 0.1), (0.88, 0.12), (0.92, top - 0.04), (1, top)])
         feet = posts((0.5 * plan[0], 0.5 * plan[1]), 0, 0.14, 0.07, 1)
         solids = [oval(plan, [*outside, *inside], random.uniform(0.2, 0.6)), *feet]
     turn = random.choice([0, 90, 90])
@@ -43,11 +43,11 @@ def bathtub(random: Random) -> Solids:
 def basin(random: Random) -> Solids:
     plan, top = (random.uniform(0.45, 0.7), random.uniform(0.38, 0.5)), random.uniform(0.78, 0.88)
     low, square = top - random.uniform(0.14, 0.22), random.uniform(0.1, 0.9)
-    bowl = eased([(random.uniform(0.3, 0.8), low), (0.95, low + 0.04), (1, top)])
+    bowl = chaikin([(random.uniform(0.3, 0.8), low), (0.95, low + 0.04), (1, top)])
     yield oval(plan, hollowed(bowl, 0.18, 0.04), square)
     yield from _spout((0, top - 0.01, -0.44 * plan[1]), random.uniform(0.08, 0.25))
     if random.random() < 0.7:
-        stem = eased([(random.uniform(1, 1.5), 0), (0.8, low / 2), (1.1, low + 0.02)])
+        stem = chaikin([(random.uniform(1, 1.5), 0), (0.8, low / 2), (1.1, low + 0.02)])
         yield oval((0.2, 0.17), stem, square).moved((0, 0, -0.04))
     else:
         yield bent([(0, low + 0.01, 0), (0, low - 0.25, 0), (0, low - 0.15, -0.1), (0, low - 0.15, -0.25)], 0.04)
@@ -75,12 +75,12 @@ def piano(random: Random) -> Solids:
         yield box((-x, 0, -random.uniform(0.28, 0.4)), (x, random.uniform(1.05, 1.35), 0))
         return
     tail = -random.uniform(1.3, 2.2)
-    curve = eased(
+    curve = chaikin(
         [(2 * x, 0), (2 * x, 0.35 * tail), (1.2 * x, 0.45 * tail), (1.1 * x, tail), (0, tail), (0, 0.7 * tail)]
     )
     outline = [(0, 0), *curve]
-    yield slab(outline, "y", 0.62, 0.95).moved((-x, 0, 0))
-    yield slab(outline, "y", 0, 0.025).turned("z", random.choice([0, 25, 35])).moved((-x, 0.95, 0))
+    yield extrude(outline, "y", 0.62, 0.95).moved((-x, 0, 0))
+    yield extrude(outline, "y", 0, 0.025).turned("z", random.choice([0, 25, 35])).moved((-x, 0.95, 0))
     yield shaft((-0.4 * x, 0.63, 0.85 * tail), (-0.4 * x, 0, 0.85 * tail), (0.1, 0.05))
     yield box((-0.1, 0.06, -0.08), (0.1, 0.63, -0.03))
 
@@ -88,7 +88,7 @@ def piano(random: Random) -> Solids:
 def trampoline(random: Random) -> Solids:
     radius, count = random.uniform(1.2, 2.2), random.randint(4, 6)
     deck = radius * random.uniform(0.3, 0.45)
-    yield from (hoop(radius, 0.12).moved((0, deck, 0)), lathe([(radius, deck), (radius, deck + 0.005)]))
+    yield from (hoop(radius, 0.12).moved((0, deck, 0)), revolve([(radius, deck), (radius, deck + 0.005)]))
     x, z = 0.3 * radius, 0.95 * radius
     yield from around([pull((-x, deck, z), (x, deck, z), (0, -deck, 0), 0.05)], count)
     if random.random() < 0.6:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partwise.synth.solids import Point, Size, Solid, box, cushion, eased, lathe, skin, tube
+from partwise.synth.solids import Point, SectionSize, Solid, box, chaikin, loft, revolve, rounded_box, tube
 from partwise.synth.supports import SIDES
 
 Solids: TypeAlias = Iterator[Solid]
@@ -22,20 +22,20 @@ def pad(corner: Point, opposite: Point, softness: float) -> Solid:
         return box(corner, opposite)
     size, middle = np.abs(np.subtract(opposite, corner)), np.add(corner, opposite) / 2
     half = np.array([0, 0, size[2] / 2])
-    return cushion(middle - half, middle + half, (size[0], size[1]), softness * size.min() / 2)
+    return rounded_box(middle - half, middle + half, (size[0], size[1]), softness * size.min() / 2)
 
 
-def block(plan: Size, low: float, high: float, softness: float = 0) -> Solid:
+def block(plan: SectionSize, low: float, high: float, softness: float = 0) -> Solid:
     """A `pad` about the Y axis."""
     return pad((-plan[0] / 2, low, -plan[1] / 2), (plan[0] / 2, high, plan[1] / 2), softness)
 
 
-def oval(plan: Size, profile: ArrayLike, squareness: float = 0) -> Solid:
+def oval(plan: SectionSize, profile: ArrayLike, squareness: float = 0) -> Solid:
     """(n, 2) shares of the `plan` and heights, over an ellipse that nears a rectangle as `squareness` nears 1."""
     angles = (np.arange(24) + 0.5) * np.pi / 12
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
     outline = np.sign(circle) * np.abs(circle) ** (1 - squareness) * plan / 2
-    return skin(np.array([np.insert(share * outline, 1, y, axis=1) for share, y in np.asarray(profile)]))
+    return loft(np.array([np.insert(share * outline, 1, y, axis=1) for share, y in np.asarray(profile)]))
 
 
 def hollowed(profile: ArrayLike, wall: float, floor: float) -> ArrayLike:
@@ -46,11 +46,11 @@ def hollowed(profile: ArrayLike, wall: float, floor: float) -> ArrayLike:
     return np.vstack([outside, inside])
 
 
-def tray(plan: Size, height: float, wall: float) -> Solid:
+def tray(plan: SectionSize, height: float, wall: float) -> Solid:
     """A box on the floor, open at the top."""
     signs = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
     loops = [(0, 0), (0, height), (wall, height), (wall, wall)]
-    return skin(np.array([np.insert(signs * (np.divide(plan, 2) - inset), 1, y, axis=1) for inset, y in loops]))
+    return loft(np.array([np.insert(signs * (np.divide(plan, 2) - inset), 1, y, axis=1) for inset, y in loops]))
 
 
 def rod(start: Point, end: Point, thickness: float, rounding: float = 1) -> Solid:
@@ -58,12 +58,12 @@ def rod(start: Point, end: Point, thickness: float, rounding: float = 1) -> Soli
 
 
 def bent(corners: ArrayLike, thickness: float) -> Solid:
-    return tube(eased(corners), thickness)
+    return tube(chaikin(corners), thickness)
 
 
 def hoop(radius: float, thickness: float) -> Solid:
     """Lying flat about the origin."""
-    return lathe(np.array([(-1, 0), (0, -1), (1, 0), (0, 1)]) * thickness / 2 + (radius, 0), 20, ring=True)
+    return revolve(np.array([(-1, 0), (0, -1), (1, 0), (0, 1)]) * thickness / 2 + (radius, 0), 20, ring=True)
 
 
 def facing(solid: Solid, at: Point) -> Solid:
@@ -73,7 +73,7 @@ def facing(solid: Solid, at: Point) -> Solid:
 
 def knob(at: Point, radius: float, length: float) -> Solid:
     """A cylinder that stands out from a front."""
-    return facing(lathe([(radius, -0.05 * length), (radius, length)], 16), at)
+    return facing(revolve([(radius, -0.05 * length), (radius, length)], 16), at)
 
 
 def pull(start: Point, end: Point, out: Point, thickness: float) -> Solid:
@@ -86,10 +86,10 @@ def pull(start: Point, end: Point, out: Point, thickness: float) -> Solid:
 
 def wheel(x: float, z: float, radius: float) -> Solid:
     """On the floor, rolling along Z."""
-    return lathe([(radius, -0.02), (radius, 0.02)], 16).turned("z", 90).moved((x, radius, z))
+    return revolve([(radius, -0.02), (radius, 0.02)], 16).turned("z", 90).moved((x, radius, z))
 
 
-def posts(plan: Size, low: float, high: float, thickness: float, rounding: float = 0) -> Solids:
+def posts(plan: SectionSize, low: float, high: float, thickness: float, rounding: float = 0) -> Solids:
     """Just inside the corners of the `plan`."""
     for x, z in np.array(list(product(SIDES, SIDES))) * np.subtract(plan, thickness) / 2:
         yield rod((x, low, z), (x, high, z), thickness, rounding)

@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 
 from lookalikes.forms import Solids, Weights, bars, bent, block, hollowed, mirrored, oval, pad, posts, pull, rod, wheel
-from partwise.synth.solids import bar, box, eased, joined, shaft
+from partwise.synth.solids import bar, box, chaikin, joined, shaft
 
 
 def sofa(random: Random) -> Solids:
@@ -36,7 +36,7 @@ def sofa(random: Random) -> Solids:
 def toilet(random: Random) -> Solids:
     plan, seat = (random.uniform(0.35, 0.42), random.uniform(0.45, 0.56)), random.uniform(0.38, 0.44)
     foot, square, rear = random.uniform(0.5, 0.9), random.uniform(0, 0.5), -plan[1] / 2
-    outside = eased([(foot, 0), (0.85 * foot, 0.4 * seat), (1, 0.7 * seat), (1, seat)])
+    outside = chaikin([(foot, 0), (0.85 * foot, 0.4 * seat), (1, 0.7 * seat), (1, seat)])
     yield oval(plan, [*outside, (0.75, seat), (0.65, 0.7 * seat), (0.2, 0.45 * seat)], square)
     yield pad((-0.12, random.choice([0, 0.25]), rear - 0.18), (0.12, seat, rear + 0.1), 0.3)
     lid = oval(plan, [(1, 0), (1, 0.025), (0.9, 0.035)], square).moved((0, 0, -rear))

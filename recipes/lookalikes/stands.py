@@ -5,16 +5,16 @@ from random import Random
 import numpy as np
 
 from lookalikes.forms import Solids, Weights, around, bent, facing, hollowed, hoop, mirrored, oval, rod
-from partwise.synth.solids import Solid, ball, box, eased, joined, lathe, shaft, slab
-from partwise.synth.supports import column, plinth, spokes
+from partwise.synth.solids import Solid, box, chaikin, extrude, joined, revolve, shaft, uv_sphere
+from partwise.synth.supports import column, pedestal_foot, star_legs
 
 
 def _stand(top: float, reach: float, thickness: float, random: Random) -> Solids:
     if top < 0.6 or random.random() < 0.55:
-        yield from (plinth(reach, 0.2 * reach, random), rod((0, 0.005, 0), (0, top, 0), thickness))
+        yield from (pedestal_foot(reach, 0.2 * reach, random), rod((0, 0.005, 0), (0, top, 0), thickness))
     else:
         hub = random.uniform(0.05, 0.3)
-        yield from spokes(random.randint(3, 4), 1.4 * reach, hub, 0, thickness, random)
+        yield from star_legs(random.randint(3, 4), 1.4 * reach, hub, 0, thickness, random)
         yield rod((0, hub - 0.01, 0), (0, top, 0), thickness)
 
 
@@ -29,7 +29,7 @@ def fan(random: Random) -> Solids:
     wire = rod((0, 0.05, 0), (0, 0.03, radius), 0.004, 0)
     cage = joined(around([wire, wire.scaled((1, -1, 1))], random.choice([8, 16, 24])))
     rims = [hoop(radius, 0.01).moved((0, y, 0)) for y in (-0.03, 0.03)]
-    motor = lathe([(0.04, -0.17), (0.06, -0.13), (0.06, -0.04), (0.03, 0.05)], 12)
+    motor = revolve([(0.04, -0.17), (0.06, -0.13), (0.06, -0.04), (0.03, 0.05)], 12)
     yield from (facing(solid, (0, top, 0.1)) for solid in (cage, motor, *rims, *_blades(radius, 0.55 * radius, random)))
 
 
@@ -45,8 +45,8 @@ def umbrella(random: Random) -> Solids:
     is_parasol, ribs = random.random() < 0.55, random.choice([6, 8, 8, 12])
     radius, top = (random.uniform(1, 1.5), 2.4) if is_parasol else (random.uniform(0.42, 0.55), 0.8)
     rim = top - radius * random.uniform(0.25, 0.5)
-    canopy = eased([(radius, rim), (0.65 * radius, rim + random.uniform(0.4, 0.9) * (top - rim)), (0.01, top)])
-    yield lathe([*canopy, *(canopy[::-1] - (0, 0.005))], ribs, ring=True)
+    canopy = chaikin([(radius, rim), (0.65 * radius, rim + random.uniform(0.4, 0.9) * (top - rim)), (0.01, top)])
+    yield revolve([*canopy, *(canopy[::-1] - (0, 0.005))], ribs, ring=True)
     yield from around([rod((0, rim - 0.1, 0), (0, (rim + top) / 2, 0.45 * radius), 0.012 * radius, 0)], ribs)
     if is_parasol:
         yield from _stand(top + 0.06, 0.25, 0.045, random)
@@ -57,9 +57,9 @@ def umbrella(random: Random) -> Solids:
 
 def candlestick(random: Random) -> Solids:
     top, thick, tall = random.uniform(0.06, 0.28), random.uniform(0.009, 0.014), random.uniform(0.1, 0.24)
-    yield from (plinth(random.uniform(0.04, 0.07), 0.025, random), *column(0.01, top, 0.022, random))
-    cup = lathe([(0.008, top - 0.02), (0.025, top - 0.005), (0.016, top), (0.018, top + 0.02)], 12)
-    candle = lathe(
+    yield from (pedestal_foot(random.uniform(0.04, 0.07), 0.025, random), *column(0.01, top, 0.022, random))
+    cup = revolve([(0.008, top - 0.02), (0.025, top - 0.005), (0.016, top), (0.018, top + 0.02)], 12)
+    candle = revolve(
         [(thick, top), (0.9 * thick, top + tall), (0.001, top + tall + 0.002), (0.001, top + tall + 0.015)], 12
     )
     yield from (cup, candle)
@@ -73,7 +73,7 @@ def road_sign(random: Random) -> Solids:
     yield from _stand(top, 0.2, 0.06, random) if random.random() < 0.3 else [rod((0, 0, 0), (0, top, 0), 0.06)]
     for y in top - radius * (0.7 + 2.1 * np.arange(random.choice([1, 1, 2]))):
         sides = random.choice([3, 4, 4, 8, 24])
-        plate = lathe([(1, 0), (1, 0.015)], sides).turned("y", 90).scaled((radius, 1, radius))
+        plate = revolve([(1, 0), (1, 0.015)], sides).turned("y", 90).scaled((radius, 1, radius))
         shares = {3: (0.6, 1, 0.6), 4: (random.uniform(0.8, 1.8), 1, random.uniform(0.4, 1))}.get(sides, (1, 1, 1))
         yield facing(plate.scaled(shares), (0, y, 0.025))
 
@@ -81,7 +81,7 @@ def road_sign(random: Random) -> Solids:
 def microphone(random: Random) -> Solids:
     top, boom, tilt = random.choice([(0.15, 0, 60), (1.4, 0, 60), (1.2, 0.5, 65)])
     yield from _stand(top, 0.06 + 0.08 * top, 0.016, random)
-    head = ball((0, boom + 0.1, 0), random.uniform(0.022, 0.032))
+    head = uv_sphere((0, boom + 0.1, 0), random.uniform(0.022, 0.032))
     body = shaft((0, boom - 0.08, 0), (0, boom + 0.09, 0), (0.022, 0.036))
     tilt += random.randint(-30, 15)
     for solid in head, body, rod((0, -0.01 - boom / 2, 0), (0, boom, 0), 0.013):
@@ -91,18 +91,20 @@ def microphone(random: Random) -> Solids:
 def tap(random: Random) -> Solids:
     top, reach, thick = random.uniform(0.1, 0.35), random.uniform(0.1, 0.22), random.uniform(0.018, 0.032)
     body = random.uniform(0.05, 0.1)
-    yield lathe([(0.032, 0), (0.032, 0.008), (0.024, 0.01), (0.022, body)], 16)
+    yield revolve([(0.032, 0), (0.032, 0.008), (0.024, 0.01), (0.022, body)], 16)
     yield bent([(0, 0.02, 0), (0, top, 0), (0, top * random.uniform(0.85, 1.1), reach), (0, 0.7 * top, reach)], thick)
     if random.random() < 0.5:
         yield bent([(0, 0.7 * body, 0), (0.05, 0.7 * body, 0), (0.07, body + 0.015, 0)], 0.015)
     else:
         cross = around([rod((-0.03, 0.06, 0), (0.03, 0.06, 0), 0.01)], 3)
-        yield from mirrored(*(solid.moved((0.08, 0, 0)) for solid in (lathe([(0.022, 0), (0.012, 0.06)], 12), *cross)))
+        yield from mirrored(
+            *(solid.moved((0.08, 0, 0)) for solid in (revolve([(0.022, 0), (0.012, 0.06)], 12), *cross))
+        )
         yield box((-0.11, 0, -0.028), (0.11, 0.012, 0.028))
 
 
 def _foliage(centre: tuple[float, float, float], radius: float, scatter: np.random.Generator) -> Solid:
-    leaf = slab(np.multiply([(-0.2, -0.1), (0.2, -0.1), (0, 0.25)], radius), "y", 0, 0.002)
+    leaf = extrude(np.multiply([(-0.2, -0.1), (0.2, -0.1), (0, 0.25)], radius), "y", 0, 0.002)
     turns = np.linalg.qr(scatter.normal(size=(45, 3, 3)))[0]
     turns *= np.linalg.det(turns)[:, None, None]
     places = centre + radius * scatter.normal(0, 0.45, (45, 1, 3))
@@ -115,21 +117,21 @@ def tree(random: Random) -> Solids:
     yield shaft((0, 0, 0), (0, fork + 0.6 * rise, 0), (1.3 * girth, girth, 0.8 * girth, 0.3 * girth))
     if kind == "conifer":
         for low, share in np.linspace((0.3 * fork, 1), (fork + 0.6 * rise, 0.35), random.randint(3, 7)):
-            yield lathe([(share * spread, low), (0.02, low + 0.6 * rise)], random.choice([7, 16]))
+            yield revolve([(share * spread, low), (0.02, low + 0.6 * rise)], random.choice([7, 16]))
         return
     scatter = np.random.default_rng(random.getrandbits(32))
     for _ in range(random.randint(6, 12)):
         tip = random.gauss(0, spread / 2), fork + rise * random.uniform(0.2, 1), random.gauss(0, spread / 2)
         radius = spread * random.uniform(0.4, 0.7)
         yield shaft((0, fork, 0), tip, (0.4 * girth, 0.03))
-        yield ball(tip, radius, 8) if kind == "clumps" else _foliage(tip, radius, scatter)
+        yield uv_sphere(tip, radius, 8) if kind == "clumps" else _foliage(tip, radius, scatter)
 
 
 def wine_glass(random: Random) -> Solids:
     stem, radius, deep = random.uniform(0.05, 0.11), random.uniform(0.025, 0.052), random.uniform(0.06, 0.12)
     belly, lip = random.choice([(1.15, 0.75), (1, 0.9), (1, 1), (0.4, 1.2)])
-    bowl = eased([(0.004, stem), (belly * radius, stem + 0.3 * deep), (lip * radius, stem + deep)])
-    yield lathe(np.vstack([[(0.034, 0), (0.033, 0.002), (0.004, 0.008)], hollowed(bowl, 0.002, 0.004)]))
+    bowl = chaikin([(0.004, stem), (belly * radius, stem + 0.3 * deep), (lip * radius, stem + deep)])
+    yield revolve(np.vstack([[(0.034, 0), (0.033, 0.002), (0.004, 0.008)], hollowed(bowl, 0.002, 0.004)]))
 
 
 WEIGHTS: Weights = {

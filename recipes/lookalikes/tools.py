@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lookalikes.forms import Solids, Weights, bars, block, facing, hollowed, hoop, oval, rod
-from partwise.synth.solids import Solid, bar, box, eased, lathe, shaft, slab, tube
+from partwise.synth.solids import Solid, bar, box, chaikin, extrude, revolve, shaft, tube
 
 
 def _strip(rows: ArrayLike, thickness: float) -> Solid:
     """Bent sheet through (n, 3) heights, offsets to the front, and widths."""
-    y, z, widths = eased(rows).T
+    y, z, widths = chaikin(rows).T
     sizes = np.column_stack([widths, np.full_like(y, thickness)])
     return tube(np.column_stack([0 * y, y, z]), sizes, rounding=0.5, across=(1, 0, 0))
 
@@ -32,13 +32,13 @@ def _cutlery_handle(length: float, random: Random) -> Solids:
 
 def _grip(length: float, thickness: float, random: Random) -> Solid:
     swells = [random.uniform(0.7, 1.1) * thickness for _ in range(5)]
-    return shaft((0, -length, 0), (0, 0, 0), tuple(eased(np.c_[swells], 1)[:, 0]))
+    return shaft((0, -length, 0), (0, 0, 0), tuple(chaikin(np.c_[swells], 1)[:, 0]))
 
 
 def spoon(random: Random) -> Solids:
     width, deep = random.uniform(0.028, 0.05), random.uniform(0.006, 0.016)
     length = width * random.uniform(1.1, 1.6)
-    bowl = oval((width, length), hollowed(eased([(0.1, -deep), (0.75, -0.8 * deep), (1, 0)]), 0.06, 0.0015))
+    bowl = oval((width, length), hollowed(chaikin([(0.1, -deep), (0.75, -0.8 * deep), (1, 0)]), 0.06, 0.0015))
     yield from (facing(bowl, (0, length / 2, 0)), *_cutlery_handle(random.uniform(0.1, 0.22), random))
 
 
@@ -79,9 +79,9 @@ def hammer(random: Random) -> Solids:
 
 def pen(random: Random) -> Solids:
     radius, length = random.uniform(0.0035, 0.009), random.uniform(0.12, 0.18)
-    yield lathe([(radius, 0), (radius, length - 0.018), (0.0005, length)], random.choice([6, 16]))
+    yield revolve([(radius, 0), (radius, length - 0.018), (0.0005, length)], random.choice([6, 16]))
     if random.random() < 0.6:
-        yield lathe([(1.15 * radius, -0.002), (1.15 * radius, 0.05)], 16)
+        yield revolve([(1.15 * radius, -0.002), (1.15 * radius, 0.05)], 16)
         yield box((radius, 0.003, -0.0015), (radius + 0.003, 0.045, 0.0015))
 
 
@@ -103,7 +103,7 @@ def brush(random: Random) -> Solids:
 
 def scissors(random: Random) -> Solids:
     length, shank, radius = random.uniform(0.06, 0.12), random.uniform(0.025, 0.045), random.uniform(0.011, 0.017)
-    blade = slab([(-0.006, -0.01), (0.005, -0.01), (0.002, length), (-0.007, 0.5 * length)], "z", 0, 0.002)
+    blade = extrude([(-0.006, -0.01), (0.005, -0.01), (0.002, length), (-0.007, 0.5 * length)], "z", 0, 0.002)
     loop = facing(hoop(radius, 0.008), (0, 0, 0)).scaled((1, 1.4, 1)).moved((radius + 0.003, -shank - radius, 0))
     angle = random.choice([0, random.uniform(3, 25)])
     for solid in blade, loop, rod((0, 0, 0), (0.008, -shank, 0), 0.007):
@@ -113,7 +113,7 @@ def scissors(random: Random) -> Solids:
 def key(random: Random) -> Solids:
     radius, length = random.uniform(0.009, 0.014), random.uniform(0.03, 0.06)
     bow = random.choice(
-        [facing(hoop(radius, 0.005), (0, 0, 0)), facing(lathe([(radius, -0.001), (radius, 0.001)]), (0, 0, 0))]
+        [facing(hoop(radius, 0.005), (0, 0, 0)), facing(revolve([(radius, -0.001), (radius, 0.001)]), (0, 0, 0))]
     )
     yield from (bow.moved((0, -0.9 * radius, 0)), block((0.005, 0.003), 0, length))
     for low, high in np.linspace((0.6, 0.7), (0.9, 1), 4) * length:
@@ -125,7 +125,7 @@ def spanner(random: Random) -> Solids:
     yield block((0.9 * radius, 1.5 * thick), -length, length, 0.5)
     angles = np.radians(np.linspace(120, 420, 12))
     outline = [*np.column_stack([np.cos(angles), np.sin(angles)]), (0.45, -0.2), (-0.45, -0.2)]
-    jaw = slab(np.multiply(outline, radius), "z", -thick, thick).turned("z", 15)
+    jaw = extrude(np.multiply(outline, radius), "z", -thick, thick).turned("z", 15)
     ends = jaw, random.choice([jaw, facing(hoop(0.75 * radius, 0.5 * radius), (0, 0, 0))])
     yield from (end.moved((0, length + 0.6 * radius, 0)).turned("z", 180 * place) for place, end in enumerate(ends))
 

@@ -10,76 +10,76 @@ from partwise.errors import PartwiseError
 from partwise.version import __version__
 
 if TYPE_CHECKING:
-    from partwise.api.articulating import articulate as articulate
     from partwise.api.catalogue import models as models
-    from partwise.api.demonstration import demo as demo
-    from partwise.api.differences import save_differences as save_differences
+    from partwise.api.demo import demo as demo
     from partwise.api.evaluation import evaluate as evaluate
-    from partwise.api.exporting import export_parts as export_parts
-    from partwise.api.fitting import fit as fit
-    from partwise.api.naming import label as label
-    from partwise.api.naming import learn as learn
-    from partwise.api.naming import load_model as load_model
-    from partwise.api.networks import load_network as load_network
-    from partwise.api.outputs import save as save
-    from partwise.api.searching import search as search
-    from partwise.api.splitting import split as split
+    from partwise.api.evaluation import save_differences as save_differences
+    from partwise.api.labelling import label as label
+    from partwise.api.learning import learn as learn
+    from partwise.api.models import load_model as load_model
+    from partwise.api.saving import export_parts as export_parts
+    from partwise.api.saving import save as save
+    from partwise.api.tasks import articulate as articulate
+    from partwise.api.tasks import fit as fit
+    from partwise.api.tasks import split as split
+    from partwise.api.training import load_network as load_network
+    from partwise.api.training import search as search
     from partwise.api.training import train as train
     from partwise.autogpart.presets import Preset as Preset
-    from partwise.batch.tasks import articulate_files as articulate_files
-    from partwise.batch.tasks import fit_files as fit_files
-    from partwise.batch.tasks import label_files as label_files
-    from partwise.batch.tasks import split_files as split_files
-    from partwise.files.meshes import read_shape as read_shape
-    from partwise.files.parts_file import read_parts as read_parts
+    from partwise.batch.runner import articulate_files as articulate_files
+    from partwise.batch.runner import fit_files as fit_files
+    from partwise.batch.runner import label_files as label_files
+    from partwise.batch.runner import split_files as split_files
     from partwise.grammar import Grammar as Grammar
-    from partwise.joints import Joint as Joint
-    from partwise.nets.cluster import cluster as cluster
+    from partwise.io.loading import read_shape as read_shape
+    from partwise.io.parts_file import read_parts as read_parts
+    from partwise.parallel.cluster import cluster as cluster
+    from partwise.parts import Joint as Joint
     from partwise.parts import MergeTree as MergeTree
     from partwise.parts import Part as Part
     from partwise.parts import Parts as Parts
     from partwise.parts import Pose as Pose
+    from partwise.parts import Primitive as Primitive
     from partwise.parts import Recognition as Recognition
     from partwise.physics import Physics as Physics
-    from partwise.primitives import Primitive as Primitive
     from partwise.shape import Shape as Shape
-    from partwise.viewer.annotating import annotate as annotate
-    from partwise.viewer.viewing import view as view
+    from partwise.viewer.annotate import annotate as annotate
+    from partwise.viewer.view import view as view
 
 _HOMES = {
-    "label": "api.naming",
-    "label_files": "batch.tasks",
-    "split": "api.splitting",
-    "split_files": "batch.tasks",
-    "fit": "api.fitting",
-    "fit_files": "batch.tasks",
-    "articulate": "api.articulating",
-    "articulate_files": "batch.tasks",
-    "learn": "api.naming",
-    "view": "viewer.viewing",
-    "annotate": "viewer.annotating",
-    "load_model": "api.naming",
-    "search": "api.searching",
+    "label": "api.labelling",
+    "label_files": "batch.runner",
+    "split": "api.tasks",
+    "split_files": "batch.runner",
+    "fit": "api.tasks",
+    "fit_files": "batch.runner",
+    "articulate": "api.tasks",
+    "articulate_files": "batch.runner",
+    "learn": "api.learning",
+    "view": "viewer.view",
+    "annotate": "viewer.annotate",
+    "load_model": "api.models",
+    "search": "api.training",
     "train": "api.training",
-    "load_network": "api.networks",
-    "save": "api.outputs",
-    "export_parts": "api.exporting",
-    "cluster": "nets.cluster",
-    "read_shape": "files.meshes",
-    "read_parts": "files.parts_file",
+    "load_network": "api.training",
+    "save": "api.saving",
+    "export_parts": "api.saving",
+    "cluster": "parallel.cluster",
+    "read_shape": "io.loading",
+    "read_parts": "io.parts_file",
     "evaluate": "api.evaluation",
-    "save_differences": "api.differences",
+    "save_differences": "api.evaluation",
     "models": "api.catalogue",
-    "demo": "api.demonstration",
+    "demo": "api.demo",
     "Grammar": "grammar",
-    "Joint": "joints",
+    "Joint": "parts",
     "MergeTree": "parts",
     "Part": "parts",
     "Parts": "parts",
     "Physics": "physics",
     "Pose": "parts",
     "Preset": "autogpart.presets",
-    "Primitive": "primitives",
+    "Primitive": "parts",
     "Recognition": "parts",
     "Shape": "shape",
 }

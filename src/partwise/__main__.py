@@ -1,3 +1,5 @@
+"""MERGED."""
+
 from partwise.cli import main
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ AXES = "x", "y", "z", "-x", "-y", "-z"
 
 
 @dataclass(frozen=True)
-class Hints:
+class AxisHints:
     """The axes along which a user says that an object stands and faces."""
 
     up: str | None = None
@@ -31,13 +31,13 @@ def parse_axis(text: str, option: str) -> str:
     return axis
 
 
-def direction(axis: str) -> NDArray[np.float64]:
+def axis_vector(axis: str) -> NDArray[np.float64]:
     return np.vstack([np.eye(3), -np.eye(3)])[AXES.index(axis)]
 
 
 def axis_name(vector: tuple[float, float, float]) -> str:
     """`+Z` for a unit vector along an axis, and otherwise its three numbers."""
     for axis in AXES:
-        if direction(axis) @ vector > 0.9999:
+        if axis_vector(axis) @ vector > 0.9999:
             return axis.upper().rjust(2, "+")
     return f"({', '.join(f'{number:z.2f}' for number in vector)})"

@@ -1,21 +1,21 @@
 """Defaults that the functions and the command share. This imports nothing, so that `--help` stays quick."""
 
 CATEGORIES = "chair", "table", "lamp", "storage", "vase", "knife"
-ANY_CATEGORY = f"{', '.join(CATEGORIES[:-1])} or {CATEGORIES[-1]}"
-LEAST_POINTS = 200
+CATEGORIES_TEXT = f"{', '.join(CATEGORIES[:-1])} or {CATEGORIES[-1]}"
+MIN_POINTS_TO_RECOGNISE = 200
 """The category of a sparser cloud would only be a guess."""
-PROPOSALS = 10_000
-MOST_PROPOSALS = 100_000
+DEFAULT_PROPOSALS = 10_000
+MAX_PROPOSALS = 100_000
 PAPER_POINTS, PAPER_EPOCHS = 10_000, 400
 ANNOTATE_EFFORT = 0.4
-FOLDER = "parts"
+OUTPUT_FOLDER = "parts"
 MESH_FORMAT = "glb"
 CLOUD_FORMAT = "ply"
 
 # The first of each is the default.
 SPLIT_METHODS = "merge", "network", "both"
 GEOMETRIC_METHODS = "geometry", "network", "both"
-PAINTS = "part", "type", "residual"
+COLOUR_MODES = "part", "type", "residual"
 TASKS = "split", "fit", "articulate"
 PRESETS = "laptop", "paper"
 BACKBONES = "pointnet++", "dgcnn"

@@ -10,7 +10,7 @@ class PartwiseError(Exception):
 
 
 @contextmanager
-def blaming(source: str | PathLike[str]) -> Iterator[None]:
+def prefix_errors(source: str | PathLike[str]) -> Iterator[None]:
     """Put `source` in front of any bad-input or operating-system error raised inside."""
     try:
         yield

@@ -13,12 +13,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.errors import PartwiseError, blaming
+from partwise.errors import PartwiseError, prefix_errors
 
 ROOT = ""
 """The label above all others, so that `seat` and `leg` make a tree without a word in front."""
 
-EXAMPLES_TO_LEARN_A_CHOICE = 6
+_MIN_EXAMPLES_FOR_CHOICE = 6
 """With fewer examples of a label, its children may have stayed apart by chance."""
 
 _CHOICE_LINE = re.compile(r"\s*one[\s_-]of\s*:(.*)", re.IGNORECASE)
@@ -27,17 +27,17 @@ _NOT_A_PATH = re.compile(r"[|*]|^several[ :]|^\s*[-+•] |^\s+[^/\s][^/]*$")
 """A mistyped choice or repeat, a bullet, or a word that is indented to show a tree."""
 
 
-def lineage(label: str) -> list[str]:
+def path_prefixes(label: str) -> list[str]:
     """`a/b/c` to `a`, `a/b`, `a/b/c`."""
     words = label.split("/")
     return ["/".join(words[:count]) for count in range(1, len(words) + 1)]
 
 
-def parent(label: str) -> str:
+def parent_label(label: str) -> str:
     return label.rpartition("/")[0]
 
 
-def last_word(label: str) -> str:
+def label_basename(label: str) -> str:
     return label.rpartition("/")[2]
 
 
@@ -56,14 +56,14 @@ class Grammar:
     def parse(cls, text: str) -> Self:
         """Read one path a line, `# comments`, choices as `one of: a | b` or `one of: parent/*`, and `several: a`."""
         lines = textwrap.dedent("\n".join(re.sub(r"(^|\s)#.*", "", line) for line in text.splitlines())).split("\n")
-        grammar = cls._of_paths(line for line in lines if not (_CHOICE_LINE.match(line) or _REPEAT_LINE.match(line)))
+        grammar = cls._from_paths(line for line in lines if not (_CHOICE_LINE.match(line) or _REPEAT_LINE.match(line)))
         choices, repeats = [], list[str]()
         for number, line in enumerate(lines, 1):
             if match := _CHOICE_LINE.match(line):
-                with blaming(f"line {number}"):
+                with prefix_errors(f"line {number}"):
                     choices.append(grammar._parse_choice(match[1]))
             elif match := _REPEAT_LINE.match(line):
-                with blaming(f"line {number}"):
+                with prefix_errors(f"line {number}"):
                     repeats += [grammar.find(name.strip()) for name in match[1].split("|")]
             elif _NOT_A_PATH.search(line):
                 raise PartwiseError(
@@ -76,50 +76,57 @@ class Grammar:
     @classmethod
     def infer(cls, examples: Iterable[Iterable[str]]) -> Self:
         """The grammar that examples speak, from the labels of each. The commonest spelling of a label wins."""
-        spelt = [[_tidy(label) for label in labels] for labels in examples]
-        keyed = [set(map(_key, labels)) for labels in spelt]
+        spelt = [[_normalise_path(label) for label in labels] for labels in examples]
+        keyed = [set(map(_match_key, labels)) for labels in spelt]
         keys = set().union(*keyed)
         # `top` is a short name for `desk/top`, unless it has children of its own or one example tells the two apart.
-        own = {head for key in keys for head in lineage(key)[:-1]}.union(*(x & _short_names(x) for x in keyed))
-        short = _short_names(keys) - own
+        own = {head for key in keys for head in path_prefixes(key)[:-1]}.union(
+            *(x & _proper_suffixes(x) for x in keyed)
+        )
+        short = _proper_suffixes(keys) - own
         paths = [path for path, _ in Counter(path for labels in spelt for path in labels).most_common()]
-        grammar = cls._of_paths(path for path in paths if _key(path) not in short)
+        grammar = cls._from_paths(path for path in paths if _match_key(path) not in short)
         return replace(grammar, terminals=tuple(sorted(grammar.terminals)))
 
     @classmethod
-    def _of_paths(cls, paths: Iterable[str]) -> Self:
+    def _from_paths(cls, paths: Iterable[str]) -> Self:
         spelling = {ROOT: ROOT}
-        for path in filter(None, map(_tidy, paths)):
-            for label in lineage(path):
-                spelling.setdefault(_key(label), f"{spelling[_key(parent(label))]}/{last_word(label)}".lstrip("/"))
-        inner = {parent(label) for label in spelling.values()}
+        for path in filter(None, map(_normalise_path, paths)):
+            for label in path_prefixes(path):
+                spelling.setdefault(
+                    _match_key(label),
+                    f"{spelling[_match_key(parent_label(label))]}/{label_basename(label)}".lstrip("/"),
+                )
+        inner = {parent_label(label) for label in spelling.values()}
         if not (terminals := tuple(label for label in spelling.values() if label not in inner)):
             raise PartwiseError("has no labels")
         return cls(terminals)
 
     def _parse_choice(self, text: str) -> tuple[str, ...]:
         members: list[str] = []
-        for name in map(_tidy, text.split("|")):
-            members += self.children(self.find(parent(name))) if last_word(name) == "*" else [self.find(name)]
-        if len(set(members)) < 2 or len({parent(member) for member in members}) > 1:
+        for name in map(_normalise_path, text.split("|")):
+            members += (
+                self.children(self.find(parent_label(name))) if label_basename(name) == "*" else [self.find(name)]
+            )
+        if len(set(members)) < 2 or len({parent_label(member) for member in members}) > 1:
             raise PartwiseError("`one of:` needs two or more children of one label")
         return tuple(dict.fromkeys(members))
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """Every label, inner ones too. ROOT is first, and parents come before their children."""
-        return (ROOT, *dict.fromkeys(label for terminal in self.terminals for label in lineage(terminal)))
+        return (ROOT, *dict.fromkeys(label for terminal in self.terminals for label in path_prefixes(terminal)))
 
     @cached_property
     def covers(self) -> NDArray[np.bool_]:
         """(labels, terminals): whether the terminal lies at or below the label."""
-        lines = [{ROOT, *lineage(terminal)} for terminal in self.terminals]
+        lines = [{ROOT, *path_prefixes(terminal)} for terminal in self.terminals]
         return np.array([[label in line for line in lines] for label in self.labels])
 
     @cached_property
     def parents(self) -> NDArray[np.int64]:
         """(labels,) the index of each label's parent. ROOT is its own."""
-        return np.array([self.labels.index(parent(label)) for label in self.labels])
+        return np.array([self.labels.index(parent_label(label)) for label in self.labels])
 
     @cached_property
     def child_table(self) -> NDArray[np.int64]:
@@ -154,27 +161,27 @@ class Grammar:
             children = self.children(label)
             if label in wholes and (len(children) == 1 or set(children) in map(set, self.choices)):
                 wholes.update(children)
-        lines = ([label for label in lineage(own) if label not in wholes] or [own] for own in self.terminals)
+        lines = ([label for label in path_prefixes(own) if label not in wholes] or [own] for own in self.terminals)
         return np.array([self.labels.index(line[:level][-1]) for line in lines])
 
     def children(self, label: str) -> list[str]:
-        return [child for child in self.labels[1:] if parent(child) == label]
+        return [child for child in self.labels[1:] if parent_label(child) == label]
 
     def find(self, name: str) -> str:
         """The label that `name` means: a whole path, a path without its root, or an end that only one label has.
 
         Case, and spaces for underscores, do not matter. A name finer than a terminal gives the terminal.
         """
-        key = _key(name)
-        for head in [key, *reversed(lineage(key)[:-1])]:
-            found = self._labels_called(head)
+        key = _match_key(name)
+        for head in [key, *reversed(path_prefixes(key)[:-1])]:
+            found = self._labels_matching(head)
             if head != key:
                 found = [label for label in found if label in self.terminals]
             if len(found) > 1:
                 raise PartwiseError(f"the label {name!r} is ambiguous; use one of {', '.join(found)}")
             if found:
                 return found[0]
-        word, words = last_word(key), {label: _key(last_word(label)) for label in self.labels[1:]}
+        word, words = label_basename(key), {label: _match_key(label_basename(label)) for label in self.labels[1:]}
         close = difflib.get_close_matches(word, words.values(), n=1)
         alike = [label for label, own in words.items() if own in close or word in own.split("_")]
         hint = f"; did you mean {' or '.join(alike[:4])}?" if alike else ""
@@ -189,18 +196,18 @@ class Grammar:
         index = {name: self.terminal_index(name) for name in dict.fromkeys(names)}
         return np.array([index[name] for name in names], np.int64)
 
-    def _labels_called(self, key: str) -> list[str]:
-        ends = self._ends.get(key, [])
+    def _labels_matching(self, key: str) -> list[str]:
+        ends = self._suffix_index.get(key, [])
         whole = [label for dropped, label in ends if dropped == 0]
         rootless = [label for dropped, label in ends if dropped == 1 and len(self.children(ROOT)) == 1]
         return whole or rootless or [label for _, label in ends]
 
     @cached_property
-    def _ends(self) -> dict[str, list[tuple[int, str]]]:
+    def _suffix_index(self) -> dict[str, list[tuple[int, str]]]:
         """For each way to end a label: how many words it drops, and the label."""
         ends: dict[str, list[tuple[int, str]]] = {}
         for label in self.labels:
-            for dropped, tail in enumerate(_tails(_key(label))):
+            for dropped, tail in enumerate(_path_suffixes(_match_key(label))):
                 ends.setdefault(tail, []).append((dropped, label))
         return ends
 
@@ -208,41 +215,41 @@ class Grammar:
         """Keep the terminals that the examples use, and add a choice wherever they never mix a label's children."""
         used = replace(self, terminals=tuple(t for t in self.terminals if any(t in example for example in examples)))
         choices = [tuple(label for label in choice if label in used.labels) for choice in self.choices]
-        occupied = [{label for terminal in example for label in lineage(terminal)} for example in examples]
+        occupied = [{label for terminal in example for label in path_prefixes(terminal)} for example in examples]
         for label in used.labels:
             children = used.children(label)
             counts = Counter(len(labels.intersection(children)) for labels in occupied)
-            if max(counts) == 1 and counts[1] >= EXAMPLES_TO_LEARN_A_CHOICE:
+            if max(counts) == 1 and counts[1] >= _MIN_EXAMPLES_FOR_CHOICE:
                 choices.append(tuple(children))
         return replace(used, choices=tuple(dict.fromkeys(choice for choice in choices if len(choice) > 1)))
 
 
-def _tidy(path: str) -> str:
+def _normalise_path(path: str) -> str:
     return "/".join(filter(None, (word.strip() for word in path.split("/"))))
 
 
-def _key(path: str) -> str:
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", _tidy(path)).casefold())
+def _match_key(path: str) -> str:
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", _normalise_path(path)).casefold())
 
 
-def spelt_as_in(labels: Sequence[str], typed: str) -> str:
+def match_spelling(labels: Sequence[str], typed: str) -> str:
     """The path `typed`, with as much of it as they share spelt as in `labels`. Empty if it has no word.
 
     An end that only one of them has stands for that one, as it does in an example.
     """
-    spelling = {_key(head): head for label in labels for head in lineage(label)}
-    path = _tidy(typed)
-    ending_so = {label for label in labels if _key(path) in _tails(_key(label))}
-    if len(ending_so) == 1 and _key(path) not in spelling:
+    spelling = {_match_key(head): head for label in labels for head in path_prefixes(label)}
+    path = _normalise_path(typed)
+    ending_so = {label for label in labels if _match_key(path) in _path_suffixes(_match_key(label))}
+    if len(ending_so) == 1 and _match_key(path) not in spelling:
         return ending_so.pop()
-    head = next((head for head in reversed(lineage(path)) if _key(head) in spelling), None)
-    return spelling[_key(head)] + path.removeprefix(head) if head else path
+    head = next((head for head in reversed(path_prefixes(path)) if _match_key(head) in spelling), None)
+    return spelling[_match_key(head)] + path.removeprefix(head) if head else path
 
 
-def _short_names(keys: Iterable[str]) -> set[str]:
-    return {tail for key in keys for label in lineage(key) for tail in _tails(label)[1:]}
+def _proper_suffixes(keys: Iterable[str]) -> set[str]:
+    return {tail for key in keys for label in path_prefixes(key) for tail in _path_suffixes(label)[1:]}
 
 
-def _tails(path: str) -> list[str]:
+def _path_suffixes(path: str) -> list[str]:
     words = path.split("/")
     return ["/".join(words[start:]) for start in range(len(words))]

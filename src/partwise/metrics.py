@@ -8,12 +8,12 @@ import numpy as np
 from partwise.grammar import Grammar
 from partwise.shape import Floats, Ints
 
-SMALLEST_SCORED = 0.002
+_MIN_SCORED_FRACTION = 0.002
 """A true part with no more than this share of the area does not count in a split's mIoU."""
 
 
 @dataclass(frozen=True)
-class NamingScore:
+class LabellingScore:
     """All from 0 to 1.
 
     Attributes:
@@ -45,7 +45,7 @@ class SplitScore:
     shapes: int
 
 
-def confusion(truth: Ints, guess: Ints, areas: Floats, grammar: Grammar) -> Floats:
+def confusion_matrix(truth: Ints, guess: Ints, areas: Floats, grammar: Grammar) -> Floats:
     """(T, T + 1) the share of one shape's area by true and guessed terminal.
 
     Where `truth` is -1 nothing is counted. A `guess` of -1 counts in the last column.
@@ -56,7 +56,7 @@ def confusion(truth: Ints, guess: Ints, areas: Floats, grammar: Grammar) -> Floa
     return table
 
 
-def score_naming(confusions: Sequence[Floats], grammar: Grammar) -> NamingScore:
+def score_labelling(confusions: Sequence[Floats], grammar: Grammar) -> LabellingScore:
     """Score a set of shapes from their `confusion` tables. At least one of them must have labelled area."""
     scored = [table for table in confusions if table.any()]
     total, covers = np.sum(scored, axis=0), grammar.covers
@@ -65,7 +65,7 @@ def score_naming(confusions: Sequence[Floats], grammar: Grammar) -> NamingScore:
     is_root = covers.all(axis=1) & (grammar.parents == 0) & ~np.isin(grammar.labels, grammar.terminals)
     ious = {grammar.labels[i]: float(both[i] / either[i]) for i in np.flatnonzero((either > 0) & ~is_root)}
     accuracy = np.mean([table.trace() / table.sum() for table in scored])
-    return NamingScore(float(np.mean(list(ious.values()))), float(accuracy), ious, len(scored))
+    return LabellingScore(float(np.mean(list(ious.values()))), float(accuracy), ious, len(scored))
 
 
 def score_splits(overlaps: Sequence[Floats]) -> SplitScore:
@@ -75,7 +75,7 @@ def score_splits(overlaps: Sequence[Floats]) -> SplitScore:
     rows: list[list[float]] = []
     for table in (overlap / overlap.sum() for overlap in overlaps):
         true, guessed = table.sum(axis=1), table.sum(axis=0)
-        scored = true > min(SMALLEST_SCORED, true.max() / 2)
+        scored = true > min(_MIN_SCORED_FRACTION, true.max() / 2)
         ious = table[scored] / (true[scored, None] + guessed - table[scored])
         matched = ious[linear_sum_assignment(ious, maximize=True)]
         rand_error = max(0, true @ true + guessed @ guessed - 2 * np.square(table).sum())

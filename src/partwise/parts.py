@@ -1,18 +1,137 @@
-"""The answer of every task, and the truth in every example: which part each face or point belongs to."""
+"""A CAD surface, as a parts file gives it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
 from partwise.errors import PartwiseError
-from partwise.joints import Joint, parents_first
-from partwise.primitives import Primitive, Vector
-from partwise.shape import Bools, Element, Floats, Ints, Shape, looked_up
+from partwise.shape import Bools, Element, Floats, Ints, Shape, Vector, remap_indices
 
-INVALID = "invalid"
+Interval: TypeAlias = tuple[float, float]
+
+FREEFORM = "freeform"
+PRIMITIVE_PARAMETERS = {
+    "plane": ("point", "axis"),
+    "cylinder": ("point", "axis", "radius"),
+    "cone": ("point", "axis", "half_angle"),
+    "sphere": ("point", "radius"),
+    "torus": ("point", "axis", "radius", "minor_radius"),
+    FREEFORM: (),
+}
+"""What defines each type, simplest type first."""
+PRIMITIVE_TYPES = tuple(PRIMITIVE_PARAMETERS)
+HOLE, BOSS = "hole", "boss"
+LEFTOVER_PART = "leftover"
+"""The name of the part that holds a cloud's stray points, and its faces that are too small to fit."""
+
+
+@dataclass(frozen=True)
+class Primitive:
+    """In the shape's own frame and units, with angles in radians. An example's may give no more than its type.
+
+    Attributes:
+        point: on a plane or on a cylinder's axis; a cone's apex; the centre of a sphere or a torus.
+        axis: a plane's outward normal. A cone's points into its opening.
+        rms: the root-mean-square distance of its points, or of its faces' vertices, from the surface.
+        side: of a curved surface: HOLE if it is hollow, and BOSS if the material is inside it.
+        across: a direction square to the axis, from which the extent is measured.
+        extent: the ranges of u and v that it covers. On a plane, these are lengths along `across`, and along axis
+            times across. Elsewhere u is the angle about the axis, and v is the height along a cylinder's or a cone's
+            axis, a sphere's latitude, or the angle round a torus's tube from its outer equator.
+    """
+
+    type: str
+    point: Vector | None = None
+    axis: Vector | None = None
+    radius: float | None = None
+    minor_radius: float | None = None
+    half_angle: float | None = None
+    rms: float | None = None
+    side: str | None = None
+    across: Vector | None = None
+    extent: tuple[Interval, Interval] | None = None
+
+    def __post_init__(self) -> None:
+        if self.type not in PRIMITIVE_TYPES:
+            raise PartwiseError(f"a primitive's type must be one of {', '.join(PRIMITIVE_TYPES)}, not {self.type!r}")
+        if self.side not in (None, HOLE, BOSS):
+            raise PartwiseError(f"a primitive's side must be {HOLE} or {BOSS}, not {self.side!r}")
+
+    @property
+    def is_surface(self) -> bool:
+        """Whether it has all the numbers of one of the five exact types."""
+        return self.type != FREEFORM and all(
+            getattr(self, name) is not None for name in PRIMITIVE_PARAMETERS[self.type]
+        )
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether it is an exact surface with an extent, as `fit` gives."""
+        return self.is_surface and None not in (self.axis, self.across, self.extent)
+
+    @property
+    def sweep(self) -> float:
+        """How far a curved surface goes round its axis."""
+        return math.tau if self.extent is None else self.extent[0][1] - self.extent[0][0]
+
+
+# MERGED: A joint between two parts, as a parts file gives it.
+
+REVOLUTE, PRISMATIC = JOINT_TYPES = "revolute", "prismatic"
+
+
+@dataclass(frozen=True)
+class Joint:
+    """How a part moves on its parent, given in the first pose, where its value is 0.
+
+    A value is an angle in radians, right-handed about the axis, or a length along it in the shape's units.
+
+    Attributes:
+        parent: the index of the part that holds it.
+        origin: a point on a revolute joint's axis, or in the part that slides.
+        limits: the lowest and the highest value. With none, a revolute joint turns freely.
+        values: its value in each pose that it was found from.
+    """
+
+    type: str
+    parent: int
+    origin: tuple[float, float, float]
+    axis: tuple[float, float, float]
+    limits: tuple[float, float] | None = None
+    values: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.type not in JOINT_TYPES:
+            raise PartwiseError(f"a joint's type must be {' or '.join(JOINT_TYPES)}, not {self.type!r}")
+        if not 0 < math.hypot(*self.axis) < math.inf:
+            raise PartwiseError(f"a joint's axis must be a direction, not {list(self.axis)}")
+        if self.limits and self.limits[0] > self.limits[1]:
+            raise PartwiseError(f"a joint's limits must give the lower first, not {list(self.limits)}")
+
+
+def topological_order(joints: Sequence[Joint | None]) -> list[int]:
+    """An order of the parts in which each comes after its parent. `joints` has one entry a part."""
+    children: list[list[int]] = [[] for _ in joints]
+    for index, joint in enumerate(joints):
+        if joint and not 0 <= joint.parent < len(joints):
+            raise PartwiseError(f"the joint of part {index} has the parent {joint.parent}, which does not exist")
+        if joint:
+            children[joint.parent].append(index)
+    order = [index for index, joint in enumerate(joints) if joint is None]
+    for index in order:
+        order += children[index]
+    if len(order) < len(joints):
+        raise PartwiseError(f"the parents of part {min(set(range(len(joints))) - set(order))} lead in a circle")
+    return order
+
+
+# MERGED: The answer of every task, and the truth in every example: which part each face or point belongs to.
+
+INVALID_PART = "invalid"
 
 
 @dataclass(frozen=True)
@@ -43,10 +162,10 @@ class Source:
     metres_per_unit: float | None = None
 
     @classmethod
-    def of(cls, shape: Shape) -> Self:
+    def from_shape(cls, shape: Shape) -> Self:
         return cls(shape.name, shape.element, shape.sha256, shape.columns)
 
-    def framed(self, shape: Shape) -> Shape:
+    def apply_up_and_unit(self, shape: Shape) -> Shape:
         """The shape with the up axis and the unit that were given for it."""
         if not (self.up or self.metres_per_unit):
             return shape
@@ -54,7 +173,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Run:
+class RunRecord:
     """What a second run needs, to tell whether a result is still current.
 
     Attributes:
@@ -86,7 +205,7 @@ class MadeBy:
     model: str | None = None
     version: str | None = None
     edited: bool = False
-    run: Run | None = None
+    run: RunRecord | None = None
 
 
 @dataclass(frozen=True)
@@ -194,7 +313,7 @@ class Parts:
                 raise PartwiseError("part_of must be a list of whole numbers, one for each face or point")
             if part_of.min() < 0 or part_of.max() >= len(self.parts):
                 raise PartwiseError(f"part_of names a part that does not exist; there are {len(self.parts)}")
-        parents_first(self.joints)
+        topological_order(self.joints)
         poses = 1 + len(self.later_poses)
         if poses > 1 and any(joint and joint.values and len(joint.values) != poses for joint in self.joints):
             raise PartwiseError(f"a joint's values must be one for each of the {poses} poses")
@@ -206,14 +325,14 @@ class Parts:
     @classmethod
     def from_tree(cls, tree: MergeTree, count: int, source: Source, made_by: MadeBy | None = None) -> Self:
         """`count` parts with no labels, besides `invalid`."""
-        part_of = looked_up(tree.cut(count), tree.leaf_of)
+        part_of = remap_indices(tree.cut(count), tree.leaf_of)
         parts = [Part(f"part_{number}") for number in range(1, count + 1)]
         return replace(cls.with_invalid(parts, part_of, source, made_by), tree=tree)
 
     @classmethod
     def with_invalid(cls, parts: Sequence[Part], part_of: Ints, source: Source, made_by: MadeBy | None) -> Self:
         """`part_of` is -1 for points with no position. They share one more part, the last, which is named `invalid`."""
-        every = (*parts, Part(INVALID)) if part_of.min() < 0 else tuple(parts)
+        every = (*parts, Part(INVALID_PART)) if part_of.min() < 0 else tuple(parts)
         return cls(every, part_of % len(every), source, made_by)
 
     @property

@@ -12,21 +12,22 @@ from partwise.errors import PartwiseError
 if TYPE_CHECKING:
     from partwise.shape import Shape
 
+
 ASSET_FORMATS = "urdf", "mjcf"
-METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
-DENSITY = 600.0
+METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
+DEFAULT_DENSITY = 600.0
 """kg/m³, about that of furniture board."""
 
-_SPELLINGS = {"meter": "m", "centimeter": "cm", "millimeter": "mm", "inch": "in", "inche": "in", '"': "in"}
-_SPELLINGS |= {"foot": "ft", "feet": "ft", "'": "ft"}
+_UNIT_ALIASES = {"meter": "m", "centimeter": "cm", "millimeter": "mm", "inch": "in", "inche": "in", '"': "in"}
+_UNIT_ALIASES |= {"foot": "ft", "feet": "ft", "'": "ft"}
 
 
-class Widening(NamedTuple):
-    """One of `--limits`: the range of a `joint`, or of all, grows by `factor` and takes in the values in `reach`."""
+class LimitOverride(NamedTuple):
+    """One of `--limits`: the range of a `joint`, or of all, grows by `factor` and takes in the values in `included_values`."""
 
     joint: str | None
     factor: float = 1.0
-    reach: tuple[float, ...] = ()
+    included_values: tuple[float, ...] = ()
     is_free: bool = False
 
 
@@ -62,16 +63,16 @@ class Physics:
             if getattr(self, first) is not None and getattr(self, second) is not None:
                 raise PartwiseError(f"give --{first} or --{second}, not both")
         if self.units is not None:
-            object.__setattr__(self, "units", _unit(self.units))
+            object.__setattr__(self, "units", _parse_unit(self.units))
         if self.up is not None:
             object.__setattr__(self, "up", parse_axis(self.up, "--up"))
         object.__setattr__(self, "limits", (self.limits,) if isinstance(self.limits, str) else tuple(self.limits or ()))
         for text in self.limits:
-            _widening(text)
+            _parse_limit_override(text)
 
     @property
-    def widenings(self) -> list[Widening]:
-        return [_widening(text) for text in self.limits]
+    def widenings(self) -> list[LimitOverride]:
+        return [_parse_limit_override(text) for text in self.limits]
 
     def check(self, shape: "Shape", formats: Sequence[str]) -> None:
         """Refuse formats that could not be written for this first pose, and settings that none of them would use."""
@@ -79,24 +80,24 @@ class Physics:
         if assets and not (self.units or self.size or shape.metres_per_unit):
             raise PartwiseError(
                 f"{shape.name} declares no unit, and {assets[0].upper()} is in metres; "
-                f"give --units ({', '.join(METRES)}) or --size (its longest side in metres)"
+                f"give --units ({', '.join(METRES_PER_UNIT)}) or --size (its longest side in metres)"
             )
         if not assets and (unused := [name for name in ("density", "mass", "limits") if getattr(self, name)]):
             raise PartwiseError(f"--{unused[0]} is for an asset; add --to urdf or --to mjcf")
 
 
-def _unit(text: str) -> str:
+def _parse_unit(text: str) -> str:
     word = str(text).strip().lower().replace("metre", "meter")
-    if (unit := _SPELLINGS.get(word.removesuffix("s"), word)) not in METRES:
-        raise PartwiseError(f"--units must be one of {', '.join(METRES)}, not {text!r}")
+    if (unit := _UNIT_ALIASES.get(word.removesuffix("s"), word)) not in METRES_PER_UNIT:
+        raise PartwiseError(f"--units must be one of {', '.join(METRES_PER_UNIT)}, not {text!r}")
     return unit
 
 
-def _widening(text: str) -> Widening:
+def _parse_limit_override(text: str) -> LimitOverride:
     name, _, wish = str(text).rpartition("=")
     joint, wish = name.strip() or None, wish.strip().lower()
     if joint and wish == "free":
-        return Widening(joint, is_free=True)
+        return LimitOverride(joint, is_free=True)
     is_factor = wish.endswith("x")
     try:
         numbers = [float(word) for word in wish.removesuffix("x").split(":")]
@@ -106,4 +107,4 @@ def _widening(text: str) -> Widening:
         raise PartwiseError(f"--limits takes link_1=0:110 (degrees or metres), link_1=free or 1.5x, not {text!r}")
     if is_factor and numbers[0] < 1:
         raise PartwiseError(f"--limits only widens, so its factor must be 1 or more, not {text!r}")
-    return Widening(joint, numbers[0]) if is_factor else Widening(joint, reach=tuple(numbers))
+    return LimitOverride(joint, numbers[0]) if is_factor else LimitOverride(joint, included_values=tuple(numbers))

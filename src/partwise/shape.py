@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from partwise.errors import PartwiseError
 
+Vector: TypeAlias = tuple[float, float, float]
+
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
@@ -27,7 +29,7 @@ class FaceTable(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Node:
+class SceneNode:
     """A scene node or an OBJ object. `parent` indexes the shape's nodes, and parents come first."""
 
     name: str
@@ -56,7 +58,7 @@ class Material:
     maps: tuple[Texture, ...] = ()
 
 
-class Displacements(NamedTuple):
+class MorphDisplacements(NamedTuple):
     """A morph target's changes to one attribute: (K,) ascending vertices, and their (K, 3) float32 changes."""
 
     rows: Ints
@@ -71,7 +73,7 @@ class Skin(NamedTuple):
     inverse_bind_matrices: Floats
 
 
-class Channel(NamedTuple):
+class AnimationChannel(NamedTuple):
     """The keys of one property of a rig's node, as in glTF: (K,) seconds, and float32 values."""
 
     node: int
@@ -83,11 +85,11 @@ class Channel(NamedTuple):
 
 class Animation(NamedTuple):
     name: str
-    channels: tuple[Channel, ...]
+    channels: tuple[AnimationChannel, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Binding:
+class RigBinding:
     """V vertices that move alike, in bind space: their skin's, or else the frame of their anchor.
 
     Attributes:
@@ -105,7 +107,7 @@ class Binding:
     matrices: Floats
     attributes: dict[str, NDArray[Any]]
     skin: int | None = None
-    targets: tuple[dict[str, Displacements], ...] = ()
+    targets: tuple[dict[str, MorphDisplacements], ...] = ()
     target_names: tuple[str, ...] = ()
     weights: Floats = field(default_factory=lambda: np.zeros(0))
 
@@ -130,7 +132,7 @@ class Rig:
     offsets: Floats
     face_counts: Ints
     locators: tuple[int, ...]
-    bindings: tuple[Binding, ...]
+    bindings: tuple[RigBinding, ...]
     skins: dict[int, Skin]
     animations: tuple[Animation, ...]
     credits: str
@@ -177,7 +179,7 @@ class Shape:
     corners: Ints
     face_starts: Ints
     groups: FaceTable[str] | None = None
-    nodes: FaceTable[Node] | None = None
+    nodes: FaceTable[SceneNode] | None = None
     materials: FaceTable[Material] | None = None
     uvs: Floats | None = None
     up: str | None = None
@@ -297,12 +299,14 @@ class Shape:
         with np.errstate(invalid="ignore", divide="ignore"):  # A scanner's missing points stay missing.
             fields: dict[str, Floats] = {"vertices": self.vertices @ matrices.mT}
             if self.normals is not None:
-                fields["normals"] = self.normals @ unscaled(for_normals).mT
+                fields["normals"] = self.normals @ remove_scale(for_normals).mT
             if self.corner_normals is not None:
-                fields["corner_normals"] = _directions(self.corner_normals, for_normals)
+                fields["corner_normals"] = _transform_directions(self.corner_normals, for_normals)
             if self.tangents is not None:
                 sides = self.tangents[:, 3:] * handedness.astype(np.float32)
-                fields["tangents"] = np.concatenate([_directions(self.tangents[:, :3], matrices), sides], axis=2)
+                fields["tangents"] = np.concatenate(
+                    [_transform_directions(self.tangents[:, :3], matrices), sides], axis=2
+                )
         return {name: values.reshape(-1, values.shape[2]) for name, values in fields.items()}
 
 
@@ -312,18 +316,18 @@ def normal_matrices(matrices: Floats) -> Floats:
     return cofactors * np.where(np.linalg.det(matrices) < 0, -1, 1)[:, None, None]
 
 
-def unscaled(matrices: Floats) -> Floats:
+def remove_scale(matrices: Floats) -> Floats:
     """(N, 3, 3), each divided by the root mean square of its singular values."""
     return matrices / np.sqrt((matrices**2).sum(axis=(1, 2), keepdims=True) / 3)
 
 
-def _directions(vectors: Floats, matrices: Floats) -> Floats:
+def _transform_directions(vectors: Floats, matrices: Floats) -> Floats:
     """(C, 3) under each of (N, 3, 3), as (N, C, 3) float32 of unit length."""
-    turned = vectors @ unscaled(matrices).mT.astype(np.float32)
+    turned = vectors @ remove_scale(matrices).mT.astype(np.float32)
     turned /= np.sqrt(np.einsum("ncd,ncd->nc", turned, turned))[..., None]
     return turned
 
 
-def looked_up(table: Ints, index: Ints) -> Ints:
+def remap_indices(table: Ints, index: Ints) -> Ints:
     """`table[index]`, where an index of -1, which stands for none, stays -1."""
     return np.append(table, -1)[index]

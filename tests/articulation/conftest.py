@@ -4,10 +4,10 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from partwise.geometry.rigid import carried, link_motions, motion_of, rotation_about
+from partwise.geometry.sampling import sample_surface
+from partwise.geometry.transforms import axis_angle_matrix, forward_kinematics, make_transform, transform_points
 from partwise.synth.mechanisms import make_cabinet, make_carton
-from partwise.synth.poses import posed
-from partwise.synth.scans import scatter
+from partwise.synth.poses import apply_pose
 
 
 class Toy(NamedTuple):
@@ -16,13 +16,13 @@ class Toy(NamedTuple):
     def mesh(self, *values, whole=None):
         """With a value for each joint in turn, and 0 for the rest."""
         joints = self.example.parts.joints
-        motions = link_motions(joints, [0, *values, *[0] * len(joints)])
-        shape = posed(self.example.shape, self.example.parts.part_of, motions)
-        return shape if whole is None else replace(shape, vertices=carried(whole, shape.vertices))
+        motions = forward_kinematics(joints, [0, *values, *[0] * len(joints)])
+        shape = apply_pose(self.example.shape, self.example.parts.part_of, motions)
+        return shape if whole is None else replace(shape, vertices=transform_points(whole, shape.vertices))
 
     def cloud(self, *values, seed, whole=None, count=5000, noise=0.002):
         """Points, and the link of each."""
-        points, _, face = scatter(self.mesh(*values, whole=whole), count, np.random.default_rng(seed), noise)
+        points, _, face = sample_surface(self.mesh(*values, whole=whole), count, np.random.default_rng(seed), noise)
         return points, self.example.parts.part_of[face]
 
     def check(self, parts, truth, values, share=1.0, slack=1e-6):
@@ -62,4 +62,4 @@ def carton():
 
 @pytest.fixture(scope="session")
 def elsewhere():
-    return motion_of(rotation_about([1, 2, 3], 0.5), [0.3, -0.2, 0.1])
+    return make_transform(axis_angle_matrix([1, 2, 3], 0.5), [0.3, -0.2, 0.1])

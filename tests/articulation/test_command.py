@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 import partwise
 from partwise.cli import main
 from partwise.export.obj import encode_obj
-from partwise.geometry.rigid import carried
-from partwise.synth.scans import scatter
+from partwise.geometry.sampling import sample_surface
+from partwise.geometry.transforms import transform_points
 
 OPEN = 0.9, 0.12, 0.25
 
@@ -44,7 +44,7 @@ def test_both_assets_land_on_the_second_input_and_stay_calm(suffix, cabinet, els
     assert main(f"articulate shut.{suffix} open.{suffix} --to urdf --to mjcf --units m --up z --mass 20".split()) == 0
     assert ("skin" in capsys.readouterr().out) == (suffix == "xyz")
     parts, rng = partwise.read_parts("parts/shut.parts.json"), np.random.default_rng(0)
-    second = scatter(cabinet.mesh(*OPEN, whole=elsewhere), 100_000, rng).points
+    second = sample_surface(cabinet.mesh(*OPEN, whole=elsewhere), 100_000, rng).points
     for name in "shut.parts.urdf", "shut.parts.xml":
         data = mujoco.MjData(model := mujoco.MjModel.from_xml_path(f"parts/{name}"))
         for part in parts.parts[1:]:
@@ -53,7 +53,7 @@ def test_both_assets_land_on_the_second_input_and_stay_calm(suffix, cabinet, els
         for geom in np.flatnonzero(model.geom_contype == 0):
             mesh = model.geom_dataid[geom]
             own = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
-            own = carried(
+            own = transform_points(
                 parts.later_poses[0].placement, own @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom]
             )
             assert np.quantile(KDTree(second).query(own)[0], 0.95) < 0.03
@@ -70,7 +70,7 @@ def test_a_pose_is_never_written_over(capsys):
 
 
 def test_a_tree_of_folders_is_a_batch(monkeypatch, capsys):
-    monkeypatch.setattr("partwise.batch.running.ChildExecutor", ThreadPoolExecutor)  # The loops are compiled here.
+    monkeypatch.setattr("partwise.batch.runner.ProcessExecutor", ThreadPoolExecutor)  # The loops are compiled here.
     for name in "in/still/pose10.obj", "in/still/pose2.obj", "in/lone/pose1.obj":
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_bytes(Path("shut.obj").read_bytes())

@@ -4,12 +4,18 @@ import numpy as np
 import pytest
 
 import partwise
-from partwise.articulation.settling import HINGE, SLIDE, Hold, Pull, settled
+from partwise.articulation.icp import PRISMATIC_MOTION, REVOLUTE_MOTION, IcpOptions, JointConstraint, icp
 from partwise.articulation.surfels import Surfels
-from partwise.geometry.rigid import carried, motion_of, rotation_about, screw_of, turn_about
+from partwise.geometry.transforms import (
+    axis_angle_matrix,
+    make_transform,
+    rotation_about_line,
+    screw_decomposition,
+    transform_points,
+)
 from partwise.shape import Shape
 from partwise.synth.mechanisms import make_arm, make_cabinet
-from partwise.synth.scans import scan
+from partwise.synth.scans import simulate_scan
 
 OPEN = 0.9, 0.12, 0.25
 
@@ -34,7 +40,9 @@ def test_double_doors_are_two_links(toy):
 
 def test_a_flap_on_a_flap_turned_right_over_and_in_millimetres(carton):
     first, truth = carton.cloud(0.3, 0.2, seed=0)  # Shut, it would look the same upside down.
-    second = carton.cloud(1.1, 0.8, seed=1, whole=motion_of(1000 * rotation_about([1, 0, 2], 2.6), [9, 9, 9]))[0]
+    second = carton.cloud(1.1, 0.8, seed=1, whole=make_transform(1000 * axis_angle_matrix([1, 0, 2], 2.6), [9, 9, 9]))[
+        0
+    ]
     parts = partwise.articulate(first, second)
     assert [joint and joint.parent for joint in parts.joints] == [None, 0, 1]
     assert np.mean(parts.part_of == truth) > 0.95
@@ -69,7 +77,7 @@ def test_a_mesh_beside_a_cloud_keeps_its_pieces_whole(cabinet):
 
 def test_the_inside_of_a_drawer_that_one_scan_shows_joins_it(cabinet):
     rng, link_of = np.random.default_rng(0), cabinet.example.parts.part_of
-    shut, opened = (scan(cabinet.mesh(0, 0, value), rng, 10, 110, 0.002) for value in (0, 0.3))
+    shut, opened = (simulate_scan(cabinet.mesh(0, 0, value), rng, 10, 110, 0.002) for value in (0, 0.3))
     parts = partwise.articulate(shut.points, opened.points)
     assert [joint and joint.type for joint in parts.joints] == [None, "prismatic"]
     hidden = (link_of[opened.face] == 3) & (opened.face >= 0) & ~np.isin(opened.face, shut.face)
@@ -92,29 +100,33 @@ def test_the_answer_does_not_depend_on_the_order_of_the_points(carton):
     assert parts.parts == again.parts and np.array_equal(parts.part_of, again.part_of[::-1])
 
 
-@pytest.mark.parametrize("kind", [HINGE, SLIDE])
+@pytest.mark.parametrize("kind", [REVOLUTE_MOTION, PRISMATIC_MOTION])
 @pytest.mark.parametrize("is_fixed", [False, True])
 def test_settling_stays_on_its_joint_and_finds_the_motion(carton, elsewhere, kind, is_fixed):
     axis = np.array([0.6, 0, 0.8])
 
     def joint(value, origin):
-        return (turn_about(origin, axis, value) if kind == HINGE else motion_of(np.eye(3), value * axis)) @ elsewhere
+        return (
+            rotation_about_line(origin, axis, value)
+            if kind == REVOLUTE_MOTION
+            else make_transform(np.eye(3), value * axis)
+        ) @ elsewhere
 
     first, second = (carton.cloud(seed=seed, count=3000)[0] - 0.4 for seed in range(2))
-    pair = Surfels.measure(first), Surfels.measure(carried(truth := joint(0.4, [0.2, 0, 0]), second))
-    hold, every = Hold(kind, elsewhere, axis * is_fixed), np.arange(600)
-    found = settled(pair, joint(0.43, [0.22, 0.02, 0]), hold, (every, every), Pull(0.08, 10))
+    pair = Surfels.from_points(first), Surfels.from_points(transform_points(truth := joint(0.4, [0.2, 0, 0]), second))
+    hold, every = JointConstraint(kind, elsewhere, axis * is_fixed), np.arange(600)
+    found = icp(pair, joint(0.43, [0.22, 0.02, 0]), hold, (every, every), IcpOptions(0.08, 10))
     assert found == pytest.approx(truth, abs=0.004)
-    _, _, angle, shift = screw_of(found @ np.linalg.inv(elsewhere))
-    assert abs(shift if kind == HINGE else angle) < 1e-4
+    _, _, angle, shift = screw_decomposition(found @ np.linalg.inv(elsewhere))
+    assert abs(shift if kind == REVOLUTE_MOTION else angle) < 1e-4
 
 
 def test_the_two_faces_of_a_board_are_told_apart():
     rng = np.random.default_rng(0)
     points = np.column_stack([rng.uniform(-1, 1, (2000, 2)), rng.choice([0, 0.03], 2000) + rng.normal(0, 0.002, 2000)])
-    surfels = Surfels.measure(points)
-    assert surfels.spacing > 0.03 > 2 * surfels.slab and np.mean(np.abs(surfels.normals[:, 2]) > 0.999) > 0.95
-    assert surfels.kin[np.abs(points[surfels.near, 2] - points[:, 2:]) > 0.02].mean() < 0.02
+    surfels = Surfels.from_points(points)
+    assert surfels.spacing > 0.03 > 2 * surfels.inlier_band and np.mean(np.abs(surfels.normals[:, 2]) > 0.999) > 0.95
+    assert surfels.affinity[np.abs(points[surfels.neighbours, 2] - points[:, 2:]) > 0.02].mean() < 0.02
 
 
 @pytest.mark.parametrize("points", [np.eye(3), np.ones((500, 3))])

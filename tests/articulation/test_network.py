@@ -4,29 +4,31 @@ import numpy as np
 import pytest
 
 import partwise
-from partwise.articulation import point_articulate
-from partwise.articulation.flow import estimate_flow
-from partwise.articulation.lessons import Lesson
-from partwise.articulation.point_task import ArticulateTask, true_flow
-from partwise.articulation.views import surfels_of
-from partwise.nets.store import BUNDLED_ARTICULATE_NETWORK
+from partwise.articulation import point_network
+from partwise.articulation.point_network import ArticulateTask, estimate_flow, true_flow
+from partwise.articulation.preprocessing import surfel_pair
+from partwise.articulation.training import TrainingPair
+from partwise.nn.store import BUNDLED_ARTICULATE_NETWORK
 from partwise.synth.mechanisms import make_carton
-from partwise.synth.poses import draw_move
+from partwise.synth.poses import draw_pose_change
 
 
 def test_the_estimated_flow_is_mostly_the_true_one():
-    lesson = Lesson.draw(make_carton(0), np.random.default_rng(1), {"noisy": 1})
-    truth, estimate = true_flow(lesson).moves, estimate_flow(*surfels_of(lesson.views), lesson.motions).moves
+    lesson = TrainingPair.draw(make_carton(0), np.random.default_rng(1), {"noisy": 1})
+    truth, estimate = (
+        true_flow(lesson).displacements,
+        estimate_flow(*surfel_pair(lesson.poses), lesson.motions).displacements,
+    )
     moving = np.linalg.norm(truth, axis=1) > 0.1
     assert moving.sum() > 100 and np.mean(np.abs(estimate - truth).max(axis=1)[moving] < 1e-6) > 0.8
 
 
 def test_parts_with_no_joints_are_given_some(table):
-    moves = [draw_move(table(1), np.random.default_rng(seed)) for seed in range(6)]
+    moves = [draw_pose_change(table(1), np.random.default_rng(seed)) for seed in range(6)]
     assert {joint.type for move in moves for joint in move.joints[1:]} == {"revolute", "prismatic"}
     assert all(move.body_of[0] == 0 for move in moves)  # The top is the largest.
     task = ArticulateTask()
-    assert task.inputs(task.draw(table(1), 256, np.random.default_rng(0))).shape[1:] == (256, task.channels)
+    assert task.inputs(task.sample_view(table(1), 256, np.random.default_rng(0))).shape[1:] == (256, task.channels)
 
 
 @pytest.mark.parametrize("method", ["network", "both"])
@@ -46,7 +48,7 @@ def test_by_default_a_model_moves_only_doubtful_points_and_keeps_geometrys_joint
     alone, advised = partwise.articulate(*poses), partwise.articulate(*poses, model=BUNDLED_ARTICULATE_NETWORK)
     assert advised.made_by.model == "articulate-network"
     monkeypatch.setattr(
-        point_articulate, "segments", lambda network, surfels, flows: np.zeros(len(surfels.points), int)
+        point_network, "predict_segments", lambda network, surfels, flows: np.zeros(len(surfels.points), int)
     )
     for parts in advised, partwise.articulate(*poses, model=BUNDLED_ARTICULATE_NETWORK):
         assert 0.99 < np.mean(parts.part_of == alone.part_of) < 1

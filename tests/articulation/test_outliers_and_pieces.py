@@ -5,10 +5,10 @@ import pytest
 import trimesh
 
 import partwise
-from partwise.export.asset.building import build_links
-from partwise.geometry.pieces import fused
-from partwise.geometry.rigid import carried, link_motions
-from partwise.geometry.triangles import vertex_triangles
+from partwise.export.links import build_links
+from partwise.geometry.mesh import fuse_mesh
+from partwise.geometry.transforms import forward_kinematics, transform_points
+from partwise.geometry.triangles import triangle_indices
 from partwise.physics import Physics
 from partwise.shape import Shape
 
@@ -41,7 +41,7 @@ def cubes(count, lifts):
 @pytest.mark.parametrize("spoilt", [[0], [1], [0, 1]])
 @pytest.mark.parametrize("spoil", [spiked, with_a_stray_triangle, with_an_unused_vertex])
 def test_meshes_with_outliers_still_give_exact_joints(cabinet, spoil, spoilt, distance):
-    poses = [(shape.vertices, vertex_triangles(shape)) for shape in (cabinet.mesh(*row) for row in VALUES)]
+    poses = [(shape.vertices, triangle_indices(shape)) for shape in (cabinet.mesh(*row) for row in VALUES)]
     for pose in spoilt:
         poses[pose] = spoil(*poses[pose], distance * ASLANT)
     parts, truth = partwise.articulate(*poses), cabinet.example.parts.part_of
@@ -52,8 +52,8 @@ def test_meshes_with_outliers_still_give_exact_joints(cabinet, spoil, spoilt, di
 @pytest.mark.parametrize("spoilt", [0, 1])
 def test_points_in_one_order_with_zeros_beside_map_coordinates(carton, spoilt):
     first, link = carton.cloud(seed=0, count=2000, noise=0)
-    motions = link_motions(carton.example.parts.joints, [0, 1, 0.5])
-    poses = np.array([first, carried(motions[link], first)]) + np.array([4e5, 5e6, 30])
+    motions = forward_kinematics(carton.example.parts.joints, [0, 1, 0.5])
+    poses = np.array([first, transform_points(motions[link], first)]) + np.array([4e5, 5e6, 30])
     poses[spoilt, ::5] = 0
     parts = partwise.articulate(*poses)
     assert [joint.values[1] for joint in parts.joints[1:]] == pytest.approx([1, 0.5])
@@ -61,8 +61,8 @@ def test_points_in_one_order_with_zeros_beside_map_coordinates(carton, spoilt):
 
 
 def test_a_spike_in_meshes_that_do_not_correspond(carton):
-    first, second = carton.mesh(), fused(carton.mesh(1))
-    parts = partwise.articulate(spiked(first.vertices, vertex_triangles(first), 100 * ASLANT), second)
+    first, second = carton.mesh(), fuse_mesh(carton.mesh(1))
+    parts = partwise.articulate(spiked(first.vertices, triangle_indices(first), 100 * ASLANT), second)
     assert [(joint.type, joint.values[1]) for joint in parts.joints[1:]] == [("revolute", pytest.approx(1, abs=0.02))]
 
 
@@ -100,8 +100,7 @@ def test_a_wall_of_drawers_that_are_out_by_one_length_are_a_link_each(boxes):
 
 
 def test_more_links_than_the_limit_are_refused(monkeypatch):
-    for module in "rigid_sets", "tracking":
-        monkeypatch.setattr(f"partwise.articulation.{module}.MOST_SETS", 10)
+    monkeypatch.setattr("partwise.articulation.tracking._MAX_BODIES", 10)
     assert len(partwise.articulate(*cubes(10, np.arange(10))).parts) == 10
     with pytest.raises(partwise.PartwiseError, match="over 10 pieces that move differently"):
         partwise.articulate(*cubes(11, np.arange(11)))

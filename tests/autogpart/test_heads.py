@@ -3,16 +3,15 @@ import pytest
 import torch
 from torch.nn.functional import one_hot
 
-from partwise.autogpart.clouds import Clouds
-from partwise.autogpart.clustering import cluster_codes
-from partwise.autogpart.heads import APART, EmbeddingHead, MaskHead
+from partwise.autogpart.data import CloudBatch
+from partwise.autogpart.heads import EMBEDDING_MARGIN, EmbeddingHead, MaskHead, cluster_embeddings
 from partwise.parts import MergeTree
 
 HEADS = [MaskHead(8, 6), EmbeddingHead(8, 6)]
 
 
 def clouds_of(*parts):
-    return Clouds(None, None, None, torch.tensor(parts))
+    return CloudBatch(None, None, None, torch.tensor(parts))
 
 
 def test_masks_are_matched_one_to_one_and_scored_by_true_part():
@@ -46,7 +45,7 @@ def test_embeddings_are_pulled_together_and_pushed_apart():
         optimiser.zero_grad()
         HEADS[1].loss(codes, truth).backward()
         optimiser.step()
-    assert (torch.cdist(codes, codes) < APART).equal(truth.part[:, :, None] == truth.part[:, None])
+    assert (torch.cdist(codes, codes) < EMBEDDING_MARGIN).equal(truth.part[:, :, None] == truth.part[:, None])
 
 
 def test_spreading_codes_out_does_not_raise_their_score():
@@ -59,7 +58,7 @@ def test_clusters_follow_the_codes_but_keep_far_parts_apart():
     rng = np.random.default_rng(0)
     points = rng.uniform(0, [3, 0.3, 0.3], (3000, 3))
     third = points[:, 0].astype(int)
-    leaf_of, merges, gaps = cluster_codes(points, rng.normal(1.5 * (third[:, None] == 1), 0.1, (3000, 2)))
+    leaf_of, merges, gaps = cluster_embeddings(points, rng.normal(1.5 * (third[:, None] == 1), 0.1, (3000, 2)))
     found = MergeTree(leaf_of, merges, np.zeros(len(gaps))).cut(3)[leaf_of]
-    assert (gaps > APART).sum() == 2 and (gaps[-2:] > APART).all()
+    assert (gaps > EMBEDDING_MARGIN).sum() == 2 and (gaps[-2:] > EMBEDDING_MARGIN).all()
     assert sum(np.bincount(found[third == own]).max() for own in range(3)) > 2990 and len(set(found)) == 3

@@ -7,11 +7,8 @@ import torch
 
 from partwise import PartwiseError, Preset
 from partwise.autogpart import search
-from partwise.autogpart.clouds import Neighbourhoods
-from partwise.autogpart.distribution import TreeDistribution
-from partwise.autogpart.search import choose_greedily, search_trees
-from partwise.autogpart.targets import Target
-from partwise.autogpart.trees import parse_tree
+from partwise.autogpart.search import TreeDistribution, greedy_selection, search_trees
+from partwise.autogpart.trees import PartNeighbourhoods, SupervisionTarget, parse_tree
 
 PLANTED = parse_tree("svd(centre(N))")
 
@@ -22,8 +19,8 @@ class Planted:
     def __init__(self, seed):
         generator, self.rng = torch.Generator().manual_seed(0), np.random.default_rng(seed)
         spread, centre = (torch.randn(2, 200, rows, 3, generator=generator) for rows in (16, 1))
-        self.sample, self.asked = Neighbourhoods(None, None, *(spread + centre / 2)), []
-        self.target = cache(lambda tree: Target.fit(tree, self.sample))
+        self.sample, self.asked = PartNeighbourhoods(None, None, *(spread + centre / 2)), []
+        self.target = cache(lambda tree: SupervisionTarget.fit(tree, self.sample))
 
     def explained(self, tree):
         own, planted = (self.target(each).values(self.sample).numpy() for each in (tree, PLANTED))
@@ -54,20 +51,20 @@ def test_the_search_finds_a_planted_tree(seed):
 
 
 def test_as_many_blind_draws_do_not_find_it(monkeypatch):
-    monkeypatch.setattr(search, "STEP", 0)
+    monkeypatch.setattr(search, "REINFORCE_STEP_SIZE", 0)
     findings = search_trees(Planted(0), Preset(rounds=60, candidates=8), np.random.default_rng(0))
     assert findings.gain < 0.9
 
 
 def probability(distribution, draw):
-    return np.prod([distribution.chances(history, offered)[taken] for history, taken, offered in draw.choices])
+    return np.prod([distribution.probabilities(history, offered)[taken] for history, taken, offered in draw.choices])
 
 
 def test_reinforce_moves_only_the_tables_on_a_draws_path():
     distribution, rng = TreeDistribution(), np.random.default_rng(0)
-    good, bad, *others = (distribution.draw(rng) for _ in range(40))
+    good, bad, *others = (distribution.sample(rng) for _ in range(40))
     before = probability(distribution, good), probability(distribution, bad)
-    distribution.reinforce([good, bad], np.array([1.0, -1.0]), rate=1)
+    distribution.reinforce_step([good, bad], np.array([1.0, -1.0]), rate=1)
     assert probability(distribution, good) > 2 * before[0] and probability(distribution, bad) < before[1] / 2
     apart = next(draw for draw in others if draw.choices[0] not in (good.choices[0], bad.choices[0]))
     below = apart._replace(choices=apart.choices[1:])
@@ -83,7 +80,7 @@ def test_the_greedy_choice_tries_the_pairs_and_triples_of_algorithm_3():
             stages.append({frozenset(worth[tree] for tree in own) for own in candidates})
             return [100 + sum(worth[tree] for tree in own) for own in candidates]
 
-    best, *_ = choose_greedily(Additive(), [(tree,) for tree in trees])
+    best, *_ = greedy_selection(Additive(), [(tree,) for tree in trees])
     assert stages[1] == set(map(frozenset, [(9, 8), (9, 7), (9, 5), (8, 7), (8, 5)]))
     assert stages[2] == {frozenset([9, 8, 7])}
     assert best.gain == 24 and len(best.trees) == 3

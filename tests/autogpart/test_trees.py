@@ -4,11 +4,23 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from partwise import PartwiseError
-from partwise.autogpart.clouds import NEIGHBOURS, REACH, Clouds, Neighbourhoods, draw_neighbourhoods
-from partwise.autogpart.distribution import OPERANDS, Space, TreeDistribution
-from partwise.autogpart.operators import BINARY, GROUPING, MATRIX, OPERATORS, UNARY, VECTOR, Type
-from partwise.autogpart.targets import Target
-from partwise.autogpart.trees import parse_tree
+from partwise.autogpart.data import CloudBatch
+from partwise.autogpart.search import OPERANDS, SearchSpace, TreeDistribution
+from partwise.autogpart.trees import (
+    BINARY_OPERATORS,
+    GROUPING_OPERATORS,
+    MATRIX,
+    NEIGHBOURHOOD_RADIUS,
+    NEIGHBOURHOOD_SIZE,
+    OPERATORS,
+    UNARY_OPERATORS,
+    VECTOR,
+    PartNeighbourhoods,
+    SupervisionTarget,
+    ValueType,
+    parse_tree,
+    sample_neighbourhoods,
+)
 
 TURN = Rotation.from_rotvec([0.3, -0.8, 0.5]).as_matrix()
 CENTRE = np.array([0.2, -0.1, 0.3])
@@ -21,7 +33,7 @@ def value(text, positions, normals):
 
 def drawn(count, seed=0):
     rng, distribution = np.random.default_rng(seed), TreeDistribution()
-    return [distribution.draw(rng).tree for _ in range(count)]
+    return [distribution.sample(rng).tree for _ in range(count)]
 
 
 def nodes(tree):
@@ -35,7 +47,9 @@ def around_the_axis():
 
 
 def scattered(seed=0):
-    return Neighbourhoods(None, None, *torch.randn(2, 500, 16, 3, generator=torch.Generator().manual_seed(seed)) / 3)
+    return PartNeighbourhoods(
+        None, None, *torch.randn(2, 500, 16, 3, generator=torch.Generator().manual_seed(seed)) / 3
+    )
 
 
 def test_a_planes_normal():
@@ -83,7 +97,7 @@ def test_a_matrix_multiplies_a_column_on_its_right_and_a_row_on_its_left():
 
 @pytest.mark.parametrize("name", OPERATORS)
 def test_every_signature_gives_the_shape_that_it_names(name):
-    shapes = dict(zip(Type, [(5, 16, 3), (5, 16, 3, 3), (5, 1, 3), (5, 1, 3, 3)], strict=True))
+    shapes = dict(zip(ValueType, [(5, 16, 3), (5, 16, 3, 3), (5, 1, 3), (5, 1, 3, 3)], strict=True))
     for given, result in OPERATORS[name].signatures.items():
         assert OPERATORS[name].compute(*(torch.rand(shapes[own]).double() for own in given)).shape == shapes[result]
 
@@ -92,17 +106,19 @@ def test_draws_use_every_operand_and_operator_in_at_most_three_levels():
     trees = drawn(1500)
     used = {node for tree in trees for node in nodes(tree)}
     assert used >= set(OPERANDS) and len(OPERANDS) == 7
-    assert {node.name for node in used} == {"P", "N", *UNARY, *BINARY, *GROUPING} - {"identity"}
-    assert {sum(node.name in GROUPING for node in nodes(tree)) for tree in trees} == {1, 2}
+    assert {node.name for node in used} == {"P", "N", *UNARY_OPERATORS, *BINARY_OPERATORS, *GROUPING_OPERATORS} - {
+        "identity"
+    }
+    assert {sum(node.name in GROUPING_OPERATORS for node in nodes(tree)) for tree in trees} == {1, 2}
     assert {tree.type for tree in trees} == {VECTOR, MATRIX}
 
 
 def test_a_narrowed_space_gives_only_its_own_operands_operators_and_height():
-    space = Space(OPERANDS[:1], ("identity", "square"), ("cartesian",), has_mids=False)
+    space = SearchSpace(OPERANDS[:1], ("identity", "square"), ("cartesian",), has_mids=False)
     rng, distribution = np.random.default_rng(0), TreeDistribution(space)
-    trees = [nodes(distribution.draw(rng).tree) for _ in range(100)]
-    assert {node.name for tree in trees for node in tree} == {"P", "square", "cartesian", *GROUPING}
-    assert {sum(node.name in GROUPING for node in tree) for tree in trees} == {1}
+    trees = [nodes(distribution.sample(rng).tree) for _ in range(100)]
+    assert {node.name for tree in trees for node in tree} == {"P", "square", "cartesian", *GROUPING_OPERATORS}
+    assert {sum(node.name in GROUPING_OPERATORS for node in tree) for tree in trees} == {1}
 
 
 def test_a_tree_parses_from_what_it_prints():
@@ -173,7 +189,7 @@ def test_singular_vectors_have_fixed_signs():
 
 @pytest.mark.parametrize("text", ["mean(P)", "inverse(mean(square(square(P))))", "sum(cartesian(P, N))"])
 def test_targets_are_normalised(text):
-    target = Target.fit(parse_tree(text), scattered())
+    target = SupervisionTarget.fit(parse_tree(text), scattered())
     values = target.values(scattered(seed=1))
     assert not target.is_constant and values.abs().max() <= 4
     assert values.mean(dim=0).abs().max() < 0.25 and (values.std(dim=0) - 1).abs().max() < 0.3
@@ -190,16 +206,18 @@ def test_targets_are_normalised(text):
     ],
 )
 def test_constant_trees_are_known(text):
-    assert Target.fit(parse_tree(text), scattered()).is_constant
+    assert SupervisionTarget.fit(parse_tree(text), scattered()).is_constant
 
 
 def test_a_neighbourhood_is_of_one_part_and_within_reach():
     generator = torch.Generator().manual_seed(0)
     points, part = torch.rand(2, 400, 3, generator=generator), torch.randint(-1, 4, (2, 400), generator=generator)
     part[:, :40] = torch.arange(4, 44)  # Parts of one point each.
-    clouds = Clouds(points, part[..., None, None].expand(2, 400, 1, 3).float(), points, part)
-    anchors, known, positions, tagged = draw_neighbourhoods(clouds, 200, generator)
+    clouds = CloudBatch(points, part[..., None, None].expand(2, 400, 1, 3).float(), points, part)
+    anchors, known, positions, tagged = sample_neighbourhoods(clouds, 200, generator)
     own_part, own_point = part.gather(1, anchors).flatten(), points[torch.arange(2)[:, None], anchors].flatten(0, 1)
-    assert positions.shape == (400, NEIGHBOURS, 3) and known.equal(own_part >= 0)
+    assert positions.shape == (400, NEIGHBOURHOOD_SIZE, 3) and known.equal(own_part >= 0)
     assert (tagged == own_part[:, None, None]).all()
-    assert 0.95 * REACH < (positions - own_point[:, None]).norm(dim=2).max() < REACH + 1e-4
+    assert (
+        0.95 * NEIGHBOURHOOD_RADIUS < (positions - own_point[:, None]).norm(dim=2).max() < NEIGHBOURHOOD_RADIUS + 1e-4
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from partwise.batch.running import run_batch
+from partwise.batch.runner import run_batch
 from partwise.errors import PartwiseError
 from partwise.parts import MadeBy, Part, Parts, Source
 from partwise.version import __version__
@@ -58,7 +58,10 @@ def toy(tmp_path):
                 time.sleep(60)
             print("noise")
             return Parts(
-                (Part(name),), np.zeros(shape.element_count, int), Source.of(shape), MadeBy("split", None, __version__)
+                (Part(name),),
+                np.zeros(shape.element_count, int),
+                Source.from_shape(shape),
+                MadeBy("split", None, __version__),
             )
 
         return task

@@ -93,7 +93,7 @@ def test_a_search_and_a_split_equal_local_ones_though_a_worker_is_killed(
 def test_a_batch_gives_up_once_every_worker_is_dead(scheduler, two_workers, write, toy, monkeypatch):
     write("a.obj")
     workers = two_workers()
-    monkeypatch.setattr("partwise.nets.cluster.NEXT_WORKER", 0.5)
+    monkeypatch.setattr("partwise.parallel.cluster._REPLACEMENT_WORKER_TIMEOUT", 0.5)
     with partwise.cluster(scheduler.scheduler_address) as executor:
         for worker in workers:
             worker.kill()
@@ -105,13 +105,13 @@ def test_a_batch_gives_up_once_every_worker_is_dead(scheduler, two_workers, writ
 def test_a_worker_of_another_version_is_refused(scheduler, two_workers, write, monkeypatch, capsys):
     write("a.obj")
     two_workers()
-    monkeypatch.setattr("partwise.nets.cluster.__version__", "99")
+    monkeypatch.setattr("partwise.parallel.cluster.__version__", "99")
     assert main(["split", "a.obj", "--cluster", scheduler.scheduler_address]) == 1
     assert "and needs 99" in capsys.readouterr().err
 
 
 def test_no_scheduler_and_no_extra_each_get_one_line(monkeypatch, capsys):
-    monkeypatch.setattr("partwise.nets.cluster.CONNECTING", 0.1)
+    monkeypatch.setattr("partwise.parallel.cluster._CONNECT_TIMEOUT", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         command = ["search", "split", "a", "b", "--cluster", f"127.0.0.1:{silent.getsockname()[1]}"]
         assert main(command) == 1

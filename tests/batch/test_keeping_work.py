@@ -14,8 +14,8 @@ from PIL import Image
 import partwise
 from partwise.cli import main
 from partwise.export.obj import encode_obj
-from partwise.files.atomic import clear_drafts, write_together
-from partwise.files.parts_file import is_corrected
+from partwise.io.parts_file import is_corrected
+from partwise.io.writing import remove_stale_temp_files, write_files_atomically
 from partwise.parts import MadeBy, Part, Parts, Recognition, Source
 
 OTHER = "v 0 0 0\nv 2 0 0\nv 0 1 0\nf 1 2 3\n"
@@ -93,7 +93,7 @@ def test_a_result_that_appears_during_the_work_survives(write, toy, monkeypatch)
     write("monday/scan.obj")
     write("tuesday/scan.obj", text=OTHER)
     toy("monday")
-    monkeypatch.setattr("partwise.batch.working.earlier_parts", lambda stem: None)
+    monkeypatch.setattr("partwise.batch.worker.read_previous_parts", lambda stem: None)
     assert "at another path" in toy("tuesday")[0].error
 
 
@@ -250,8 +250,8 @@ def test_the_drafts_of_a_killed_run_are_cleared_even_by_one_that_skips_everythin
 
 def test_the_drafts_of_a_live_run_are_not():
     def clear_and_encode():
-        clear_drafts(Path("parts"))
+        remove_stale_temp_files(Path("parts"))
         return b"2"
 
-    write_together({Path("parts/1"): lambda: b"1", Path("parts/2"): clear_and_encode}, (), Path("parts"))
+    write_files_atomically({Path("parts/1"): lambda: b"1", Path("parts/2"): clear_and_encode}, (), Path("parts"))
     assert names_in("parts") == {"1", "2"}

@@ -2,13 +2,13 @@ from pathlib import Path
 
 import pytest
 
-from partwise.batch.planning import plan
+from partwise.batch.planning import plan_batch
 from partwise.errors import PartwiseError
-from partwise.files.example_search import candidates_in
+from partwise.io.datasets import find_example_candidates
 
 
 def stems(*sources, output="out", **options):
-    return [item.stem.as_posix() for item in plan([*map(Path, sources)], Path(output), **options)]
+    return [item.stem.as_posix() for item in plan_batch([*map(Path, sources)], Path(output), **options)]
 
 
 def test_results_never_collide(write):
@@ -35,7 +35,7 @@ def test_the_output_folder_is_not_input(write):
 
 def test_each_folder_of_poses_is_one_object_in_natural_order(write):
     write("in/door/pose10.obj", "in/door/pose2.obj", "in/door/Pose1.obj", "in/deep/box/pose1.obj", "in/deep/box/z.obj")
-    items = plan([Path("b.obj"), Path("in"), Path("a.obj")], Path("out"), in_poses=True)
+    items = plan_batch([Path("b.obj"), Path("in"), Path("a.obj")], Path("out"), in_poses=True)
     assert [([file.stem for file in item.files], item.stem.as_posix()) for item in items] == [
         (["b", "a"], "out/b"),
         (["pose1", "z"], "out/deep/box/pose1"),
@@ -70,7 +70,7 @@ def test_every_file_and_unreadable_folder_is_told_but_side_files_and_results(wri
     if command == "split":
         assert stems("in", passed_over=heard.__setitem__) == ["out/a"]
     else:
-        assert candidates_in(Path("in"), False, heard.__setitem__) == [Path("in/a.obj")]
+        assert find_example_candidates(Path("in"), False, heard.__setitem__) == [Path("in/a.obj")]
     heard = {str(path): reason for path, reason in heard.items()}
     assert sorted(heard) == passed and heard["in/locked"] == "is a folder that cannot be read: permission denied"
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from partwise.batch.dealing import Room, deal
-from partwise.batch.planning import plan
+from partwise.batch.planning import plan_batch
+from partwise.batch.runner import ResourceLimits, schedule
 from partwise.errors import PartwiseError
 
 
@@ -24,7 +24,7 @@ def test_no_bad_file_stops_the_rest_or_gets_another_blamed(write, toy, capfd):
     assert "bug.obj: a fault in partwise, KeyError: 'oops'" in results["bug"].error
     assert "crash.obj: its process crashed" in results["crash"].error
     assert results["empty"].error.endswith("empty.obj: is empty")
-    assert results["z"].held is None and results["z"].parts.name_of(0) == "whole"
+    assert results["z"].cached_parts is None and results["z"].parts.name_of(0) == "whole"
     assert heard == [(done, 6) for done in range(7)] and not capfd.readouterr().out
 
 
@@ -57,7 +57,9 @@ def test_files_that_are_too_large_together_take_turns(write):
             future.set_result(item.stem.name)
             return future
 
-    dealt = deal(print, plan([Path()], Path()), AtOnce(), Room(4, 4 << 30), lambda: events.append("."))
+    dealt = schedule(
+        print, plan_batch([Path()], Path()), AtOnce(), ResourceLimits(4, 4 << 30), lambda: events.append(".")
+    )
     assert "".join(dealt) == "abcde" and "".join(events) == "ab..c.de.."
 
 
@@ -66,15 +68,15 @@ def test_an_ended_command_leaves_no_process_and_nothing_half_written(write, endi
     write("in/a.obj", "in/b.obj")
     Path("parts").mkdir()
     script = """if True:
-        import os, sys, time, partwise.cli, partwise.batch.tasks as tasks
+        import os, sys, time, partwise.cli, partwise.batch.runner as tasks
 
         def stall_while_writing(**settings):
             import pathlib
-            from partwise.files.atomic import write_atomically
+            from partwise.io.writing import write_atomically
             os.fsync = lambda file: [time.sleep(0.01) for _ in range(6000)]
             write_atomically(pathlib.Path("parts/a.parts.glb"), b"half")
 
-        tasks._splitting = stall_while_writing
+        tasks._load_split_task = stall_while_writing
         sys.exit(partwise.cli.main(["split", "in", "--jobs", "1"]))
     """
     with subprocess.Popen([sys.executable, "-c", script]) as command:

@@ -57,7 +57,7 @@ def test_anything_else_is_redone(toy, change):
 
 
 def test_a_new_version_redoes_it(toy, monkeypatch):
-    monkeypatch.setattr("partwise.batch.running.__version__", "99")
+    monkeypatch.setattr("partwise.batch.runner.__version__", "99")
     assert toy("in", **FIRST)[0].status == "done"
 
 

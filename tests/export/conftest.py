@@ -19,6 +19,6 @@ def boxes() -> Callable[..., tuple[Shape, Parts]]:
         faces = box.faces + 8 * np.arange(len(labels))[:, None, None]
         shape = Shape.from_arrays((box.vertices + centres[:, None]).reshape(-1, 3), faces.reshape(-1, 3))
         named = tuple(Part(f"box_{index}", label) for index, label in enumerate(labels))
-        return replace(shape, **fields), Parts(named, np.repeat(np.arange(len(labels)), 12), Source.of(shape))
+        return replace(shape, **fields), Parts(named, np.repeat(np.arange(len(labels)), 12), Source.from_shape(shape))
 
     return make

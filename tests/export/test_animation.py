@@ -11,10 +11,10 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 from partwise import Joint, Part, Physics, Shape
+from partwise.export.csv import encode_csv
 from partwise.export.glb import encode_glb
-from partwise.export.table import encode_csv
-from partwise.files.gltf import read_gltf
-from partwise.geometry.rigid import carried, link_motions, values_in
+from partwise.geometry.transforms import forward_kinematics, joint_values_at, transform_points
+from partwise.io.gltf import read_gltf
 from partwise.parts import Source
 
 LINKS = (
@@ -64,10 +64,12 @@ def test_it_plays_through_the_poses_and_back(chain, is_cloud):
     vertex_part = np.repeat([1, 3, 0], 8)
     if is_cloud:
         shape = Shape.from_points(shape.vertices)
-        parts = replace(parts, part_of=vertex_part, source=Source.of(shape))
+        parts = replace(parts, part_of=vertex_part, source=Source.from_shape(shape))
     glb = encode_glb(shape, parts, Physics(units="cm", up="z"))
     for step, pose in enumerate([0, 1, 2, 1, 0]):
-        moved = carried(link_motions(parts.joints, values_in(parts.joints, pose))[vertex_part], shape.vertices)
+        moved = transform_points(
+            forward_kinematics(parts.joints, joint_values_at(parts.joints, pose))[vertex_part], shape.vertices
+        )
         expected = moved[:, [0, 2, 1]] * [0.01, 0.01, -0.01]
         assert np.linalg.norm(played(glb, 1.5 * step)[:, None] - expected, axis=2).min(axis=0).max() < 1e-6
 

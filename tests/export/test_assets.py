@@ -8,16 +8,21 @@ from scipy.spatial import KDTree
 
 import partwise
 from partwise import Joint, Part, Parts, PartwiseError, Physics, Pose, Shape
-from partwise.geometry.rigid import carried, link_motions, motion_of, rotation_about, values_in
-from partwise.geometry.soups import covering_points
-from partwise.geometry.triangles import soup_of
+from partwise.geometry.sampling import sample_dense, sample_surface
+from partwise.geometry.transforms import (
+    axis_angle_matrix,
+    forward_kinematics,
+    joint_values_at,
+    make_transform,
+    transform_points,
+)
+from partwise.geometry.triangles import triangle_soup
 from partwise.parts import MadeBy, Source
 from partwise.synth.mechanisms import make_arm, make_cabinet, make_carton
-from partwise.synth.scans import scatter
 
 BOTH, METRES = ("urdf", "mjcf"), Physics(units="m")
 Y_TO_Z = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
-ELSEWHERE = motion_of(1000 * rotation_about([1, 2, 3], 1), [50, -20, 7])
+ELSEWHERE = make_transform(1000 * axis_angle_matrix([1, 2, 3], 1), [50, -20, 7])
 
 
 def mesh_of(triangles):
@@ -31,15 +36,15 @@ def opened(example):
         values = 0.0, 0.8 * link.joint.limits[1]
         links[index] = replace(link, joint=replace(link.joint, limits=values, values=values))
     parts = replace(example.parts, parts=tuple(links), made_by=MadeBy("articulate"))
-    motions = link_motions(parts.joints, values_in(parts.joints, 1))[parts.part_of.repeat(3)]
-    return parts, carried(motions, soup_of(example.shape).reshape(-1, 3)).reshape(-1, 3, 3)
+    motions = forward_kinematics(parts.joints, joint_values_at(parts.joints, 1))[parts.part_of.repeat(3)]
+    return parts, transform_points(motions, triangle_soup(example.shape).reshape(-1, 3)).reshape(-1, 3, 3)
 
 
 def with_poses(parts, first, first_of, second, second_of):
     """The second pose's file has another frame and unit."""
-    second = replace(second, vertices=carried(ELSEWHERE, second.vertices))
-    later = (Pose(Source.of(second), ELSEWHERE, second_of),)
-    return replace(parts, part_of=first_of, source=Source.of(first), later_poses=later), second
+    second = replace(second, vertices=transform_points(ELSEWHERE, second.vertices))
+    later = (Pose(Source.from_shape(second), ELSEWHERE, second_of),)
+    return replace(parts, part_of=first_of, source=Source.from_shape(first), later_poses=later), second
 
 
 def export(folder, shape, parts, physics=METRES, to=BOTH, **options):
@@ -68,8 +73,8 @@ def drawn(model, data, colliders=False):
 
 def misses(triangles, target):
     """How far points of the triangles are from the target."""
-    points = scatter(mesh_of(triangles), 1000, np.random.default_rng(0)).points
-    return KDTree(covering_points(target, 0.02)).query(points)[0]
+    points = sample_surface(mesh_of(triangles), 1000, np.random.default_rng(0)).points
+    return KDTree(sample_dense(target, 0.02)).query(points)[0]
 
 
 def assert_rests(model, data):
@@ -100,7 +105,7 @@ def test_a_drawer_is_hollow_and_slides_in_its_cabinet(tmp_path):
     example = make_cabinet(3, ("drawers",))
     parts = opened(example)[0]
     (model,), _ = export(tmp_path, example.shape, parts, to="urdf")
-    data, drawer = posed(model, parts, 0), soup_of(example.shape)[parts.part_of == 1].reshape(-1, 3) @ Y_TO_Z.T
+    data, drawer = posed(model, parts, 0), triangle_soup(example.shape)[parts.part_of == 1].reshape(-1, 3) @ Y_TO_Z.T
     middle, solid = (drawer.min(axis=0) + drawer.max(axis=0)) / 2, np.array([1, 0, 0, 0, 0, 0], np.uint8)
     model.geom_group[:] = model.geom_contype == 0
     depth = mujoco.mj_ray(model, data, middle, np.array([0, 0, -1.0]), solid, 1, -1, np.zeros(1, np.int32))
@@ -114,11 +119,11 @@ def test_a_drawer_is_hollow_and_slides_in_its_cabinet(tmp_path):
 def test_a_surface_that_one_pose_shows_joins_its_link(forms, tmp_path):
     example, rng = make_cabinet(3, ("drawers",)), np.random.default_rng(0)
     parts, second = opened(example)
-    whole = soup_of(example.shape)
+    whole = triangle_soup(example.shape)
     is_seen = (parts.part_of == 0) | (whole[..., 2].min(axis=1) > whole[..., 2].max() - 0.08)
     shapes, labels = [mesh_of(whole[is_seen]), mesh_of(second[::-1])], [parts.part_of[is_seen], parts.part_of[::-1]]
     for pose in np.flatnonzero(np.array(forms.split()) == "cloud"):
-        points, _, face = scatter(shapes[pose], 6000, rng, noise=0.003)
+        points, _, face = sample_surface(shapes[pose], 6000, rng, noise=0.003)
         points[:30], points[30] = rng.uniform(-1, 2, (30, 3)), np.nan
         shapes[pose] = Shape.from_points(points)
         labels[pose] = np.where(rng.random(6000) < 0.03, rng.integers(len(parts.parts), size=6000), labels[pose][face])
@@ -128,13 +133,13 @@ def test_a_surface_that_one_pose_shows_joins_its_link(forms, tmp_path):
     assert np.quantile(misses(truth[~is_seen], visual), 0.95) < 0.03 and misses(visual, truth).max() < 0.06
     assert ("scanned points" in lines) == ("cloud" in forms)
     if forms == "mesh mesh":
-        assert len(covering_points(visual, 0.02)) < 1.1 * len(covering_points(truth, 0.02))
+        assert len(sample_dense(visual, 0.02)) < 1.1 * len(sample_dense(truth, 0.02))
     assert_rests(model, posed(model, parts, 1))
 
 
 def test_a_screw_a_sheet_overlaps_and_odd_names(boxes, tmp_path):
     shape, parts = boxes([None] * 3, [[0, 0, 0], [0, 0.6, 0], [0.3, 0.7, 0]])
-    shape = mesh_of(np.concatenate([soup_of(shape), [[[2, 0, 0], [3, 0, 0], [2, 1, 0]]]]))
+    shape = mesh_of(np.concatenate([triangle_soup(shape), [[[2, 0, 0], [3, 0, 0], [2, 1, 0]]]]))
     turn = Joint("revolute", 3, (0, 0, 0), (0, 5, 0))
     links = (
         Part('<a b="&">/../\0', joint=turn),
@@ -143,7 +148,7 @@ def test_a_screw_a_sheet_overlaps_and_odd_names(boxes, tmp_path):
         Part("twin", joint=Joint("prismatic", 1, (0, 0, 0), (0, 1, 0))),
         Part("Twin", joint=replace(turn, parent=1, limits=(0, 0))),
     )
-    parts = Parts(links, np.append(np.repeat([1, 0, 2], 12), 4), Source.of(shape))
+    parts = Parts(links, np.append(np.repeat([1, 0, 2], 12), 4), Source.from_shape(shape))
     models, lines = export(tmp_path, shape, parts, Physics(size=0.02))
     assert "thickened: Twin" in lines and "trimmed or dropped" in lines and "no surface" in lines
     for model in models:

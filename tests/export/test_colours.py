@@ -1,14 +1,14 @@
 import pytest
 from scipy.spatial.distance import pdist
 
-from partwise.export.colours import UNLABELLED, label_colours
-from partwise.files.srgb import to_linear
+from partwise.export.colours import UNLABELLED_COLOUR, label_colours
+from partwise.io.appearance import srgb_to_linear
 
 
 @pytest.mark.parametrize(("count", "least_distance"), [(12, 55), (40, 35), (64, 25)])
 def test_labels_differ_from_each_other_and_from_grey(boxes, count, least_distance):
     colours = label_colours(boxes([None, *(f"label_{index}" for index in range(count))])[1])
-    assert colours[None] == UNLABELLED
+    assert colours[None] == UNLABELLED_COLOUR
     assert pdist(list(colours.values())).min() > least_distance
 
 
@@ -17,4 +17,4 @@ def test_the_order_of_parts_does_not_matter(boxes):
 
 
 def test_srgb_to_linear():
-    assert to_linear([0, 128, 255]) == pytest.approx([0, 0.21586, 1], abs=1e-5)
+    assert srgb_to_linear([0, 128, 255]) == pytest.approx([0, 0.21586, 1], abs=1e-5)

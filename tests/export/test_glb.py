@@ -12,11 +12,10 @@ from PIL import Image
 from partwise.errors import PartwiseError
 from partwise.export.colours import label_colours
 from partwise.export.glb import encode_glb
-from partwise.files.gltf import read_gltf
-from partwise.files.gltf_materials import material_from
-from partwise.files.parts_file import encode_parts
-from partwise.files.results import find_result
-from partwise.files.srgb import to_linear
+from partwise.io.appearance import material_from_gltf, srgb_to_linear
+from partwise.io.gltf import read_gltf
+from partwise.io.parts_file import encode_parts
+from partwise.io.results import load_result
 from partwise.parts import MadeBy, MergeTree, Part, Parts, Source
 from partwise.shape import FaceTable, Material, Shape, Texture
 from partwise.version import __version__
@@ -61,7 +60,7 @@ def test_each_part_keeps_its_triangles_even_at_map_coordinates(seed):
     vertices = rng.normal(size=(40, 3)) + rng.uniform(1e6, 9e6, 3)
     faces, part_of = rng.integers(40, size=(100, 3)), rng.permutation(100) % 7
     shape = Shape.from_arrays(vertices, faces)
-    scene = scene_of(encode_glb(shape, Parts((Part(),) * 7, part_of, Source.of(shape))))
+    scene = scene_of(encode_glb(shape, Parts((Part(),) * 7, part_of, Source.from_shape(shape))))
     for part in range(7):
         expected = vertices[faces[part_of == part]]
         np.testing.assert_allclose(placed_triangles(scene, f"part_{part}"), expected, rtol=0, atol=1e-6)
@@ -91,7 +90,7 @@ def test_materials_are_the_label_colours(boxes):
     document = document_of(encode_glb(shape, parts))
     for part, mesh in zip(parts.parts, document["meshes"], strict=True):
         material = document["materials"][mesh["primitives"][0]["material"]]
-        expected = [*to_linear(label_colours(parts)[part.label]), 1]
+        expected = [*srgb_to_linear(label_colours(parts)[part.label]), 1]
         assert material["pbrMetallicRoughness"]["baseColorFactor"] == pytest.approx(expected, abs=1e-5)
         assert material["doubleSided"]
 
@@ -110,7 +109,7 @@ def test_uvs_survive_seams_and_gaps(boxes):
 def test_polygons_faces_with_no_area_and_parts_with_no_faces():
     vertices = np.array([[0, 0, 0], [2, 0, 0], [2, 1, 0], [0, 1, 0], [np.nan] * 3])
     shape = Shape(vertices, np.array([0, 1, 2, 3, 1, 1, 1]), np.array([0, 4, 7]))
-    parts = Parts((Part("quad"), Part("nothing"), Part("dot")), np.array([0, 2], np.uint8), Source.of(shape))
+    parts = Parts((Part("quad"), Part("nothing"), Part("dot")), np.array([0, 2], np.uint8), Source.from_shape(shape))
     glb = encode_glb(shape, parts)
     assert tree_of(document_of(glb)) == {"quad": None, "dot": None}
     assert scene_of(glb).geometry["quad"].area == pytest.approx(2)
@@ -137,7 +136,7 @@ def test_every_corner_keeps_its_attributes_and_like_corners_share_a_vertex(seed)
     rng = np.random.default_rng(seed)
     normals = rng.normal(size=(3, 3)).astype(np.float32)
     kind = rng.integers(3, size=(3, 3000))
-    bumpy = material_from("a", {"normalTexture": {"index": 0, "texCoord": 1}}, lambda _: Texture(picture("PNG")))
+    bumpy = material_from_gltf("a", {"normalTexture": {"index": 0, "texCoord": 1}}, lambda _: Texture(picture("PNG")))
     shape = Shape.from_arrays(
         rng.normal(size=(30, 3)),
         rng.integers(30, size=(1000, 3)),
@@ -148,7 +147,7 @@ def test_every_corner_keeps_its_attributes_and_like_corners_share_a_vertex(seed)
         colours=rng.integers(256, size=(3, 4), dtype=np.uint8)[kind[2]],
         materials=FaceTable((bumpy,), np.zeros(1000, int)),
     )
-    copy = read_back(shape, Parts((Part(),), np.zeros(1000, int), Source.of(shape)))
+    copy = read_back(shape, Parts((Part(),), np.zeros(1000, int), Source.from_shape(shape)))
     np.testing.assert_allclose(copy.vertices[copy.corners], shape.vertices[shape.corners], atol=1e-6)
     for name, values in shape.attributes.items():
         np.testing.assert_allclose(copy.attributes[name], values, atol=1e-6)
@@ -175,7 +174,7 @@ def test_a_part_has_a_primitive_for_each_material_and_each_image_comes_once(boxe
 def test_a_gltf_material_passes_through(boxes):
     moved = {"index": 0, "extensions": {"KHR_texture_transform": {"rotation": 1}}}
     given = {"name": "velvet", "alphaMode": "MASK", "extensions": {"KHR_materials_sheen": {"sheenColorTexture": moved}}}
-    velvet = material_from("velvet", given, lambda _: Texture(picture("JPEG"), '{"wrapS": 33071}'))
+    velvet = material_from_gltf("velvet", given, lambda _: Texture(picture("JPEG"), '{"wrapS": 33071}'))
     document = document_of(
         encode_glb(*boxes(["a", "b"], materials=FaceTable((velvet,), np.repeat([0, -1], 12)), name="a.GLB"))
     )
@@ -209,7 +208,7 @@ def test_a_triangle_with_no_normals_among_others_is_flat(boxes):
 def test_a_cloud_keeps_its_colours_and_normals():
     colours = np.arange(256, dtype=np.uint8).repeat(4).reshape(-1, 4)
     cloud = Shape.from_points(colours[:, :3], np.tile([0, 3, 0], (256, 1)), colours=colours)
-    copy = read_back(cloud, Parts((Part(),) * 2, np.arange(256) // 128, Source.of(cloud)))
+    copy = read_back(cloud, Parts((Part(),) * 2, np.arange(256) // 128, Source.from_shape(cloud)))
     assert np.array_equal(copy.colours, colours) and (copy.normals == [0, 1, 0]).all()
 
 
@@ -218,9 +217,9 @@ def test_a_merge_tree_outlives_its_source_unless_materials_reorder_the_faces(box
     items = Material("red", (1, 0, 0, 1)), Material("blue", (0, 0, 1, 1))
     shape, _ = boxes(["a"], materials=FaceTable(items, material.astype(int)))
     tree = MergeTree(np.arange(12) // 6, np.array([[0, 1]]), np.array([0.9]))
-    parts = Parts.from_tree(tree, 1, Source.of(shape), MadeBy("split"))
+    parts = Parts.from_tree(tree, 1, Source.from_shape(shape), MadeBy("split"))
     (path := tmp_path / "gone.parts.json").write_bytes(encode_parts(parts))
     path.with_suffix(".glb").write_bytes(encode_glb(shape, parts))
-    copy, found, *_ = find_result(path)
+    copy, found, *_ = load_result(path)
     assert (found.tree is not None) == has_tree
     assert np.array_equal(copy.vertices[copy.corners], shape.vertices[shape.corners]) == has_tree

@@ -1,7 +1,7 @@
 import numpy as np
 
-from partwise.export import lettering
-from partwise.export.legend import draw_legend, legend_rows
+from partwise.export import png
+from partwise.export.png import draw_legend, legend_rows
 
 
 def test_rows_follow_the_hierarchy(boxes):
@@ -32,13 +32,13 @@ def test_hundreds_of_long_labels_stay_within_bounds(boxes):
 
 
 def test_long_names_keep_both_ends():
-    text, font = lettering.legible("left_" + "very_" * 40 + "long_7", 20)
-    short = lettering.shortened(text, font, 200)
+    text, font = png.choose_font("left_" + "very_" * 40 + "long_7", 20)
+    short = png.ellipsise(text, font, 200)
     assert short.startswith("left_") and short.endswith("long_7") and font.getlength(short) <= 200
-    assert lettering.shortened("leg", font, 200) == "leg"
+    assert png.ellipsise("leg", font, 200) == "leg"
 
 
 def test_names_stay_distinct_on_a_system_with_no_fonts(monkeypatch):
-    monkeypatch.setattr(lettering, "_SYSTEM_FONTS", ("no such font.ttf",))
-    assert lettering.legible("Rückenlehne\n2", 20)[0] == "Ruckenlehne 2"
-    assert lettering.legible("脚", 20)[0] == "<811A>"
+    monkeypatch.setattr(png, "_SYSTEM_FONTS", ("no such font.ttf",))
+    assert png.choose_font("Rückenlehne\n2", 20)[0] == "Ruckenlehne 2"
+    assert png.choose_font("脚", 20)[0] == "<811A>"

@@ -11,16 +11,14 @@ import pytest
 import trimesh
 from PIL import Image
 
-from partwise.api.exporting import export_parts
-from partwise.api.outputs import save
+from partwise.api.saving import export_parts, save
 from partwise.errors import PartwiseError
 from partwise.export.formats import MESH_FORMATS
-from partwise.export.names import file_stems
+from partwise.export.names import safe_file_stems
 from partwise.export.obj import encode_obj
-from partwise.files.example_search import candidates_in
-from partwise.files.folders import meshes_in
-from partwise.files.meshes import read_shape
-from partwise.geometry.ragged import starts_of
+from partwise.geometry.ragged import sizes_to_starts
+from partwise.io.datasets import find_example_candidates, find_shape_files
+from partwise.io.loading import read_shape
 from partwise.parts import MadeBy, Part, Parts, Source
 from partwise.shape import FaceTable, Material, Shape
 
@@ -37,7 +35,7 @@ def dressed():
     """Mixed polygons in map coordinates, whose parts and materials alternate. Face 3 has no UVs, and 4 no normals."""
     rng, picture = np.random.default_rng(0), io.BytesIO()
     Image.new("RGB", (2, 2), "red").save(picture, "PNG")
-    starts = starts_of(np.array([3, 4, 5, 3, 4, 3]))
+    starts = sizes_to_starts(np.array([3, 4, 5, 3, 4, 3]))
     corners = np.concatenate([rng.permutation(8)[:size] for size in np.diff(starts)])
     uvs, normals = rng.random((22, 2)), np.eye(3, dtype=np.float32)[rng.integers(3, size=22)]
     uvs[12:15], normals[15:19] = np.nan, np.nan
@@ -49,7 +47,7 @@ def dressed():
 
 
 def parts_of(shape, names, part_of):
-    return Parts(tuple(map(Part, names)), np.array(part_of), Source.of(shape), SPLIT)
+    return Parts(tuple(map(Part, names)), np.array(part_of), Source.from_shape(shape), SPLIT)
 
 
 def by_face(shape, values):
@@ -130,8 +128,8 @@ def test_a_cloud_keeps_its_points_with_a_position_and_has_no_stl():
 def test_names_become_distinct_plain_files_on_every_system():
     names = ["../x", "CON", "nul .txt", "a.", "A", "a", "é", "e\u0301", "\0\n", "-rf", "c:\\d", "\ud800", "a.001"]
     expected = ["_x", "_CON", "_nul .txt", "a", "A.001", "a.002", "é", "é.001", "part", "rf", "c_d", "part.001"]
-    assert file_stems(names) == [*expected, "a.001.001"]
-    long = file_stems(["椅" * 300, "椅" * 301])
+    assert safe_file_stems(names) == [*expected, "a.001.001"]
+    long = safe_file_stems(["椅" * 300, "椅" * 301])
     assert len(set(long)) == 2 and all(len(unicodedata.normalize("NFD", stem).encode()) < 120 for stem in long)
 
 
@@ -211,5 +209,5 @@ def test_results_are_neither_inputs_nor_examples(boxes):
     Path("a.obj").write_bytes(encode_obj(shape))
     for separate in False, True:
         save(shape, parts, "a", to=MESH_FORMATS, separate=separate, force=True)
-    assert meshes_in(Path()) == candidates_in(Path(), False, print) == [Path("a.obj")]
+    assert find_shape_files(Path()) == find_example_candidates(Path(), False, print) == [Path("a.obj")]
     assert read_shape(Path("a.parts.obj")).predicted

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from partwise.api.outputs import save
-from partwise.files.gltf_materials import material_from
-from partwise.files.meshes import read_shape
+from partwise.api.saving import save
+from partwise.io.appearance import material_from_gltf
+from partwise.io.loading import read_shape
 from partwise.shape import FaceTable, Texture
 
 REPEAT, CLAMP, MIRROR = 10497, 33071, 33648
@@ -32,7 +32,7 @@ def written(boxes, tmp_path):
     def written(definition, wraps=(REPEAT, REPEAT)):
         Image.fromarray(PIXELS).save(file := BytesIO(), "PNG")
         texture = Texture(file.getvalue(), json.dumps(dict(zip(["wrapS", "wrapT"], wraps, strict=True))))
-        materials = FaceTable((material_from("wood", definition, lambda _: texture),), np.zeros(12, int))
+        materials = FaceTable((material_from_gltf("wood", definition, lambda _: texture),), np.zeros(12, int))
         sets = np.random.default_rng(1).uniform(-2, 2, (2, 36, 2))
         uvs, extra_uvs = sets * [1, -1] + [0, 1]
         paths = save(

@@ -4,18 +4,19 @@ import trimesh
 
 from partwise import PartwiseError, Physics, Shape
 from partwise.axes import AXES
-from partwise.export.frame import metres_per_unit, rotation_to_z_up
-from partwise.geometry.cleaning import clean_mesh
-from partwise.geometry.hulls import Hull
-from partwise.geometry.inertia import Matter, mesh_moments
-from partwise.geometry.rigid import rotation_about
-from partwise.geometry.soups import cut_by_plane
-from partwise.geometry.triangles import areas_of, soup_of
+from partwise.export.frames import metres_per_unit, rotation_to_z_up
+from partwise.geometry.convex import Hull
+from partwise.geometry.inertia import MassProperties, mesh_moments
+from partwise.geometry.mesh import clean_mesh
+from partwise.geometry.transforms import axis_angle_matrix
+from partwise.geometry.triangles import split_by_plane, triangle_areas, triangle_soup
 
 
 def matter_of(vertices, faces):
     shape = Shape.from_arrays(vertices, faces)
-    return Matter.of(mesh_moments(soup_of(shape), clean_mesh(shape, in_place=True), wall=0.01)[0], thinnest=0.002)
+    return MassProperties.from_moments(
+        mesh_moments(triangle_soup(shape), clean_mesh(shape, in_place=True), wall=0.01)[0], thinnest=0.002
+    )
 
 
 def test_units_as_people_type_them():
@@ -43,7 +44,7 @@ def test_the_up_axis_becomes_z_without_a_mirror(up, boxes):
 @pytest.mark.parametrize("seed", range(4))
 def test_size_is_the_longest_side_however_the_object_is_turned(seed):
     rng, box = np.random.default_rng(seed), trimesh.creation.box([1, 4, 2])
-    box.vertices = box.vertices @ rotation_about(rng.normal(size=3), rng.uniform(0.5, 1))
+    box.vertices = box.vertices @ axis_angle_matrix(rng.normal(size=3), rng.uniform(0.5, 1))
     assert metres_per_unit(Shape.from_arrays(box.vertices, box.faces), Physics(size=2)) == pytest.approx(0.5, rel=1e-3)
     points = np.vstack([trimesh.sample.sample_surface(box, 4000, seed=seed)[0], rng.normal(0, 9, (10, 3))])
     assert metres_per_unit(Shape.from_points(points), Physics(size=2)) == pytest.approx(0.5, rel=0.02)
@@ -76,11 +77,16 @@ def test_hollow_and_open_boxes_are_not_blocks():
 def test_any_soup_has_a_valid_inertia_a_solid_hull_and_loses_nothing_to_a_cut(seed):
     rng = np.random.default_rng(seed)
     vertices = rng.normal(size=(30, 3)) * rng.choice([[1, 1, 1], [1, 1, 0], [1, 1e-3, 0]])
-    vertices, faces = vertices @ rotation_about(rng.normal(size=3), 1), rng.permutation(30).reshape(-1, 3)[: 1 + seed]
+    vertices, faces = (
+        vertices @ axis_angle_matrix(rng.normal(size=3), 1),
+        rng.permutation(30).reshape(-1, 3)[: 1 + seed],
+    )
     least, middle, most = np.linalg.eigvalsh(matter_of(vertices, faces).inertia(1))
     assert least > 0 and least + middle > most
-    hull = Hull.around(vertices, 0.01)
-    assert hull.holds(vertices, -1e-9).all() and np.ptp(hull.vertices @ hull.normals.T, axis=0).min() > 0.005
-    below, above = cut_by_plane(vertices[faces], normal := rng.normal(size=3), 0.1)
+    hull = Hull.from_points(vertices, 0.01)
+    assert hull.contains(vertices, -1e-9).all() and np.ptp(hull.vertices @ hull.normals.T, axis=0).min() > 0.005
+    below, above = split_by_plane(vertices[faces], normal := rng.normal(size=3), 0.1)
     assert (below @ normal < 0.1 + 1e-9).all() and (above @ normal > 0.1 - 1e-9).all()
-    assert areas_of(below).sum() + areas_of(above).sum() == pytest.approx(areas_of(vertices[faces]).sum())
+    assert triangle_areas(below).sum() + triangle_areas(above).sum() == pytest.approx(
+        triangle_areas(vertices[faces]).sum()
+    )

@@ -6,14 +6,14 @@ import trimesh
 
 from partwise.export.colours import part_colours
 from partwise.export.ply import encode_ply
-from partwise.files.meshes import read_shape
-from partwise.geometry.ragged import starts_of
+from partwise.geometry.ragged import sizes_to_starts
+from partwise.io.loading import read_shape
 from partwise.parts import Part, Parts, Source
 from partwise.shape import Shape
 
 
 def random_parts(shape, rng):
-    return Parts((Part(),) * 300, rng.integers(300, size=shape.element_count), Source.of(shape))
+    return Parts((Part(),) * 300, rng.integers(300, size=shape.element_count), Source.from_shape(shape))
 
 
 def encoded(shape, parts):
@@ -29,7 +29,7 @@ def read_back(shape, parts, folder):
 def test_polygons_and_map_coordinates_read_back_exactly(tmp_path, largest):
     rng = np.random.default_rng(largest)
     sizes = rng.integers(3, largest + 1, size=20)
-    shape = Shape(rng.normal(size=(30, 3)) + 5.6e6, rng.integers(30, size=sizes.sum()), starts_of(sizes), up="z")
+    shape = Shape(rng.normal(size=(30, 3)) + 5.6e6, rng.integers(30, size=sizes.sum()), sizes_to_starts(sizes), up="z")
     read = read_back(shape, random_parts(shape, rng), tmp_path)
     assert read.predicted
     for field in "vertices", "corners", "face_starts":

@@ -8,8 +8,8 @@ import pytest
 
 from partwise.errors import PartwiseError
 from partwise.export.ply import encode_ply
-from partwise.export.selection import selected
-from partwise.files.meshes import read_shape
+from partwise.geometry.submesh import select_elements
+from partwise.io.loading import read_shape
 from partwise.shape import Shape
 
 TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
@@ -126,7 +126,7 @@ def test_a_splat_stays_one_and_each_part_has_exactly_its_layout(read, encoding):
     assert cloud.colours[:, :3].tolist() == [[200, 40, 30]] * 3 + [[255, 0, 220]]
     assert_holds(whole := written(cloud), fields)
     assert whole.dtype.names == (*fields, "part", "red", "green", "blue")
-    piece = vertices_of(encode_ply(selected(cloud, np.array([1, 2])), PART_OF[1:3], SWATCHES, is_piece=True))
+    piece = vertices_of(encode_ply(select_elements(cloud, np.array([1, 2])), PART_OF[1:3], SWATCHES, is_piece=True))
     assert piece.dtype.names == tuple(fields)
     assert_holds(piece, {name: values[1:3] for name, values in fields.items()})
 

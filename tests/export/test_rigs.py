@@ -13,11 +13,11 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from partwise import Joint, Physics
-from partwise.api.outputs import save
+from partwise.api.saving import save
 from partwise.errors import PartwiseError
 from partwise.export.glb import encode_glb
-from partwise.files.gltf import read_gltf
-from partwise.files.results import find_result
+from partwise.io.gltf import read_gltf
+from partwise.io.results import load_result
 from partwise.parts import MadeBy, Part, Parts, Source
 
 TYPES = {5121: "u1", 5122: "i2", 5123: "u2", 5125: "u4", 5126: "f4"}
@@ -226,7 +226,7 @@ def read(glb):
 def parts_of(shape, part_of, labels=()):
     labels = [*labels, *[None] * (max(part_of) + 1 - len(labels))]
     parts = tuple(Part(f"part_{index}", label) for index, label in enumerate(labels))
-    return Parts(parts, np.asarray(part_of), Source.of(shape), MadeBy("split"))
+    return Parts(parts, np.asarray(part_of), Source.from_shape(shape), MadeBy("split"))
 
 
 def histories(*glbs):
@@ -278,7 +278,7 @@ def test_separate_files_move_and_a_result_outlives_its_source(tmp_path):
     parts = parts_of(shape, np.arange(shape.face_count) % 3)
     _, *files = save(shape, parts, tmp_path / "apart", separate=True)
     assert_moves_alike(given, parts, *(path.read_bytes() for path in files))
-    copy, found, *_ = find_result(save(shape, parts, tmp_path / "whole")[0])
+    copy, found, *_ = load_result(save(shape, parts, tmp_path / "whole")[0])
     for part in range(3):
         sums = (
             s.vertices[s.corners].reshape(-1, 9)[p.part_of == part].sum(0) for s, p in ((shape, parts), (copy, found))

@@ -4,7 +4,7 @@ import numpy as np
 
 from partwise.export.glb import encode_glb
 from partwise.export.obj import encode_obj
-from partwise.files.meshes import read_shape
+from partwise.io.loading import read_shape
 from partwise.parts import MadeBy
 from partwise.synth.chairs import make_chair
 

@@ -6,11 +6,12 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 import partwise
-from partwise.fitting.clouds import working_cloud
-from partwise.geometry.shares import part_shares
+from partwise.fitting.preprocessing import prepare_cloud
+from partwise.geometry.measures import part_fractions
+from partwise.geometry.sampling import sample_surface
 from partwise.shape import Shape
 from partwise.synth.machined import make_machined
-from partwise.synth.scans import scan, scatter
+from partwise.synth.scans import simulate_scan
 
 PLATE = {("plane", None): 6, ("cylinder", "hole"): 4}
 
@@ -25,7 +26,7 @@ def kinds(parts):
 
 def noisy(shape, deviation, count=8192, seed=0):
     rng = np.random.default_rng(seed)
-    points, normals, _ = scatter(shape, count, rng)
+    points, normals, _ = sample_surface(shape, count, rng)
     return points + normals * rng.normal(0, deviation, (count, 1)), normals
 
 
@@ -50,7 +51,7 @@ def test_a_plate_has_its_holes_with_or_without_noise_and_normals(plate, deviatio
 @pytest.mark.parametrize("deviation", [0.02, 0.1, 0.2])
 def test_noise_and_sharp_normals_are_estimated(plate, deviation):
     points, normals = noisy(plate, deviation)
-    cloud, kept, placing = working_cloud(Shape.from_points(points))
+    cloud, kept, placing = prepare_cloud(Shape.from_points(points))
     assert cloud.noise * placing.scale == pytest.approx(deviation, rel=0.25)
     at_edge = (np.abs(points[kept, 2] - 6) > 4.5) & (np.abs(points[kept, 1] - 20) > 18.5)
     assert np.mean(np.abs(np.sum(cloud.normals * normals[kept], axis=1))[at_edge] > 0.95) > 0.7
@@ -61,7 +62,7 @@ def test_generated_parts_are_found(noise, least, matched):
     scores = []
     for seed in range(8):
         example = make_machined(seed)
-        points, _, face = scatter(example.shape, 8192, np.random.default_rng(seed), noise)
+        points, _, face = sample_surface(example.shape, 8192, np.random.default_rng(seed), noise)
         cloud = Shape.from_points(points)
         scores.append(
             np.mean([iou for *_, iou in matched(example.parts.part_of[face], cloud, partwise.fit(cloud), 0.02)])
@@ -70,7 +71,7 @@ def test_generated_parts_are_found(noise, least, matched):
 
 
 def test_a_one_sided_scan_keeps_its_outliers_out_of_the_faces(plate):
-    points, _, face = scan(plate, np.random.default_rng(3), 1, 200, 0.002, outliers=0.02)
+    points, _, face = simulate_scan(plate, np.random.default_rng(3), 1, 200, 0.002, outliers=0.02)
     parts = partwise.fit(points)
     assert parts.parts[-1].name == "leftover" and np.mean(parts.part_of[face < 0] == len(parts.parts) - 1) > 0.9
     planes = [own for own in surfaces(parts) if own.type == "plane" and own.extent[0][1] > 10]
@@ -108,7 +109,7 @@ def test_a_large_cloud_labels_every_point_and_keeps_the_places_of_bad_ones(plate
 def test_two_faces_on_one_plane_are_two_parts_and_a_thin_wall_has_two_sides(boxes):
     points, _ = noisy(boxes([((0, 0, 0), (10, 10, 0.25)), ((13, 0, 0), (23, 10, 0.25))]), 0.02)
     parts = partwise.fit(points)
-    assert part_shares(Shape.from_points(points), parts)[:4] == pytest.approx([0.238] * 4, abs=0.02)
+    assert part_fractions(Shape.from_points(points), parts)[:4] == pytest.approx([0.238] * 4, abs=0.02)
     assert sorted(round(own.axis[2]) for own in surfaces(parts)[:4]) == [-1, -1, 1, 1]
 
 
@@ -117,7 +118,7 @@ def test_a_blob_is_freeform():
     blob = ball.vertices * (1 + 0.2 * np.sin(3 * ball.vertices[:, [1]]) * np.cos(2 * ball.vertices[:, [0]]))
     cloud = Shape.from_points(noisy(Shape.from_arrays(blob * [1, 1.4, 0.8], ball.faces), 0.001)[0])
     parts = partwise.fit(cloud)
-    assert parts.parts[0].primitive.type == "freeform" and part_shares(cloud, parts)[0] > 0.95
+    assert parts.parts[0].primitive.type == "freeform" and part_fractions(cloud, parts)[0] > 0.95
 
 
 def test_the_tolerance_decides_whether_a_small_step_is_a_face():

@@ -6,10 +6,10 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 import partwise
-from partwise.export.features import dimension, group_features
-from partwise.fitting.exact_fit import has_cad_patches
+from partwise.export.dimensions import group_cad_features, primitive_dimensions
+from partwise.fitting.mesh import has_cad_patches
 from partwise.geometry.triangles import face_areas
-from partwise.primitives import Primitive
+from partwise.parts import Primitive
 from partwise.shape import Shape
 
 
@@ -121,7 +121,7 @@ def test_each_face_joins_the_first_group_within_the_margins():
     for index, size in enumerate(sizes):
         group = next((group for group in expected if np.abs(sizes[group[0]] - size).max() <= 0.06), None)
         expected.append([index]) if group is None else group.append(index)
-    features = group_features(planes, 0.01, 0.05)
+    features = group_cad_features(planes, 0.01, 0.05)
     assert [feature.members for feature in features] == expected
-    assert list(features[0].sizes) == list(dimension(planes[0])[1])
-    assert list(features[0].sizes.values()) == pytest.approx(np.median(sizes[expected[0]], axis=0))
+    assert list(features[0].dimensions) == list(primitive_dimensions(planes[0])[1])
+    assert list(features[0].dimensions.values()) == pytest.approx(np.median(sizes[expected[0]], axis=0))

@@ -3,7 +3,7 @@ import pytest
 import trimesh
 
 import partwise
-from partwise.synth.scans import scatter
+from partwise.geometry.sampling import sample_surface
 
 DISTANCES = pytest.mark.parametrize("distance", [6e3, 6e7])
 
@@ -38,7 +38,7 @@ def test_a_stray_triangle_is_left_over_and_an_unused_vertex_is_ignored(plate, di
 @DISTANCES
 def test_far_points_are_left_over(plate, distance):
     rng = np.random.default_rng(0)
-    points = scatter(plate, 3000, rng).points
+    points = sample_surface(plate, 3000, rng).points
     clean, parts = partwise.fit(points), partwise.fit(np.vstack([points, distance * rng.normal(2, 1, (40, 3))]))
     surfaces = [part for part in clean.parts if part.name != "leftover"]
     assert list(parts.parts[:-1]) == surfaces
@@ -53,5 +53,5 @@ def test_a_small_far_object_is_still_fitted(plate):
 
     rng = np.random.default_rng(0)
     on_ball = 2 * trimesh.util.unitize(rng.normal(size=(130, 3))) + [6e3, 0, 0]
-    parts = partwise.fit(np.vstack([scatter(plate, 3000, rng).points, on_ball])).parts
+    parts = partwise.fit(np.vstack([sample_surface(plate, 3000, rng).points, on_ball])).parts
     assert [part.primitive.radius for part in parts if part.name == "sphere_1"] == pytest.approx([2], abs=1e-3)

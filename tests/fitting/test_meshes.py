@@ -7,8 +7,8 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 import partwise
-from partwise.export.paints import residuals
-from partwise.geometry.shares import part_shares
+from partwise.export.png import primitive_residuals
+from partwise.geometry.measures import part_fractions
 from partwise.shape import Shape
 from partwise.synth.machined import make_machined
 
@@ -52,7 +52,7 @@ def test_generated_parts_come_back_face_for_face_in_any_pose_and_units(seed, mat
         for found in [parts.parts[min(column, len(parts.parts) - 1)].primitive]
     ]
     assert np.mean(right) > 0.85
-    assert np.nanquantile(residuals(shape, parts), 0.99) < 1e-3 * scale
+    assert np.nanquantile(primitive_residuals(shape, parts), 0.99) < 1e-3 * scale
 
 
 def soup(plate, rng):
@@ -198,7 +198,7 @@ def test_a_scanned_mesh_is_fitted_through_its_noise(plate):
     shape = Shape.from_arrays(mesh.vertices + np.random.default_rng(0).normal(0, 0.03, mesh.vertices.shape), mesh.faces)
     parts = partwise.fit(shape)
     large = [
-        part.primitive for part, share in zip(parts.parts, part_shares(shape, parts), strict=True) if share > 0.005
+        part.primitive for part, share in zip(parts.parts, part_fractions(shape, parts), strict=True) if share > 0.005
     ]
     assert Counter((own.type, own.side) for own in large) == PLATE
     assert [own.radius for own in large if own.radius] == pytest.approx([3] * 4, abs=0.03)

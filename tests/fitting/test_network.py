@@ -3,29 +3,28 @@ import pytest
 import torch
 
 import partwise
-from partwise.autogpart.domains import find_domains
-from partwise.fitting.clouds import working_cloud
-from partwise.fitting.point_fit import advise, load_fit_network
-from partwise.fitting.point_task import FitTask, type_shares
-from partwise.primitives import TYPES
+from partwise.autogpart.cross_validation import assign_domains
+from partwise.fitting.point_network import FitTask, load_fit_network, predict_surfaces, type_fractions
+from partwise.fitting.preprocessing import prepare_cloud
+from partwise.geometry.sampling import sample_surface
+from partwise.parts import PRIMITIVE_TYPES
+from partwise.segmentation.point_network import load_split_network
 from partwise.shape import Shape
-from partwise.splitting.point_split import load_split_network
 from partwise.synth.machined import make_machined
-from partwise.synth.scans import scatter
 
 
 def test_the_bundled_network_reads_segments_types_and_normals():
     ious, types, gains = [], [], []
     for seed in range(3):
         example = make_machined(seed)
-        points, normals, face = scatter(example.shape, 6000, np.random.default_rng(seed), 0.004)
-        cloud, kept, _ = working_cloud(Shape.from_points(points))
-        advice, part = advise(load_fit_network(), cloud), example.parts.part_of[face[kept]]
+        points, normals, face = sample_surface(example.shape, 6000, np.random.default_rng(seed), 0.004)
+        cloud, kept, _ = prepare_cloud(Shape.from_points(points))
+        advice, part = predict_surfaces(load_fit_network(), cloud), example.parts.part_of[face[kept]]
         largest = part == np.bincount(part).argmax()
         match = advice.segment == np.bincount(advice.segment[largest]).argmax()
         ious.append((largest & match).sum() / (largest | match).sum())
-        truth = np.array([TYPES.index(own.primitive.type) for own in example.parts.parts])[part]
-        types.append(np.mean(advice.types.argmax(axis=1) == truth))
+        truth = np.array([PRIMITIVE_TYPES.index(own.primitive.type) for own in example.parts.parts])[part]
+        types.append(np.mean(advice.type_logits.argmax(axis=1) == truth))
         gains.append(
             np.subtract(
                 *(np.abs(np.sum(own * normals[kept], axis=1)).mean() for own in (advice.normals, cloud.normals))
@@ -37,26 +36,28 @@ def test_the_bundled_network_reads_segments_types_and_normals():
 @pytest.mark.parametrize("method", ["network", "both"])
 @pytest.mark.parametrize("as_cloud", [False, True])
 def test_the_network_finds_the_large_faces_of_a_plate(plate, method, as_cloud):
-    parts = partwise.fit(scatter(plate, 6000, np.random.default_rng(0)).points if as_cloud else plate, method=method)
+    parts = partwise.fit(
+        sample_surface(plate, 6000, np.random.default_rng(0)).points if as_cloud else plate, method=method
+    )
     assert parts.made_by.model == "fit-network"
     assert sorted(round(part.primitive.point[2]) for part in parts.parts[:2]) == [0, 12]
 
 
 def test_the_truth_is_no_input():
     task = FitTask()
-    clouds = task.draw(make_machined(0), 512, np.random.default_rng(0))
-    hidden = clouds._replace(vectors=clouds.vectors.clone(), traits=clouds.traits.clone(), part=clouds.part * 0)
-    hidden.vectors[:, :, 0], hidden.traits[..., -1] = 0, -1
+    clouds = task.sample_view(make_machined(0), 512, np.random.default_rng(0))
+    hidden = clouds._replace(vectors=clouds.vectors.clone(), features=clouds.features.clone(), part=clouds.part * 0)
+    hidden.vectors[:, :, 0], hidden.features[..., -1] = 0, -1
     assert task.inputs(clouds).shape[2] == task.channels and torch.equal(task.inputs(clouds), task.inputs(hidden))
 
 
 def test_like_mixes_fall_in_one_domain():
     mixes = np.repeat(np.eye(6)[:5], [9, 7, 5, 3, 2], axis=0)
-    domain = find_domains(mixes, 3)
+    domain = assign_domains(mixes, 3)
     assert sorted(np.bincount(domain)) == [8, 9, 9] and len(np.unique(np.column_stack([mixes, domain]), axis=0)) == 5
-    assert type_shares(make_machined(0)).sum() == pytest.approx(1)
+    assert type_fractions(make_machined(0)).sum() == pytest.approx(1)
     with pytest.raises(partwise.PartwiseError, match="differ in their mix"):
-        find_domains(mixes[:9], 3)
+        assign_domains(mixes[:9], 3)
 
 
 def test_a_search_finds_domains_in_one_folder_and_its_model_fits(tmp_path, write_example, plate, tiny):

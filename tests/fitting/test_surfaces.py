@@ -4,27 +4,27 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from partwise.fitting.choosing import Noise, choose
-from partwise.fitting.faces import Face
-from partwise.fitting.refining import CHANGES, TILTS, refine
-from partwise.fitting.snapping import snap_faces
-from partwise.fitting.surfaces import (
+from partwise.fitting.least_squares import AXIS_ROTATIONS, FREE_PARAMS, levenberg_marquardt
+from partwise.fitting.model_selection import NoiseModel, select_surface
+from partwise.fitting.primitives import (
     AXIS,
     BEND,
     CONE,
     CYLINDER,
     KIND,
+    PARAM_COUNT,
     PLANE,
     POINT,
     RADIUS,
     SPHERE,
     TORUS,
-    WIDTH,
-    project,
+    FittedFace,
+    signed_distances,
 )
+from partwise.fitting.snapping import snap_faces
 
 KINDS = PLANE, CYLINDER, CONE, SPHERE, TORUS
-NO_HINTS = np.zeros((0, WIDTH))
+NO_HINTS = np.zeros((0, PARAM_COUNT))
 
 
 def patch(kind, rng, noise=0.0, count=300, turn=None, at=None, radius=0.3):
@@ -49,7 +49,7 @@ def test_a_point_is_as_far_from_a_surface_as_it_was_moved_along_the_normal(kind)
     rng = np.random.default_rng(kind)
     surface, points, normals = patch(kind, rng)
     steps = rng.uniform(-0.05, 0.05, len(points))
-    distances, found = project(surface, points + normals * steps[:, None])
+    distances, found = signed_distances(surface, points + normals * steps[:, None])
     assert np.allclose(distances, steps) and np.allclose(found, normals)
 
 
@@ -59,12 +59,12 @@ def test_the_simplest_kind_that_explains_a_noisy_patch_is_chosen_despite_outlier
     rng = np.random.default_rng([kind, seed])
     true, points, normals = patch(kind, rng, 0.001)
     points[:15] += rng.normal(0, 0.03, (15, 3))
-    found = choose(points, normals * rng.choice([-1, 1], (len(points), 1)), NO_HINTS, Noise(0.001))
+    found = select_surface(points, normals * rng.choice([-1, 1], (len(points), 1)), NO_HINTS, NoiseModel(0.001))
     assert found[KIND] == kind
     assert (
         np.abs(
-            project(found, points[15:])[0]
-            - project(true, points[15:])[0] * np.sign(found[AXIS] @ true[AXIS] if kind == PLANE else 1)
+            signed_distances(found, points[15:])[0]
+            - signed_distances(true, points[15:])[0] * np.sign(found[AXIS] @ true[AXIS] if kind == PLANE else 1)
         ).max()
         < 0.001
     )
@@ -75,17 +75,17 @@ def test_refining_converges_from_a_rough_start_and_holds_what_it_may_not_change(
     rng = np.random.default_rng(kind)
     true, points, _ = patch(kind, rng)
     rough = true + np.array([0, 0.01, -0.01, 0.02, 0, 0, 0, 0.02, 0.01])
-    changes = CHANGES[kind].copy()
-    changes[TILTS] = False
-    found = refine(rough, points, changes, 1e-7, 2, 30)
-    assert np.abs(project(found, points)[0]).max() < 1e-6 and np.allclose(found[AXIS], true[AXIS], atol=1e-14)
+    changes = FREE_PARAMS[kind].copy()
+    changes[AXIS_ROTATIONS] = False
+    found = levenberg_marquardt(rough, points, changes, 1e-7, 2, 30)
+    assert np.abs(signed_distances(found, points)[0]).max() < 1e-6 and np.allclose(found[AXIS], true[AXIS], atol=1e-14)
     assert kind not in (CONE, TORUS) or found[BEND] == pytest.approx(true[BEND], abs=1e-5)
 
 
 def face(kind, rng, degrees=0.0, at=(0, 0, 0), radius=0.3):
     turn = Rotation.from_euler("xy", [degrees, 25], degrees=True)
     _, points, normals = patch(kind, rng, 0.002, turn=turn, at=turn.apply(at), radius=radius)
-    return Face(choose(points, normals, NO_HINTS, Noise(0.002)), points, 0.002)
+    return FittedFace(select_surface(points, normals, NO_HINTS, NoiseModel(0.002)), points, 0.002)
 
 
 def test_relations_within_the_noise_become_exact_and_real_differences_stay():

@@ -4,7 +4,7 @@ import runpy
 import numba
 import pytest
 
-from partwise.geometry import compiled
+from partwise.geometry import jit
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX modes and home folders")
 
@@ -19,11 +19,11 @@ def run(tmp_path, monkeypatch):
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
     numba.config.reload_config()
-    monkeypatch.setattr(compiled, "_uncached", [])
+    monkeypatch.setattr(jit, "_uncached", [])
 
     def twice(cache=""):
         monkeypatch.setattr(numba.config, "CACHE_DIR", str(cache))
-        function = compiled.compiled(runpy.run_path(str(package / "loops.py"))["twice"])
+        function = jit.jit_cached(runpy.run_path(str(package / "loops.py"))["twice"])
         assert function(21) == 42
         return function
 
@@ -32,7 +32,7 @@ def run(tmp_path, monkeypatch):
 
 def test_with_nowhere_to_write_it_still_compiles(run):
     run()
-    assert not compiled.has_cache()
+    assert not jit.has_jit_cache()
 
 
 def test_with_no_home_no_folder_named_tilde_is_made(run, tmp_path, monkeypatch):
@@ -40,12 +40,12 @@ def test_with_no_home_no_folder_named_tilde_is_made(run, tmp_path, monkeypatch):
     monkeypatch.setattr(os.path, "expanduser", lambda path: path)
     monkeypatch.setattr(os, "access", lambda path, mode: False)
     run()
-    assert not compiled.has_cache() and not (tmp_path / "~").exists()
+    assert not jit.has_jit_cache() and not (tmp_path / "~").exists()
 
 
 def test_code_is_loaded_from_a_private_folder_and_not_from_a_world_writable_one(run, tmp_path):
     (cache := tmp_path / "cache").mkdir(0o700)
     run(cache)
-    assert run(cache).stats.cache_hits and compiled.has_cache()
+    assert run(cache).stats.cache_hits and jit.has_jit_cache()
     cache.chmod(0o777)
-    assert not run(cache).stats.cache_hits and not compiled.has_cache()
+    assert not run(cache).stats.cache_hits and not jit.has_jit_cache()

@@ -1,24 +1,24 @@
 import numpy as np
 import pytest
 
-from partwise.geometry.grouping import after_joins, cheapest_joins, gather_links
-from partwise.geometry.vectors import eigenvalues, squares, unpacked
+from partwise.geometry.grouping import contraction_map, merge_parallel_edges, select_contractions
+from partwise.geometry.vectors import packed_eigenvalues, packed_outer, unpack_symmetric
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_joins_form_no_chain_and_include_the_cheapest_even_with_ties(seed):
     rng = np.random.default_rng(seed)
-    first, second, costs = gather_links(*rng.integers(30, size=(2, 90)), rng.integers(3, size=90) * 1.0, 30)
-    links, smaller, larger = cheapest_joins(first, second, costs, rng.integers(3, size=30) * 1.0, 30)
+    first, second, costs = merge_parallel_edges(*rng.integers(30, size=(2, 90)), rng.integers(3, size=90) * 1.0, 30)
+    links, smaller, larger = select_contractions(first, second, costs, rng.integers(3, size=30) * 1.0, 30)
     assert costs[links[0]] == costs.min()
     assert len(set(smaller)) == len(smaller)
     assert not set(smaller) & set(larger)
-    number = after_joins(smaller, larger, 30)
+    number = contraction_map(smaller, larger, 30)
     assert (number[first[links]] == number[second[links]]).all()
     assert len(set(number)) == 30 - len(links)
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])
 def test_eigenvalues_agree_with_lapack(rank):
-    covariances = squares(np.random.default_rng(rank).normal(size=(100, rank, 3))).sum(axis=1)
-    assert np.allclose(eigenvalues(covariances), np.linalg.eigvalsh(unpacked(covariances)), atol=1e-6)
+    covariances = packed_outer(np.random.default_rng(rank).normal(size=(100, rank, 3))).sum(axis=1)
+    assert np.allclose(packed_eigenvalues(covariances), np.linalg.eigvalsh(unpack_symmetric(covariances)), atol=1e-6)

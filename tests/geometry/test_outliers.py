@@ -6,7 +6,7 @@ import trimesh
 from scipy.spatial.transform import Rotation
 from trimesh.creation import box, cone, cylinder, icosphere
 
-from partwise.geometry.outliers import find_outliers, without_outliers
+from partwise.geometry.outliers import find_outliers, retract_outliers
 from partwise.geometry.triangles import face_areas
 from partwise.shape import Shape
 
@@ -58,7 +58,7 @@ def test_the_spiked_corners_of_boxes_go_back_exactly(distance, form, tips, direc
     spiked.vertices[tips] += distance * direction
     clean, spiked = form(joined(table())), form(joined(spiked))
     assert (find_outliers(spiked) == (spiked.vertices != clean.vertices).any(axis=1)).all()
-    assert without_outliers(spiked).vertices == pytest.approx(clean.vertices)
+    assert retract_outliers(spiked).vertices == pytest.approx(clean.vertices)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -68,7 +68,7 @@ def test_spikes_of_any_lengths_go_back_onto_a_curved_surface_in_any_pose(seed):
     vertices[tips] += Rotation.random(6, rng).apply(ASLANT) * 10 ** rng.uniform(1, 6, (6, 1))
     shape = Shape.from_arrays(Rotation.random(None, rng).apply(vertices) * 3 + 5e6, ball().faces)
     assert set(np.flatnonzero(find_outliers(shape))) == set(tips)
-    assert np.linalg.norm(without_outliers(shape).vertices - 5e6, axis=1) == pytest.approx(1.5, rel=0.03)
+    assert np.linalg.norm(retract_outliers(shape).vertices - 5e6, axis=1) == pytest.approx(1.5, rel=0.03)
 
 
 @pytest.mark.parametrize("distance", [10, 100, 1e6])
@@ -80,7 +80,7 @@ def test_spikes_of_any_lengths_go_back_onto_a_curved_surface_in_any_pose(seed):
 def test_a_stray_piece_is_left_with_no_area(distance, stray):
     shape = joined(table(), at(stray(), *distance * ASLANT))
     assert (find_outliers(shape) == (np.arange(len(shape.vertices)) >= 40)).all()
-    assert face_areas(without_outliers(shape)) == pytest.approx(np.r_[table().area_faces, 0 * stray().area_faces])
+    assert face_areas(retract_outliers(shape)) == pytest.approx(np.r_[table().area_faces, 0 * stray().area_faces])
 
 
 def test_a_corrupt_block_of_joined_vertices():
@@ -91,14 +91,14 @@ def test_a_corrupt_block_of_joined_vertices():
 
 def test_a_hole_of_zeros_in_a_surveyed_mesh_adds_no_area():
     vertices = np.where(ball().vertices[:, :1] > 0.4, 0, ball().vertices + ON_A_MAP)
-    areas = face_areas(without_outliers(Shape.from_arrays(vertices, ball().faces)))
+    areas = face_areas(retract_outliers(Shape.from_arrays(vertices, ball().faces)))
     assert areas.sum() == pytest.approx(ball().area, rel=0.05)
 
 
 def test_an_unused_far_vertex_is_an_outlier_and_a_nan_is_not():
     shape = Shape.from_arrays(np.r_[table().vertices, [[1e300, 0, 0], [np.nan] * 3, [1, 0, 0]]], table().faces)
     assert np.flatnonzero(find_outliers(shape)).tolist() == [40]
-    assert (without_outliers(shape).vertices[:40] == table().vertices).all()
+    assert (retract_outliers(shape).vertices[:40] == table().vertices).all()
 
 
 REAL = {
@@ -123,7 +123,7 @@ REAL = {
 @pytest.mark.parametrize("name", REAL)
 def test_real_geometry_is_left_alone(name, form):
     shape = form(joined(*REAL[name]())).turned(Rotation.from_rotvec(ASLANT).as_matrix())
-    assert without_outliers(shape) is shape
+    assert retract_outliers(shape) is shape
 
 
 def test_a_spike_is_found_beside_a_pole():
@@ -139,7 +139,7 @@ def test_far_points_become_repeats_of_the_others(distance, count):
     points = np.r_[rng.normal(distance * ASLANT, 0.05, (count, 3)), rng.random((2000, 3)), [[np.nan] * 3]]
     cloud = Shape.from_points(points, points)
     assert np.flatnonzero(find_outliers(cloud)).tolist() == list(range(count))
-    moved = without_outliers(cloud)
+    moved = retract_outliers(cloud)
     assert (np.unique(moved.vertices[:-1], axis=0) == np.unique(points[count:-1], axis=0)).all()
     assert (moved.normals[:-1] == moved.vertices[:-1]).all()
 

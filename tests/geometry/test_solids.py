@@ -9,14 +9,12 @@ import trimesh
 
 from partwise import save
 from partwise.errors import PartwiseError
-from partwise.export.meshes import MeshFiles
-from partwise.export.selection import selected
-from partwise.files.meshes import read_shape
-from partwise.geometry.solids import closed_solids
-from partwise.geometry.soups import quartered
-from partwise.geometry.triangles import vertex_triangles
-from partwise.joints import REVOLUTE, Joint
-from partwise.parts import Part, Parts, Source
+from partwise.export.formats import MeshExporter
+from partwise.geometry.repair import make_watertight
+from partwise.geometry.submesh import select_elements
+from partwise.geometry.triangles import subdivide, triangle_indices
+from partwise.io.loading import read_shape
+from partwise.parts import REVOLUTE, Joint, Part, Parts, Source
 from partwise.physics import Physics
 from partwise.shape import FaceTable, Material, Shape
 
@@ -46,7 +44,7 @@ def closed(shape, part_of):
     """The closed shape, its parts, and the lines that were said. Parts are named a, b, c..."""
     names = [Part(chr(ord("a") + index)) for index in range(max(part_of) + 1)]
     lines = []
-    return *closed_solids(shape, Parts(tuple(names), np.array(part_of), Source("m")), lines.append), lines
+    return *make_watertight(shape, Parts(tuple(names), np.array(part_of), Source("m")), lines.append), lines
 
 
 def solids(shape, part_of, said=None):
@@ -55,7 +53,7 @@ def solids(shape, part_of, said=None):
     np.testing.assert_array_equal(result.vertices[: len(shape.vertices)], shape.vertices)
     assert said is None or lines == [f"solids: {line}" for line in said]
     meshes = []
-    for encode in MeshFiles(result, parts, Physics(), True, lines.append).pieces(Path("m"), "stl").values():
+    for encode in MeshExporter(result, parts, Physics(), True, lines.append).part_files(Path("m"), "stl").values():
         meshes.append(mesh := trimesh.load(io.BytesIO(encode()), "stl"))
         mesh.vertices -= shape.vertices[0]
         assert mesh.is_volume and all(abs(shell.volume) > 1e-4 * shell.area**1.5 for shell in mesh.split())
@@ -208,7 +206,7 @@ def test_a_part_that_is_a_copy_of_another_joins_it():
 
 def test_rounded_seams_t_junctions_and_faces_of_no_area_are_mended():
     cube = box([0, 0, 0], [1, 1, 1])
-    pieces = quartered(quartered(cube[:2]))
+    pieces = subdivide(subdivide(cube[:2]))
     triangles = np.concatenate([pieces, cube[2:], cube[:1, [0, 0, 1]]])
     triangles += np.random.default_rng(0).normal(0, 3e-6, triangles.shape)
     assert volumes(soup(triangles), [0] * len(triangles), []) == [1]
@@ -237,7 +235,7 @@ def test_a_solid_that_grows_out_of_a_sheet_is_kept():
     cells[2, 2, 1:] = 2
     shape, part_of = blocks(cells)
     on_top = np.flatnonzero((shape.vertices[shape.corners.reshape(-1, 4), 2] >= 2).all(axis=1))
-    assert volumes(selected(shape, on_top), part_of[on_top]) == [2]
+    assert volumes(select_elements(shape, on_top), part_of[on_top]) == [2]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -247,7 +245,7 @@ def test_any_parts_of_any_cells_are_solids_that_add_up(seed):
     shape, part_of = blocks(cells)
     check_closed(solids(shape, part_of), np.count_nonzero(cells))
     warped = replace(shape, vertices=shape.vertices + rng.normal(0, 0.05, shape.vertices.shape))
-    check_closed(solids(warped, part_of), trimesh.Trimesh(warped.vertices, vertex_triangles(warped)).volume)
+    check_closed(solids(warped, part_of), trimesh.Trimesh(warped.vertices, triangle_indices(warped)).volume)
 
 
 def test_added_corners_and_vertices_take_the_values_of_their_neighbours():
@@ -265,7 +263,7 @@ def test_every_format_does_without_a_link_that_has_no_faces_left(tmp_path, separ
     cube = box([0, 0, 0], [1, 1, 1])
     shape = soup(SQUARE + 5, cube, SQUARE + 9, cube + 2)
     links = [Part("base"), *(Part(f"link{i}", joint=Joint(**HINGE, parent=i)) for i in range(3))]
-    parts = Parts(tuple(links), np.repeat(range(4), [2, 12, 2, 12]), Source.of(shape))
+    parts = Parts(tuple(links), np.repeat(range(4), [2, 12, 2, 12]), Source.from_shape(shape))
     _, *paths = save(shape, parts, tmp_path / "a", to=["glb", "obj", "ply", "stl"], cap=True, separate=separate)
     for kind in "glb", "obj", "ply", "stl":
         counts = [read_shape(path).face_count for path in paths if path.suffix == f".{kind}"]

@@ -18,15 +18,15 @@ import numpy as np
 import partwise
 from partwise.cli import main as run_command
 from partwise.export.obj import encode_obj
-from partwise.files.parts_file import encode_parts, parts_path_beside
-from partwise.geometry.rigid import link_motions
+from partwise.geometry.transforms import forward_kinematics
+from partwise.io.parts_file import encode_parts, parts_path_for
 from partwise.parts import Part, Parts, Source
 from partwise.shape import FaceTable, Shape
 from partwise.synth.machined import make_machined
 from partwise.synth.mechanisms import make_carton
-from partwise.synth.poses import posed
+from partwise.synth.poses import apply_pose
 from partwise.synth.solids import box, joined, shaft
-from partwise.teaching.course import Course
+from partwise.viewer.session import AnnotationSession
 
 TRAINING = partwise.Preset(training=60, train_views=12, batch=2)
 SEARCH = partwise.Preset(batch=2, trial=2, final=2, search_views=1, scored=2, rounds=2, candidates=2, finalists=1)
@@ -48,7 +48,7 @@ def write_signpost(seed, path, labelled=True):
     write(path, encode_obj(Shape.from_arrays(*joined(solids), groups=groups)))
     if labelled:
         parts = Parts(tuple(Part(label=label) for label in labels), part_of, Source(Path(path).name))
-        write(parts_path_beside(Path(path)), encode_parts(parts))
+        write(parts_path_for(Path(path)), encode_parts(parts))
 
 
 def write(path, data):
@@ -62,7 +62,7 @@ def write_shapes():
     carton = make_carton(100)
     for name, angle in ("shut", 0), ("open", 1):
         values = [0] + [angle] * (len(carton.parts.parts) - 1)
-        pose = posed(carton.shape, carton.parts.part_of, link_motions(carton.parts.joints, values))
+        pose = apply_pose(carton.shape, carton.parts.part_of, forward_kinematics(carton.parts.joints, values))
         write(f"shapes/{name}.obj", encode_obj(pose))
 
 
@@ -80,7 +80,7 @@ def write_results():
     ):
         assert run_command([task, *arguments, "-o", f"results/{task}", "--to", "csv"]) == 0
     write("annotated/signpost.obj", Path("shapes/signpost.obj").read_bytes())
-    with closing(Course(Path("annotated"), None, None, 0.1, False)) as course:
+    with closing(AnnotationSession(Path("annotated"), None, None, 0.1, False)) as course:
         for face, label in (0, "stand/foot"), (-1, "sign"):
             with course.editing(0, course.open(0).revision) as annotation:
                 annotation.label(int(annotation.cells.cell_of[face]), course.add_label(label))

@@ -12,9 +12,9 @@ import pytest
 from PIL import Image
 
 import partwise
-from partwise.autogpart import trials
+from partwise.autogpart import cross_validation
 from partwise.cli import main
-from partwise.files.parts_file import encode_parts, is_corrected
+from partwise.io.parts_file import encode_parts, is_corrected
 
 RELEASES = [path.parent for path in sorted(Path(__file__).parent.glob("*/results"))]
 SEARCH = partwise.Preset(batch=2, trial=2, final=2, search_views=1, scored=2, rounds=2, candidates=2, finalists=1)
@@ -109,8 +109,8 @@ def test_a_model_from_train_gives_its_answer(task, shapes):
 
 
 def test_a_search_resumes_after_its_saved_round(monkeypatch):
-    run, real = [], trials.run_trial
-    monkeypatch.setattr(trials, "run_trial", lambda trial: run.append(trial) or real(trial))
+    run, real = [], cross_validation.run_trial
+    monkeypatch.setattr(cross_validation, "run_trial", lambda trial: run.append(trial) or real(trial))
     with ThreadPoolExecutor(1) as executor:
         findings = partwise.search("split", ["examples/0", "examples/1"], "search", preset=SEARCH, executor=executor)
     then = re.findall(r"<Tree (.*?)>,\), gain=(.*?)\)", Path("answers/search.txt").read_text())

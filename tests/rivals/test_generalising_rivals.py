@@ -4,15 +4,15 @@ import torch
 from rivals import generalising
 from rivals.mobility import LEAST_PART, POINTS, MobilityTask, untrained
 
-from partwise.geometry.rigid import best_motion, carried
+from partwise.geometry.transforms import kabsch, transform_points
 from partwise.synth.mechanisms import make_carton
 
 
 @pytest.fixture(scope="module")
 def clouds():
-    drawn = MobilityTask().draw(make_carton(0), POINTS, np.random.default_rng(0))
-    drawn = drawn.compact().take(torch.arange(3))._replace(traits=torch.tensor([0.0, 1, 1]).view(-1, 1, 1))
-    return untrained("dgcnn", "masks", 0).connected(drawn)
+    drawn = MobilityTask().sample_view(make_carton(0), POINTS, np.random.default_rng(0))
+    drawn = drawn.compact().take(torch.arange(3))._replace(features=torch.tensor([0.0, 1, 1]).view(-1, 1, 1))
+    return untrained("dgcnn", "masks", 0).with_neighbours(drawn)
 
 
 def gradient(network, clouds, loss_of):
@@ -33,7 +33,7 @@ def test_each_part_moves_rigidly_and_none_stays_put(clouds):
     assert part.max() > 0 and np.bincount(part).min() > LEAST_PART / 2
     for own in (part == number for number in range(part.max() + 1)):
         before, after = points[own], (points + flow)[own]
-        assert carried(best_motion(before, after), before) == pytest.approx(after, abs=0.002)
+        assert transform_points(kabsch(before, after), before) == pytest.approx(after, abs=0.002)
         assert np.abs(flow[own]).mean() > 0.01
 
 

@@ -2,13 +2,16 @@ import numpy as np
 import pytest
 import trimesh
 
-from partwise.geometry.isosurface import isosurface
+from partwise.geometry.reconstruction import surface_nets
+from partwise.geometry.sampling import sample_surface
 from partwise.synth.assemblies import make_assembly
-from partwise.synth.scans import scan, scatter
+from partwise.synth.scans import simulate_scan
 
 
 def test_a_ball_comes_out_closed_and_of_the_right_volume():
-    vertices, faces = isosurface(lambda points: np.linalg.norm(points, axis=1) - 1, np.full(3, -2), np.full(3, 2), 0.1)
+    vertices, faces = surface_nets(
+        lambda points: np.linalg.norm(points, axis=1) - 1, np.full(3, -2), np.full(3, 2), 0.1
+    )
     ball = trimesh.Trimesh(vertices, faces, process=False)
     assert ball.is_watertight
     assert ball.volume == pytest.approx(4 / 3 * np.pi, rel=0.01)
@@ -24,7 +27,7 @@ def test_an_assembly_has_several_parts_and_repeats_with_its_seed(seed):
 
 def test_a_scan_lies_on_the_faces_that_it_names_and_misses_what_is_hidden(boxes):
     shape, rng = boxes([((-1, -1, -1), (1, 1, 1)), ((-0.5, -0.5, -0.5), (0.5, 0.5, 0.5))]), np.random.default_rng(0)
-    points, normals, face = scan(shape, rng, noise=0)
+    points, normals, face = simulate_scan(shape, rng, noise=0)
     assert np.abs((points * normals).sum(axis=1))[face >= 0] == pytest.approx(1, abs=1e-3)
     assert (face < 0).mean() == pytest.approx(0.01, abs=0.001)
-    assert (scatter(shape, 5000, rng).face >= 6).mean() == pytest.approx(0.2, abs=0.02)
+    assert (sample_surface(shape, 5000, rng).face >= 6).mean() == pytest.approx(0.2, abs=0.02)

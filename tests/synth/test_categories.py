@@ -8,8 +8,8 @@ import trimesh
 from scipy.sparse.csgraph import connected_components
 
 from partwise.defaults import CATEGORIES
-from partwise.files.grammars import bundled_grammars, read_grammar
 from partwise.geometry.triangles import face_areas
+from partwise.io.labels import bundled_grammars, read_grammar
 from partwise.synth.categories import GENERATORS
 
 

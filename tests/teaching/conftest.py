@@ -3,9 +3,8 @@ import pytest
 
 from partwise import read_parts
 from partwise.export.obj import encode_obj
-from partwise.teaching.annotation import Annotation
-from partwise.teaching.folder import Folder
-from partwise.teaching.record import Record
+from partwise.viewer.editing import Annotation, AnnotationFile
+from partwise.viewer.session import AnnotationFolder
 
 
 @pytest.fixture
@@ -22,9 +21,9 @@ def opened(mesh):
     """Opens that table, or another mesh, as a new run of the program would."""
 
     def open_afresh(path=mesh, force=False):
-        folder = Folder(path.parent)
+        folder = AnnotationFolder(path.parent)
         shape = folder.read(path)
-        return Annotation(shape, Record(path, folder.parts_path(path), shape, force))
+        return Annotation(shape, AnnotationFile(path, folder.parts_path(path), shape, force))
 
     return open_afresh
 

@@ -6,10 +6,10 @@ import pytest
 import partwise
 from partwise import Part, Parts, PartwiseError
 from partwise.export.obj import encode_obj
-from partwise.files.parts_file import encode_parts
-from partwise.geometry.pieces import fused
+from partwise.geometry.mesh import fuse_mesh
+from partwise.geometry.sampling import sample_surface
+from partwise.io.parts_file import encode_parts
 from partwise.parts import MadeBy, Source
-from partwise.synth.scans import scatter
 
 TOP, LEG, OTHER_LEG, FLAP = 0, 6, 12, 30
 """A face of each."""
@@ -47,14 +47,14 @@ def test_cuts_joins_and_labels_are_there_after_a_restart(opened):
     annotation.label(cell(annotation, TOP), "top")
     annotation.cut(cell(annotation, TOP))
     annotation.join(cell(annotation, LEG), cell(annotation, FLAP))
-    regions = annotation.cells.spread(annotation.marks.region_of)
+    regions = annotation.cells.to_elements(annotation.region_labels.region_of)
     assert len(set(regions[:6])) > 1 and regions[LEG] == regions[FLAP]
 
     again = opened()
-    assert np.array_equal(again.cells.spread(again.marks.region_of), regions)
-    assert again.marks.labels == annotation.marks.labels
+    assert np.array_equal(again.cells.to_elements(again.region_labels.region_of), regions)
+    assert again.region_labels.labels == annotation.region_labels.labels
     again.cut(cell(again, LEG))
-    parted = again.cells.spread(again.marks.region_of)
+    parted = again.cells.to_elements(again.region_labels.region_of)
     assert len(set(parted[LEG : LEG + 6])) == 1 and parted[LEG] != parted[FLAP]
 
 
@@ -79,18 +79,18 @@ def test_any_edits_are_undone_and_redone_byte_for_byte(opened, mesh, seed):
     for _ in range(25):
         first, second = rng.integers(len(annotation.cells), size=2).tolist()
         label = [None, "a", "b/c"][rng.integers(3)]
-        before, kind = annotation.marks, rng.integers(4)
+        before, kind = annotation.region_labels, rng.integers(4)
         if kind == 0:
             annotation.label(first, label, follow=second % 2 == 0)
         elif kind == 1:
             annotation.join(first, second)
         elif kind == 2:
             annotation.paint([first, second], label)
-        elif annotation.cells.pieces(before.region_of == before.region_of[first]).any():
+        elif annotation.cells.split_region(before.region_of == before.region_of[first]).any():
             annotation.cut(first)
-        if annotation.marks is not before:
-            states[annotation.marks] = path.read_bytes()
-            assert np.bincount(annotation.marks.region_of, minlength=len(annotation.marks.parts)).all()
+        if annotation.region_labels is not before:
+            states[annotation.region_labels] = path.read_bytes()
+            assert np.bincount(annotation.region_labels.region_of, minlength=len(annotation.region_labels.parts)).all()
     for data in reversed(states.values()):
         assert path.read_bytes() == data
         annotation.undo()
@@ -105,7 +105,7 @@ def test_an_edit_that_cannot_be_saved_does_not_show(opened, mesh):
     mesh.with_suffix(".parts.json").mkdir()
     with pytest.raises(PartwiseError, match=r"table\.parts\.json"):
         annotation.label(0, "top")
-    assert not any(annotation.marks.labels) and not annotation.can_undo
+    assert not any(annotation.region_labels.labels) and not annotation.can_undo
 
 
 def test_a_prediction_is_suggested_and_saved_only_once_confirmed(opened, saved, mesh):
@@ -128,7 +128,7 @@ def test_a_declined_suggestion_is_not_confirmed(opened, saved, mesh):
     annotation = opened()
     annotation.label(cell(annotation, TOP), None)
     annotation.confirm()
-    assert saved()[::6].tolist() == [None, *["guess"] * 6] and not opened().marks.open_regions
+    assert saved()[::6].tolist() == [None, *["guess"] * 6] and not opened().region_labels.unresolved_regions
 
 
 def test_a_persons_names_are_kept(opened, mesh):
@@ -170,17 +170,17 @@ def test_not_even_force_takes_another_meshs_parts_file(opened, mesh, table):
 
 
 def test_a_fused_mesh_is_cut_ever_finer(opened, mesh, table):
-    mesh.write_bytes(encode_obj(fused(table(1).shape)))
+    mesh.write_bytes(encode_obj(fuse_mesh(table(1).shape)))
     annotation = opened()
     with pytest.raises(PartwiseError, match="cannot be cut any finer"):
         for _ in range(20):
-            count = len(annotation.marks.parts)
+            count = len(annotation.region_labels.parts)
             annotation.cut(0)
-            assert len(annotation.marks.parts) > count
+            assert len(annotation.region_labels.parts) > count
 
 
 def test_a_scans_missing_points_stay_invalid(opened, mesh, table):
-    points = scatter(table(1).shape, 1500, np.random.default_rng(0)).points
+    points = sample_surface(table(1).shape, 1500, np.random.default_rng(0)).points
     points[:5] = np.nan
     np.savetxt(cloud := mesh.with_name("scan.xyz"), points)
     opened(cloud).label_rest("all")

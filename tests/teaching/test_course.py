@@ -8,20 +8,21 @@ import pytest
 import partwise
 from partwise import Grammar, Part, Parts, PartwiseError
 from partwise.export.obj import encode_obj
-from partwise.files.parts_file import encode_parts
-from partwise.files.read_options import ReadOptions
-from partwise.naming.constraints import Impression
+from partwise.io.parts_file import encode_parts
+from partwise.io.read_options import ReadOptions
+from partwise.labelling.inference import ConstrainedLabeller
 from partwise.parts import MadeBy, Source
-from partwise.teaching.advice import ModelAdvice, suggestions
-from partwise.teaching.cells import Cells
-from partwise.teaching.course import Course
-from partwise.teaching.marks import Marks
+from partwise.viewer.editing import ModelSuggestions, suggest_labels
+from partwise.viewer.regions import Cells, RegionLabels
+from partwise.viewer.session import AnnotationSession
 
 
 @pytest.fixture
 def start(mesh):
     with ExitStack() as stack:
-        yield lambda grammar=None: stack.enter_context(closing(Course(mesh.parent, grammar, None, 0.03, False)))
+        yield lambda grammar=None: stack.enter_context(
+            closing(AnnotationSession(mesh.parent, grammar, None, 0.03, False))
+        )
 
 
 def edit(course, index):
@@ -34,12 +35,12 @@ def test_it_resumes_at_the_unfinished_shape(start, mesh, table):
     course = start()
     with edit(course, 0) as annotation:
         annotation.label_rest("all")
-    assert start().resume_at() == 1
+    assert start().resume_index() == 1
     with edit(course, 2) as annotation:
         annotation.label(0, "some")
     again = start()
     assert [entry.status for entry in again.entries] == ["done", "new", "started"]
-    assert (again.resume_at(), again.queue(), list(again.labels)) == (2, [1, 2, 0], ["all", "some"])
+    assert (again.resume_index(), again.queue(), list(again.labels)) == (2, [1, 2, 0], ["all", "some"])
 
 
 def test_an_edit_of_a_stale_view_is_refused(start, mesh, saved):
@@ -54,7 +55,7 @@ def test_an_edit_of_a_stale_view_is_refused(start, mesh, saved):
     path.write_text(path.read_text().replace("first", "typed"))
     with pytest.raises(PartwiseError, match="another tab or program"), course.editing(0, seen):
         pass
-    assert set(course.open(0).marks.labels) == set(saved()) == {"typed"}
+    assert set(course.open(0).region_labels.labels) == set(saved()) == {"typed"}
 
 
 def test_a_label_is_spelt_as_the_folder_spells_it(start):
@@ -136,34 +137,39 @@ def test_it_learns_from_confirmed_labels_alone_and_ranks_the_rest(start, mesh, t
     course.wait()
     model = partwise.load_model(mesh.parent / "annotated.model")
     assert model.card.examples == dict.fromkeys({part.label for part in table(1).parts.parts}, 3)
-    doubts = [course.entries[index].doubt for index in course.queue()[:3]]
+    doubts = [course.entries[index].uncertainty for index in course.queue()[:3]]
     assert doubts == sorted(doubts, reverse=True) and doubts[0] > doubts[2] > 0
     assert {guess.label for guess in course.open(3).suggested} == set(model.grammar.terminals)
     assert not named.with_suffix(".parts.json").exists()
-    assert start().adviser.model.card == model.card
+    assert start().suggestion_model.model.card == model.card
 
 
 def test_the_rest_of_a_shape_follows_a_correction(table):
-    impression = Impression.of(table(1).shape, partwise.load_model("table"))
-    region_of = impression.reading.cutting.region_of
+    impression = ConstrainedLabeller.of(table(1).shape, partwise.load_model("table"))
+    region_of = impression.prediction.oversegmentation.region_of
     legs, top, grammar = region_of[6:30:6], region_of[0], impression.model.grammar
     known = np.full(7, -1)
-    assert grammar.terminals[impression.labelling(known).terminals[top]].startswith("table/regular_table/")
+    assert grammar.terminals[impression.relabel(known).terminals[top]].startswith("table/regular_table/")
 
     known[legs[0]] = leg = grammar.terminal_index("picnic_table/regular_table/table_base/regular_leg_base/leg")
-    after = impression.labelling(known).terminals
+    after = impression.relabel(known).terminals
     assert set(after[legs]) == {leg} and grammar.terminals[after[top]].startswith("table/picnic_table/")
 
 
 def test_a_region_that_owns_no_face_does_not_upset_the_suggestions(table):
     """Half of a quad can be such a region."""
-    impression, cells = Impression.of(shape := table(1).shape, partwise.load_model("table")), Cells.of(shape, None)
-    cutting = impression.reading.cutting
-    without_the_last = cutting._replace(region_of=cutting.region_of.clip(max=len(cutting.regions) - 2))
-    advice = ModelAdvice(
-        Impression(impression.model, impression.reading._replace(cutting=without_the_last)), shape, cells
+    impression, cells = (
+        ConstrainedLabeller.of(shape := table(1).shape, partwise.load_model("table")),
+        Cells.of(shape, None),
     )
-    assert all(suggestions(advice, cells, Marks.blank(cells.first_region)))
+    cutting = impression.prediction.oversegmentation
+    without_the_last = cutting._replace(region_of=cutting.region_of.clip(max=len(cutting.regions) - 2))
+    advice = ModelSuggestions(
+        ConstrainedLabeller(impression.model, impression.prediction._replace(oversegmentation=without_the_last)),
+        shape,
+        cells,
+    )
+    assert all(suggest_labels(advice, cells, RegionLabels.blank(cells.initial_region)))
 
 
 @pytest.mark.parametrize(
@@ -181,7 +187,7 @@ def test_confirming_keeps_to_the_rules_for_labels(start, mesh, table, grammar, t
     (path := mesh.with_suffix(".parts.json")).write_bytes(encode_parts(predicted))
     course = start(grammar and Grammar.parse(grammar))
     with edit(course, 0) as annotation:
-        annotation.label_rest(course.spelling(typed))
+        annotation.label_rest(course.resolve_label(typed))
     with pytest.raises(PartwiseError, match=cause), edit(course, 1) as annotation:
         annotation.confirm()
     assert path.read_bytes() == encode_parts(predicted)
@@ -201,7 +207,7 @@ def test_what_is_passed_over_or_fails_to_open_is_listed_once(mesh):
     mesh.with_name("chair.fbx").write_bytes(b"Kaydara FBX Binary")
     mesh.with_name("broken.glb").write_bytes(b"glTF")
     listed = []
-    with closing(Course(mesh.parent, None, None, 0.03, False, lambda *line: listed.append(line))) as course:
+    with closing(AnnotationSession(mesh.parent, None, None, 0.03, False, lambda *line: listed.append(line))) as course:
         for _ in range(2):
             with pytest.raises(PartwiseError):
                 course.open(0)
@@ -214,7 +220,7 @@ def test_shapes_are_read_by_the_columns_given_and_keep_their_up_axis(start, mesh
     np.savetxt(cloud := mesh.with_name("a.csv"), rows, delimiter=",", header="a,b,c,d", comments="")
     source = Source(cloud.name, "point", up="z")
     (path := cloud.with_suffix(".parts.json")).write_bytes(encode_parts(Parts((Part(),), np.zeros(200, int), source)))
-    with ReadOptions.of("b,c,d").applied():
+    with ReadOptions.of("b,c,d").activate():
         course = start()
     with edit(course, 0) as annotation:
         annotation.label_rest("all")

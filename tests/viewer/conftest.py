@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 from scipy.ndimage import distance_transform_edt
 from werkzeug.serving import make_server
 
-from partwise.viewer.server import guarded
+from partwise.viewer.server import create_app
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +103,7 @@ def host():
     servers = []
 
     def start(routes):
-        servers.append(server := make_server("127.0.0.1", 0, guarded(routes, "secret"), threaded=True))
+        servers.append(server := make_server("127.0.0.1", 0, create_app(routes, "secret"), threaded=True))
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         return f"http://127.0.0.1:{server.port}/secret/"
 

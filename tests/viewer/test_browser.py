@@ -11,12 +11,12 @@ from partwise import Part, Parts
 from partwise.cli import main
 from partwise.export.colours import palette, part_colours
 from partwise.export.obj import encode_obj
-from partwise.geometry.rigid import link_motions
-from partwise.geometry.shares import part_shares
+from partwise.geometry.measures import part_fractions
+from partwise.geometry.sampling import sample_surface
+from partwise.geometry.transforms import forward_kinematics
 from partwise.parts import Source
 from partwise.synth.mechanisms import make_cabinet
-from partwise.synth.poses import posed
-from partwise.synth.scans import scatter
+from partwise.synth.poses import apply_pose
 
 HOSTILE = "<b>x</b>", "../x", "</script><img src=x onerror=alert(1)>", "<!--", "__proto__", "$script"
 
@@ -49,14 +49,16 @@ def test_parts_are_coloured_picked_hidden_and_exploded(show, table):
 def test_the_slider_gives_the_levels_of_a_split(show, table, form):
     shape = table(1).shape
     if form == "cloud":
-        shape = partwise.Shape.from_points([*scatter(shape, 3000, np.random.default_rng(0)).points, [np.nan] * 3])
+        shape = partwise.Shape.from_points(
+            [*sample_surface(shape, 3000, np.random.default_rng(0)).points, [np.nan] * 3]
+        )
     parts = partwise.split(shape)
     tab = show(shape, parts)
     for count in 2, 12:
         tab.page.get_by_role("slider", name="Parts").fill(str(count - 1))
         level = parts.at(count)
         expect(tab.page.locator(".tree .name")).to_have_text([part.name for part in level.parts])
-        shares = part_shares(shape, level)
+        shares = part_fractions(shape, level)
         tab.page.get_by_title(f"part_{shares.argmax() + 1}", exact=True).click()
         expect(tab.page.locator(".card")).to_contain_text(f"{shares.max():.1%}")
 
@@ -79,8 +81,8 @@ def test_a_joints_slider_moves_its_link_as_the_joint_says(visit, tmp_path, colum
     tab.page.keyboard.press("Escape")
     moved = tab.showing(colour).mean(axis=0) - shut
 
-    motions = link_motions(parts.joints, [0, parts.joints[1].limits[1], *[0] * len(parts.parts)])
-    opened, own = posed(shape, parts.part_of, motions), np.repeat(parts.part_of == 1, shape.face_sizes)
+    motions = forward_kinematics(parts.joints, [0, parts.joints[1].limits[1], *[0] * len(parts.parts)])
+    opened, own = apply_pose(shape, parts.part_of, motions), np.repeat(parts.part_of == 1, shape.face_sizes)
     shift = (opened.vertices[opened.corners] - shape.vertices[shape.corners])[own].mean(axis=0)
     rightwards = shift @ [np.cos(np.radians(34)), 0, np.sin(np.radians(34))]
     assert abs(moved[0]) > 5 and np.sign(moved[0]) == np.sign(rightwards)

@@ -10,11 +10,11 @@ from playwright.sync_api import expect
 import partwise
 from partwise import Part, Parts
 from partwise.export.obj import encode_obj
-from partwise.files.parts_file import encode_parts
+from partwise.io.parts_file import encode_parts
 from partwise.parts import MadeBy, Source
-from partwise.teaching.advice import SavedAdvice
-from partwise.teaching.course import Course
-from partwise.viewer.annotating import course_routes
+from partwise.viewer.annotate import annotate_routes
+from partwise.viewer.editing import SavedSuggestions
+from partwise.viewer.session import AnnotationSession
 
 LABELS = ["top", *["base/leg"] * 4, "flap", "flap"]
 PREDICTION = Parts(tuple(Part(None, label, 0.9) for label in LABELS), np.arange(42) // 6, Source(""), MadeBy("label"))
@@ -42,13 +42,13 @@ def course(table, tmp_path):
     for name in "abcd":
         (tmp_path / f"{name}.obj").write_bytes(encode_obj(table(1).shape))
         (tmp_path / f"{name}.parts.json").write_bytes(encode_parts(PREDICTION))
-    with closing(Course(tmp_path, None, None, 0.03, False)) as course:
+    with closing(AnnotationSession(tmp_path, None, None, 0.03, False)) as course:
         yield course
 
 
 @pytest.fixture
 def tab(course, host, visit):
-    return visit(host(course_routes(course)))
+    return visit(host(annotate_routes(course)))
 
 
 @pytest.fixture
@@ -97,7 +97,9 @@ def test_a_slip_neither_confirms_nor_skips_the_next_shape(tab, confirmed):
 def test_new_suggestions_are_confirmed_only_once_they_have_been_shown(tab, confirmed, course):
     """The server's state changes as it does when a model is learnt, or another tab edits the shape."""
     annotation = course.open(0)
-    annotation.advise(SavedAdvice(replace(PREDICTION, parts=(Part(label="plank"),) * 7), annotation.cells))
+    annotation.set_suggestions(
+        SavedSuggestions(replace(PREDICTION, parts=(Part(label="plank"),) * 7), annotation.cells)
+    )
     tab.page.evaluate(SLIP_ON_SIGHT, [["plank"], "enter"])
     tab.page.keyboard.press("Enter")
     tab.page.wait_for_function("() => hasSlipped")

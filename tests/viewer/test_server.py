@@ -8,18 +8,18 @@ import pytest
 import partwise
 from partwise import PartwiseError
 from partwise.cli import main
-from partwise.files.results import find_result
 from partwise.geometry.triangles import triangulate
-from partwise.teaching.course import Course
-from partwise.viewer.annotating import course_routes
-from partwise.viewer.server import guarded
+from partwise.io.results import load_result
+from partwise.viewer.annotate import annotate_routes
+from partwise.viewer.server import create_app
+from partwise.viewer.session import AnnotationSession
 
 
 @pytest.fixture
 def client(table, write_example, tmp_path):
     write_example(table(1), tmp_path / "table.obj")
-    with closing(Course(tmp_path, None, None, 0.03, False)) as course:
-        yield guarded(course_routes(course), "secret").test_client()
+    with closing(AnnotationSession(tmp_path, None, None, 0.03, False)) as course:
+        yield create_app(annotate_routes(course), "secret").test_client()
 
 
 @pytest.mark.parametrize(
@@ -84,14 +84,14 @@ def test_a_result_is_found_from_any_of_its_files(table, write_example, tmp_path,
     mesh.with_suffix(".parts.json").unlink()
     monkeypatch.chdir(tmp_path)
     with pytest.raises(PartwiseError, match="run a task first"):
-        find_result(mesh)
+        load_result(mesh)
     (result,) = partwise.split_files(mesh, to=["ply", "png"])
     for path in mesh, *result.written:
-        shape, parts, *_ = find_result(path)
+        shape, parts, *_ = load_result(path)
         assert shape.name == "table.obj" and np.array_equal(parts.part_of, result.parts.part_of)
     result.written[1].unlink()
     with pytest.raises(PartwiseError, match="give both"):
-        find_result(result.written[0])
+        load_result(result.written[0])
 
 
 @pytest.mark.parametrize("polygons", ["triangles", "quads"])
@@ -101,7 +101,7 @@ def test_a_glb_stands_in_for_a_source_that_is_gone(table, tmp_path, polygons):
         shape = partwise.Shape.from_arrays(shape.vertices, shape.corners[triangulate(shape).corners][::-1])
     shape = replace(shape, up="z", metres_per_unit=0.001)
     parts = partwise.split(shape)
-    copy, found, *_ = find_result(partwise.save(shape, parts, tmp_path / "table")[0])
+    copy, found, *_ = load_result(partwise.save(shape, parts, tmp_path / "table")[0])
 
     def middles(mesh, part_of):
         corner_part = np.repeat(part_of, mesh.face_sizes)

@@ -14,10 +14,10 @@ from playwright.sync_api import expect
 import partwise
 from partwise.cli import main
 from partwise.export.obj import encode_obj
-from partwise.files.results import find_result
-from partwise.nets.store import BUNDLED_SPLIT_NETWORK
-from partwise.viewer.server import guarded
-from partwise.viewer.viewing import view_routes
+from partwise.io.results import load_result
+from partwise.nn.store import BUNDLED_SPLIT_NETWORK
+from partwise.viewer.server import create_app
+from partwise.viewer.view import view_routes
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def mesh(table, tmp_path, monkeypatch):
 
 def page_data(*files, showing=lambda path, others: None):
     """Gives a function that loads the page."""
-    client = guarded(view_routes(files[0], files[1] if files[1:] else None, showing), "secret").test_client()
+    client = create_app(view_routes(files[0], files[1] if files[1:] else None, showing), "secret").test_client()
     return lambda: json.loads(re.search(r'application/json">(.*)</script>', client.get("/secret/").text)[1])
 
 
@@ -101,4 +101,4 @@ def test_a_table_is_read_by_the_columns_that_it_was_split_by(tmp_path):
     rows = np.random.default_rng(0).random((200, 4))
     np.savetxt(cloud := tmp_path / "scan.csv", rows, delimiter=",", header="a,b,c,d", comments="")
     path = next(partwise.split_files(cloud, tmp_path, columns="b,c,d")).written[0]
-    assert find_result(path).shape.vertices == pytest.approx(rows[:, 1:])
+    assert load_result(path).shape.vertices == pytest.approx(rows[:, 1:])

@@ -9,34 +9,35 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from partwise.errors import PartwiseError, blaming
-from partwise.files.examples import Truth, find_examples
-from partwise.files.grammars import read_grammar
-from partwise.files.meshes import read_shape
-from partwise.files.names import parts_from_names
-from partwise.files.parts_file import read_parts
-from partwise.files.point_columns import cloud_from_columns
-from partwise.files.read_options import AnyPath as AnyPath
-from partwise.files.trimesh_objects import shape_from_trimesh
+from partwise.errors import PartwiseError, prefix_errors
 from partwise.grammar import Grammar
+from partwise.io.datasets import GroundTruthKind, find_examples
+from partwise.io.labels import parts_from_names, read_grammar
+from partwise.io.loading import read_shape, shape_from_trimesh
+from partwise.io.parts_file import read_parts
+from partwise.io.point_fields import cloud_from_columns
+from partwise.io.read_options import AnyPath
 from partwise.parts import Example, Part, Parts, Source
 from partwise.shape import FaceTable, Shape
 
 if TYPE_CHECKING:
     import trimesh
 
-Arrays: TypeAlias = tuple[ArrayLike, ArrayLike] | tuple[ArrayLike, ArrayLike, ArrayLike]
+
+_MeshArrays: TypeAlias = tuple[ArrayLike, ArrayLike] | tuple[ArrayLike, ArrayLike, ArrayLike]
 """(V, 3) vertices and (F, n) faces, and perhaps (F,) the group of each face."""
-Mesh: TypeAlias = "AnyPath | Shape | Arrays | NDArray[Any] | trimesh.Trimesh | trimesh.Scene | trimesh.PointCloud"
+ShapeSource: TypeAlias = (
+    "AnyPath | Shape | _MeshArrays | NDArray[Any] | trimesh.Trimesh | trimesh.Scene | trimesh.PointCloud"
+)
 """A mesh or a cloud. An array alone is a cloud: (N, 3), or (N, 6) with normals."""
-Labels: TypeAlias = Parts | AnyPath | Iterable[str | None]
+LabelSource: TypeAlias = Parts | AnyPath | Iterable[str | None]
 """Parts, a parts file, or a label for each face or point."""
 GrammarSource: TypeAlias = Grammar | AnyPath | Iterable[str]
 """A grammar, its file, a bundled one's name, or its lines."""
-ExampleSource: TypeAlias = "AnyPath | Example | tuple[Mesh, Labels] | Shape | trimesh.Scene"
+ExampleSource: TypeAlias = "AnyPath | Example | tuple[ShapeSource, LabelSource] | Shape | trimesh.Scene"
 
 
-def as_shape(mesh: Mesh) -> Shape:
+def as_shape(mesh: ShapeSource) -> Shape:
     if isinstance(mesh, Shape):
         return mesh
     if isinstance(mesh, str | PathLike):
@@ -58,7 +59,7 @@ def as_shape(mesh: Mesh) -> Shape:
     return replace(shape, groups=FaceTable(tuple(map(str, names)), of_face))
 
 
-def as_parts(labels: Labels, shape: Shape) -> Parts:
+def as_parts(labels: LabelSource, shape: Shape) -> Parts:
     """Parts that fit `shape`."""
     if isinstance(labels, str | PathLike):
         labels = read_parts(Path(labels))
@@ -67,7 +68,9 @@ def as_parts(labels: Labels, shape: Shape) -> Parts:
         part_of = np.array([index.setdefault(label, len(index)) for label in labels], np.int64)
         if odd := [label for label in index if not isinstance(label, str | None)]:
             raise PartwiseError(f"a label must be text, or None where it is unknown, and not {odd[0]}")
-        labels = Parts(tuple(Part(label=str(label) if label else None) for label in index), part_of, Source.of(shape))
+        labels = Parts(
+            tuple(Part(label=str(label) if label else None) for label in index), part_of, Source.from_shape(shape)
+        )
     labels.check_fits(shape)
     return labels
 
@@ -82,7 +85,7 @@ def as_examples(
     sources: "ExampleSource | Iterable[ExampleSource]",
     trust_predictions: bool,
     skipped: Callable[[str, str], None],
-    truth: Truth = "parts",
+    truth: GroundTruthKind = "parts",
 ) -> Iterator[Example]:
     """Those in memory in the order given, and then those on disk."""
     paths: list[Path] = []
@@ -91,8 +94,8 @@ def as_examples(
         if isinstance(source, str | PathLike):
             paths.append(Path(source))
             continue
-        with blaming(origin := f"example {number}"):
-            example = source if isinstance(source, Example) else Example(*_shape_and_parts(source), origin)
+        with prefix_errors(origin := f"example {number}"):
+            example = source if isinstance(source, Example) else Example(*_as_shape_and_parts(source), origin)
             from_names = not isinstance(source, tuple | list | Example)
             if (example.parts.made_by or (from_names and example.shape.predicted)) and not trust_predictions:
                 raise PartwiseError("its labels are partwise's own predictions; trust_predictions=True takes them")
@@ -102,14 +105,14 @@ def as_examples(
     )
 
 
-def _is_table(rows: Any) -> bool:
+def _is_face_array(rows: Any) -> bool:
     """Faces are, and the labels of a cloud's points are not."""
     return isinstance(rows, np.ndarray | list | tuple) and len(rows) > 0 and np.ndim(rows[0]) > 0
 
 
-def _shape_and_parts(source: Any) -> tuple[Shape, Parts]:
+def _as_shape_and_parts(source: Any) -> tuple[Shape, Parts]:
     if isinstance(source, tuple | list):
-        if len(source) != 2 or (isinstance(source[0], np.ndarray) and _is_table(source[1])):
+        if len(source) != 2 or (isinstance(source[0], np.ndarray) and _is_face_array(source[1])):
             raise PartwiseError("must be a pair of a shape and its labels, such as ((vertices, faces), labels)")
         shape = as_shape(source[0])
         return shape, as_parts(source[1], shape)

@@ -11,27 +11,27 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from partwise.autogpart.clouds import Clouds
-from partwise.autogpart.heads import EmbeddingHead, Head, MaskHead
-from partwise.autogpart.task import Task
-from partwise.cards import NetworkCard
-from partwise.errors import PartwiseError, blaming
-from partwise.nets.backbone import Backbone, shared_mlp
-from partwise.nets.dgcnn import DGCNN
-from partwise.nets.pointnet import Level, PointNet2
-from partwise.nets.store import encode_model, read_model
+from partwise.autogpart.backbones import DGCNN, AbstractionLevel, Backbone, PointNet2, shared_mlp
+from partwise.autogpart.data import CloudBatch, NetworkTask
+from partwise.autogpart.heads import EmbeddingHead, MaskHead, SegmentationHead
+from partwise.errors import PartwiseError, prefix_errors
+from partwise.nn.store import NetworkCard, encode_model, read_model
 
 # A model's file names its size. To change one, add another.
 _BACKBONES: Mapping[tuple[str, str], Callable[[int], Backbone]] = {
     ("pointnet++", "small"): partial(
         PointNet2,
-        levels=[Level(512, 0.12, 12, [32, 48]), Level(128, 0.25, 16, [64, 96]), Level(32, 0.5, 16, [96, 128])],
+        levels=[
+            AbstractionLevel(512, 0.12, 12, [32, 48]),
+            AbstractionLevel(128, 0.25, 16, [64, 96]),
+            AbstractionLevel(32, 0.5, 16, [96, 128]),
+        ],
         whole=[128],
         upward=[[128], [96], [64], [64, 64]],
     ),
     ("pointnet++", "published"): partial(
         PointNet2,
-        levels=[Level(512, 0.2, 64, [64, 64, 128]), Level(128, 0.4, 64, [128, 128, 256])],
+        levels=[AbstractionLevel(512, 0.2, 64, [64, 64, 128]), AbstractionLevel(128, 0.4, 64, [128, 128, 256])],
         whole=[256, 512, 1024],
         upward=[[256, 256], [256, 128], [128, 128, 128]],
     ),
@@ -43,38 +43,40 @@ _BACKBONES: Mapping[tuple[str, str], Callable[[int], Backbone]] = {
     ),
 }
 _HEADS = {"embeddings": EmbeddingHead, "masks": MaskHead}
-_EMBEDDING = {"small": 16, "published": 128}
+_EMBEDDING_WIDTHS = {"small": 16, "published": 128}
 
 
 class PartNetwork(nn.Module):
     """From clouds to a code for each point. Its first weights come from `seed`, but for those of an `own` backbone."""
 
-    def __init__(self, task: Task, card: NetworkCard, own: nn.Module | None = None, seed: int = 0) -> None:
+    def __init__(self, task: NetworkTask, card: NetworkCard, own: nn.Module | None = None, seed: int = 0) -> None:
         super().__init__()
         self.task, self.card, self.points = task, card, task.points[card.size]
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(seed))
             given = _BACKBONES[card.backbone, card.size](task.channels) if own is None else own
-            self.backbone, self.width = _tried_copy(given, task.channels, self.points)
-            kind, size = _HEADS[card.head], task.masks if card.head == "masks" else _EMBEDDING[card.size]
-            self.head: Head = kind(self.width, size)
-            self.readers = nn.ModuleDict({name: _reader(self.width, own.width) for name, own in task.readings.items()})
+            self.backbone, self.width = _copy_and_check_backbone(given, task.channels, self.points)
+            kind, size = _HEADS[card.head], task.masks if card.head == "masks" else _EMBEDDING_WIDTHS[card.size]
+            self.head: SegmentationHead = kind(self.width, size)
+            self.readers = nn.ModuleDict(
+                {name: _task_head_mlp(self.width, own.width) for name, own in task.task_heads.items()}
+            )
         self.eval()
 
-    def connected(self, clouds: Clouds) -> Clouds:
-        return clouds._replace(links=_links(self.backbone, clouds.points))
+    def with_neighbours(self, clouds: CloudBatch) -> CloudBatch:
+        return clouds._replace(neighbour_indices=_neighbour_indices(self.backbone, clouds.points))
 
-    def forward(self, clouds: Clouds) -> tuple[Tensor, Tensor]:
+    def forward(self, clouds: CloudBatch) -> tuple[Tensor, Tensor]:
         """The backbone's (B, N, width) features and the head's (B, N, D) codes, of clouds that are `connected`."""
-        features = self.backbone(self.task.inputs(clouds), *clouds.links)
+        features = self.backbone(self.task.inputs(clouds), *clouds.neighbour_indices)
         codes = self.head(features)
         if not codes.detach().sum().isfinite():
             raise PartwiseError("the network gives numbers that are not finite: it has diverged, or is damaged")
         return features, codes
 
-    def loss(self, features: Tensor, codes: Tensor, clouds: Clouds) -> Tensor:
+    def loss(self, features: Tensor, codes: Tensor, clouds: CloudBatch) -> Tensor:
         """(B,) the head's loss, and those of the task's readings."""
-        readings = (own.loss(self.readers[name](features), clouds) for name, own in self.task.readings.items())
+        readings = (own.loss(self.readers[name](features), clouds) for name, own in self.task.task_heads.items())
         return sum(readings, self.head.loss(codes, clouds))
 
     def weights(self) -> dict[str, np.ndarray]:
@@ -88,7 +90,7 @@ def encode_network(network: PartNetwork) -> bytes:
     return encode_model({"task": network.task.name, "network": asdict(network.card)}, network.weights())
 
 
-def as_network(model: PartNetwork | str | PathLike[str], task: Task) -> PartNetwork:
+def as_network(model: PartNetwork | str | PathLike[str], task: NetworkTask) -> PartNetwork:
     """The one given, or the one in a file, if it is for this task."""
     if isinstance(model, str | PathLike):
         return read_network(Path(model), {task.name: task})
@@ -99,10 +101,10 @@ def as_network(model: PartNetwork | str | PathLike[str], task: Task) -> PartNetw
     return model
 
 
-def read_network(path: Path, tasks: Mapping[str, Task], own: nn.Module | None = None) -> PartNetwork:
+def read_network(path: Path, tasks: Mapping[str, NetworkTask], own: nn.Module | None = None) -> PartNetwork:
     """`own` is a module like the one that it was trained with, if that was not one of ours."""
     header, arrays = read_model(path)
-    with blaming(path):
+    with prefix_errors(path):
         if "network" not in header:
             raise PartwiseError("is not a model that `partwise train` wrote")
         if isinstance(task := header.get("task"), str) and task not in tasks:
@@ -120,22 +122,22 @@ def read_network(path: Path, tasks: Mapping[str, Task], own: nn.Module | None = 
     return network
 
 
-def _reader(width: int, outputs: int) -> nn.Module:
+def _task_head_mlp(width: int, outputs: int) -> nn.Module:
     return nn.Sequential(*shared_mlp(width, width // 2 + 1), nn.Linear(width // 2 + 1, outputs))
 
 
-def _links(backbone: nn.Module, points: Tensor) -> tuple[Tensor, ...]:
-    return backbone.connect(points) if isinstance(backbone, Backbone) else ()
+def _neighbour_indices(backbone: nn.Module, points: Tensor) -> tuple[Tensor, ...]:
+    return backbone.find_neighbours(points) if isinstance(backbone, Backbone) else ()
 
 
 @torch.no_grad()
-def _tried_copy(backbone: nn.Module, channels: int, points: int) -> tuple[nn.Module, int]:
+def _copy_and_check_backbone(backbone: nn.Module, channels: int, points: int) -> tuple[nn.Module, int]:
     """A copy and its width, from a dry run, which also gives lazy layers their sizes."""
     inputs = torch.rand(1, points, channels)
     expected = f"a backbone must take (B, N, {channels}) inputs to (B, N, W) features in float32"
     try:
         backbone = copy.deepcopy(backbone).cpu().eval()
-        features = backbone(inputs, *_links(backbone, inputs[..., :3]))
+        features = backbone(inputs, *_neighbour_indices(backbone, inputs[..., :3]))
     except Exception as error:  # The code is the user's.
         raise PartwiseError(f"{expected}, but this one raises {error!r}") from error
     if not isinstance(features, Tensor):

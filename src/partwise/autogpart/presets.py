@@ -7,7 +7,7 @@ from typing import Self
 from partwise.defaults import BACKBONES, HEADS, REWARDS
 from partwise.errors import PartwiseError
 
-SIZES = "small", "published"
+_SIZES = "small", "published"
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Preset:
     reward: str = REWARDS[0]
 
     def __post_init__(self) -> None:
-        for name, known in ("backbone", BACKBONES), ("head", HEADS), ("size", SIZES), ("reward", REWARDS):
+        for name, known in ("backbone", BACKBONES), ("head", HEADS), ("size", _SIZES), ("reward", REWARDS):
             if getattr(self, name) not in known:
                 raise PartwiseError(f"there is no {name} {getattr(self, name)!r}, only {' and '.join(known)}")
         for name, value in vars(self).items():

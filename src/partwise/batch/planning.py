@@ -8,57 +8,57 @@ from pathlib import Path
 from typing import NamedTuple
 
 from partwise.errors import PartwiseError
-from partwise.files.folders import meshes_in
+from partwise.io.datasets import find_shape_files
 
 
-class Item(NamedTuple):
+class BatchItem(NamedTuple):
     """One object.
 
     Attributes:
         files: its one file, or its poses.
         folder: the folder that was given, if it was found in one.
         stem: the path of its results, less their suffixes.
-        spared: the batch's inputs that lie where those results might go.
+        protected: the batch's inputs that lie where those results might go.
     """
 
     files: tuple[Path, ...]
     folder: Path | None
     stem: Path
-    spared: tuple[Path, ...] = ()
+    protected: tuple[Path, ...] = ()
 
     @property
     def inputs(self) -> list[Path]:
         """All that its results must not replace."""
-        return [*self.files, *self.spared]
+        return [*self.files, *self.protected]
 
 
-def plan(
+def plan_batch(
     sources: Sequence[Path],
     output: Path,
     in_poses: bool = False,
     passed_over: Callable[[str, str], None] = lambda path, reason: None,
-) -> list[Item]:
+) -> list[BatchItem]:
     """Each object once. With `in_poses`, the named files are one object, and so are the files of each folder."""
     reasons: dict[Path, str] = {}
     folders = [source for source in sources if source.is_dir()]
     try:
-        in_folders = {folder: _inputs_in(folder, output, reasons) for folder in folders}
+        in_folders = {folder: _find_inputs(folder, output, reasons) for folder in folders}
     finally:  # It matters most in a folder that has no input.
         for path, reason in reasons.items():
             # A link to what is searched anyway, or to the results, hides nothing.
-            is_inside = any(_real(path).is_relative_to(_real(folder)) for folder in folders)
-            if not (path.is_dir() and path.is_symlink() and (is_inside or _real(path) == _real(output))):
+            is_inside = any(_realpath(path).is_relative_to(_realpath(folder)) for folder in folders)
+            if not (path.is_dir() and path.is_symlink() and (is_inside or _realpath(path) == _realpath(output))):
                 passed_over(str(path), reason)
 
-    found: dict[Path, Item] = {}
-    for files, folder in _objects(sources, in_folders, in_poses):
+    found: dict[Path, BatchItem] = {}
+    for files, folder in _group_files(sources, in_folders, in_poses):
         within = files[0].relative_to(folder) if folder else Path(files[0].name)
-        found.setdefault(_absolute(files[0]), Item(files, folder, within.with_suffix("")))
-    stems = _told_apart({first: item.stem for first, item in found.items()})
-    return _sparing_inputs([item._replace(stem=output / stems[first]) for first, item in found.items()])
+        found.setdefault(_abspath(files[0]), BatchItem(files, folder, within.with_suffix("")))
+    stems = _disambiguate_stems({first: item.stem for first, item in found.items()})
+    return _protect_inputs([item._replace(stem=output / stems[first]) for first, item in found.items()])
 
 
-def _objects(
+def _group_files(
     sources: Sequence[Path], in_folders: dict[Path, list[Path]], in_poses: bool
 ) -> Iterator[tuple[tuple[Path, ...], Path | None]]:
     if in_poses and (named := tuple(source for source in sources if source not in in_folders)):
@@ -66,32 +66,32 @@ def _objects(
     for source in sources:
         if source in in_folders:
             objects = defaultdict(list)
-            for file in sorted(in_folders[source], key=_natural_order):
+            for file in sorted(in_folders[source], key=_natural_sort_key):
                 objects[file.parent if in_poses else file].append(file)
             yield from ((tuple(files), source) for files in objects.values())
         elif not in_poses:
             yield (source,), None
 
 
-def _inputs_in(folder: Path, output: Path, reasons: dict[Path, str]) -> list[Path]:
+def _find_inputs(folder: Path, output: Path, reasons: dict[Path, str]) -> list[Path]:
     """Those outside the output folder. `reasons` gains what is passed over, and why."""
-    meshes = meshes_in(folder, reasons.__setitem__)
-    if _real(folder) not in _real(output).parents:
+    meshes = find_shape_files(folder, reasons.__setitem__)
+    if _realpath(folder) not in _realpath(output).parents:
         return meshes
-    results = folder / _real(output).relative_to(_real(folder))
+    results = folder / _realpath(output).relative_to(_realpath(folder))
     reasons |= {mesh: "is in the folder for results" for mesh in meshes if mesh.is_relative_to(results)}
     if others := [mesh for mesh in meshes if mesh not in reasons]:
         return others
     raise PartwiseError(f"{folder}: holds meshes only in {results}, which is for results; choose another with -o")
 
 
-def _natural_order(path: Path) -> list[list[str | int]]:
+def _natural_sort_key(path: Path) -> list[list[str | int]]:
     """`pose2` comes before `pose10`."""
     names = (re.split(r"(\d+)", name.casefold()) for name in (*path.parent.parts, path.stem, path.suffix))
     return [[int(run) if place % 2 else run for place, run in enumerate(runs)] for runs in names]
 
 
-def _told_apart(stems: dict[Path, Path]) -> dict[Path, Path]:
+def _disambiguate_stems(stems: dict[Path, Path]) -> dict[Path, Path]:
     """The stem of each absolute path. Those that would collide are told apart by folder, and then by suffix."""
 
     def clashing() -> list[Path]:
@@ -110,17 +110,19 @@ def _told_apart(stems: dict[Path, Path]) -> dict[Path, Path]:
     return stems
 
 
-def _sparing_inputs(items: list[Item]) -> list[Item]:
+def _protect_inputs(items: list[BatchItem]) -> list[BatchItem]:
     by_stem = defaultdict(list)
     for file in (file for item in items for file in item.files):
         for suffix in re.finditer(r"\.parts\b", real := os.path.realpath(file)):
             by_stem[real[: suffix.start()]].append(file)
-    return [item._replace(spared=tuple(by_stem[os.path.realpath(item.stem)])) for item in items] if by_stem else items
+    return (
+        [item._replace(protected=tuple(by_stem[os.path.realpath(item.stem)])) for item in items] if by_stem else items
+    )
 
 
-def _real(path: Path) -> Path:
+def _realpath(path: Path) -> Path:
     return Path(os.path.realpath(path))  # `Path.resolve` raises on a loop of links.
 
 
-def _absolute(path: Path) -> Path:
+def _abspath(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100 (keeps links)

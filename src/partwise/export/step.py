@@ -6,22 +6,21 @@ from functools import cache
 import numpy as np
 
 from partwise.errors import PartwiseError
-from partwise.export.frame import sides_of
-from partwise.files.seal import BLANK, sealed
-from partwise.parts import Parts
-from partwise.physics import METRES
-from partwise.primitives import HOLE, Primitive
+from partwise.export.frames import oriented_box_extents
+from partwise.io.writing import CHECKSUM_PLACEHOLDER, embed_checksum
+from partwise.parts import HOLE, Parts, Primitive
+from partwise.physics import METRES_PER_UNIT
 from partwise.shape import Floats, Shape
 
-_LEAST_SCAN, _LEAST_DESIGN = 25.0, 0.4
+_MIN_SCAN_SIZE_MM, _MIN_CAD_SIZE_MM = 25.0, 0.4
 """Longest sides, under which a unit is unlikely to be the millimetre: a room in metres, and the smallest SMD part."""
-_LEAST_MAP_OFFSET = 1e5
+_MIN_MAP_OFFSET = 1e5
 """From the origin. In millimetres that is 100 m, beyond any scanner of parts."""
-_SCAN_RMS = 2e-4
+_MIN_SCAN_RMS = 2e-4
 """As a fraction of the longest side. The surfaces of a mesh from CAD fit far better."""
 
 
-class _Entities:
+class _EntityWriter:
     def __init__(self) -> None:
         self.lines: list[str] = []
 
@@ -30,10 +29,10 @@ class _Entities:
         return f"#{len(self.lines)}"
 
     def point(self, place: Floats) -> str:
-        return self.add(f"CARTESIAN_POINT('',({_reals(*place)}))")
+        return self.add(f"CARTESIAN_POINT('',({_format_reals(*place)}))")
 
     def direction(self, vector: Floats) -> str:
-        return self.add(f"DIRECTION('',({_reals(*vector / np.linalg.norm(vector))}))")
+        return self.add(f"DIRECTION('',({_format_reals(*vector / np.linalg.norm(vector))}))")
 
     def frame(self, origin: Floats, axis: Floats, across: Floats) -> str:
         return self.add(f"AXIS2_PLACEMENT_3D('',{self.point(origin)},{self.direction(axis)},{self.direction(across)})")
@@ -44,13 +43,13 @@ class _Entities:
 
     def circle(self, centre: Floats, axis: Floats, start: Floats) -> str:
         radius = float(np.linalg.norm(start - centre))
-        return self.add(f"CIRCLE('',{self.frame(centre, axis, start - centre)},{_reals(radius)})")
+        return self.add(f"CIRCLE('',{self.frame(centre, axis, start - centre)},{_format_reals(radius)})")
 
 
-class _Patch:
+class _TrimmedFace:
     """A primitive's rectangle of u and v, in millimetres."""
 
-    def __init__(self, primitive: Primitive, scale: float, file: _Entities) -> None:
+    def __init__(self, primitive: Primitive, scale: float, file: _EntityWriter) -> None:
         self.type, self.file, self.is_hole = primitive.type, file, primitive.side == HOLE
         self.origin, self.axis, self.across = (np.array(v) for v in (primitive.point, primitive.axis, primitive.across))
         self.origin, self.slope = scale * self.origin, primitive.half_angle or 0.0
@@ -81,14 +80,17 @@ class _Patch:
         if self.type == "cone":
             reach, height = self._profile(self.v[1])
             frame = self.file.frame(self.origin + height * self.axis, self.axis, self.across)
-            return self.file.add(f"CONICAL_SURFACE('',{frame},{_reals(reach, self.slope)})")
-        frame, radii = self.file.frame(self.origin, self.axis, self.across), _reals(self.radius, self.minor_radius)
+            return self.file.add(f"CONICAL_SURFACE('',{frame},{_format_reals(reach, self.slope)})")
+        frame, radii = (
+            self.file.frame(self.origin, self.axis, self.across),
+            _format_reals(self.radius, self.minor_radius),
+        )
         if self.type == "torus" and self.radius < self.minor_radius:
             return self.file.add(f"DEGENERATE_TOROIDAL_SURFACE('',{frame},{radii},.T.)")
         texts = {
             "plane": f"PLANE('',{frame})",
-            "cylinder": f"CYLINDRICAL_SURFACE('',{frame},{_reals(self.radius)})",
-            "sphere": f"SPHERICAL_SURFACE('',{frame},{_reals(self.radius)})",
+            "cylinder": f"CYLINDRICAL_SURFACE('',{frame},{_format_reals(self.radius)})",
+            "sphere": f"SPHERICAL_SURFACE('',{frame},{_format_reals(self.radius)})",
             "torus": f"TOROIDAL_SURFACE('',{frame},{radii})",
         }
         return self.file.add(texts[self.type])
@@ -144,39 +146,39 @@ def check_step(shape: Shape, parts: Parts) -> str | None:
         )
     if shape.metres_per_unit:
         return None
-    size = float(sides_of(shape).max())
-    is_scan = shape.is_cloud or np.median([surface.rms or 0 for surface in surfaces]) > _SCAN_RMS * size
-    if size < (_LEAST_SCAN if is_scan else _LEAST_DESIGN):
+    size = float(oriented_box_extents(shape).max())
+    is_scan = shape.is_cloud or np.median([surface.rms or 0 for surface in surfaces]) > _MIN_SCAN_RMS * size
+    if size < (_MIN_SCAN_SIZE_MM if is_scan else _MIN_CAD_SIZE_MM):
         raise PartwiseError(
             f"{shape.name} declares no unit, and would be only {size:.3g} mm long in STEP; "
-            f"give --units ({', '.join(METRES)})"
+            f"give --units ({', '.join(METRES_PER_UNIT)})"
         )
-    if is_scan and np.abs(np.median(shape.vertices[shape.is_finite], axis=0)).max() > _LEAST_MAP_OFFSET:
+    if is_scan and np.abs(np.median(shape.vertices[shape.is_finite], axis=0)).max() > _MIN_MAP_OFFSET:
         raise PartwiseError(f"{shape.name} declares no unit, and is in map coordinates; give --units (m or ft)")
     return f"STEP: {shape.name} declares no unit, and is taken to be {size:.4g} mm long; --units changes that"
 
 
 def encode_step(shape: Shape, parts: Parts) -> bytes:
     """In millimetres. A shape that declares no unit is taken to be in them already."""
-    file, scale, title = _Entities(), 1000 * (shape.metres_per_unit or 0.001), _string(shape.name)
+    file, scale, title = _EntityWriter(), 1000 * (shape.metres_per_unit or 0.001), _format_string(shape.name)
     models = []
     for index, part in enumerate(parts.parts):
         if (own := part.primitive) and own.is_bounded:
-            name = _string(parts.name_of(index))
-            models.append(file.add(f"SHELL_BASED_SURFACE_MODEL({name},({_Patch(own, scale, file).shell(name)}))"))
+            name = _format_string(parts.name_of(index))
+            models.append(file.add(f"SHELL_BASED_SURFACE_MODEL({name},({_TrimmedFace(own, scale, file).shell(name)}))"))
     items = ",".join([file.frame(np.zeros(3), np.eye(3)[2], np.eye(3)[0]), *models])
-    surfaces = file.add(f"MANIFOLD_SURFACE_SHAPE_REPRESENTATION({title},({items}),{_units(file)})")
-    file.add(f"SHAPE_DEFINITION_REPRESENTATION({_product(file, title)},{surfaces})")
+    surfaces = file.add(f"MANIFOLD_SURFACE_SHAPE_REPRESENTATION({title},({items}),{_write_unit_context(file)})")
+    file.add(f"SHAPE_DEFINITION_REPRESENTATION({_write_product(file, title)},{surfaces})")
     header = [
         "FILE_DESCRIPTION(('Surfaces fitted by partwise'),'2;1');",
-        f"FILE_NAME({title},'',(''),(''),'{BLANK}','partwise','');",
+        f"FILE_NAME({title},'',(''),(''),'{CHECKSUM_PLACEHOLDER}','partwise','');",
         "FILE_SCHEMA(('AUTOMOTIVE_DESIGN'));",
     ]
     lines = ["ISO-10303-21;", "HEADER;", *header, "ENDSEC;", "DATA;", *file.lines, "ENDSEC;", "END-ISO-10303-21;", ""]
-    return sealed("\n".join(lines).encode())
+    return embed_checksum("\n".join(lines).encode())
 
 
-def _units(file: _Entities) -> str:
+def _write_unit_context(file: _EntityWriter) -> str:
     length = file.add("(LENGTH_UNIT()NAMED_UNIT(*)SI_UNIT(.MILLI.,.METRE.))")
     angle = file.add("(NAMED_UNIT(*)PLANE_ANGLE_UNIT()SI_UNIT($,.RADIAN.))")
     solid_angle = file.add("(NAMED_UNIT(*)SI_UNIT($,.STERADIAN.)SOLID_ANGLE_UNIT())")
@@ -187,7 +189,7 @@ def _units(file: _Entities) -> str:
     )
 
 
-def _product(file: _Entities, title: str) -> str:
+def _write_product(file: _EntityWriter, title: str) -> str:
     application = file.add("APPLICATION_CONTEXT('automotive design')")
     file.add(f"APPLICATION_PROTOCOL_DEFINITION('international standard','automotive_design',2000,{application})")
     context = file.add(f"PRODUCT_CONTEXT('',{application},'mechanical')")
@@ -198,11 +200,11 @@ def _product(file: _Entities, title: str) -> str:
     return file.add(f"PRODUCT_DEFINITION_SHAPE('','',{definition})")
 
 
-def _reals(*numbers: float) -> str:
+def _format_reals(*numbers: float) -> str:
     return ",".join(f"{number:.15E}" for number in numbers)
 
 
-def _string(text: str) -> str:
+def _format_string(text: str) -> str:
     """Anything but plain ASCII is spelt in hexadecimal, so that no name can end the string or the line."""
     spelt = (c if " " <= c <= "~" and c not in "'\\" else f"\\X4\\{ord(c):08X}\\X0\\" for c in text)
     return f"'{''.join(spelt)}'"

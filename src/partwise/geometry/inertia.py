@@ -4,23 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise.geometry.adjacency import find_edges, orient
-from partwise.geometry.cleaning import CleanMesh
 from partwise.geometry.grouping import max_by, mean_by, sum_by
-from partwise.geometry.triangles import area_vectors, areas_of
-from partwise.geometry.vectors import dot, eigenvalues, norm, squares
+from partwise.geometry.mesh import CleanMesh, face_adjacency, orient_faces
+from partwise.geometry.triangles import area_vectors, triangle_areas
+from partwise.geometry.vectors import dot, norm, packed_eigenvalues, packed_outer
 from partwise.shape import Floats, Ints
 
 
-class Matter(NamedTuple):
+class MassProperties(NamedTuple):
     """A volume, its (3,) centre, and its (3, 3) covariance about that."""
 
     volume: float
     centre: Floats
-    spread: Floats
+    covariance: Floats
 
     @classmethod
-    def of(cls, moments: Floats, thinnest: float) -> "Matter":
+    def from_moments(cls, moments: Floats, thinnest: float) -> "MassProperties":
         """From (4, 4) moments. It is no flatter than a plate of `thinnest`, so its inertia is always a valid one."""
         centre = moments[:3, 3] / moments[3, 3]
         variances, axes = np.linalg.eigh(moments[:3, :3] / moments[3, 3] - np.outer(centre, centre))
@@ -28,7 +27,7 @@ class Matter(NamedTuple):
 
     def inertia(self, density: float) -> Floats:
         """(3, 3) about the centre."""
-        return density * self.volume * (np.trace(self.spread) * np.eye(3) - self.spread)
+        return density * self.volume * (np.trace(self.covariance) * np.eye(3) - self.covariance)
 
 
 def simplex_moments(corners: Floats, sizes: Floats) -> Floats:
@@ -46,32 +45,32 @@ def mesh_moments(given: Floats, mesh: CleanMesh, wall: float) -> tuple[Floats, f
         given: (T, 3, 3) the triangles as the file winds them.
         mesh: their working copy, in place.
     """
-    count, given_piece = mesh.piece.max() + 1, mesh.piece[mesh.triangle_of]
+    count, given_piece = mesh.component.max() + 1, mesh.component[mesh.triangle_of]
     triangles = mesh.vertices[mesh.triangles]
-    middles, areas = triangles.mean(axis=1), areas_of(triangles)
-    centres, piece_areas = mean_by(mesh.piece, middles, areas, count), np.bincount(mesh.piece, areas, count)
+    middles, areas = triangles.mean(axis=1), triangle_areas(triangles)
+    centres, piece_areas = mean_by(mesh.component, middles, areas, count), np.bincount(mesh.component, areas, count)
 
     # Only the file's winding tells a cavity from a solid, but it says nothing where faces are doubled or flipped.
-    cones, volumes = _enclosed(given, given_piece, centres)
-    volumes *= np.bincount(given_piece, areas_of(given), count) < 1.8 * piece_areas
-    signs = np.where(_are_cavities(middles, mesh.piece, volumes), 1, np.sign(volumes))
-    moments = _cone_moments(given, centres[given_piece], cones * signs[given_piece])
+    cones, volumes = _signed_volumes(given, given_piece, centres)
+    volumes *= np.bincount(given_piece, triangle_areas(given), count) < 1.8 * piece_areas
+    signs = np.where(_are_cavities(middles, mesh.component, volumes), 1, np.sign(volumes))
+    moments = _tetrahedron_moments(given, centres[given_piece], cones * signs[given_piece])
 
-    is_inward = orient(find_edges(mesh), middles, area_vectors(triangles))[1] < 0
+    is_inward = orient_faces(face_adjacency(mesh), middles, area_vectors(triangles))[1] < 0
     outward = np.where(is_inward[:, None, None], triangles[:, ::-1], triangles)
-    cones, rewound = _enclosed(outward, mesh.piece, centres)
+    cones, rewound = _signed_volumes(outward, mesh.component, centres)
     is_solid = (rewound > 0) & (volumes == 0)
-    moments += _cone_moments(outward, centres[mesh.piece], cones * is_solid[mesh.piece])
+    moments += _tetrahedron_moments(outward, centres[mesh.component], cones * is_solid[mesh.component])
 
     # An open handle cannot hold more than its box, however thick walls are.
-    offsets = triangles - centres[mesh.piece, None]
-    packed = (squares(offsets).sum(axis=1) + squares(offsets.sum(axis=1))) / 12
-    boxes = np.sqrt(12 * eigenvalues(mean_by(mesh.piece, packed, areas, count))).clip(wall).prod(axis=1)
+    offsets = triangles - centres[mesh.component, None]
+    packed = (packed_outer(offsets).sum(axis=1) + packed_outer(offsets.sum(axis=1))) / 12
+    boxes = np.sqrt(12 * packed_eigenvalues(mean_by(mesh.component, packed, areas, count))).clip(wall).prod(axis=1)
     walls = np.minimum(wall, boxes / piece_areas.clip(1e-30)) * (~is_solid & (volumes == 0))
-    return moments + simplex_moments(triangles, areas * walls[mesh.piece]), float(walls @ piece_areas)
+    return moments + simplex_moments(triangles, areas * walls[mesh.component]), float(walls @ piece_areas)
 
 
-def _enclosed(triangles: Floats, piece: Ints, centres: Floats) -> tuple[Floats, Floats]:
+def _signed_volumes(triangles: Floats, piece: Ints, centres: Floats) -> tuple[Floats, Floats]:
     """(T,) the signed volume between each triangle and its piece's centre; and (P,) their sums, or 0 if it is open.
 
     By the divergence theorem a closed surface holds the same volume along every axis. That test forgives cracks.
@@ -95,5 +94,5 @@ def _are_cavities(middles: Floats, piece: Ints, volumes: Floats) -> Floats:
     return found
 
 
-def _cone_moments(triangles: Floats, tips: Floats, volumes: Floats) -> Floats:
+def _tetrahedron_moments(triangles: Floats, tips: Floats, volumes: Floats) -> Floats:
     return simplex_moments(np.concatenate([triangles, tips[:, None]], axis=1), volumes)

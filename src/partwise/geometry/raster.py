@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise.geometry.ragged import spans, starts_of
+from partwise.geometry.ragged import concatenate_ranges, sizes_to_starts
 from partwise.shape import Floats, Ints
 
 # Triangles, rows or pixels in hand at once. This bounds memory, and small arrays stay in the cache.
@@ -47,30 +47,60 @@ def _fragments(corners: Floats, width: int, height: int) -> Iterator[tuple[Ints,
     """Batches of the triangle, flat pixel index and depth of each pixel inside (T, 3, 3) triangles."""
     by_height = np.take_along_axis(corners, corners[:, :, 1].argsort(axis=1)[:, :, None], axis=1)
     top, middle, bottom = by_height.swapaxes(0, 1)
-    for triangle, row in _whole_numbers_between(top[:, 1], bottom[:, 1], height):
+    for triangle, row in _integers_between(top[:, 1], bottom[:, 1], height):
         above_middle = (row < middle[triangle, 1])[:, None]
         short_start = np.where(above_middle, top[triangle], middle[triangle])
         short_end = np.where(above_middle, middle[triangle], bottom[triangle])
-        x0, depth0 = _crossing(top[triangle], bottom[triangle], row)
-        x1, depth1 = _crossing(short_start, short_end, row)
+        x0, depth0 = _scanline_intersection(top[triangle], bottom[triangle], row)
+        x1, depth1 = _scanline_intersection(short_start, short_end, row)
         slope = (depth1 - depth0) / np.where(x0 == x1, 1, x1 - x0)
-        for span, column in _whole_numbers_between(np.minimum(x0, x1), np.maximum(x0, x1), width):
+        for span, column in _integers_between(np.minimum(x0, x1), np.maximum(x0, x1), width):
             yield triangle[span], row[span] * width + column, depth0[span] + (column - x0[span]) * slope[span]
 
 
-def _crossing(upper: Floats, lower: Floats, row: Ints) -> tuple[Floats, Floats]:
+def _scanline_intersection(upper: Floats, lower: Floats, row: Ints) -> tuple[Floats, Floats]:
     """The x and depth at which (n, 3) edges meet their rows. Neighbours get the same x, so no crack opens."""
     along = lower - upper
     share = (row - upper[:, 1]) / along[:, 1]
     return upper[:, 0] + share * along[:, 0], upper[:, 2] + share * along[:, 2]
 
 
-def _whole_numbers_between(low: Floats, high: Floats, limit: int) -> Iterator[tuple[Ints, Ints]]:
+def _integers_between(low: Floats, high: Floats, limit: int) -> Iterator[tuple[Ints, Ints]]:
     """Batches of pairs (i, n) for every n with low[i] <= n < high[i] and 0 <= n < limit."""
     first, stop = np.ceil([low, high]).clip(0, limit).astype(np.int64)
     counts = stop - first
-    before = starts_of(counts)[:-1]
+    before = sizes_to_starts(counts)[:-1]
     batch_starts = np.flatnonzero(np.diff(before // _BATCH, prepend=-1))
     for start, end in pairwise([*batch_starts, len(counts)]):
         owner = np.repeat(np.arange(start, end), counts[start:end])
-        yield owner, spans(first[start:end], counts[start:end])
+        yield owner, concatenate_ranges(first[start:end], counts[start:end])
+
+
+# MERGED: Which points of a surface can be seen from outside, and from where.
+
+_VIEW_AXES = 16
+_MAX_DEPTH_MAP_SIDE = 256
+
+
+def point_visibility(points: Floats, spacing: float) -> tuple[Floats, Floats]:
+    """For (N, 3) points about `spacing` apart: (N,) the share of 32 directions that see each, and (N, 3) their mean.
+
+    The mean points out of a solid, and is near zero on a thin sheet, which is seen from both sides.
+    """
+    height = (np.arange(_VIEW_AXES) + 0.5) / _VIEW_AXES
+    turn = np.arange(_VIEW_AXES) * np.pi * (3 - np.sqrt(5))
+    across = np.column_stack([-np.sin(turn), np.cos(turn), np.zeros(_VIEW_AXES)])
+    axes = np.column_stack([np.sqrt(1 - height**2) * np.cos(turn), np.sqrt(1 - height**2) * np.sin(turn), height])
+    # Cells this wide hold about four points of each layer, so a layer seldom shows through another.
+    radius = float(np.sqrt(np.square(points).sum(axis=1).max())) + 1e-9
+    cell = max(2 * spacing, 2 * radius / _MAX_DEPTH_MAP_SIDE)
+    side = int(2 * radius / cell) + 2
+    views = np.stack([across, np.cross(axes, across), axes]).astype(np.float32) / np.float32(cell)
+    column, row, depth = views @ points.T + np.float32(radius / cell)
+    pixel = ((np.arange(_VIEW_AXES)[:, None] * side + row.astype(np.int64)) * side + column.astype(np.int64)).ravel()
+    seen = []
+    for towards_eye in depth.ravel(), -depth.ravel():
+        nearest = np.full(_VIEW_AXES * side * side, -np.inf, np.float32)
+        np.maximum.at(nearest, pixel, towards_eye)
+        seen.append((towards_eye > nearest[pixel] - 1).reshape(_VIEW_AXES, -1).astype(np.float32))
+    return (seen[0] + seen[1]).mean(axis=0) / 2, (seen[0] - seen[1]).T @ axes.astype(np.float32) / (2 * _VIEW_AXES)

@@ -6,30 +6,30 @@ from typing import NamedTuple
 import mapbox_earcut
 import numpy as np
 
-from partwise.geometry.ragged import spans, starts_of
+from partwise.geometry.ragged import concatenate_ranges, sizes_to_starts
 from partwise.geometry.vectors import norm
 from partwise.shape import Floats, Ints, Shape
 
-_BLOCK = 8192
+_AREA_BLOCK = 8192
 """Triangles whose intermediate arrays fit in the cache."""
 
 
-class Triangles(NamedTuple):
+class Triangulation(NamedTuple):
     """`corners` is (T, 3) indices into `Shape.corners`; `face` is (T,), the ascending face of each triangle."""
 
     corners: Ints
     face: Ints
 
 
-def triangulate(shape: Shape) -> Triangles:
+def triangulate(shape: Shape) -> Triangulation:
     """Cut each polygon of n corners into n - 2 triangles that keep its winding. Concave ones are cut properly."""
     counts = shape.face_sizes - 2
     face = np.repeat(np.arange(shape.face_count), counts)
-    first_triangle = starts_of(counts)[:-1]
-    second = spans(shape.face_starts[:-1] + 1, counts)
+    first_triangle = sizes_to_starts(counts)[:-1]
+    second = concatenate_ranges(shape.face_starts[:-1] + 1, counts)
     corners = np.stack([shape.face_starts[face], second, second + 1], axis=1)
     if len(face) == shape.face_count:
-        return Triangles(corners, face)
+        return Triangulation(corners, face)
 
     # A fan is right unless one of its triangles faces against the polygon.
     normals = area_vectors(shape.vertices[shape.corners[corners]])
@@ -38,7 +38,7 @@ def triangulate(shape: Shape) -> Triangles:
         first, end = shape.face_starts[concave : concave + 2]
         ears = _clip_ears(shape.vertices[shape.corners[first:end]], face_normals[concave], [end - first])
         corners[first_triangle[concave] :][: counts[concave]] = first + ears
-    return Triangles(corners, face)
+    return Triangulation(corners, face)
 
 
 def triangulate_with_holes(points: Floats, ring_ends: Sequence[int]) -> Ints:
@@ -47,30 +47,25 @@ def triangulate_with_holes(points: Floats, ring_ends: Sequence[int]) -> Ints:
     return _clip_ears(points, np.cross(outline, np.roll(outline, -1, axis=0)).sum(axis=0), ring_ends)
 
 
-def soup_of(mesh: Shape) -> Floats:
+def triangle_soup(mesh: Shape) -> Floats:
     """(T, 3, 3) the corner positions of its triangles."""
-    return mesh.vertices[vertex_triangles(mesh)]
+    return mesh.vertices[triangle_indices(mesh)]
 
 
-def vertex_triangles(mesh: Shape) -> Ints:
+def triangle_indices(mesh: Shape) -> Ints:
     """(T, 3) the vertices of its triangles."""
     return mesh.corners[triangulate(mesh).corners]
 
 
 def area_vectors(triangles: Floats) -> Floats:
     """(T, 3, 3) corner positions to (T, 3) normals whose length is the triangle's area."""
-    blocks = np.split(triangles, range(_BLOCK, len(triangles), _BLOCK))
+    blocks = np.split(triangles, range(_AREA_BLOCK, len(triangles), _AREA_BLOCK))
     return np.concatenate([np.cross(own[:, 1] - own[:, 0], own[:, 2] - own[:, 0]) / 2 for own in blocks])
 
 
-def areas_of(triangles: Floats) -> Floats:
+def triangle_areas(triangles: Floats) -> Floats:
     """(T, 3, 3) corner positions to (T,)."""
     return norm(area_vectors(triangles))
-
-
-def points_on(triangles: Floats, rng: np.random.Generator) -> Floats:
-    """(T, 3, 3) corner positions to (T, 3): a random point of each."""
-    return np.einsum("nk,nkd->nd", rng.dirichlet(np.ones(3), len(triangles)), triangles)
 
 
 def face_areas(shape: Shape) -> Floats:
@@ -98,3 +93,27 @@ def _clip_ears(outline: Floats, normal: Floats, ring_ends: Sequence[int]) -> Int
     backwards = area_vectors(outline[ears]) @ normal < 0
     ears[backwards] = ears[backwards, ::-1]
     return np.pad(ears[:count], ((0, max(0, count - len(ears))), (0, 0)))
+
+
+def subdivide(triangles: Floats) -> Floats:
+    """Each as four, with the same winding."""
+    points = np.concatenate([triangles, (triangles + np.roll(triangles, -1, axis=1)) / 2], axis=1)
+    return points[:, [[0, 3, 5], [3, 1, 4], [5, 4, 2], [3, 4, 5]]].reshape(-1, 3, 3)
+
+
+def split_by_plane(triangles: Floats, normal: Floats, offset: float) -> tuple[Floats, Floats]:
+    """What lies below the plane `normal · x = offset`, and what lies above it."""
+    heights = triangles @ normal - offset
+    above = (heights > 0).sum(axis=1)
+    crossing = np.flatnonzero((above == 1) | (above == 2))
+    is_tip_above = above[crossing] == 1
+    lone = ((heights[crossing] > 0) == is_tip_above[:, None]).argmax(axis=1)
+    order = crossing[:, None], (lone[:, None] + np.arange(3)) % 3
+    corners, levels = triangles[order], heights[order]
+    shares = levels[:, :1] / (levels[:, :1] - levels[:, 1:])
+    points = np.concatenate([corners, corners[:, :1] + shares[..., None] * (corners[:, 1:] - corners[:, :1])], axis=1)
+    tips, stumps = points[:, [0, 3, 4]], points[:, [[3, 1, 2], [3, 2, 4]]]
+    return (
+        np.concatenate([triangles[above == 0], tips[~is_tip_above], stumps[is_tip_above].reshape(-1, 3, 3)]),
+        np.concatenate([triangles[above == 3], tips[is_tip_above], stumps[~is_tip_above].reshape(-1, 3, 3)]),
+    )

@@ -4,9 +4,9 @@ import numpy as np
 
 from partwise.shape import Floats
 
-ROWS, COLUMNS = [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]
+PACKED_ROWS, PACKED_COLUMNS = [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]
 """Where in a symmetric (3, 3) matrix each of its six packed entries lies."""
-_UNPACKED = [[0, 3, 4], [3, 1, 5], [4, 5, 2]]
+_UNPACK_INDEX = [[0, 3, 4], [3, 1, 5], [4, 5, 2]]
 
 
 def dot(first: Floats, second: Floats) -> Floats:
@@ -33,17 +33,17 @@ def as_vector(numbers: Floats) -> tuple[float, float, float]:
     return x, y, z
 
 
-def squares(vectors: Floats) -> Floats:
+def packed_outer(vectors: Floats) -> Floats:
     """(..., 3) to (..., 6): the distinct entries of each vector's outer product with itself. Its sign is lost."""
-    return vectors[..., ROWS] * vectors[..., COLUMNS]
+    return vectors[..., PACKED_ROWS] * vectors[..., PACKED_COLUMNS]
 
 
-def unpacked(packed: Floats) -> Floats:
+def unpack_symmetric(packed: Floats) -> Floats:
     """(..., 6) in the order of `squares`, to symmetric (..., 3, 3)."""
-    return packed[..., _UNPACKED]
+    return packed[..., _UNPACK_INDEX]
 
 
-def eigenvalues(packed: Floats) -> Floats:
+def packed_eigenvalues(packed: Floats) -> Floats:
     """(..., 6) covariances to (..., 3), ascending. Cardano's formula is ten times as quick as LAPACK on many."""
     xx, yy, zz, xy, xz, yz = np.moveaxis(packed.astype(np.float64), -1, 0)
     mean = (xx + yy + zz) / 3
@@ -60,17 +60,3 @@ def squared_distances(first: Floats, second: Floats) -> Floats:
     ones = np.ones(len(first), first.dtype), np.ones(len(second), first.dtype)
     left = np.column_stack([-2 * first, dot(first, first), ones[0]])
     return np.abs(left @ np.column_stack([second, ones[1], dot(second, second)]).T)
-
-
-def main_frame(normals: Floats) -> Floats:
-    """(3, 3) a rotation whose rows are the three square directions that most of (n, 3) unit normals lie along."""
-    first = normals[np.linspace(0, len(normals) - 1, 48).astype(int)]
-    nudge = np.array([1e-4, 2e-4, 3e-4], np.float32)  # A flat sheet has no second direction.
-    second = np.cross(first, normals[np.argmin(np.abs(first @ normals.T), axis=1)] + nudge)
-    frames = np.stack([first, unit(second), np.cross(first, unit(second))], axis=1)
-    frame = frames[np.square(np.square(np.square(frames @ normals.T))).sum(axis=(1, 2)).argmax()]
-    for power in 7, 7, 15, 31, 63:
-        along = frame @ normals.T
-        left, _, right = np.linalg.svd((along**power @ normals) / len(normals) + 1e-3 * frame)
-        frame = left @ right
-    return frame * np.sign(np.linalg.det(frame))

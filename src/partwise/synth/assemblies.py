@@ -10,28 +10,28 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.random import Generator
 
-from partwise.geometry.isosurface import Field, isosurface
+from partwise.geometry.reconstruction import DistanceField, surface_nets
 from partwise.geometry.vectors import dot, norm, unit
 from partwise.shape import Floats, Ints, Shape
 
 _AXES = np.eye(3)
 
 
-class _Solid(NamedTuple):
+class _SdfSolid(NamedTuple):
     """`core` is (n, 3): points inside it, from its root to its tip. Nothing of it is beyond `reach` of them all."""
 
-    field: Field
+    field: DistanceField
     core: Floats
     size: float
     reach: float
 
-    def placed(self, frame: Floats, origin: Floats) -> "_Solid":
+    def transform(self, frame: Floats, origin: Floats) -> "_SdfSolid":
         """The rows of `frame` are where its own axes go."""
         core = self.core @ frame + origin
         return self._replace(field=lambda points: self.field((points - origin) @ frame.T), core=core)
 
 
-_Kind: TypeAlias = Callable[[float, Generator], _Solid]
+_SolidFactory: TypeAlias = Callable[[float, Generator], _SdfSolid]
 """Makes a solid of about the given size, which rises along z from a root at the origin."""
 
 
@@ -39,29 +39,31 @@ def make_assembly(seed: int, cells: int = 80) -> tuple[Shape, Ints]:
     """One closed surface, about `cells` triangles across, and (F,) the part of each face."""
     rng = np.random.default_rng(seed)
     machined = rng.random() < 0.4
-    kinds = [_block, _drum, _bar, _board, _loop] if machined else [_body, _limb, _fin, _drum, _loop]
+    kinds = [_block, _cylinder, _bar, _board, _loop] if machined else [_superellipsoid, _limb, _fin, _cylinder, _loop]
     odds = np.array([2, 4, 4, 1.5, 0.5] if machined else [3, 5, 2.5, 0.4, 0.5])
     solids = [kinds[rng.choice([0, 1, 3, 3] if machined else [0, 0, 0, 1])](1.0, rng)]
     mirrors = [0, 1][: rng.choice(3, p=[0.25, 0.35, 0.4] if machined else [0.2, 0.7, 0.1])]
     for _ in range(rng.integers(2, 8)):
-        solids += _grown(solids, kinds[rng.choice(5, p=odds / odds.sum())], machined, mirrors, rng)
+        solids += _attach_solid(solids, kinds[rng.choice(5, p=odds / odds.sum())], machined, mirrors, rng)
 
     blend = 1e-3 if machined else rng.choice([0.03, 0.1, 0.2, 0.35])
     waves, roughness = rng.normal(0, rng.uniform(2, 7), (3, 6)), 0 if machined else rng.uniform(0, 0.012)
 
     def field(points: Floats) -> Floats:
-        distances = _blended([solid.field(points) for solid in solids], blend)
+        distances = _smooth_union([solid.field(points) for solid in solids], blend)
         return distances + roughness * np.sin(points @ waves + np.arange(6)).sum(axis=1) if roughness else distances
 
     corners = np.concatenate([solid.core + side * solid.reach for solid in solids for side in (-1.3, 1.3)])
     cell = float(norm(np.ptp(np.concatenate([solid.core for solid in solids]), axis=0)) + 2) / cells
-    vertices, triangles = isosurface(field, corners.min(axis=0), corners.max(axis=0), cell)
+    vertices, triangles = surface_nets(field, corners.min(axis=0), corners.max(axis=0), cell)
     centres = vertices[triangles].mean(axis=1)
     part = np.argmin([solid.field(centres) for solid in solids], axis=0)
     return Shape.from_arrays(vertices, triangles), np.unique(part, return_inverse=True)[1]
 
 
-def _grown(solids: Sequence[_Solid], kind: _Kind, square: bool, mirrors: list[int], rng: Generator) -> list[_Solid]:
+def _attach_solid(
+    solids: Sequence[_SdfSolid], kind: _SolidFactory, square: bool, mirrors: list[int], rng: Generator
+) -> list[_SdfSolid]:
     """A new solid on the surface of an old one, with its mirror images; or none, if there is no room for it."""
     sizes = np.array([solid.size for solid in solids]) ** 3
     for _ in range(6):
@@ -82,14 +84,14 @@ def _grown(solids: Sequence[_Solid], kind: _Kind, square: bool, mirrors: list[in
         for axis in mirrors:
             if abs(root[axis]) > 0.15:
                 flips += [flip * (1 - 2 * _AXES[axis]) for flip in flips]
-        copies = [child.placed(frame * flip, root * flip) for flip in flips]
+        copies = [child.transform(frame * flip, root * flip) for flip in flips]
         middle = copies[0].core[len(child.core) // 2 :][:2]
         if all((other.field(middle) > 0.05).all() for other in [*solids, *copies[1:]]):
             return copies
     return []
 
 
-def _blended(distances: Sequence[Floats], width: float) -> Floats:
+def _smooth_union(distances: Sequence[Floats], width: float) -> Floats:
     """Their union, with a fillet of about `width` in every crease."""
     union = distances[0]
     for other in distances[1:]:
@@ -97,15 +99,15 @@ def _blended(distances: Sequence[Floats], width: float) -> Floats:
     return union
 
 
-def _upright(field: Field, half: Floats, sunk: float) -> _Solid:
+def _raise_to_root(field: DistanceField, half: Floats, sunk: float) -> _SdfSolid:
     """A solid about the origin with the half sides `half`, raised until only the share `sunk` of it is below z = 0."""
     centre = _AXES[2] * half[2] * (1 - 2 * sunk)
     core = centre + np.linspace(-0.6, 0.6, 5)[:, None] * _AXES[2] * half[2]
     reach = float(max(half[0], half[1], half[2] / 2))
-    return _Solid(lambda points: field(points - centre), core, float(np.sort(half)[1:].prod() ** 0.5), reach)
+    return _SdfSolid(lambda points: field(points - centre), core, float(np.sort(half)[1:].prod() ** 0.5), reach)
 
 
-def _egg(half: Floats, taper: float, bend: float, power: float) -> Field:
+def _superellipsoid_sdf(half: Floats, taper: float, bend: float, power: float) -> DistanceField:
     def field(points: Floats) -> Floats:
         height = (points[:, 2] / half[2]).clip(-1, 1)
         scaled = (points - bend * np.outer(height**2, _AXES[1])) / half
@@ -116,18 +118,20 @@ def _egg(half: Floats, taper: float, bend: float, power: float) -> Field:
     return field
 
 
-def _body(size: float, rng: Generator) -> _Solid:
+def _superellipsoid(size: float, rng: Generator) -> _SdfSolid:
     half = size * np.exp(rng.normal([-0.25, -0.2, 0.05], [0.25, 0.2, 0.35]))
-    field = _egg(half, rng.uniform(-0.4, 0.4), rng.normal(0, 0.1 * size), rng.choice([2, 2, 2, 3]))
-    return _upright(field, half, rng.uniform(0.08, 0.22))
+    field = _superellipsoid_sdf(half, rng.uniform(-0.4, 0.4), rng.normal(0, 0.1 * size), rng.choice([2, 2, 2, 3]))
+    return _raise_to_root(field, half, rng.uniform(0.08, 0.22))
 
 
-def _fin(size: float, rng: Generator) -> _Solid:
+def _fin(size: float, rng: Generator) -> _SdfSolid:
     half = np.maximum(size * np.exp(rng.normal([-2, -0.4, 0], [0.3, 0.3, 0.4])), 0.07)
-    return _upright(_egg(half, rng.uniform(-0.6, 0.6), rng.normal(0, 0.4 * size), 2.5), half, rng.uniform(0.15, 0.35))
+    return _raise_to_root(
+        _superellipsoid_sdf(half, rng.uniform(-0.6, 0.6), rng.normal(0, 0.4 * size), 2.5), half, rng.uniform(0.15, 0.35)
+    )
 
 
-def _tube(path: Floats, radii: Floats, flatness: float) -> _Solid:
+def _capsule_chain(path: Floats, radii: Floats, flatness: float) -> _SdfSolid:
     """Along (n, 3) points, and `flatness` times as wide in y as in x."""
     squeeze = np.array([1, 1 / flatness, 1])
 
@@ -139,23 +143,23 @@ def _tube(path: Floats, radii: Floats, flatness: float) -> _Solid:
             distances.append(norm(offsets - along[:, None] * (end - start)) - first - along * (last - first))
         return np.minimum.reduce(distances)
 
-    return _Solid(field, path, 2 * float(radii.mean()), float(radii.max() * flatness))
+    return _SdfSolid(field, path, 2 * float(radii.mean()), float(radii.max() * flatness))
 
 
-def _limb(size: float, rng: Generator) -> _Solid:
+def _limb(size: float, rng: Generator) -> _SdfSolid:
     headings = unit(_AXES[2] + np.outer(np.arange(5), rng.normal(0, 0.14, 3)) + rng.normal(0, 0.04, (5, 3)))
     path = np.vstack([np.zeros(3), np.cumsum(headings, axis=0)]) * size * rng.uniform(0.25, 0.8)
     radii = size * rng.uniform(0.15, 0.5) * np.exp(np.cumsum(rng.normal(-0.05, 0.09, 6)))
-    return _tube(path, np.maximum(radii, 0.07), rng.choice([1, 1, 1.3, 1.8]))
+    return _capsule_chain(path, np.maximum(radii, 0.07), rng.choice([1, 1, 1.3, 1.8]))
 
 
-def _loop(size: float, rng: Generator) -> _Solid:
+def _loop(size: float, rng: Generator) -> _SdfSolid:
     turn = np.linspace(-0.5, np.pi + 0.5, 10)
     path = np.column_stack([np.cos(turn), 0 * turn, np.sin(turn) * rng.uniform(0.8, 1.4)]) * max(0.35, 0.7 * size)
-    return _tube(path, np.full(10, max(0.07, size * rng.uniform(0.08, 0.2))), rng.uniform(1, 2))
+    return _capsule_chain(path, np.full(10, max(0.07, size * rng.uniform(0.08, 0.2))), rng.uniform(1, 2))
 
 
-def _prism(half: Floats, is_round: bool, rng: Generator) -> _Solid:
+def _prism(half: Floats, is_round: bool, rng: Generator) -> _SdfSolid:
     """A box or a cylinder. Its edges may be rounded, and it may taper or be bored: none of that makes another part."""
     bevel = half.min() * rng.choice([0, 0, 0.2, 0.6])
     taper, bore = rng.choice([0, 0, 0, -0.25, 0.2]), half.min() * rng.choice([0, 0, 0, 0, 0.4])
@@ -169,23 +173,23 @@ def _prism(half: Floats, is_round: bool, rng: Generator) -> _Solid:
         distances = norm(np.maximum(outside, 0)) + np.minimum(outside.max(axis=1), 0) - bevel
         return np.maximum(distances, bore - radius) if bore > 0.12 else distances
 
-    return _upright(field, half, min(0.3, 0.05 / half[2]))
+    return _raise_to_root(field, half, min(0.3, 0.05 / half[2]))
 
 
-def _block(size: float, rng: Generator) -> _Solid:
+def _block(size: float, rng: Generator) -> _SdfSolid:
     return _prism(np.maximum(size * np.exp(rng.normal(-0.3, 0.35, 3)), 0.08), False, rng)
 
 
-def _drum(size: float, rng: Generator) -> _Solid:
+def _cylinder(size: float, rng: Generator) -> _SdfSolid:
     return _prism(np.maximum(size * np.exp(rng.normal(-0.3, [0.3, 0.7]))[[0, 0, 1]], 0.08), True, rng)
 
 
-def _bar(size: float, rng: Generator) -> _Solid:
+def _bar(size: float, rng: Generator) -> _SdfSolid:
     half = size * np.exp(rng.normal([-1.7, 0.1], 0.35))[[0, 0, 1]]
     return _prism(np.maximum(half, 0.07), rng.random() < 0.5, rng)
 
 
-def _board(size: float, rng: Generator) -> _Solid:
+def _board(size: float, rng: Generator) -> _SdfSolid:
     half = np.maximum(size * np.exp(rng.normal([0.2, 0.2, -2.3], 0.3)), 0.06)
     is_round = rng.random() < 0.3
     return _prism(half[[0, 0, 2]] if is_round else np.roll(half, rng.choice(2)), is_round, rng)

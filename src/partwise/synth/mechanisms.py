@@ -7,17 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from partwise.geometry.vectors import as_vector, unit
-from partwise.joints import PRISMATIC, REVOLUTE, Joint
-from partwise.parts import Example, Part, Parts, Source
+from partwise.parts import PRISMATIC, REVOLUTE, Example, Joint, Part, Parts, Source
 from partwise.shape import Floats, Shape
 from partwise.synth.solids import Solid, bar, joined, shaft
 
 _X, _Y, _Z = np.eye(3)
-_CORNERS = np.array(list(np.ndindex(2, 2, 2)))
-_SIDES = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
+_CUBE_CORNERS = np.array(list(np.ndindex(2, 2, 2)))
+_CUBE_FACES = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
 
 
-class _Links:
+class _MechanismBuilder:
     """A mechanism in the making. Link 0 stands still."""
 
     def __init__(self, base: list[Solid]) -> None:
@@ -34,7 +33,9 @@ class _Links:
     def example(self, name: str) -> Example:
         shape = Shape.from_arrays(*joined(solid for own in self.solids for solid in own), name=f"{name}.obj")
         sizes = [sum(len(solid.triangles) for solid in own) for own in self.solids]
-        return Example(shape, Parts(tuple(self.parts), np.repeat(range(len(sizes)), sizes), Source.of(shape)), name)
+        return Example(
+            shape, Parts(tuple(self.parts), np.repeat(range(len(sizes)), sizes), Source.from_shape(shape)), name
+        )
 
 
 def make_cabinet(seed: int, columns: tuple[str, ...] | None = None) -> Example:
@@ -42,7 +43,7 @@ def make_cabinet(seed: int, columns: tuple[str, ...] | None = None) -> Example:
     rng = np.random.default_rng(seed)
     columns = columns or tuple(rng.choice(["left", "right", "down", "drawers", "drawers"], rng.integers(1, 4)))
     size, wall = rng.uniform([0.4, 0.5, 0.35], [0.7, 1.2, 0.7]) * [len(columns) ** 0.6, 1, 1], rng.uniform(0.012, 0.035)
-    links, gap = _Links(_tray(np.zeros(3), size, wall, open_side=2)), rng.uniform(0.002, 0.008)
+    links, gap = _MechanismBuilder(_open_box(np.zeros(3), size, wall, open_side=2)), rng.uniform(0.002, 0.008)
     edges, is_inset = np.linspace(wall / 2, size[0] - wall / 2, len(columns) + 1), rng.random() < 0.5
     links.solids[0] += [
         _block([x - wall / 2, wall, wall], [x + wall / 2, size[1] - wall, size[2]]) for x in edges[1:-1]
@@ -59,7 +60,7 @@ def make_cabinet(seed: int, columns: tuple[str, ...] | None = None) -> Example:
             front = [_block(low, high), shaft(knob, knob + 0.04 * _Z, (0.015, 0.015, 0.035))]
             if kind == "drawers":
                 corners = np.array([[left + gap, bottom, wall + gap], [right - gap, top - wall, low[2]]])
-                box = _tray(corners[0], corners[1], 0.6 * wall, open_side=1)[:-1]
+                box = _open_box(corners[0], corners[1], 0.6 * wall, open_side=1)[:-1]
                 links.add("drawer", front + box, PRISMATIC, 0, knob, _Z, 0.75 * size[2])
             else:
                 hinge = np.array([high[0] if kind == "right" else low[0], low[1], high[2]])
@@ -71,7 +72,7 @@ def make_carton(seed: int) -> Example:
     """A box whose lid is hinged at the back, and has a flap of its own at the front."""
     rng = np.random.default_rng(seed)
     size, wall = rng.uniform([0.7, 0.3, 0.6], [1.1, 0.6, 0.9]), rng.uniform(0.008, 0.025)
-    links, (width, height, depth) = _Links(_tray(np.zeros(3), size, wall, open_side=1)), size
+    links, (width, height, depth) = _MechanismBuilder(_open_box(np.zeros(3), size, wall, open_side=1)), size
     fold = depth * rng.uniform(0.5, 0.7)
     lid, flap = (_block([0, height, near], [width, height + wall, far]) for near, far in ((0, fold), (fold, depth)))
     holder = links.add("lid", [lid], REVOLUTE, 0, height * _Y, -_X, np.pi / 2)
@@ -83,7 +84,7 @@ def make_arm(seed: int) -> Example:
     """Two or three bars in a chain on a foot. Their axes need not be parallel."""
     rng = np.random.default_rng(seed)
     tip, parent = rng.uniform(0.15, 0.3) * _Y, 0
-    links = _Links([_block([-0.25, 0, -0.2], [0.3, 0.06, 0.2]), shaft(0.06 * _Y, tip, (0.14, 0.12))])
+    links = _MechanismBuilder([_block([-0.25, 0, -0.2], [0.3, 0.06, 0.2]), shaft(0.06 * _Y, tip, (0.14, 0.12))])
     for _ in range(rng.integers(2, 4)):
         heading = unit(_Y + rng.normal(0, 0.6, 3))
         axis, end = unit(np.cross(heading, rng.normal(size=3))), tip + heading * rng.uniform(0.35, 0.55)
@@ -95,10 +96,10 @@ def make_arm(seed: int) -> Example:
 
 def _block(low: ArrayLike, high: ArrayLike) -> Solid:
     """As `solids.box`, but for the order of its triangles, on which the points sampled from a seed depend."""
-    return Solid(np.where(_CORNERS, high, low), _SIDES[:, [[0, 1, 2], [0, 2, 3]]].reshape(-1, 3))
+    return Solid(np.where(_CUBE_CORNERS, high, low), _CUBE_FACES[:, [[0, 1, 2], [0, 2, 3]]].reshape(-1, 3))
 
 
-def _tray(low: Floats, high: Floats, wall: float, open_side: int) -> list[Solid]:
+def _open_box(low: Floats, high: Floats, wall: float, open_side: int) -> list[Solid]:
     """The five boards of a box that is open at the high end of one axis. They are in order of axis, low end first."""
     boards, low, high = [], low.copy(), high.copy()
     for axis, is_high in [(axis, end) for axis in range(3) for end in (False, True) if not end or axis != open_side]:

@@ -8,85 +8,89 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial import KDTree
 
-from partwise.geometry.rigid import carried, joint_motion, link_motions
+from partwise.geometry.sampling import sample_surface
+from partwise.geometry.transforms import forward_kinematics, joint_transform, transform_points
 from partwise.geometry.vectors import as_vector, norm
-from partwise.joints import PRISMATIC, REVOLUTE, Joint, parents_first
-from partwise.parts import Example
-from partwise.shape import Floats, Ints, Shape, looked_up
-from partwise.synth.scans import scan, scatter
+from partwise.parts import PRISMATIC, REVOLUTE, Example, Joint, topological_order
+from partwise.shape import Floats, Ints, Shape, remap_indices
+from partwise.synth.scans import simulate_scan
 
-_PROBES = 6000
-_LEAST_SHARE, _LEAST_GAP = 0.012, 0.05
+_PROBE_COUNT = 6000
+_MIN_LINK_FRACTION, _MIN_DISPLACEMENT = 0.012, 0.05
 """A move is worth drawing if its link has this share of the surface, and a tenth of it leaves by this many radii."""
 
 
-class Move(NamedTuple):
+class PoseChange(NamedTuple):
     """Two poses of a shape with L links. Links whose joint stays put are one body with their parent.
 
     Attributes:
         link_of: (elements,) the link of each face or point.
-        placings: (2, L, 4, 4) from the shape as it stands to each pose.
+        link_transforms: (2, L, 4, 4) from the shape as it stands to each pose.
         body_of: (L,) from 0, which stands still.
         joints: of each body, in the first pose, with its two values.
     """
 
     link_of: Ints
-    placings: Floats
+    link_transforms: Floats
     body_of: Ints
     joints: list[Joint | None]
 
 
-class Seen(NamedTuple):
+class PoseCloud(NamedTuple):
     """A pose as (N, 3) points, with (N,) their bodies, or -1 for an outlier."""
 
     points: Floats
     body: Ints
 
 
-def draw_move(example: Example, rng: Generator, most: int = 4) -> Move:
+def draw_pose_change(example: Example, rng: Generator, most: int = 4) -> PoseChange:
     """Up to `most` joints move, by enough to show. If none can, the move has one body."""
-    points, element = _probes(example.shape, rng)
+    points, element = _sample_probes(example.shape, rng)
     radius = float(norm(points - points.mean(axis=0)).max())
     joints, link_of = example.parts.joints, example.parts.part_of
     if not example.parts.is_jointed:
-        joints = _plausible_joints(points, link_of[element], len(joints), radius, rng)
+        joints = _draw_plausible_joints(points, link_of[element], len(joints), radius, rng)
     values, moves, is_ajar = np.zeros((2, len(joints))), 0, rng.random() < 0.3
     for link in rng.permutation(len(joints)).tolist():
         own = points[link_of[element] == link]
-        if (joint := joints[link]) and len(own) >= _LEAST_SHARE * len(points) and moves < most:
+        if (joint := joints[link]) and len(own) >= _MIN_LINK_FRACTION * len(points) and moves < most:
             far_end = max(joint.limits or (rng.choice([-np.pi, np.pi]),), key=abs)
             far_end = np.clip(far_end, -1.9, 1.9) if joint.type == REVOLUTE else far_end
             start, end = far_end * rng.uniform(0, 0.4) * is_ajar, far_end * rng.uniform(0.15, 0.85)
-            gaps = KDTree(own).query(carried(joint_motion(joint, end - start), own))[0]
-            if np.quantile(gaps, 0.9) > _LEAST_GAP * radius and (not moves or rng.random() < 0.85):
+            gaps = KDTree(own).query(transform_points(joint_transform(joint, end - start), own))[0]
+            if np.quantile(gaps, 0.9) > _MIN_DISPLACEMENT * radius and (not moves or rng.random() < 0.85):
                 values[:, link], moves = (start, end), moves + 1
-    return move_between(joints, link_of, values[::-1] if rng.random() < 0.2 else values)
+    return make_pose_change(joints, link_of, values[::-1] if rng.random() < 0.2 else values)
 
 
-def move_between(joints: Sequence[Joint | None], link_of: Ints, values: Floats) -> Move:
+def make_pose_change(joints: Sequence[Joint | None], link_of: Ints, values: Floats) -> PoseChange:
     """`values` is (2, L)."""
-    placings = np.array([link_motions(joints, own) for own in values])
+    placings = np.array([forward_kinematics(joints, own) for own in values])
     body_of, moved = np.zeros(len(joints), np.int64), list[Joint | None]([None])
-    for link in parents_first(joints):
+    for link in topological_order(joints):
         if joint := joints[link]:
             body_of[link], change = body_of[joint.parent], float(values[1, link] - values[0, link])
             if change:
-                origin, tip = carried(placings[0, link], np.array([joint.origin, np.add(joint.origin, joint.axis)]))
+                origin, tip = transform_points(
+                    placings[0, link], np.array([joint.origin, np.add(joint.origin, joint.axis)])
+                )
                 line = as_vector(origin), as_vector(tip - origin)
                 moved.append(Joint(joint.type, int(body_of[link]), *line, values=(0.0, change)))
                 body_of[link] = len(moved) - 1
-    return Move(link_of, placings, body_of, moved)
+    return PoseChange(link_of, placings, body_of, moved)
 
 
-def posed(shape: Shape, link_of: Ints, placings: Floats) -> Shape:
+def apply_pose(shape: Shape, link_of: Ints, placings: Floats) -> Shape:
     """The same faces or points, each carried by its link's (4, 4) placing. No two faces share a vertex."""
     if shape.is_cloud:
-        return Shape.from_points(carried(placings[link_of], shape.vertices))
-    corners = carried(placings[np.repeat(link_of, shape.face_sizes)], shape.vertices[shape.corners])
+        return Shape.from_points(transform_points(placings[link_of], shape.vertices))
+    corners = transform_points(placings[np.repeat(link_of, shape.face_sizes)], shape.vertices[shape.corners])
     return Shape(corners, np.arange(len(corners)), shape.face_starts, name=shape.name)
 
 
-def see_move(shape: Shape, move: Move, forms: Mapping[str, float], rng: Generator) -> tuple[Seen, Seen]:
+def sample_pose_clouds(
+    shape: Shape, move: PoseChange, forms: Mapping[str, float], rng: Generator
+) -> tuple[PoseCloud, PoseCloud]:
     """Both poses, sampled apart. A mesh takes one of the `forms`, by their chances.
 
     They are "plain", "noisy", "rough" (sparse or very noisy), "scan", and "glimpse" (a scan from a few sides).
@@ -95,23 +99,25 @@ def see_move(shape: Shape, move: Move, forms: Mapping[str, float], rng: Generato
     noise = 0.0 if form == "plain" else float(np.exp(rng.normal(np.log(0.003), 0.4)))
     if form == "rough":
         count, noise = int(rng.integers(2000, 9000)), rng.uniform(0.002, 0.018)
-    seen: list[Seen] = []
+    seen: list[PoseCloud] = []
     element: Ints
-    for half, placings in enumerate(move.placings):
+    for half, placings in enumerate(move.link_transforms):
         if shape.is_cloud:
             element = np.flatnonzero(shape.is_finite)[half::2]
-            points = carried(placings[move.link_of[element]], shape.vertices[element])
+            points = transform_points(placings[move.link_of[element]], shape.vertices[element])
         elif form in ("scan", "glimpse"):
             views, pixels = rng.integers(*(6, 11) if form == "scan" else (3, 6)), round(1.3 * count**0.5)
-            points, _, element = scan(posed(shape, move.link_of, placings), rng, int(views), pixels, noise)
+            points, _, element = simulate_scan(
+                apply_pose(shape, move.link_of, placings), rng, int(views), pixels, noise
+            )
         else:
-            points, _, element = scatter(shape, count, rng, noise)
-            points = carried(placings[move.link_of[element]], points)
-        seen.append(Seen(points, looked_up(move.body_of[move.link_of], element)))
+            points, _, element = sample_surface(shape, count, rng, noise)
+            points = transform_points(placings[move.link_of[element]], points)
+        seen.append(PoseCloud(points, remap_indices(move.body_of[move.link_of], element)))
     return seen[0], seen[1]
 
 
-def stretched(example: Example, rng: Generator) -> Example:
+def stretch_example(example: Example, rng: Generator) -> Example:
     """Longer or shorter along each of the file's axes. A joint that lies along one of those still fits."""
     factors = np.exp(rng.normal(0, 0.15, 3))
 
@@ -125,20 +131,20 @@ def stretched(example: Example, rng: Generator) -> Example:
     return replace(example, shape=shape, parts=replace(example.parts, parts=parts))
 
 
-def _probes(shape: Shape, rng: Generator) -> tuple[Floats, Ints]:
+def _sample_probes(shape: Shape, rng: Generator) -> tuple[Floats, Ints]:
     """Points of the surface, and the face or point that each is from."""
     if shape.is_cloud:
-        chosen = rng.permutation(np.flatnonzero(shape.is_finite))[:_PROBES]
+        chosen = rng.permutation(np.flatnonzero(shape.is_finite))[:_PROBE_COUNT]
         return shape.vertices[chosen], chosen
-    points, _, face = scatter(shape, _PROBES, rng)
+    points, _, face = sample_surface(shape, _PROBE_COUNT, rng)
     return points, face
 
 
-def _plausible_joints(points: Floats, part: Ints, count: int, radius: float, rng: Generator) -> list[Joint | None]:
+def _draw_plausible_joints(points: Floats, part: Ints, count: int, radius: float, rng: Generator) -> list[Joint | None]:
     """Any part but the largest may turn about an edge of its contact with the rest, or slide away from the rest."""
     joints, sizes = list[Joint | None]([None] * count), np.bincount(part, minlength=count)
     base = int(sizes.argmax())
-    movable = np.flatnonzero((sizes > _LEAST_SHARE * len(part)) & (sizes >= 10) & (np.arange(count) != base))
+    movable = np.flatnonzero((sizes > _MIN_LINK_FRACTION * len(part)) & (sizes >= 10) & (np.arange(count) != base))
     for link in rng.permutation(movable)[: rng.integers(1, 5)]:
         own, rest = points[part == link], points[part != link]
         gaps = KDTree(rest).query(own)[0]

@@ -1,6 +1,8 @@
 """Closed solids for generated shapes: swept, turned and extruded. Y is up."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from random import Random
 from typing import NamedTuple, Self, TypeAlias
 
 import mapbox_earcut
@@ -8,11 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
-from partwise.geometry.vectors import unit
-from partwise.shape import Floats, Ints
+from partwise.geometry.vectors import norm, unit
+from partwise.grammar import label_basename
+from partwise.parts import Example, Part, Parts, Source
+from partwise.shape import FaceTable, Floats, Ints, Shape
 
 Point: TypeAlias = tuple[float, float, float] | Floats
-Size: TypeAlias = tuple[float, float]
+SectionSize: TypeAlias = tuple[float, float]
 """Width and thickness. Width is measured along X, or along Y for a solid that itself runs along X."""
 
 
@@ -44,10 +48,10 @@ def joined(solids: Iterable[Solid]) -> Solid:
 def box(corner: Point, opposite: Point) -> Solid:
     """Square to the axes, with sharp edges."""
     (left, low, rear), (right, high, front) = np.sort([corner, opposite], axis=0)
-    return slab([(left, rear), (right, rear), (right, front), (left, front)], "y", low, high)
+    return extrude([(left, rear), (right, rear), (right, front), (left, front)], "y", low, high)
 
 
-def slab(outline: ArrayLike, axis: str, low: float, high: float) -> Solid:
+def extrude(outline: ArrayLike, axis: str, low: float, high: float) -> Solid:
     """An (n, 2) polygon, which may be concave, extruded along `axis`. Its coordinates are the other two, in order."""
     flat = np.asarray(outline, float)
     here, count = np.arange(len(flat)), len(flat)
@@ -57,22 +61,22 @@ def slab(outline: ArrayLike, axis: str, low: float, high: float) -> Solid:
     cap = mapbox_earcut.triangulate_float64(flat.copy(), np.array([count], np.uint32)).reshape(-1, 3).astype(np.int64)
     walls = np.column_stack([here, beside, beside + count, here, beside + count, here + count]).reshape(-1, 3)
     vertices = np.insert(np.tile(flat, (2, 1)), "xyz".index(axis), np.repeat(sorted((low, high)), count), axis=1)
-    return _outward(Solid(vertices, np.concatenate([cap[:, ::-1], cap + count, walls])))
+    return _orient_outward(Solid(vertices, np.concatenate([cap[:, ::-1], cap + count, walls])))
 
 
-def lathe(profile: ArrayLike, sides: int = 24, *, ring: bool = False) -> Solid:
+def revolve(profile: ArrayLike, sides: int = 24, *, ring: bool = False) -> Solid:
     """(n, 2) radii, all above 0, and heights, turned about the Y axis. Four `sides` make it square to the axes.
 
     Its ends are closed with discs, unless the profile is a loop that makes a `ring`.
     """
     radii, heights = np.asarray(profile, float).T
-    x, z = radii[:, None] * _circle(sides).T[:, None]
-    return skin(np.stack([x, np.broadcast_to(heights[:, None], x.shape), z], axis=2), ring=ring)
+    x, z = radii[:, None] * _circumscribed_polygon(sides).T[:, None]
+    return loft(np.stack([x, np.broadcast_to(heights[:, None], x.shape), z], axis=2), ring=ring)
 
 
-def ball(centre: Point, radius: float, sides: int = 12) -> Solid:
+def uv_sphere(centre: Point, radius: float, sides: int = 12) -> Solid:
     angles = np.linspace(0, np.pi, sides // 2 + 2)[1:-1]
-    return lathe(radius * np.column_stack([np.sin(angles), -np.cos(angles)]), sides).moved(centre)
+    return revolve(radius * np.column_stack([np.sin(angles), -np.cos(angles)]), sides).moved(centre)
 
 
 def tube(
@@ -99,10 +103,10 @@ def tube(
     for tangent in tangents:
         widths.append(unit(widths[-1] - tangent * (tangent @ widths[-1])))
     axes = np.stack([widths[1:], np.cross(tangents, widths[1:])], axis=1)
-    return skin(points[:, None] + _sections(sizes, rounding * sizes.min(axis=1) / 2, sides) @ axes, ring=ring)
+    return loft(points[:, None] + _rounded_rectangles(sizes, rounding * sizes.min(axis=1) / 2, sides) @ axes, ring=ring)
 
 
-def skin(sections: Floats, *, ring: bool = False) -> Solid:
+def loft(sections: Floats, *, ring: bool = False) -> Solid:
     """The surface over (n, sides, 3) loops. It is capped, unless it is a `ring` whose last loop joins its first."""
     here = np.arange(sections.size // 3).reshape(sections.shape[:2])
     beside = np.roll(here, -1, axis=1)
@@ -119,10 +123,10 @@ def skin(sections: Floats, *, ring: bool = False) -> Solid:
         ]
         hubs = sections[[0, -1]].mean(axis=1)
     triangles = np.concatenate([np.stack(strip, axis=-1).reshape(-1, 3) for strip in strips])
-    return _outward(Solid(np.vstack([sections.reshape(-1, 3), hubs]), triangles))
+    return _orient_outward(Solid(np.vstack([sections.reshape(-1, 3), hubs]), triangles))
 
 
-def eased(corners: ArrayLike, rounds: int = 2, *, ring: bool = False) -> Floats:
+def chaikin(corners: ArrayLike, rounds: int = 2, *, ring: bool = False) -> Floats:
     """A smooth curve from an (n, k) polyline, by cutting its corners. Unless it is a `ring`, it keeps its ends."""
     points = np.asarray(corners, float)
     for _ in range(rounds):
@@ -133,7 +137,13 @@ def eased(corners: ArrayLike, rounds: int = 2, *, ring: bool = False) -> Floats:
 
 
 def bar(
-    start: Point, end: Point, size: Size, *, taper: float = 1, bow: Point = (0, 0, 0), across: Point | None = None
+    start: Point,
+    end: Point,
+    size: SectionSize,
+    *,
+    taper: float = 1,
+    bow: Point = (0, 0, 0),
+    across: Point | None = None,
 ) -> Solid:
     """A bar or a board with eased edges.
 
@@ -141,26 +151,26 @@ def bar(
     """
     along = np.linspace(0, 1, 9 if any(bow) else 2)
     sizes = np.outer(1 + (taper - 1) * along, size)
-    return _sweep(arc(start, end, bow, along), sizes, 0.2 * sizes.min(axis=1), sides=8, across=across)
+    return _sweep(_parabolic_arc(start, end, bow, along), sizes, 0.2 * sizes.min(axis=1), sides=8, across=across)
 
 
 def shaft(start: Point, end: Point, diameters: tuple[float, ...]) -> Solid:
     """A turned rod, with the given diameters at even steps along it."""
-    path = arc(start, end, (0, 0, 0), np.linspace(0, 1, len(diameters)))
+    path = _parabolic_arc(start, end, (0, 0, 0), np.linspace(0, 1, len(diameters)))
     sides = 32 if max(diameters) > 0.1 else 16
     return _sweep(path, np.outer(diameters, (1, 1)), np.array(diameters) / 2, sides)
 
 
-def cushion(start: Point, end: Point, size: Size, radius: float) -> Solid:
+def rounded_box(start: Point, end: Point, size: SectionSize, radius: float) -> Solid:
     """A box with every edge rounded to `radius`, which must be under half of its least side."""
     angles = np.linspace(0, np.pi / 2, 5)
     from_end = radius * (1 - np.cos(angles)) / np.linalg.norm(np.subtract(end, start))
     inset = 0.9 * radius * (1 - np.sin(np.r_[angles, angles[::-1]]))
-    path = arc(start, end, (0, 0, 0), np.r_[from_end, 1 - from_end[::-1]])
+    path = _parabolic_arc(start, end, (0, 0, 0), np.r_[from_end, 1 - from_end[::-1]])
     return _sweep(path, size - 2 * inset[:, None], radius - inset, sides=20)
 
 
-def arc(start: Point, end: Point, bow: Point, along: Floats | float) -> Floats:
+def _parabolic_arc(start: Point, end: Point, bow: Point, along: Floats | float) -> Floats:
     """(..., 3) points, from 0 to 1 `along` a parabola whose middle lies `bow` off the straight line."""
     share = np.asarray(along)[..., None]
     return start + share * np.subtract(end, start) + 4 * share * (1 - share) * bow
@@ -174,21 +184,178 @@ def _sweep(path: Floats, sizes: Floats, radii: Floats, sides: int, across: Point
     through = np.cross(tangents, across)
     axes = np.stack([np.cross(through, tangents), through], axis=1)
     axes /= np.linalg.norm(axes, axis=2, keepdims=True)
-    return skin(path[:, None] + _sections(sizes, radii, sides) @ axes)
+    return loft(path[:, None] + _rounded_rectangles(sizes, radii, sides) @ axes)
 
 
-def _sections(sizes: Floats, radii: Floats, sides: int) -> Floats:
+def _rounded_rectangles(sizes: Floats, radii: Floats, sides: int) -> Floats:
     """(n, sides, 2) rectangles of (n, 2) sizes, with corners of (n,) radii."""
-    circle = _circle(sides)
+    circle = _circumscribed_polygon(sides)
     return np.sign(circle) * (sizes / 2 - radii[:, None])[:, None] + circle * radii[:, None, None]
 
 
-def _circle(sides: int) -> Floats:
+def _circumscribed_polygon(sides: int) -> Floats:
     """(sides, 2) corners of the polygon around the unit circle."""
     angles = (np.arange(sides) + 0.5) * 2 * np.pi / sides
     return np.stack([np.cos(angles), np.sin(angles)], axis=1) / np.cos(np.pi / sides)
 
 
-def _outward(solid: Solid) -> Solid:
+def _orient_outward(solid: Solid) -> Solid:
     is_inside_out = np.linalg.det((solid.vertices - solid.vertices[0])[solid.triangles]).sum() < 0
     return solid._replace(triangles=solid.triangles[:, ::-1]) if is_inside_out else solid
+
+
+UnitProfile: TypeAlias = list[tuple[float, float]]
+"""Radii and rising heights, as shares of the whole."""
+
+
+def radius_at(profile: Floats, height: float) -> float:
+    return float(np.interp(height, profile[:, 1], profile[:, 0]))
+
+
+def draw_side_count(random: Random) -> int:
+    """How many sides a modeller gives something turned. A few are meant to be square or hexagonal."""
+    return random.choices([4, 6, 8, 12, 16, 24], [3, 1, 2, 3, 6, 9])[0]
+
+
+def revolve_shell(profile: Floats, wall: float, sides: int) -> Solid:
+    """A thin wall inside a rising (n, 2) profile, open at both ends."""
+    inward = unit(np.gradient(profile, axis=0))[:, ::-1] * (-1, 1)
+    lining = profile + min(wall, 0.5 * profile[:, 0].min()) * inward
+    return revolve(np.vstack([profile, lining[::-1]]), sides, ring=True)
+
+
+def add_flutes(solid: Solid, lobes: int, depth: float, twist: float = 0) -> Solid:
+    """With grooves, `depth` of its radius deep, down its sides. It is wrung by `twist` radians a metre."""
+    x, y, z = solid.vertices.T
+    around = x + 1j * z
+    around *= 1 - depth * (1 + np.sin(lobes * np.angle(around))) / 2
+    around *= np.exp(1j * twist * y)
+    return solid._replace(vertices=np.column_stack([around.real, y, around.imag]))
+
+
+ParametricSurface: TypeAlias = Callable[[Floats, Floats], Floats]
+"""From two (n, m) coordinates, each between -1 and 1, to (n, m, 3) points."""
+
+
+def stack_xyz(x: ArrayLike, y: ArrayLike, z: ArrayLike) -> Floats:
+    """(..., 3), from coordinates that broadcast together."""
+    return np.stack(np.broadcast_arrays(x, y, z), axis=-1).astype(float)
+
+
+def square_to_disc(u: Floats | float, v: Floats | float, roundness: float) -> tuple[Floats, Floats]:
+    """Draws in the corners of the square from -1 to 1. A `roundness` of 1 makes it a disc."""
+    return u * np.sqrt(1 - roundness * np.square(v) / 2), v * np.sqrt(1 - roundness * np.square(u) / 2)
+
+
+def thicken(grid: Floats, thickness: Floats | float) -> Solid:
+    """The solid whose middle is an (n, m, 3) grid."""
+    normals = unit(np.cross(np.gradient(grid, axis=0), np.gradient(grid, axis=1)))
+    offsets, count = normals * np.asarray(thickness)[..., None] / 2, grid.size // 3
+    at = np.arange(count).reshape(grid.shape[:2])
+    face = np.stack([at[:-1, :-1], at[1:, :-1], at[1:, 1:], at[:-1, 1:]], axis=-1).reshape(-1, 4)
+    rim = np.concatenate([at[:-1, 0], at[-1, :-1], at[:0:-1, -1], at[0, :0:-1]])
+    onward = np.roll(rim, -1)
+    quads = np.vstack(
+        [face, face[:, [0, 3, 2, 1]] + count, np.column_stack([onward, rim, rim + count, onward + count])]
+    )
+    vertices = np.concatenate([grid + offsets, grid - offsets]).reshape(-1, 3)
+    return Solid(vertices, quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3))
+
+
+def padded_sheet(surface: ParametricSurface, thickness: float, softness: float, steps: int) -> Solid:
+    """A board with sharp edges at a `softness` of 0, and a plump cushion at 1."""
+    if not softness:
+        return thicken(surface(*np.meshgrid(*2 * [np.linspace(-1, 1, steps)])), thickness)
+    ends = surface(np.array([[-1.0, 1], [0, 0]]), np.array([[0.0, 0], [-1, 1]]))
+    borders = np.minimum(softness * thickness / norm(ends[:, 1] - ends[:, 0]), 0.6)
+    u, v = np.meshgrid(*(np.r_[-1, 0.3 * b - 1, np.linspace(b - 1, 1 - b, steps), 1 - 0.3 * b, 1] for b in borders))
+    edge = np.r_[0.6, 0.22, np.zeros(steps), 0.22, 0.6]
+    across, along = np.meshgrid(edge, edge)
+    swell = 1 + 0.2 * softness**2 * (1 - u**2) * (1 - v**2)
+    grid = surface(u * (1 - 0.6 * borders[0] * along), v * (1 - 0.6 * borders[1] * across))
+    return thicken(grid, thickness * swell * (1 - softness * across) * (1 - softness * along))
+
+
+def padded_box(corner: Point, opposite: Point, softness: float) -> Solid:
+    """An upholstered box, square to the axes."""
+    centre, half = np.add(corner, opposite) / 2, np.abs(np.subtract(opposite, corner)) / 2
+    thin, first, second = np.diag(half)[half.argsort()]
+    return padded_sheet(lambda u, v: centre + u[..., None] * first + v[..., None] * second, 2 * thin.sum(), softness, 3)
+
+
+def fillet_polyline(corners: Sequence[Point], radius: float) -> Floats:
+    """A polyline with each inner corner replaced by a bend of five points."""
+    line = np.array(corners, float)
+    path = [line[:1]]
+    for before, corner, after in zip(line, line[1:], line[2:], strict=False):
+        start, end = (corner + min(radius / norm(to - corner), 0.45) * (to - corner) for to in (before, after))
+        share = np.linspace(0, 1, 5)[:, None]
+        path.append((1 - share) ** 2 * start + 2 * share * (1 - share) * corner + share**2 * end)
+    return np.vstack([*path, line[-1]])
+
+
+def curved_rod(corners: Sequence[Point], size: SectionSize, rounding: float) -> Solid:
+    """A rod that sweeps smoothly past its corners, with its width along X."""
+    return tube(chaikin(np.array(corners)), size, rounding=rounding, across=(1, 0, 0))
+
+
+def hoop(radius: float, height: float, thickness: float) -> Solid:
+    """A level ring about the Y axis."""
+    angles = np.linspace(0, 2 * np.pi, 20, endpoint=False)
+    return tube(stack_xyz(radius * np.sin(angles), height, radius * np.cos(angles)), thickness, ring=True)
+
+
+# MERGED: From a generator's labelled solids to an example.
+
+SolidPart: TypeAlias = tuple[str, Solid | Sequence[Solid]]
+"""One instance of a label. A modeller builds some, such as a door with its handle, from several solids."""
+SolidParts: TypeAlias = Iterator[SolidPart]
+
+
+def prefix_labels(label: str, pieces: Iterable[SolidPart]) -> SolidParts:
+    """The pieces, with `label` in front of their own."""
+    return ((f"{label}/{own}", solids) for own, solids in pieces)
+
+
+def assemble_example(pieces: Iterable[SolidPart], name: str) -> Example:
+    """Standing on Y = 0, in metres. Each solid is a group whose name gives nothing away."""
+    instances = [(label, [own] if isinstance(own, Solid) else own) for label, own in pieces]
+    solids = [solid for _, own in instances for solid in own]
+    vertices, triangles = joined(solids)
+    vertices[:, 1] -= vertices[:, 1].min()
+    group_of = np.repeat(np.arange(len(solids)), [len(solid.triangles) for solid in solids])
+    groups = FaceTable(tuple(f"mesh{index}" for index in range(len(solids))), group_of)
+    shape = Shape.from_arrays(vertices, triangles, groups=groups, up="y", metres_per_unit=1.0, name=name)
+
+    parts, seen = [], Counter[str]()
+    for label, _ in instances:
+        seen[word := label_basename(label)] += 1
+        parts.append(Part(f"{word}_{seen[word]}", label))
+    part_of = np.repeat(np.arange(len(parts)), [len(own) for _, own in instances])[group_of]
+    return Example(shape, Parts(tuple(parts), part_of, Source.from_shape(shape)), f"generated {name}")
+
+
+def map_solids(pieces: Iterable[SolidPart], change: Callable[[Solid], Solid]) -> SolidParts:
+    for label, own in pieces:
+        yield label, change(own) if isinstance(own, Solid) else [change(solid) for solid in own]
+
+
+def mirror_pair(pieces: Iterable[SolidPart]) -> SolidParts:
+    """The pieces of one side, and their mirror images on the other."""
+    own = list(pieces)
+    yield from own
+    yield from map_solids(own, lambda solid: solid.scaled((-1, 1, 1)))
+
+
+_MAX_SOLIDS = 125
+
+
+def limit_solid_count(pieces: Iterable[SolidPart]) -> list[SolidPart]:
+    """The pieces, with the most finely cut ones fused until there are few enough solids."""
+    cut = [(label, [own] if isinstance(own, Solid) else [*own]) for label, own in pieces]
+    excess = sum(len(solids) for _, solids in cut) - _MAX_SOLIDS
+    for _, solids in sorted(cut, key=lambda piece: -len(piece[1])):
+        if excess > 0:
+            excess -= len(solids) - 1
+            solids[:] = [joined(solids)]
+    return [*cut]

@@ -8,18 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from partwise.geometry.vectors import norm, unit
-from partwise.synth.solids import Point, Solid, ball, bar, box, eased, lathe, shaft, tube
+from partwise.synth.solids import Point, Solid, bar, box, chaikin, revolve, shaft, tube, uv_sphere
 
 SIDES = (-1, 1)
 
 
 @dataclass(frozen=True)
-class Stock:
-    """One object's way with legs, posts and rungs. `swells` are a turned rod's diameters, as shares of the usual."""
+class LegStyle:
+    """One object's way with legs, posts and rungs. `turned_diameters` are a turned rod's diameters, as shares of the usual."""
 
     kind: str
     taper: float
-    swells: tuple[float, ...]
+    turned_diameters: tuple[float, ...]
 
     @classmethod
     def draw(cls, random: Random, kind: str | None = None) -> Self:
@@ -30,7 +30,7 @@ class Stock:
 
     def leg(self, top: Point, foot: Point, thickness: float) -> Solid:
         if self.kind == "turned":
-            return shaft(top, foot, tuple(thickness * np.array(self.swells)))
+            return shaft(top, foot, tuple(thickness * np.array(self.turned_diameters)))
         return self._rod(top, foot, thickness, self.taper)
 
     def rung(self, start: Point, end: Point, thickness: float) -> Solid:
@@ -46,11 +46,11 @@ class Stock:
         return tube(np.array([start, end]), [[thickness], [taper * thickness]], rounding=0, sides=4)
 
 
-def cabriole(top: Point, foot: Point, thickness: float, outward: Point) -> Solid:
+def cabriole_leg(top: Point, foot: Point, thickness: float, outward: Point) -> Solid:
     """A leg with a knee that swells `outward`, a slim ankle, and a toe."""
     out = unit(np.asarray(outward, float)) * 0.09 * norm(np.subtract(foot, top))
     rows = [(0, 0, 1), (0.15, 1.2, 1.35), (0.5, -0.1, 0.7), (0.85, -0.3, 0.45), (1, 0.7, 0.8)]
-    along, bulge, size = eased(rows).T[..., None]
+    along, bulge, size = chaikin(rows).T[..., None]
     return tube(top + along * np.subtract(foot, top) + bulge * out, thickness * size, rounding=0.7)
 
 
@@ -59,7 +59,7 @@ def caster(x: float, z: float, height: float, random: Random) -> list[Solid]:
     radius, kind = 0.4 * height, random.choice(["ball", "twin", "fork"])
     stem = shaft((0, 1.2 * radius, 0), (0, 1.05 * height, 0), (0.5 * radius, 0.5 * radius))
     if kind == "ball":
-        solids = [ball((0, radius, 0), radius)]
+        solids = [uv_sphere((0, radius, 0), radius)]
     else:
         spans = [(-1, -0.3), (0.3, 1)] if kind == "twin" else [(-0.35, 0.35)]
         solids = [shaft((a * radius, radius, 0), (b * radius, radius, 0), (2 * radius, 2 * radius)) for a, b in spans]
@@ -73,41 +73,41 @@ def column(low: float, high: float, diameter: float, random: Random) -> list[Sol
     if kind == "telescopic":
         joint = low + random.uniform(0.35, 0.7) * (high - low)
         return [
-            lathe([(radius, low), (radius, joint)], 16),
-            lathe([(0.6 * radius, low + 0.01), (0.6 * radius, high)], 16),
+            revolve([(radius, low), (radius, joint)], 16),
+            revolve([(0.6 * radius, low + 0.01), (0.6 * radius, high)], 16),
         ]
     if kind == "waisted":
-        shares = eased([[random.uniform(1.3, 2.5)], [0.8], [0.7], [random.uniform(1, 2.2)]])[:, 0]
+        shares = chaikin([[random.uniform(1.3, 2.5)], [0.8], [0.7], [random.uniform(1, 2.2)]])[:, 0]
     elif kind == "turned":
-        shares = eased([[random.uniform(0.5, 1.6)] for _ in range(random.randint(5, 9))], 1)[:, 0]
+        shares = chaikin([[random.uniform(0.5, 1.6)] for _ in range(random.randint(5, 9))], 1)[:, 0]
     else:
         shares = np.ones(2)
     return [
-        lathe(np.column_stack([radius * shares, np.linspace(low, high, len(shares))]), 4 if kind == "square" else 16)
+        revolve(np.column_stack([radius * shares, np.linspace(low, high, len(shares))]), 4 if kind == "square" else 16)
     ]
 
 
-def plinth(radius: float, height: float, random: Random) -> Solid:
+def pedestal_foot(radius: float, height: float, random: Random) -> Solid:
     """A broad foot on the floor, about the Y axis: a plate, a dome, a cone, a trumpet or steps, round or square."""
     profiles: list[ArrayLike] = [
         [(1, 0), (1, 1)],
         [(1, 0), (1, 0.7), (0.93, 1)],
-        eased([(1, 0), (0.95, 0.6), (0.5, 1), (0.05, 1)]),
+        chaikin([(1, 0), (0.95, 0.6), (0.5, 1), (0.05, 1)]),
         [(1, 0), (1, 0.15), (0.12, 1)],
-        eased([(1, 0), (1, 0.15), (0.3, 0.3), (0.12, 1)]),
+        chaikin([(1, 0), (1, 0.15), (0.3, 0.3), (0.12, 1)]),
         [(1, 0), (1, 0.5), (0.7, 0.5), (0.65, 1)],
     ]
-    return lathe(np.multiply(random.choice(profiles), (radius, height)), random.choices([24, 4, 8], [7, 2, 1])[0])
+    return revolve(np.multiply(random.choice(profiles), (radius, height)), random.choices([24, 4, 8], [7, 2, 1])[0])
 
 
-def spokes(count: int, reach: float, hub: float, tip: float, thickness: float, random: Random) -> list[Solid]:
+def star_legs(count: int, reach: float, hub: float, tip: float, thickness: float, random: Random) -> list[Solid]:
     """The arms of a star base, from the Y axis at the height `hub` out to `reach` at the height `tip`.
 
     The first points along +Z.
     """
     drop = hub - tip
     bends = random.choice([[], [(0, hub, 0.6 * reach)], [(0, hub + 0.2 * drop, 0.4 * reach), (0, tip, 0.7 * reach)]])
-    path = eased([(0, hub, 0), *bends, (0, tip, reach)])
+    path = chaikin([(0, hub, 0), *bends, (0, tip, reach)])
     sizes = np.outer(np.linspace(1, random.uniform(0.55, 1), len(path)), (1, random.uniform(0.6, 1.5))) * thickness
     spoke = tube(path, sizes, rounding=random.choice([0.15, 1]), across=(1, 0, 0))
     return [spoke.turned("y", 360 * place / count) for place in range(count)]

@@ -9,11 +9,11 @@ from collections.abc import Callable
 from flask import Blueprint, Flask, Response, abort, request
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from partwise.errors import PartwiseError, blaming
+from partwise.errors import PartwiseError, prefix_errors
 
 _LOOPBACK = "127.0.0.1"
-_LARGEST_REQUEST = 1 << 20
-_HEADERS = {
+_MAX_REQUEST_BYTES = 1 << 20
+_SECURITY_HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -21,7 +21,7 @@ _HEADERS = {
 }
 
 
-class _Quiet(WSGIRequestHandler):
+class _QuietRequestHandler(WSGIRequestHandler):
     def log(self, *_: object) -> None:
         """The terminal is for the address alone."""
 
@@ -31,11 +31,16 @@ def serve(routes: Blueprint, port: int, browse: bool, told: Callable[[str], None
     if not 0 <= port < 1 << 16:
         raise PartwiseError(f"the port must be from 0 to 65535, not {port}")
     secret = secrets.token_urlsafe(16)
-    with blaming(f"port {port}"):
+    with prefix_errors(f"port {port}"):
         listener = socket.create_server((_LOOPBACK, port))
     with listener:
         server = make_server(
-            _LOOPBACK, port, guarded(routes, secret), True, request_handler=_Quiet, fd=listener.fileno()
+            _LOOPBACK,
+            port,
+            create_app(routes, secret),
+            True,
+            request_handler=_QuietRequestHandler,
+            fd=listener.fileno(),
         )
     address = f"http://{_LOOPBACK}:{server.port}/{secret}/"
     told(address)
@@ -44,10 +49,10 @@ def serve(routes: Blueprint, port: int, browse: bool, told: Callable[[str], None
     server.serve_forever()
 
 
-def guarded(routes: Blueprint, secret: str) -> Flask:
+def create_app(routes: Blueprint, secret: str) -> Flask:
     app = Flask(__name__, static_folder=None)
     # Another site's name can be made to resolve to loopback, but its requests still carry that name.
-    app.config.update(TRUSTED_HOSTS=[_LOOPBACK, "localhost"], MAX_CONTENT_LENGTH=_LARGEST_REQUEST)
+    app.config.update(TRUSTED_HOSTS=[_LOOPBACK, "localhost"], MAX_CONTENT_LENGTH=_MAX_REQUEST_BYTES)
     app.register_blueprint(routes, url_prefix=f"/{secret}")
 
     @app.before_request
@@ -58,7 +63,7 @@ def guarded(routes: Blueprint, secret: str) -> Flask:
 
     @app.after_request
     def add_headers(response: Response) -> Response:
-        response.headers.update(_HEADERS)
+        response.headers.update(_SECURITY_HEADERS)
         return response
 
     @app.errorhandler(PartwiseError)

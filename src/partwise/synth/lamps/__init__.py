@@ -3,11 +3,9 @@
 from random import Random
 
 from partwise.parts import Example
-from partwise.synth.labelling import assemble, under
-from partwise.synth.lamps.ceiling import chandelier, pendant_lamp
-from partwise.synth.lamps.standing import standing_lamp
-from partwise.synth.lamps.street import street_lamp
-from partwise.synth.lamps.wall import wall_lamp
+from partwise.synth.lamps.mounted import chandelier, pendant_lamp, wall_lamp
+from partwise.synth.lamps.standing import standing_lamp, street_lamp
+from partwise.synth.solids import assemble_example, prefix_labels
 
 _KINDS = {
     "table_or_floor_lamp": (standing_lamp, 55),
@@ -23,4 +21,4 @@ def make_lamp(seed: int) -> Example:
     random = Random(seed)
     kind = random.choices([*_KINDS], [weight for _, weight in _KINDS.values()])[0]
     build, _ = _KINDS[kind]
-    return assemble(under(f"lamp/{kind}", build(random)), f"lamp {seed}")
+    return assemble_example(prefix_labels(f"lamp/{kind}", build(random)), f"lamp {seed}")

@@ -1,8 +1,8 @@
 // The page of `partwise annotate`.
 
-import { counted, element, fill, lastWord, onKeys, pageData, swatch, toggle } from "../../export/page/web/dom.js";
-import { LIT, STRIPED } from "../../export/page/web/shaders.js";
-import { GREY, Stage } from "../../export/page/web/stage.js";
+import { counted, element, fill, lastWord, onKeys, pageData, swatch, toggle } from "../../export/web/dom.js";
+import { LIT, STRIPED } from "../../export/web/shaders.js";
+import { GREY, Stage } from "../../export/web/stage.js";
 import { dropRepeatedEnter, redirectTyping } from "./keyboard.js";
 import { Palette } from "./palette.js";
 import { Review } from "./review.js";

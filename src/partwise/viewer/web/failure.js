@@ -1,7 +1,7 @@
 // The page of `partwise view` while its files cannot be shown.
 
-import { element, pageData } from "../../export/page/web/dom.js";
-import { watchFiles } from "../../export/page/web/watch.js";
+import { element, pageData } from "../../export/web/dom.js";
+import { watchFiles } from "../../export/web/watch.js";
 
 const { error, version } = pageData();
 const waiting = element("p.faint", {}, "The result will be shown again as soon as it can be.");

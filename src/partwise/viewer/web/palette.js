@@ -1,6 +1,6 @@
 // The labels to choose from, and the box for a new one.
 
-import { element, eye, fill, lastWord, swatch } from "../../export/page/web/dom.js";
+import { element, eye, fill, lastWord, swatch } from "../../export/web/dom.js";
 
 export class Palette {
   /** The label that clicks give. */

@@ -1,6 +1,6 @@
 // The folder's shapes in the order to take them, and the button that learns from them.
 
-import { counted, element, fill, section } from "../../export/page/web/dom.js";
+import { counted, element, fill, section } from "../../export/web/dom.js";
 
 const WORTH_LEARNING = 3; // shapes
 const STATUS_WORDS = { started: "started", done: "✓", "read only": "read only", unreadable: "unreadable" };

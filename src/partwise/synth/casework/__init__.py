@@ -1,1 +1,0 @@
-"""What cabinets and desks share: carcasses, doors, drawers and handles, labelled by the last word of a terminal."""

@@ -1,0 +1,60 @@
+import pytest
+import torch
+
+from partwise.autogpart.backbones import (
+    EdgeConv,
+    farthest_point_sampling,
+    gather_rows,
+    knn_indices,
+    pool_neighbours,
+    sample_from_mask,
+)
+from partwise.autogpart.network import PartNetwork
+from partwise.nn.store import NetworkCard
+from partwise.segmentation.point_network import SplitTask
+
+
+def random(*size):
+    return torch.rand(size, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize("name", ["pointnet++", "dgcnn"])
+@pytest.mark.parametrize(("size", "width"), [("small", 64), ("published", 128)])
+def test_a_backbone_gives_each_point_features_that_depend_on_its_own_cloud_alone(name, size, width):
+    backbone = PartNetwork(SplitTask(), NetworkCard("", name, size, "masks", [])).backbone
+    inputs = random(2, 600, SplitTask.channels)
+    features = backbone(inputs, *backbone.connect(inputs[..., :3]))
+    assert features.shape == (2, 600, width)
+    assert torch.allclose(features[1:], backbone(inputs[1:], *backbone.connect(inputs[1:, :, :3])), atol=1e-4)
+    features.square().sum().backward()
+    assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in backbone.parameters())
+
+
+def test_an_edge_convolution_is_the_largest_of_its_edges():
+    layer, features = EdgeConv(5, 7).eval(), random(2, 30, 5)
+    neighbours = knn_indices(features, features, 4)
+    edges = layer.from_point(features)[:, :, None] + layer.from_offset(
+        gather_rows(features, neighbours) - features[:, :, None]
+    )
+    assert torch.allclose(layer(features, neighbours), layer.finish(edges).amax(dim=2), atol=1e-6)
+
+
+def test_each_farthest_point_is_farthest_from_those_before_it():
+    points = random(3, 200, 3)
+    order = farthest_point_sampling(points, 20)
+    for count in range(1, 20):
+        assert (
+            torch.cdist(points, gather_rows(points, order[:, :count])).amin(dim=2).argmax(dim=1).equal(order[:, count])
+        )
+
+
+def test_picks_are_spread_over_what_is_allowed():
+    allowed = torch.tensor([[0, 1, 1, 0, 1, 1], [0, 0, 0, 0, 0, 1]]).bool()
+    assert sample_from_mask(allowed, torch.tensor([0, 0.3, 0.6, 0.999])).tolist() == [[1, 2, 4, 5], [5, 5, 5, 5]]
+
+
+def test_pooling_is_gathering_and_then_summing():
+    rows, index, weights = random(2, 9, 4), (9 * random(2, 5, 3)).long(), random(2, 5, 3)
+    assert torch.allclose(
+        pool_neighbours(rows, index, "sum", weights), (gather_rows(rows, index) * weights[..., None]).sum(dim=2)
+    )

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.transform import Rotation
+
+from partwise.axes import AxisHints, axis_name
+from partwise.errors import PartwiseError
+from partwise.labelling.orientation import (
+    CUBE_ROTATIONS,
+    OrientationNet,
+    Recogniser,
+    candidate_orientations,
+    sample_descriptor_points,
+    shape_descriptor,
+)
+
+
+@pytest.fixture(scope="module")
+def points(table):
+    return sample_descriptor_points(table(1).shape)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_pose_of_the_likeliest_frame_undoes_any_turn(points, seed):
+    turn = Rotation.random(rng=seed)
+    frames, odds = candidate_orientations(turn.apply(points))
+    poses = frames[odds.argmax()]
+    np.testing.assert_allclose(np.linalg.det(poses), 1, atol=1e-4)
+    assert (Rotation.from_matrix(poses) * turn).magnitude().min() < np.radians(8)
+
+
+@pytest.mark.parametrize("turn", CUBE_ROTATIONS[[1, 9, 20]])
+def test_a_sketch_in_a_pose_is_the_sketch_of_the_turned_shape(points, turn):
+    torch.manual_seed(0)
+    untrained = Recogniser(["table"], [OrientationNet(1, 16).eval()], "y", "z", 0)
+    logits = untrained.logits(shape_descriptor(points), CUBE_ROTATIONS)
+    turned = untrained.logits(shape_descriptor(points @ turn.T.astype(np.float32)), CUBE_ROTATIONS @ turn.T)
+    assert np.abs(turned - logits).max() < 0.02 * np.ptp(logits)
+
+
+def test_hints_leave_only_the_poses_that_obey_them_except_for_what_lies_any_way_up():
+    recogniser = Recogniser(["table", "knife"], [OrientationNet(2, 16)], "y", "z", 0, lying=[1])
+    allowed = np.isfinite(recogniser.log_priors(CUBE_ROTATIONS, AxisHints(" +Z", "-y"), None))
+    assert CUBE_ROTATIONS[allowed[:, 0]].tolist() == [[[1, 0, 0], [0, 0, 1], [0, -1, 0]]]
+    assert allowed[:, 1].all()
+
+
+@pytest.mark.parametrize("axes", [("up", None), ("z", "-z"), (None, "")])
+def test_bad_hints_are_refused(axes):
+    with pytest.raises(PartwiseError, match="must be"):
+        AxisHints(*axes)
+
+
+def test_axes_are_named_where_they_can_be():
+    assert [*map(axis_name, [(0, 0, 1), (0, -1, 0), (0.6, -0.0, 0.8)])] == ["+Z", "-Y", "(0.60, 0.00, 0.80)"]
