@@ -13,7 +13,9 @@ from partwise.autogpart.presets import Preset
 from partwise.autogpart.search import TreeDistribution
 from partwise.autogpart.training import train_network
 from partwise.autogpart.trees import SupervisionTarget, parse_tree
-from partwise.nn.store import NetworkCard
+from partwise.nn.store import (
+    NetworkCard,
+)
 
 CONSTANT, RANDOM = "mean(centre(P))", "random"
 VIEWS, SEEDS = 900, 3

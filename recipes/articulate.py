@@ -23,7 +23,12 @@ from partwise.geometry.transforms import transform_points
 from partwise.geometry.vectors import norm
 from partwise.io.writing import write_atomically
 from partwise.nn.perceptron import Perceptron
-from partwise.nn.store import BUNDLED_ARTICULATOR, ModelCard, encode_model
+from partwise.nn.store import (
+    ARTICULATOR,
+    ModelCard,
+    bundled_path,
+    encode_model,
+)
 from partwise.parts import PRISMATIC
 
 PAIRS, STAGES, POINTS_A_PAIR = 1000, 5, 900
@@ -184,7 +189,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--jobs", type=int, default=-1)
-    parser.add_argument("-o", "--output", type=Path, default=BUNDLED_ARTICULATOR)
+    parser.add_argument("-o", "--output", type=Path, default=bundled_path("articulate"))
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     examples, rng, run = training_examples(options.data), np.random.default_rng(0), joblib.Parallel(options.jobs)
@@ -209,8 +214,8 @@ def main():
             truths.append(np.concatenate(lesson.bodies))
     model = ArticulationModel(judge, train_stages(evidence, truths, rng))
     card = ModelCard("articulate", sorted({category_of(own) for own in examples}), DATA, TERMS)
-    header = {"task": "articulate", "stages": STAGES, "card": asdict(card)}
-    write_atomically(options.output, encode_model(header, model.arrays()))
+    header = {"stages": STAGES, "card": asdict(card)}
+    write_atomically(options.output, encode_model(ARTICULATOR, header, model.arrays()))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,9 @@ import partwise
 from partwise.autogpart.network import encode_network
 from partwise.cli import console
 from partwise.io.writing import write_atomically
-from partwise.nn.store import BUNDLED_ARTICULATE_NETWORK
+from partwise.nn.store import (
+    bundled_path,
+)
 
 TREES = (
     "mean(centre(P + N) - orth(sum(double(P) - square(P * N))))",
@@ -29,7 +31,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--jobs", type=int)
-    parser.add_argument("-o", "--output", type=Path, default=BUNDLED_ARTICULATE_NETWORK)
+    parser.add_argument("-o", "--output", type=Path, default=bundled_path("articulate-network"))
     options = parser.parse_args()
 
     examples, settings = training_examples(options.data), {"supervise": TREES, "preset": PRESET, "jobs": options.jobs}

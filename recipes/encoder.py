@@ -20,7 +20,12 @@ from partwise.labelling.features import UNARY_FEATURES, LabelledFeatures, region
 from partwise.labelling.guide import ENCODER_WIDTH, RegionBatch, RegionEncoder
 from partwise.labelling.regions import component_regions
 from partwise.labelling.training import make_region_batches
-from partwise.nn.store import BUNDLED_ENCODER, ModelCard, encode_model
+from partwise.nn.store import (
+    ENCODER,
+    ModelCard,
+    bundled_path,
+    encode_model,
+)
 from partwise.nn.torch_layers import stacked
 from partwise.nn.training import train
 from partwise.parallel.workers import single_threaded
@@ -50,7 +55,7 @@ class Restorer(nn.Module):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--furniture", type=Path, default=INSTALLED)
-    parser.add_argument("-o", "--output", type=Path, default=BUNDLED_ENCODER)
+    parser.add_argument("-o", "--output", type=Path, default=bundled_path("encoder"))
     options = parser.parse_args()
 
     rng, samples, shapes = np.random.default_rng(0), [], 0
@@ -68,7 +73,7 @@ def main() -> None:
     net.encoder.fit_standardisation(samples)
     train(net, net.loss, make_region_batches(samples), STEPS, rng, lambda done: None)
     card = ModelCard("encoder", ["furniture", "household objects"], f"{shapes} unlabelled models from {CREDIT}", TERMS)
-    write_atomically(options.output, encode_model({"task": "encode", "card": asdict(card)}, stacked([net.encoder])))
+    write_atomically(options.output, encode_model(ENCODER, {"card": asdict(card)}, stacked([net.encoder])))
 
 
 if __name__ == "__main__":

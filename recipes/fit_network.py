@@ -18,7 +18,9 @@ import partwise
 from partwise.autogpart.network import encode_network
 from partwise.cli import console
 from partwise.io.writing import write_atomically
-from partwise.nn.store import BUNDLED_FIT_NETWORK
+from partwise.nn.store import (
+    bundled_path,
+)
 
 TREES = "inverse(svd(square(P - N) * square(P - N)))", "negate(svd(inverse(P * N) * inverse(N)))"
 PRESET = partwise.Preset(training=10_000, train_views=1800)
@@ -39,7 +41,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--jobs", type=int)
-    parser.add_argument("-o", "--output", type=Path, default=BUNDLED_FIT_NETWORK)
+    parser.add_argument("-o", "--output", type=Path, default=bundled_path("fit-network"))
     options = parser.parse_args()
 
     examples = training_examples(options.data)

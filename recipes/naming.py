@@ -22,7 +22,9 @@ from partwise.labelling.dataset import PreparedExample, assemble_training_set
 from partwise.labelling.likelihoods import DEFAULT_TERM_WEIGHTS
 from partwise.labelling.model import DEFAULT_CALIBRATION, FastModel, encode_labelling_model
 from partwise.labelling.training import train_fast_model
-from partwise.nn.store import BUNDLED
+from partwise.nn.store import (
+    BUNDLED,
+)
 from partwise.parallel.workers import WorkerPool
 from partwise.parts import Example
 from partwise.synth.categories import GENERATORS

@@ -25,7 +25,12 @@ from partwise.defaults import CATEGORIES
 from partwise.io.writing import write_atomically
 from partwise.labelling.orientation import Recogniser, ShapeDescriptor
 from partwise.labelling.orientation_training import OrientationDataset, train_orientation_net
-from partwise.nn.store import BUNDLED_RECOGNISER, ModelCard, encode_model
+from partwise.nn.store import (
+    RECOGNISER,
+    ModelCard,
+    bundled_path,
+    encode_model,
+)
 from partwise.parallel.workers import WorkerPool
 from partwise.parts import Example
 from partwise.shape import Shape
@@ -118,14 +123,14 @@ def encode(recogniser: Recogniser) -> bytes:
         "recogniser", [*CATEGORIES, "other objects"], data, "Non-commercial research only, as PartNet's are"
     )
     header, arrays = recogniser.encode()
-    return encode_model({"task": "recognise", "card": asdict(card), "recogniser": header}, arrays)
+    return encode_model(RECOGNISER, {"card": asdict(card), "recogniser": header}, arrays)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--furniture", type=Path, default=INSTALLED)
-    parser.add_argument("-o", "--output", type=Path, default=BUNDLED_RECOGNISER)
+    parser.add_argument("-o", "--output", type=Path, default=bundled_path("recogniser"))
     options = parser.parse_args()
     with WorkerPool() as workers, console.progress_display() as progress:
         items = [

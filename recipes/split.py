@@ -31,7 +31,10 @@ from split_data import (
 from partwise.cli import console
 from partwise.geometry.triangles import element_weights
 from partwise.io.writing import write_atomically
-from partwise.nn.store import BUNDLED_SPLITTER, ModelCard
+from partwise.nn.store import (
+    ModelCard,
+    bundled_path,
+)
 from partwise.parallel.workers import Job, ProgressCallback, WorkerPool
 from partwise.segmentation.model import Splitter, encode_splitter
 from partwise.segmentation.neighbourhoods import NeighbourNet
@@ -117,7 +120,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--jobs", type=int)
-    parser.add_argument("-o", "--output", type=Path, default=BUNDLED_SPLITTER)
+    parser.add_argument("-o", "--output", type=Path, default=bundled_path("split"))
     options = parser.parse_args()
 
     archives = find_archives(options.data, "train")

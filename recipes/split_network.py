@@ -18,7 +18,9 @@ import partwise
 from partwise.autogpart.network import encode_network
 from partwise.cli import console
 from partwise.io.writing import write_atomically
-from partwise.nn.store import BUNDLED_SPLIT_NETWORK
+from partwise.nn.store import (
+    bundled_path,
+)
 from partwise.parts import Example, Part, Parts, Source
 from partwise.shape import Ints, Shape
 from partwise.synth.assemblies import make_assembly
@@ -50,7 +52,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--jobs", type=int)
-    parser.add_argument("-o", "--output", type=Path, default=BUNDLED_SPLIT_NETWORK)
+    parser.add_argument("-o", "--output", type=Path, default=bundled_path("split-network"))
     options = parser.parse_args()
 
     archives = find_archives(options.data, "train")

@@ -1,6 +1,8 @@
 import itertools
+import json
 import os
 import tempfile
+from pathlib import Path
 
 import mapbox_earcut
 import numpy as np
@@ -111,3 +113,24 @@ def plate():
     walls = np.column_stack([here, there, there + count, here, there + count, here + count]).reshape(-1, 3)
     vertices = np.column_stack([np.tile(outline, (2, 1)), np.repeat([0, 12], count)])
     return Shape.from_arrays(vertices, np.concatenate([top[:, ::-1], top + count, walls]), name="plate.obj")
+
+
+@pytest.fixture(scope="session")
+def pin_features():
+    """Checks features against those that this version of a kind of model was trained on. Columns are the last axis."""
+
+    def check(kind, name, **features):
+        path = Path(__file__).with_name("features") / f"{kind.name.replace(' ', '-')}-{kind.features}-{name}.json"
+        tables = {key: np.reshape(array, (-1, np.shape(array)[-1])).astype(float) for key, array in features.items()}
+        now = {f"{key} {f.__name__}": f(table, axis=0) for key, table in tables.items() for f in (np.mean, np.std)}
+        if not path.exists():
+            lines = (f"  {json.dumps(key)}: {values.round(4).tolist()}" for key, values in now.items())
+            path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+            pytest.fail(f"pinned a new version of the features in {path}; commit that file")
+        then = json.loads(path.read_text())
+        assert now.keys() == then.keys()
+        for key, values in now.items():
+            advice = f"{key}: stored models expect the old values; see `Kind` in nn/store.py"
+            np.testing.assert_allclose(values, then[key], rtol=2e-3, atol=2e-3, err_msg=advice)
+
+    return check

@@ -15,7 +15,9 @@ from partwise.cli import main
 from partwise.defaults import CATEGORIES
 from partwise.geometry.sampling import sample_surface
 from partwise.io.labels import bundled_grammars, read_grammar
-from partwise.nn.store import BUNDLED
+from partwise.nn.store import (
+    BUNDLED,
+)
 from partwise.shape import FaceTable, Shape
 from partwise.synth.assemblies import make_assembly
 from partwise.synth.categories import GENERATORS

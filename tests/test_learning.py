@@ -13,7 +13,11 @@ from scipy.spatial.transform import Rotation
 import partwise
 from partwise.cli import main
 from partwise.geometry.sampling import sample_surface
-from partwise.nn.store import encode_model, read_model
+from partwise.nn.store import (
+    LABELLER,
+    encode_model,
+    read_header,
+)
 from partwise.parallel.workers import WorkerPool
 from partwise.parts import MadeBy
 
@@ -174,12 +178,12 @@ def test_a_killed_worker_gets_one_line():
 
 
 def test_damaged_and_foreign_models_get_one_line(examples, model_path, tmp_path, capsys):
-    header, arrays = read_model(model_path)
+    header, arrays = read_header(model_path), safetensors.numpy.load_file(model_path)
     damaged = {
         "cut short": model_path.read_bytes()[:-100],
         "not a partwise model": safetensors.numpy.save({"x": np.zeros(1)}),
-        "upgrade partwise": encode_model(header | {"format": "partwise-model/2"}, arrays),
-        "is damaged": encode_model(header, arrays | {"weights": arrays["weights"] * np.nan}),
+        "upgrade partwise": encode_model(LABELLER, header | {"format": "partwise-model/9"}, arrays),
+        "is damaged": encode_model(LABELLER, header, arrays | {"weights": arrays["weights"] * np.nan}),
     }
     for cause, data in damaged.items():
         (path := tmp_path / "model").write_bytes(data)
@@ -187,5 +191,5 @@ def test_damaged_and_foreign_models_get_one_line(examples, model_path, tmp_path,
         assert line.startswith(f"error: {path}: ")
         assert cause in line
     for field in {"up": "w"}, {"kinds": ["other"]}, {"lying": [5]}, {"as_saved": "a"}:
-        path.write_bytes(encode_model(header | {"orienter": header["orienter"] | field}, arrays))
+        path.write_bytes(encode_model(LABELLER, header | {"orienter": header["orienter"] | field}, arrays))
         assert "is damaged" in refusal(capsys, "label", examples / "0.obj", "--model", path)

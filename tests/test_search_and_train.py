@@ -16,7 +16,10 @@ import partwise
 from partwise.autogpart import cross_validation
 from partwise.autogpart.presets import PRESETS
 from partwise.cli import main
-from partwise.nn.store import BUNDLED, BUNDLED_SPLIT_NETWORK, BUNDLED_SPLITTER
+from partwise.nn.store import (
+    BUNDLED,
+    bundled_path,
+)
 from partwise.parts import Example, Part, Parts, Source
 
 TINY = partwise.Preset(batch=2, trial=2, final=2, search_views=1, scored=2, rounds=2, candidates=2, finalists=2)
@@ -153,7 +156,7 @@ def test_examples_with_no_two_parts_to_tell_apart_are_refused(tmp_path):
 
 
 def test_a_damaged_network_is_refused_and_does_not_loop(table):
-    network = partwise.load_network(BUNDLED_SPLIT_NETWORK)
+    network = partwise.load_network(bundled_path("split-network"))
     network.backbone.whole[1].running_var[0] = -1
     with pytest.raises(partwise.PartwiseError, match="not finite"):
         partwise.split(table(0).shape, model=network)
@@ -211,10 +214,10 @@ def test_a_model_learns_its_examples_own_idea_of_a_part(boxes, tmp_path):
         ("train split legs -o legs/table1.obj", "is not a partwise model; --force"),
         ("train split legs -o m --effort nan", "the effort must be"),
         ("split legs --model legs/table1.obj", "is not a partwise model"),
-        (f"split legs --model {BUNDLED_SPLITTER}", "is not a model that `partwise train` wrote"),
-        (f"split legs --model {BUNDLED / 'chair.safetensors'}", "is not a model that `partwise train` wrote"),
-        (f"split legs --model {BUNDLED_SPLIT_NETWORK} --method merge", "its method is `network`"),
-        (f"label legs --model {BUNDLED_SPLIT_NETWORK}", "is not a model for naming parts"),
+        (f"split legs --model {bundled_path('split')}", "is not a model that `partwise train split` wrote"),
+        (f"split legs --model {BUNDLED / 'chair.safetensors'}", "is not a model that `partwise train split` wrote"),
+        (f"split legs --model {bundled_path('split-network')} --method merge", "its method is `network`"),
+        (f"label legs --model {bundled_path('split-network')}", "is not a model for naming parts"),
     ],
 )
 def test_bad_input_gets_one_line_and_writes_nothing(domains, capsys, words, message):

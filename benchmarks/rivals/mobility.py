@@ -18,7 +18,9 @@ from partwise.autogpart.network import PartNetwork
 from partwise.geometry.sampling import sample_surface
 from partwise.geometry.transforms import axis_angle_matrix, transform_points
 from partwise.metrics import score_splits
-from partwise.nn.store import NetworkCard
+from partwise.nn.store import (
+    NetworkCard,
+)
 from partwise.synth.poses import draw_pose_change, make_pose_change
 
 POINTS, LEAST_PART = 512, 30

@@ -8,7 +8,9 @@ from partwise.articulation import point_network
 from partwise.articulation.point_network import ArticulateTask, estimate_flow, true_flow
 from partwise.articulation.preprocessing import surfel_pair
 from partwise.articulation.training import TrainingPair
-from partwise.nn.store import BUNDLED_ARTICULATE_NETWORK
+from partwise.nn.store import (
+    bundled_path,
+)
 from partwise.synth.mechanisms import make_carton
 from partwise.synth.poses import draw_pose_change
 
@@ -45,12 +47,12 @@ def test_the_bundled_network_finds_a_lid(carton, method, as_cloud):
 
 def test_by_default_a_model_moves_only_doubtful_points_and_keeps_geometrys_joints(carton, monkeypatch):
     poses = [carton.cloud(*values, seed=len(values), count=2500, noise=0.01)[0] for values in ([], [1])]
-    alone, advised = partwise.articulate(*poses), partwise.articulate(*poses, model=BUNDLED_ARTICULATE_NETWORK)
+    alone, advised = partwise.articulate(*poses), partwise.articulate(*poses, model=bundled_path("articulate-network"))
     assert advised.made_by.model == "articulate-network"
     monkeypatch.setattr(
         point_network, "predict_segments", lambda network, surfels, flows: np.zeros(len(surfels.points), int)
     )
-    for parts in advised, partwise.articulate(*poses, model=BUNDLED_ARTICULATE_NETWORK):
+    for parts in advised, partwise.articulate(*poses, model=bundled_path("articulate-network")):
         assert 0.99 < np.mean(parts.part_of == alone.part_of) < 1
         assert [joint.values for joint in parts.joints[1:]] == [pytest.approx(alone.joints[1].values, abs=1e-4)]
 

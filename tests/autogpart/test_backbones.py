@@ -10,7 +10,9 @@ from partwise.autogpart.backbones import (
     sample_from_mask,
 )
 from partwise.autogpart.network import PartNetwork
-from partwise.nn.store import NetworkCard
+from partwise.nn.store import (
+    NetworkCard,
+)
 from partwise.segmentation.point_network import SplitTask
 
 

@@ -1,17 +1,15 @@
 """What is refused before it is read, and what a folder is searched for."""
 
-import json
 import os
 import struct
 
-import numpy as np
 import pytest
 
 from partwise.errors import PartwiseError
 from partwise.io import parsing
 from partwise.io.datasets import find_shape_files
 from partwise.io.loading import read_shape
-from partwise.nn.store import FORMAT, encode_model, read_model
+from partwise.nn.store import read_header
 
 PLY_VERTICES = "ply\nformat ascii 1.0\nelement vertex 3\nproperty float x\n"
 
@@ -33,7 +31,7 @@ def test_too_many_elements(write, refusal, monkeypatch, name, content):
     assert "more than 2 " in refusal(write(name, content))
 
 
-@pytest.mark.parametrize("read", [read_shape, read_model])
+@pytest.mark.parametrize("read", [read_shape, read_header])
 def test_a_huge_file_and_a_pipe_are_not_opened(write, refusal, tmp_path, monkeypatch, read):
     monkeypatch.setattr(parsing, "MAX_BYTES", 5)
     assert "the limit is" in refusal(write("huge.xyz", "1 2 3\n"), read)
@@ -54,27 +52,3 @@ def test_a_folder_gives_the_csv_files_that_are_clouds(write, tmp_path):
     for name, text in (clouds | others).items():
         write(name, text)
     assert [path.name for path in find_shape_files(tmp_path)] == list(clouds)
-
-
-def model_with(array, header=None):
-    text = json.dumps({"__metadata__": {"partwise": header or json.dumps({"format": FORMAT})}, "a": array}).encode()
-    return struct.pack("<Q", len(text)) + text
-
-
-EMPTY = {"dtype": "F32", "shape": [0], "data_offsets": [0, 0]}
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (encode_model({}, {"a": np.ones(9)})[:-8], "cut short"),
-        (struct.pack("<Q", 2**60) + b"{}", "not a partwise model"),
-        (model_with(EMPTY | {"shape": [2**20, 2**20], "data_offsets": [0, 2**42]}), "cut short"),
-        (model_with(EMPTY | {"shape": [0, 2**62, 2**62]}), "damaged"),
-        (model_with(EMPTY, "[" * 100_000), "not a partwise model"),
-        (model_with(EMPTY, json.dumps({"format": "partwise-model/2\n"})), "upgrade partwise"),
-    ],
-    ids=["cut", "huge header", "huge array", "huge and empty", "deep header", "newer"],
-)
-def test_damaged_models(write, refusal, content, cause):
-    assert cause in refusal(write("model", content), read_model)

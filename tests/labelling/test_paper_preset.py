@@ -5,6 +5,7 @@ from io import StringIO
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import partwise
 from partwise.cli import main
@@ -14,7 +15,11 @@ from partwise.labelling.model import encode_labelling_model
 from partwise.labelling.paper.model import PaperModel
 from partwise.labelling.proposals import top_k_labellings
 from partwise.labelling.regions import DenseRegions
-from partwise.nn.store import encode_model, read_model
+from partwise.nn.store import (
+    LABELLER,
+    encode_model,
+    read_header,
+)
 
 
 @pytest.fixture(scope="module")
@@ -76,9 +81,9 @@ def test_corrections_hold_and_the_rest_is_judged_around_them(model, table):
 
 
 def test_a_file_that_lacks_a_network_is_refused(learnt, tmp_path):
-    header, arrays = read_model(learnt[0])
+    header, arrays = read_header(learnt[0]), load_file(learnt[0])
     fewer = {name: array[1:] if name.startswith("geometry/") else array for name, array in arrays.items()}
-    (path := tmp_path / "short.model").write_bytes(encode_model(header, fewer))
+    (path := tmp_path / "short.model").write_bytes(encode_model(LABELLER, header, fewer))
     with pytest.raises(partwise.PartwiseError, match=r"short\.model: is damaged"):
         partwise.load_model(path)
 

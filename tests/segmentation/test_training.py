@@ -7,7 +7,9 @@ import torch
 from partwise.errors import PartwiseError
 from partwise.geometry.sampling import sample_surface
 from partwise.geometry.triangles import face_areas
-from partwise.nn.store import bundled_models
+from partwise.nn.store import (
+    bundled_path,
+)
 from partwise.segmentation.model import bundled_splitter, encode_splitter, read_splitter
 from partwise.segmentation.patches import oversegment, patch_statistics
 from partwise.segmentation.surface import surface_graph
@@ -65,4 +67,4 @@ def test_a_model_comes_back_from_its_file_and_another_tasks_is_refused(tmp_path)
     (path := tmp_path / "model").write_bytes(encoded := encode_splitter(bundled_splitter()))
     assert encode_splitter(read_splitter(path)) == encoded
     with pytest.raises(PartwiseError, match="not a model for splitting"):
-        read_splitter(bundled_models()["chair"])
+        read_splitter(bundled_path("chair"))

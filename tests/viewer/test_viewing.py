@@ -15,7 +15,9 @@ import partwise
 from partwise.cli import main
 from partwise.export.obj import encode_obj
 from partwise.io.results import load_result
-from partwise.nn.store import BUNDLED_SPLIT_NETWORK
+from partwise.nn.store import (
+    bundled_path,
+)
 from partwise.viewer.server import create_app
 from partwise.viewer.view import view_routes
 
@@ -77,7 +79,7 @@ def test_a_saved_page_holds_no_path_and_is_read_again(mesh, tmp_path):
 
 @pytest.mark.parametrize("since", ["nothing", "retrained", "corrected"])
 def test_the_hint_gives_the_level_on_show_from_any_folder(mesh, monkeypatch, tmp_path, since):
-    shutil.copy(BUNDLED_SPLIT_NETWORK, model := Path("my tools.model"))
+    shutil.copy(bundled_path("split-network"), model := Path("my tools.model"))
     path = next(partwise.split_files(mesh, "out", method="both", model=model, to="ply")).written[0].absolute()
     if since == "retrained":
         os.utime(model, (path.stat().st_mtime + 1,) * 2)

@@ -1,28 +1,26 @@
 """The models that come with partwise."""
 
+from typing import Any
+
+from partwise.defaults import CATEGORIES, TASKS
 from partwise.labelling.card import LabellingCard
 from partwise.nn.store import (
-    BUNDLED_ARTICULATE_NETWORK,
-    BUNDLED_ARTICULATOR,
-    BUNDLED_ENCODER,
-    BUNDLED_FIT_NETWORK,
-    BUNDLED_RECOGNISER,
-    BUNDLED_SPLIT_NETWORK,
-    BUNDLED_SPLITTER,
     ModelCard,
     NetworkCard,
-    bundled_models,
+    bundled_path,
+    from_record,
     read_header,
 )
 
 
 def models() -> list[LabellingCard | ModelCard | NetworkCard]:
     """The card of each bundled model: what it knows, its data and their terms."""
-    naming = [LabellingCard.from_json(read_header(path)["card"]) for path in bundled_models().values()]
-    others = BUNDLED_RECOGNISER, BUNDLED_ENCODER, BUNDLED_SPLITTER, BUNDLED_ARTICULATOR
-    networks = BUNDLED_SPLIT_NETWORK, BUNDLED_FIT_NETWORK, BUNDLED_ARTICULATE_NETWORK
+
+    def cards(key: str, *names: str) -> list[Any]:
+        return [read_header(bundled_path(name))[key] for name in names]
+
     return [
-        *naming,
-        *(ModelCard(**read_header(path)["card"]) for path in others),
-        *(NetworkCard(**read_header(path)["network"]) for path in networks),
+        *map(LabellingCard.from_json, cards("card", *CATEGORIES)),
+        *(from_record(ModelCard, card) for card in cards("card", "recogniser", "encoder", "split", "articulate")),
+        *(from_record(NetworkCard, card) for card in cards("network", *(f"{task}-network" for task in TASKS))),
     ]

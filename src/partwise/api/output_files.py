@@ -30,7 +30,10 @@ from partwise.io.writing import (
     has_valid_checksum,
     has_valid_png_checksum,
 )
-from partwise.nn.store import read_header
+from partwise.nn.store import (
+    SEARCH,
+    read_header,
+)
 from partwise.parts import MadeBy, Parts, RunRecord, Source
 from partwise.physics import ASSET_FORMATS
 
@@ -191,7 +194,7 @@ def check_model_output(path: Path, force: bool) -> None:
     check_writable(path)
     if path.exists() and path.stat().st_size and not force:
         try:
-            if read_header(path).get("task") == "search":
+            if read_header(path).get("kind") == SEARCH.name:
                 raise PartwiseError("is a search's state")
         except PartwiseError as error:
             raise PartwiseError(f"{path}: exists and is not a partwise model; --force replaces it") from error

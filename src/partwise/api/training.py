@@ -35,7 +35,9 @@ from partwise.io.datasets import GroundTruthKind
 from partwise.io.parsing import decode_text
 from partwise.io.read_options import AnyPath
 from partwise.io.writing import check_writable, write_atomically
-from partwise.nn.store import NetworkCard
+from partwise.nn.store import (
+    NetworkCard,
+)
 from partwise.parallel.workers import ProgressCallback, WorkerPool
 from partwise.parts import Example
 from partwise.segmentation.point_network import SplitTask
@@ -297,5 +299,10 @@ def _digest_examples(examples: Iterable[Example], domain: ArrayLike) -> str:
 
 def _architecture_signature(network: nn.Module) -> list[str]:
     """Its kinds of layer and their sizes, but not its weights: a user's script draws those anew each time."""
-    kinds = [type(module).__name__ for module in network.modules()]
+    kinds = [type(module).__name__ for module in network.modules() if not _is_ours(module)]
     return kinds + [str(tuple(tensor.shape)) for tensor in network.state_dict().values()]
+
+
+def _is_ours(module: nn.Module) -> bool:
+    """A saved search must not depend on the names of our classes."""
+    return type(module).__module__.startswith("partwise.")

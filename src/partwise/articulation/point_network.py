@@ -37,7 +37,9 @@ from partwise.autogpart.network import PartNetwork, as_network
 from partwise.geometry.grouping import mean_by
 from partwise.geometry.normals import manhattan_frame
 from partwise.geometry.transforms import transform_points
-from partwise.nn.store import BUNDLED_ARTICULATE_NETWORK
+from partwise.nn.store import (
+    bundled_path,
+)
 from partwise.parallel.workers import single_threaded
 from partwise.parts import Example, MadeBy, Part, Parts, Source
 from partwise.shape import Floats, Ints, Shape
@@ -232,4 +234,4 @@ def load_articulate_network(model: PartNetwork | str | PathLike[str] | None = No
 
 @cache
 def _bundled_network() -> PartNetwork:
-    return as_network(BUNDLED_ARTICULATE_NETWORK, ArticulateTask())
+    return as_network(bundled_path("articulate-network"), ArticulateTask())

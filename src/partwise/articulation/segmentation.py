@@ -27,7 +27,11 @@ from partwise.articulation.surfels import find_correspondences, patch_inlier_sco
 from partwise.geometry.transforms import make_transform, rotation_about_line, screw_decomposition, transform_points
 from partwise.geometry.vectors import dot, norm, unit
 from partwise.nn.perceptron import Perceptron
-from partwise.nn.store import BUNDLED_ARTICULATOR, read_model
+from partwise.nn.store import (
+    ARTICULATOR,
+    bundled_path,
+    decoding,
+)
 from partwise.shape import Bools, Floats, Ints
 
 _ORBIT_CELL_SIZES = 0.012, 0.04
@@ -252,9 +256,9 @@ class ArticulationModel(NamedTuple):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        header, arrays = read_model(path)
-        stages = [Perceptron.read(arrays, f"stage{number}") for number in range(header["stages"])]
-        return cls(Perceptron.read(arrays, "judge"), stages)
+        with decoding(path, ARTICULATOR) as (header, arrays):
+            stages = [Perceptron.read(arrays, f"stage{number}") for number in range(header["stages"])]
+            return cls(Perceptron.read(arrays, "judge"), stages)
 
     def arrays(self) -> dict[str, Floats]:
         stages = [stage.arrays(f"stage{number}") for number, stage in enumerate(self.stages)]
@@ -286,7 +290,7 @@ def predict_stage(stage: Perceptron, features: Floats) -> Floats:
 
 @cache
 def bundled_articulation_model() -> ArticulationModel:
-    return ArticulationModel.read(BUNDLED_ARTICULATOR)
+    return ArticulationModel.read(bundled_path("articulate"))
 
 
 # MERGED: Settle each body's motion on its own points, and hold its joint to the shape's own axes where they agree.

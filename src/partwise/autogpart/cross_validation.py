@@ -17,7 +17,11 @@ from partwise.autogpart.training import CloudPool, score_network, train_network
 from partwise.autogpart.trees import SupervisionTarget, Tree
 from partwise.errors import PartwiseError
 from partwise.io.writing import write_atomically
-from partwise.nn.store import encode_model, read_model
+from partwise.nn.store import (
+    SEARCH,
+    decoding,
+    encode_model,
+)
 from partwise.parallel.workers import MapFunction, single_threaded
 from partwise.shape import Bools, Floats, Ints
 
@@ -44,13 +48,13 @@ class SearchCheckpoint:
             return self
         advice = "choose another folder with -o, or start again with --force"
         try:
-            header, arrays = read_model(self.path)
-            changed = [name for name, value in self.settings.items() if header["settings"].get(name) != value]
-            stages = [(list(names), list(map(float, rewards))) for names, rewards in header["stages"]]
-            if not changed:
-                weights = [{name: arrays[f"{index}/{name}"] for name in own} for index, own in enumerate(self.weights)]
-                return type(self)(self.path, self.settings, list(weights), stages)
-        except (PartwiseError, LookupError, TypeError, ValueError, AttributeError) as error:
+            with decoding(self.path, SEARCH) as (header, arrays):
+                changed = [name for name, value in self.settings.items() if header["settings"].get(name) != value]
+                stages = [(list(names), list(map(float, rewards))) for names, rewards in header["stages"]]
+                if not changed:
+                    weights = [{name: arrays[f"{i}/{name}"] for name in own} for i, own in enumerate(self.weights)]
+                    return type(self)(self.path, self.settings, list(weights), stages)
+        except PartwiseError as error:
             raise PartwiseError(f"{self.path}: is not a saved search; {advice}") from error
         raise PartwiseError(f"{self.path}: is of a search that differs in its {changed[0].replace('_', ' ')}; {advice}")
 
@@ -65,8 +69,8 @@ class SearchCheckpoint:
     def record(self, names: Sequence[str], rewards: Sequence[float]) -> None:
         self.stages.append((list(names), list(rewards)))
         arrays = {f"{index}/{name}": array for index, own in enumerate(self.weights) for name, array in own.items()}
-        header = {"task": "search", "settings": self.settings, "stages": self.stages}
-        write_atomically(self.path, encode_model(header, arrays))
+        header = {"settings": self.settings, "stages": self.stages}
+        write_atomically(self.path, encode_model(SEARCH, header, arrays))
 
 
 # MERGED: Algorithm 1: reward a candidate by training on all domains but one, and scoring on that one, for each in turn.

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -14,8 +13,17 @@ from torch import Tensor, nn
 from partwise.autogpart.backbones import DGCNN, AbstractionLevel, Backbone, PointNet2, shared_mlp
 from partwise.autogpart.data import CloudBatch, NetworkTask
 from partwise.autogpart.heads import EmbeddingHead, MaskHead, SegmentationHead
-from partwise.errors import PartwiseError, prefix_errors
-from partwise.nn.store import NetworkCard, encode_model, read_model
+from partwise.errors import PartwiseError
+from partwise.nn.store import (
+    POINT_NETWORKS,
+    NetworkCard,
+    decoding,
+    encode_model,
+    from_record,
+    read_header,
+    to_record,
+)
+from partwise.nn.training import load_module_arrays, module_arrays
 
 # A model's file names its size. To change one, add another.
 _BACKBONES: Mapping[tuple[str, str], Callable[[int], Backbone]] = {
@@ -80,14 +88,14 @@ class PartNetwork(nn.Module):
         return sum(readings, self.head.loss(codes, clouds))
 
     def weights(self) -> dict[str, np.ndarray]:
-        return {name: tensor.numpy().copy() for name, tensor in self.state_dict().items()}
+        return module_arrays(self)
 
     def load(self, weights: Mapping[str, np.ndarray]) -> None:
-        self.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        load_module_arrays(self, weights)
 
 
 def encode_network(network: PartNetwork) -> bytes:
-    return encode_model({"task": network.task.name, "network": asdict(network.card)}, network.weights())
+    return encode_model(POINT_NETWORKS[network.task.name], {"network": to_record(network.card)}, network.weights())
 
 
 def as_network(model: PartNetwork | str | PathLike[str], task: NetworkTask) -> PartNetwork:
@@ -103,21 +111,16 @@ def as_network(model: PartNetwork | str | PathLike[str], task: NetworkTask) -> P
 
 def read_network(path: Path, tasks: Mapping[str, NetworkTask], own: nn.Module | None = None) -> PartNetwork:
     """`own` is a module like the one that it was trained with, if that was not one of ours."""
-    header, arrays = read_model(path)
-    with prefix_errors(path):
-        if "network" not in header:
-            raise PartwiseError("is not a model that `partwise train` wrote")
-        if isinstance(task := header.get("task"), str) and task not in tasks:
-            raise PartwiseError(f"was trained for `{task}`, not for `{'` or `'.join(tasks)}`")
+    found = read_header(path).get("kind")
+    name = next((name for name in tasks if POINT_NETWORKS[name].name == found), next(iter(tasks)))
+    with decoding(path, POINT_NETWORKS[name]) as (header, arrays):
+        card = from_record(NetworkCard, header["network"])
+        if own is None and card.has_custom_backbone:
+            raise PartwiseError(f"has its own backbone, {card.backbone}; give one to partwise.load_network")
+        network = PartNetwork(tasks[name], card, own)
         try:
-            card = NetworkCard(**header["network"])
-            if own is None and card.has_own_backbone:
-                raise PartwiseError(f"has its own backbone, {card.backbone}; give one to partwise.load_network")
-            network = PartNetwork(tasks[header["task"]], card, own)
             network.load(arrays)
-            if not all(np.isfinite(array).all() for array in arrays.values()):
-                raise ValueError("a weight is not a finite number")
-        except (LookupError, TypeError, ValueError, RuntimeError) as error:
+        except (KeyError, RuntimeError) as error:
             raise PartwiseError("is damaged" if own is None else "does not fit the backbone given") from error
     return network
 

@@ -42,7 +42,7 @@ OPERANDS = (
     apply_operator("cross", P, N),
 )
 
-_T = TypeVar("T")
+_T = TypeVar("_T")
 _History: TypeAlias = tuple[int, ...]
 
 

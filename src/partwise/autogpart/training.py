@@ -126,7 +126,9 @@ def train_network(
     batches = torch.from_numpy(np.concatenate(passes)).split(preset.batch)[:steps]
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)  # For a backbone's dropout.
-        train(nn.ModuleList([network, sides]), loss_of, batches, steps, rng, report, preset.rate, for_float16=False)
+        train(
+            nn.ModuleList([network, sides]), loss_of, batches, steps, rng, report, preset.rate, round_to_float16=False
+        )
 
 
 @torch.no_grad()

@@ -14,7 +14,9 @@ from partwise.api.output_files import is_unmodified_output, location_digests, re
 from partwise.errors import prefix_errors
 from partwise.export.formats import part_files_folder
 from partwise.io.parts_file import PARTS_SUFFIX, is_corrected
-from partwise.nn.store import BUNDLED
+from partwise.nn.store import (
+    BUNDLED,
+)
 from partwise.parts import Parts, RunRecord, Source
 from partwise.version import __version__
 

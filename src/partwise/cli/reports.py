@@ -24,7 +24,10 @@ from partwise.export.dimensions import (
 )
 from partwise.grammar import ROOT, Grammar, label_basename, parent_label, path_prefixes
 from partwise.metrics import LabellingScore, SplitScore
-from partwise.nn.store import ModelCard, NetworkCard
+from partwise.nn.store import (
+    ModelCard,
+    NetworkCard,
+)
 from partwise.parts import INVALID_PART, LEFTOVER_PART, PRIMITIVE_TYPES, REVOLUTE, Part, Parts, Primitive
 from partwise.shape import Floats
 

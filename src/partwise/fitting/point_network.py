@@ -34,7 +34,9 @@ from partwise.geometry.normals import manhattan_frame
 from partwise.geometry.ragged import group_indices
 from partwise.geometry.triangles import element_weights
 from partwise.geometry.vectors import dot, norm, unit
-from partwise.nn.store import BUNDLED_FIT_NETWORK
+from partwise.nn.store import (
+    bundled_path,
+)
 from partwise.parallel.workers import single_threaded
 from partwise.parts import PRIMITIVE_TYPES, Example
 from partwise.shape import Bools, Floats, Ints, remap_indices
@@ -246,4 +248,4 @@ def load_fit_network(model: PartNetwork | str | PathLike[str] | None = None) -> 
 
 @cache
 def _bundled_network() -> PartNetwork:
-    return as_network(BUNDLED_FIT_NETWORK, FitTask())
+    return as_network(bundled_path("fit-network"), FitTask())

@@ -70,7 +70,7 @@ def _read_header(data: bytes) -> Any:
     start, record_count = struct.unpack_from("<II", data, 96)
     if not _MIN_HEADER_SIZE + record_count * _MIN_VLR_SIZE <= start <= len(data):
         raise PartwiseError("is cut short, or its header has false counts")
-    require_extra("laspy", "LAS")
+    require_extra("reading LAS", "laspy")
     import laspy
 
     try:
@@ -94,7 +94,7 @@ def _uncompressed_records(data: bytes, header: Any) -> memoryview:
 
 def _decompress_laz(data: bytes, header: Any) -> bytes:
     """In a process of its own, since lazrs aborts when a damaged file asks for more memory than there is."""
-    require_extra("lazrs", "LAZ")
+    require_extra("reading LAZ", "lazrs")
     if not (layouts := header.vlrs.get("LasZipVlr")):
         raise PartwiseError("has a damaged header: it does not say how its points are packed")
     arguments = layouts[0].record_data.hex(), str(header.offset_to_point_data), str(header.point_count)
@@ -160,7 +160,7 @@ def _length_unit_or_none(size: float) -> float | None:
 def _units_from_epsg(code: float | None) -> CoordinateUnits:
     if code not in _EPSG_CODES:
         return CoordinateUnits()
-    require_extra("pyproj", "a LAS file's EPSG code")
+    require_extra("reading a LAS file's EPSG code", "pyproj")
     import pyproj
 
     try:

@@ -169,7 +169,7 @@ def _parse_normals(lines: _Lines) -> Floats:
 # MERGED: Wavefront OBJ. Only polygons count as faces: lines, points and free-form surfaces are passed over.
 # MERGED: A file of vertices alone is a cloud.
 
-_T = TypeVar("T")
+_T = TypeVar("_T")
 
 _NON_ASCII_COMMENT = re.compile(rb"(?m)^#[^\r\n\x80-\xff]*+[\x80-\xff][^\r\n]*")
 """An exporter's banner may be in another encoding than the names, and must not decide how they are read."""

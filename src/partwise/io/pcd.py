@@ -142,7 +142,7 @@ def _read_binary(body: bytes, fields: list[_Field], count: int) -> list[NDArray[
 
 def _read_compressed(body: bytes, fields: list[_Field], count: int) -> list[NDArray[Any]]:
     """One LZF block, which holds each field of all the points in turn."""
-    require_extra("lzf", "compressed PCD")
+    require_extra("reading compressed PCD", "lzf")
     import lzf
 
     packed_size, size = struct.unpack("<II", body[:8].ljust(8, b"\xff"))

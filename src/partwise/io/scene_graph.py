@@ -120,7 +120,7 @@ MAX_INSTANCES = 200_000
 
 _MAX_CORNERS = 4 * MAX_ELEMENTS
 
-_Key = TypeVar("Key", bound=Hashable)
+_Key = TypeVar("_Key", bound=Hashable)
 
 
 class MeshInstance(NamedTuple):

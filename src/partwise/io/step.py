@@ -42,7 +42,7 @@ def tessellate_step(data: bytes) -> tuple[bytes, float]:
         raise PartwiseError("is not a STEP file")
     if "END-ISO-10303-21" not in text:
         raise PartwiseError("is cut short")
-    require_extra("cascadio", "STEP")
+    require_extra("reading STEP", "cascadio")
     text, unit = _normalise_units(text[text.index("ISO-10303-21") :])
     # Colours would split a solid into several meshes, of which only the first is given its surfaces.
     plain = text.replace("STYLED_ITEM", "UNSTYLED_ITEM").encode()

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from partwise.axes import AxisHints, axis_vector
+from partwise.defaults import CATEGORIES
 from partwise.errors import PartwiseError
 from partwise.geometry.outliers import retract_outliers
 from partwise.geometry.vectors import as_vector
@@ -15,7 +16,9 @@ from partwise.labelling.guide import ensemble_log_probs
 from partwise.labelling.model import GuidePrediction, LabellingModel, read_labelling_model
 from partwise.labelling.orientation import OrientationEstimate, bundled_recogniser
 from partwise.labelling.regions import oversegment_shape
-from partwise.nn.store import bundled_models
+from partwise.nn.store import (
+    bundled_path,
+)
 from partwise.parts import MadeBy, Parts, Recognition
 from partwise.segmentation.model import bundled_splitter
 from partwise.shape import Floats, Ints, Shape, Vector
@@ -56,10 +59,10 @@ def classify_shape(shape: Shape, hints: AxisHints) -> OrientationEstimate:
 
 @cache
 def bundled_labelling_model(category: str) -> LabellingModel:
-    if (path := bundled_models().get(category.strip().casefold())) is None:
-        known = ", ".join(bundled_models())
+    if (name := category.strip().casefold()) not in CATEGORIES:
+        known = ", ".join(CATEGORIES)
         raise PartwiseError(f"no model for {category!r} is bundled, only {known}; `partwise learn` makes your own")
-    return read_labelling_model(path)
+    return read_labelling_model(bundled_path(name))
 
 
 def _guide_prefers_identity(shape: Shape, pose: Floats, model: LabellingModel) -> bool:

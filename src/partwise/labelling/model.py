@@ -12,7 +12,6 @@ import numpy as np
 from scipy.special import expit, logit
 
 from partwise.defaults import CATEGORIES
-from partwise.errors import PartwiseError
 from partwise.geometry.grouping import row_ids
 from partwise.geometry.triangles import face_areas
 from partwise.grammar import Grammar, label_basename
@@ -31,7 +30,14 @@ from partwise.labelling.regions import (
     oversegment_shape,
 )
 from partwise.nn.forest import Forest
-from partwise.nn.store import Arrays, encode_model, prefixed, read_model, under
+from partwise.nn.store import (
+    LABELLER,
+    Arrays,
+    add_prefix,
+    decoding,
+    encode_model,
+    strip_prefix,
+)
 from partwise.nn.torch_layers import stacked, unstacked
 from partwise.parts import MadeBy, Part, Parts, Source
 from partwise.shape import Bools, FaceTable, Floats, Ints, Shape, remap_indices
@@ -229,17 +235,17 @@ class FastModel(LabellingModel):
 
     def encode(self) -> tuple[dict[str, Any], Arrays]:
         arrays = {"weights": self.weights, "calibration": self.calibration, "occurrence": self.scorer.occurrence}
-        arrays |= prefixed("guide", stacked(self.guide.nets)) | prefixed("forest", vars(self.guide.forest))
-        return {}, arrays | prefixed("likelihoods", stacked(self.scorer.likelihoods))
+        arrays |= add_prefix("guide", stacked(self.guide.nets)) | add_prefix("forest", vars(self.guide.forest))
+        return {}, arrays | add_prefix("likelihoods", stacked(self.scorer.likelihoods))
 
     @classmethod
     def decode(cls, header: dict[str, Any], arrays: Arrays, **shared: Any) -> Self:
-        grammar, forest = shared["grammar"], Forest(**under(arrays, "forest"))
+        grammar, forest = shared["grammar"], Forest(**strip_prefix("forest", arrays))
         forest.check(UNARY_FEATURES, len(grammar.terminals))
-        likelihoods = unstacked(partial(LikelihoodNet, grammar), under(arrays, "likelihoods"))
+        likelihoods = unstacked(partial(LikelihoodNet, grammar), strip_prefix("likelihoods", arrays))
         return cls(
             **shared,
-            guide=Guide(unstacked(partial(GuideNet, grammar), under(arrays, "guide")), forest),
+            guide=Guide(unstacked(partial(GuideNet, grammar), strip_prefix("guide", arrays)), forest),
             scorer=ProposalScorer(grammar, likelihoods, arrays["occurrence"].reshape(len(grammar.labels))),
             weights=arrays["weights"].reshape(len(SCORE_TERMS)),
             calibration=arrays["calibration"].reshape(DEFAULT_CALIBRATION.shape),
@@ -254,32 +260,27 @@ class FastModel(LabellingModel):
 
 def encode_labelling_model(model: LabellingModel) -> bytes:
     header, arrays = model.encode()
-    header |= {"task": "label", "card": asdict(model.card), "grammar": asdict(model.grammar)}
-    arrays |= prefixed("joiner", vars(model.joiner))
+    header |= {"card": asdict(model.card), "grammar": asdict(model.grammar)}
+    arrays |= add_prefix("joiner", vars(model.joiner))
     if model.orienter:
         header["orienter"], weights = model.orienter.encode()
-        arrays |= prefixed("orienter", weights)
-    return encode_model(header, arrays)
+        arrays |= add_prefix("orienter", weights)
+    return encode_model(LABELLER, header, arrays)
 
 
 def read_labelling_model(path: Path) -> LabellingModel:
-    header, arrays = read_model(path)
-    try:
+    with decoding(path, LABELLER) as (header, arrays):
         return _decode_model(header, arrays)
-    except (LookupError, TypeError, ValueError, RuntimeError, AttributeError, PartwiseError) as error:
-        raise PartwiseError(f"{path}: is damaged, or is not a model for naming parts") from error
 
 
 def _decode_model(header: dict[str, Any], arrays: Arrays) -> LabellingModel:
-    if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise ValueError("a weight is not a finite number")
     terminals, choices, repeats = (header["grammar"][key] for key in ("terminals", "choices", "repeats"))
     grammar = Grammar(tuple(terminals), tuple(map(tuple, choices)), tuple(repeats))
     card = LabellingCard.from_json(header["card"])
 
-    joiner = Forest(**under(arrays, "joiner"))
+    joiner = Forest(**strip_prefix("joiner", arrays))
     joiner.check(pair_feature_count(grammar), 2)
-    orienter = Recogniser.decode(header["orienter"], own) if (own := under(arrays, "orienter")) else None
+    orienter = Recogniser.decode(header["orienter"], own) if (own := strip_prefix("orienter", arrays)) else None
     if card.name not in (orienter.kinds if orienter else CATEGORIES):
         raise ValueError("nothing can find this model's pose")
     return _model_class(card).decode(header, arrays, card=card, grammar=grammar, joiner=joiner, orienter=orienter)

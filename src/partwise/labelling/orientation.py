@@ -31,7 +31,11 @@ from partwise.geometry.vectors import (
     squared_distances,
     unit,
 )
-from partwise.nn.store import BUNDLED_RECOGNISER, read_model
+from partwise.nn.store import (
+    RECOGNISER,
+    bundled_path,
+    decoding,
+)
 from partwise.nn.torch_layers import mlp, stacked, unstacked
 from partwise.parallel.workers import single_threaded
 from partwise.shape import Bools, Floats, Shape
@@ -315,5 +319,5 @@ def _maps_axis_onto(poses: Floats, axis: str, onto: str) -> Bools:
 
 @cache
 def bundled_recogniser() -> Recogniser:
-    header, arrays = read_model(BUNDLED_RECOGNISER)
-    return Recogniser.decode(header["recogniser"], arrays)
+    with decoding(bundled_path("recogniser"), RECOGNISER) as (header, arrays):
+        return Recogniser.decode(header["recogniser"], arrays)

@@ -49,7 +49,11 @@ from partwise.labelling.orientation_training import train_recogniser
 from partwise.labelling.proposals import propose_labellings
 from partwise.metrics import LabellingScore, confusion_matrix, score_labelling
 from partwise.nn.forest import Forest
-from partwise.nn.store import BUNDLED_ENCODER, read_model
+from partwise.nn.store import (
+    ENCODER,
+    bundled_path,
+    decoding,
+)
 from partwise.nn.torch_layers import unstacked
 from partwise.nn.training import train
 from partwise.parallel.workers import Job, ProgressCallback, WorkerPool
@@ -237,7 +241,8 @@ _GUIDE_BATCH_REGIONS = 192
 
 def _load_pretrained_encoder() -> RegionEncoder:
     """A fresh copy of the bundled one, which learnt from unlabelled shapes alone."""
-    return unstacked(RegionEncoder, read_model(BUNDLED_ENCODER)[1])[0]
+    with decoding(bundled_path("encoder"), ENCODER) as (_, arrays):
+        return unstacked(RegionEncoder, arrays)[0]
 
 
 def make_region_batches(samples: Sequence[LabelledFeatures]) -> list[RegionBatch]:

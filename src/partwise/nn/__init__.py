@@ -1,1 +1,4 @@
-"""Network building blocks, the training loop and the model store."""
+"""What all models are made of: layers that run on NumPy and PyTorch, forests, the training loop and the file codec.
+
+Only `training` imports PyTorch.
+"""

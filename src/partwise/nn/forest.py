@@ -1,8 +1,8 @@
 """Extremely randomised trees as plain arrays, so that they are stored without pickles and run without scikit-learn."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -21,8 +21,11 @@ class Forest:
     threshold: Floats
     left: Ints
 
+    KEYS: ClassVar[Mapping[str, str]] = {"feature": "feature", "threshold": "threshold", "left": "left"}
+
     @classmethod
     def fit(cls, rows: Floats, classes: Ints, weights: Floats, trees: int, leaves: int, seed: int) -> Self:
+        """Grow `trees` trees of at most `leaves` leaves on (n, features) rows, with their (n,) classes and weights."""
         from sklearn.ensemble import ExtraTreesClassifier  # Slow to import, and only learning needs it.
 
         # A bound on the leaves makes scikit-learn grow best first, which numbers siblings one after the other.
@@ -41,10 +44,10 @@ class Forest:
     @classmethod
     def concatenate(cls, forests: Sequence[Self]) -> Self:
         """All the trees of forests that were grown with one bound on their leaves."""
-        return cls(*(np.concatenate([getattr(f, name) for f in forests]) for name in ("feature", "threshold", "left")))
+        return cls(*(np.concatenate([getattr(f, name) for f in forests]) for name in cls.KEYS))
 
     def check(self, features: int, classes: int) -> None:
-        """Raise ValueError unless every walk from a root ends at a leaf, so that a damaged file cannot hang `votes`."""
+        """Raise ValueError unless every walk from a root ends at a leaf, so that a damaged file cannot hang a walk."""
         nodes, is_leaf = self.left.shape[1], self.left == 0
         leads_down = (self.left > np.arange(nodes)) & (self.left < nodes - 1)
         in_range = (self.feature >= 0) & (self.feature < np.where(is_leaf, classes, features))
@@ -52,7 +55,7 @@ class Forest:
             raise ValueError("these arrays are not a forest")
 
     def predict_proba(self, rows: Floats, class_count: int) -> Floats:
-        """(n, features) to (n, class_count): the share of the trees that choose each class."""
+        """(n, features) to (n, class_count): the fraction of the trees that vote for each class."""
         trees, nodes = self.left.shape
         feature, threshold, left = self.feature.ravel(), self.threshold.ravel(), self.left.ravel()
         row, root = np.repeat(np.arange(len(rows)), trees), np.tile(np.arange(trees) * nodes, len(rows))

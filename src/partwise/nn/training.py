@@ -1,14 +1,60 @@
-"""The one training loop."""
+"""Training in PyTorch: weights with gradients, the one training loop, and the arrays of PyTorch's own modules."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
+from partwise.nn.layers import Initialiser, Weights
+
 Batch = TypeVar("Batch")
+
+WARM_UP = 0.1
+"""The fraction of the steps in which the learning rate rises."""
+MAX_GRADIENT_NORM = 1.0
+
+
+class TrainableWeights(Weights):
+    """Weights that are drawn from PyTorch's random stream as layers ask for them. `module` holds them, for `train`."""
+
+    def __init__(self) -> None:
+        super().__init__({})
+        self.module = nn.ParameterList()
+
+    def parameter(self, key: str, shape: tuple[int, ...], initialiser: Initialiser) -> Tensor:
+        tensor, scale = torch.empty(shape), initialiser.scale
+        match initialiser.distribution:
+            case "uniform":
+                tensor.uniform_(-scale, scale)
+            case "normal":
+                tensor.normal_(0, scale)
+            case "constant":
+                tensor.fill_(scale)
+        self.module.append(parameter := nn.Parameter(tensor, initialiser.trainable))
+        self._arrays[self._prefix + key] = parameter
+        return parameter
+
+    def constant(self, array: np.ndarray) -> Tensor:
+        # Unlike a buffer, a parameter stays the same object when its module moves to another device.
+        self.module.append(parameter := nn.Parameter(torch.tensor(array), requires_grad=False))
+        return parameter
+
+    @torch.no_grad()
+    def load(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Overwrite all the parameters under this prefix, as with pretrained ones."""
+        for key, parameter in self._scoped().items():
+            parameter.copy_(torch.tensor(arrays[key]))
+
+    def to_float16(self) -> dict[str, np.ndarray]:
+        return {key: parameter.detach().half().numpy() for key, parameter in self._scoped().items()}
+
+    def frozen(self) -> Weights:
+        """A copy in NumPy, rounded as it will be stored, from which to build the network that infers."""
+        return Weights(self.to_float16())
 
 
 def best_device() -> torch.device:
@@ -16,7 +62,7 @@ def best_device() -> torch.device:
 
 
 def train(
-    net: nn.Module,
+    module: nn.Module,
     loss_of: Callable[[Batch], Tensor],
     batches: Sequence[Batch] | Callable[[], Batch],
     steps: int,
@@ -24,43 +70,67 @@ def train(
     report: Callable[[float], None],
     rate: float = 3e-3,
     decay: float = 0.05,
-    quick: bool = False,
-    for_float16: bool = True,
+    bfloat16: bool = False,
+    round_to_float16: bool = True,
 ) -> None:
-    """Run AdamW on one cycle of the learning rate, on a GPU if there is one. `net` ends on the CPU, ready to infer.
+    """AdamW with one triangular cycle of the learning rate, on a GPU if there is one. `module` ends on the CPU.
 
-    `batches` are tuples of tensors, which may nest, or a function that draws one. `report` hears the share done.
-    `quick` computes in bfloat16 on a processor that has it, which pays for large batches.
-    `for_float16` rounds the weights as they will be stored, so that saving them changes no answer.
+    `batches` are tuples of arrays or tensors, which may nest, or a function that draws one. `loss_of` gets tensors.
+    `report` is given the fraction done. `bfloat16` computes in that type on a CPU that has it, which pays for large
+    batches. `round_to_float16` rounds the weights as they will be stored, so that saving them changes no answer.
     """
     device = best_device()
-    halved = quick and _has_bfloat16()
-    net.to(device).train()
-    optimiser = torch.optim.AdamW(net.parameters(), rate, weight_decay=decay, fused=True)
+    autocast = bfloat16 and _has_bfloat16()
+    parameters = [parameter for parameter in module.to(device).train().parameters() if parameter.requires_grad]
+    optimiser = torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
     draw = batches if callable(batches) else partial(next, _epochs(batches, rng))
     for step in range(steps):
         done = (step + 0.5) / steps
-        optimiser.param_groups[0]["lr"] = rate * min(done / 0.1, (1 - done) / 0.9)
+        optimiser.param_groups[0]["lr"] = rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
         optimiser.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16, enabled=halved):
-            loss = loss_of(_to_device(draw(), device))
+        with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
+            loss = loss_of(to_tensors(draw(), device))
         loss.backward()
-        nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], 1.0, foreach=True)
+        nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM, foreach=True)
         optimiser.step()
         report(done)
     optimiser.zero_grad()
-    (net.half().float() if for_float16 else net).cpu().eval()
+    (module.half().float() if round_to_float16 else module).cpu().eval()
+
+
+def to_tensors(batch: Any, device: torch.device | None = None) -> Any:
+    """A tuple of arrays or tensors, which may nest, as tensors. On the CPU they share the arrays' memory."""
+    if isinstance(batch, np.ndarray | Tensor):
+        return torch.as_tensor(batch, device=device)
+    return getattr(batch, "_make", tuple)(to_tensors(item, device) for item in batch)
+
+
+def module_arrays(module: nn.Module) -> dict[str, np.ndarray]:
+    """Copies of a module's parameters and buffers, under the keys of a model's file.
+
+    Each of our modules has `KEYS`, which gives the key of each attribute that holds weights. PyTorch's modules, and a
+    user's backbone, keep their own names.
+    """
+    return {_file_key(module, name): tensor.numpy().copy() for name, tensor in module.state_dict().items()}
+
+
+def load_module_arrays(module: nn.Module, arrays: Mapping[str, np.ndarray]) -> None:
+    """The inverse of `module_arrays`. Raises KeyError or RuntimeError unless they are this module's."""
+    names = {_file_key(module, name): name for name in module.state_dict()}
+    module.load_state_dict({names[key]: torch.tensor(array) for key, array in arrays.items()})
+
+
+def _file_key(module: nn.Module, name: str) -> str:
+    keys = []
+    for attribute in name.split("."):
+        keys.append(getattr(module, "KEYS")[attribute] if hasattr(module, "KEYS") else attribute)  # noqa: B009
+        module = getattr(module, attribute, module)
+    return ".".join(keys)
 
 
 def _epochs(batches: Sequence[Batch], rng: Generator) -> Iterator[Batch]:
     while True:
         yield from (batches[index] for index in rng.permutation(len(batches))[::-1].tolist())
-
-
-def _to_device(batch: Any, device: torch.device) -> Any:
-    if isinstance(batch, Tensor):
-        return batch.to(device)
-    return getattr(batch, "_make", tuple)(_to_device(item, device) for item in batch)
 
 
 def _has_bfloat16() -> bool:

@@ -1,18 +1,18 @@
 """Run training jobs side by side, one core each, with one figure of progress. The cores do not change the results."""
 
 import os
+import sys
 import tempfile
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-import torch
 from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 from numpy.random import Generator
@@ -43,7 +43,7 @@ class WorkerPool:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._pool.shutdown(kill_workers=True)
-        if isinstance(error, BrokenProcessPool | torch.cuda.OutOfMemoryError):
+        if isinstance(error, BrokenProcessPool) or type(error).__name__ == "OutOfMemoryError":
             raise PartwiseError("a training process was killed, perhaps for lack of memory; try --jobs 1") from error
 
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
@@ -88,6 +88,8 @@ def _exit_with_parent(parent: int) -> None:
 
 
 def _run_job(job: Job[T], rng: Generator, board_path: Path, slot: int) -> T:
+    import torch
+
     board = np.memmap(board_path, np.float32, "r+")
     torch.set_flush_denormal(True)
     torch.manual_seed(int(rng.integers(1 << 62)))
@@ -98,15 +100,12 @@ def _run_job(job: Job[T], rng: Generator, board_path: Path, slot: int) -> T:
     return result
 
 
-# MERGED: One thread for arithmetic. It is quicker for small arrays, and rounds the same way on any number of cores.
-
-
 @contextmanager
 def single_threaded() -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        torch.set_num_threads(before)
+    """One thread for BLAS, and for PyTorch if it is loaded: quicker for small arrays, and the same on any cores."""
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        stack.enter_context(threadpool_limits(1))
+        yield

@@ -9,8 +9,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from partwise.errors import PartwiseError
-from partwise.nn.store import BUNDLED_SPLITTER, ModelCard, encode_model, read_model
+from partwise.nn.store import (
+    SPLITTER,
+    ModelCard,
+    bundled_path,
+    decoding,
+    encode_model,
+)
 from partwise.parallel.workers import single_threaded
 from partwise.parts import MergeTree, Parts
 from partwise.segmentation.features import ClusterGraph
@@ -75,26 +80,23 @@ class Splitter:
 def encode_splitter(splitter: Splitter) -> bytes:
     counts = {"meshes": len(splitter.mesh_nets), "clouds": len(splitter.cloud_nets)}
     arrays = {name: array.half().numpy() for name, array in _networks(splitter).state_dict().items()}
-    return encode_model({"task": "split", "card": asdict(splitter.card), "nets": counts}, arrays)
+    return encode_model(SPLITTER, {"card": asdict(splitter.card), "nets": counts}, arrays)
 
 
 def read_splitter(path: Path) -> Splitter:
-    header, arrays = read_model(path)
-    try:
+    with decoding(path, SPLITTER) as (header, arrays):
         if max(header["nets"]["meshes"], header["nets"]["clouds"]) > len(arrays):
             raise LookupError("it declares more networks than it holds")
         with torch.random.fork_rng(devices=[]):  # Building a network draws numbers from the caller's stream.
             meshes, clouds = ([MergeNet() for _ in range(header["nets"][kind])] for kind in ("meshes", "clouds"))
             splitter = Splitter(ModelCard(**header["card"]), NeighbourNet(), meshes, clouds)
         _networks(splitter).eval().load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
-    except (LookupError, TypeError, RuntimeError) as error:
-        raise PartwiseError(f"{path}: is damaged, or is not a model for splitting") from error
     return splitter
 
 
 @cache
 def bundled_splitter() -> Splitter:
-    return read_splitter(BUNDLED_SPLITTER)
+    return read_splitter(bundled_path("split"))
 
 
 def _networks(splitter: Splitter) -> nn.Module:

@@ -33,7 +33,9 @@ from partwise.geometry.raster import point_visibility
 from partwise.geometry.sampling import sample_surface
 from partwise.geometry.triangles import triangle_areas
 from partwise.geometry.vectors import dot, norm
-from partwise.nn.store import BUNDLED_SPLIT_NETWORK
+from partwise.nn.store import (
+    bundled_path,
+)
 from partwise.parallel.workers import single_threaded
 from partwise.parts import Example, MergeTree, Parts
 from partwise.segmentation.features import ClusterGraph
@@ -175,7 +177,7 @@ def load_split_network(model: PartNetwork | str | PathLike[str] | None = None) -
 
 @cache
 def _bundled() -> PartNetwork:
-    return as_network(BUNDLED_SPLIT_NETWORK, SplitTask())
+    return as_network(bundled_path("split-network"), SplitTask())
 
 
 def _cluster_embeddings(points: Floats, codes: Floats) -> MergeTree:

@@ -112,7 +112,7 @@ def train_merge_net(
         order = rng.permutation(len(lessons))
         batch = np.cumsum(sizes[order]) // BATCH_PAIRS
         batches += map(torch.from_numpy, np.split(order, np.flatnonzero(np.diff(batch)) + 1))
-    train(net, loss_of, batches[:steps], steps, rng, report, quick=True, decay=0.15)
+    train(net, loss_of, batches[:steps], steps, rng, report, bfloat16=True, decay=0.15)
     return net
 
 
@@ -185,5 +185,5 @@ def train_neighbour_net(
         return ((losses[..., 0] + 0.5 * losses[..., 1]) * weights).mean()
 
     batches = [[crops[i] for i in chosen] for chosen in rng.integers(len(crops), size=(steps, CROPS_PER_STEP))]
-    train(net, loss_of, batches, steps, rng, report, rate=6e-3, quick=True)
+    train(net, loss_of, batches, steps, rng, report, rate=6e-3, bfloat16=True)
     return net

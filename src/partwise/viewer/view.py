@@ -21,7 +21,6 @@ from partwise.io.parts_file import PARTS_SUFFIX, is_corrected
 from partwise.io.read_options import current_read_options
 from partwise.io.results import LoadedResult, load_result
 from partwise.io.writing import has_valid_checksum
-from partwise.nn.store import BUNDLED_SPLIT_NETWORK, BUNDLED_SPLITTER
 from partwise.parts import Parts
 from partwise.version import __version__
 from partwise.viewer.server import serve
@@ -188,7 +187,7 @@ def _split_options(parts: Parts, path: Path) -> list[str] | None:
         return None
     words = list(made_by.run.options)
     if "--model" not in words[:-1]:
-        is_bundled = set(str(made_by.model).split("+")) <= {BUNDLED_SPLITTER.stem, BUNDLED_SPLIT_NETWORK.stem}
+        is_bundled = set(str(made_by.model).split("+")) <= {"split", "split-network"}
         return words if is_bundled else None
     place = words.index("--model") + 1
     words[place] = model = os.path.normpath(path.parent / words[place])

@@ -35,7 +35,11 @@ from partwise.labelling.regions import (
     normalise_clouds,
     oversegment_shape,
 )
-from partwise.nn.store import Arrays, prefixed, under
+from partwise.nn.store import (
+    Arrays,
+    add_prefix,
+    strip_prefix,
+)
 from partwise.nn.torch_layers import stacked, unstacked
 from partwise.shape import Floats, Ints, Shape
 
@@ -253,8 +257,8 @@ class PaperModel(LabellingModel):
     def encode(self) -> tuple[dict[str, Any], Arrays]:
         arrays: Arrays = {}
         for name in "guide", "region_encoder", "pair_encoder", "group_label", "group_area":
-            arrays |= prefixed(name, stacked([getattr(self, name)]))
-        arrays |= prefixed("geometry", stacked(self.geometry)) | prefixed("layout", stacked(self.layout))
+            arrays |= add_prefix(name, stacked([getattr(self, name)]))
+        arrays |= add_prefix("geometry", stacked(self.geometry)) | add_prefix("layout", stacked(self.layout))
         return {"points": int(self.sizes.points)}, arrays
 
     @classmethod
@@ -268,10 +272,10 @@ class PaperModel(LabellingModel):
             "group_label": partial(networks.group_label_net, terminals),
             "group_area": partial(networks.group_area_net, terminals),
         }
-        nets = {name: unstacked(build, under(arrays, name))[0] for name, build in single.items()}
+        nets = {name: unstacked(build, strip_prefix(name, arrays))[0] for name, build in single.items()}
         for name, subjects in ("geometry", geometry_specs(grammar)), ("layout", layout_specs(grammar)):
             nets[name] = unstacked(
-                partial(networks.semantic_label_net, sizes, subjects[0].channels), under(arrays, name)
+                partial(networks.semantic_label_net, sizes, subjects[0].channels), strip_prefix(name, arrays)
             )
             if len(nets[name]) != len(subjects):
                 raise ValueError("a label has no network")
