@@ -1,8 +1,6 @@
 """Sums and bounds over rows that share an index, and graphs whose nodes are being joined."""
 
 import numpy as np
-from scipy.sparse import coo_array, csc_array
-from scipy.sparse.csgraph import connected_components
 
 from partwise.geometry.vectors import dot
 from partwise.shape import Bools, Floats, Ints
@@ -41,8 +39,10 @@ def first_indices(ids: Ints) -> Ints:
 
 def component_labels(count: int, first: Ints, second: Ints) -> Ints:
     """(count,) the component of each node of the graph with edges from `first[i]` to `second[i]`."""
+    from scipy.sparse import coo_array, csgraph
+
     graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
+    return csgraph.connected_components(graph, directed=False)[1]
 
 
 def any_by(group: Ints, is_true: Bools) -> Bools:
@@ -58,6 +58,8 @@ def argmax_by(group: Ints, sizes: Floats) -> Ints:
 
 def sum_by(index: Ints, rows: Floats, count: int) -> Floats:
     """(n,) indices and (n, ...) rows to (count, ...) sums."""
+    from scipy.sparse import csc_array
+
     members = csc_array((np.ones(len(index), rows.dtype), index, np.arange(len(index) + 1)), (count, len(index)))
     return (members @ rows.reshape(len(index), int(np.prod(rows.shape[1:])))).reshape(count, *rows.shape[1:])
 
@@ -143,3 +145,8 @@ def ward_clustering(traits: Floats, areas: Floats, first: Ints, second: Ints, bo
     for number in reversed(rounds):
         patch = patch[number]
     return patch
+
+
+def unique_row_indices(rows: Ints | Floats) -> Ints:
+    """The index of the first occurrence of each distinct row of (n, k), in the rows' sorted order."""
+    return first_indices(row_ids(rows))

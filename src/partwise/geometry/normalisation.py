@@ -1,5 +1,7 @@
 """Centre and scale a working copy, so that neither a far speck nor a wide floor decides the size of the object."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from partwise.errors import PartwiseError
@@ -72,3 +74,30 @@ def normalise_mesh_rms(vertices: Floats, triangles: Ints) -> Floats:
     centre = areas @ sums / (3 * areas.sum())
     mean_square = areas @ (np.einsum("tcd,tcd->t", corners, corners) + dot(sums, sums)) / (12 * areas.sum())
     return (vertices - centre) / (2 * np.sqrt(mean_square - centre @ centre))
+
+
+class Normalisation(NamedTuple):
+    """A centre to subtract and a scale to divide by, in the input's units."""
+
+    centre: Floats
+    scale: float
+
+    @classmethod
+    def from_rms(cls, points: Floats) -> Self:
+        """Moves the centroid of (N, 3) points to 0 and gives them a root-mean-square radius of 1/2."""
+        centre = points.mean(axis=0)
+        return cls(centre, 2 * float(np.sqrt(np.square(points - centre).sum(axis=1).mean())))
+
+    def apply(self, points: Floats) -> Floats:
+        return (points - self.centre) / self.scale
+
+
+def box_centre(points: Floats) -> Floats:
+    """The (..., 1, 3) centre of the bounding box of (..., N, 3) points."""
+    return (points.min(axis=-2, keepdims=True) + points.max(axis=-2, keepdims=True)) / 2
+
+
+def bounding_ball(points: Floats) -> tuple[Floats, Floats]:
+    """The (..., 3) centre and (...) radius of the ball about the box centre that holds (..., N, 3) points."""
+    centre = box_centre(points)
+    return centre[..., 0, :], norm(points - centre).max(axis=-1)

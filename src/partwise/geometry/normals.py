@@ -44,3 +44,26 @@ def estimate_noise(points: Floats, near: Ints) -> float:
     distances = np.sort(np.abs(normals @ offsets.mT))[..., min(_NOISE_RANK, near.shape[1] - 1)]
     least = distances.min(axis=1, where=vectors.norm(normals) > 0.5, initial=np.abs(offsets).max())
     return _QUANTILE_TO_STD * float(np.quantile(least, _NOISE_QUANTILE))
+
+
+def neighbourhood_scatter(neighbours: Floats) -> Floats:
+    """The (N, 3, 3) scatter matrices of (N, K, 3) neighbourhoods, each about its mean."""
+    centred = neighbours - neighbours.mean(axis=1, keepdims=True)
+    return centred.mT @ centred
+
+
+def local_pca(neighbours: Floats) -> tuple[Floats, Floats]:
+    """PCA of (N, K, 3) neighbourhoods: (N, 3) ascending variances, not clipped at 0, and (N, 3, 3) axes as columns."""
+    return np.linalg.eigh(neighbourhood_scatter(neighbours) / neighbours.shape[1])
+
+
+def weighted_local_pca(offsets: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
+    """Weighted PCA of points and the (N, K, 3) offsets to their neighbours: (N, 3) ascending variances, and normals.
+
+    The neighbours have the (N, K) `weights`, and the point itself has a weight of 1.
+    """
+    weights = np.ones(offsets.shape[:2], np.float32) if weights is None else weights
+    weighted = offsets * (weights / (weights.sum(axis=1, keepdims=True) + 1))[..., None]
+    mean = weighted.sum(axis=1)
+    variances, axes = np.linalg.eigh(weighted.mT @ offsets - mean[:, :, None] * mean[:, None])
+    return np.maximum(variances, 0), unit(axes[..., 0])

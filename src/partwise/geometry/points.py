@@ -113,3 +113,13 @@ def knn_query(points: Floats, queries: Floats, count: int = 1) -> tuple[Floats, 
     back[order] = np.arange(len(order))
     distances, indices = KDTree(points, balanced_tree=False).query(queries.take(order, axis=0), count, workers=-1)
     return distances.take(back, axis=0), indices.take(back, axis=0)
+
+
+def sample_cloud(cloud: Shape, rng: np.random.Generator) -> Ints:
+    """Indices of at most MAX_CLEAN_POINTS distinct points of a cloud, with no outliers."""
+    return downsample_inliers(cloud.vertices, usable_point_indices(cloud)[0], rng)
+
+
+def point_spacing(radii: Floats, neighbours: int) -> float:
+    """The typical distance between points on a surface, from the (N,) radii that hold that many neighbours."""
+    return float(np.median(radii) * np.sqrt(np.pi / neighbours))

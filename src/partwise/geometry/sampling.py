@@ -1,10 +1,11 @@
 """Points that stand for pieces of a surface."""
 
 import itertools
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from partwise.geometry.grouping import mean_by
 from partwise.geometry.ragged import concatenate_ranges
@@ -12,6 +13,7 @@ from partwise.geometry.triangles import area_vectors, triangle_areas, triangulat
 from partwise.geometry.vectors import norm, unit
 from partwise.shape import Floats, Ints, Shape
 
+_Scalar = TypeVar("_Scalar", bound=np.generic)
 _CUBE_DIRECTIONS = np.array([d for d in itertools.product((-1.0, 0.0, 1.0), repeat=3) if any(d)])
 _EXTREME_BLOCK = 1 << 14
 # Steps of the R2 sequence, which fills a square more evenly than random numbers do.
@@ -128,3 +130,43 @@ def sample_surface(shape: Shape, count: int, rng: Generator, noise: float = 0) -
 def enclosing_ball(points: Floats) -> tuple[Floats, float]:
     centre = (points.min(axis=0) + points.max(axis=0)) / 2
     return centre, float(norm(points - centre).max())
+
+
+def subsample(rows: NDArray[_Scalar], count: int) -> NDArray[_Scalar]:
+    """At most `count` of the rows, at a constant stride from the first."""
+    return rows[:: len(rows) // count + 1]
+
+
+def stratified_indices(weights: Floats, count: int, total: float | None = None) -> Ints:
+    """Systematic sampling: (count,) ascending indices, each as often as its fraction of the weights' `total`."""
+    running = np.cumsum(weights, dtype=np.float64)
+    return np.searchsorted(running, (np.arange(count) + 0.5) / count * (running[-1] if total is None else total))
+
+
+def sample_triangles(
+    triangles: Floats, weights: Floats, count: int, rng: Generator, sort: bool = False
+) -> tuple[Floats, Ints]:
+    """(count, 3) random points on (T, 3, 3) triangles drawn by weight, and their triangles, ascending if `sort`."""
+    chosen = rng.choice(len(triangles), count, p=weights / weights.sum())
+    if sort:
+        chosen.sort()
+    return sample_in_triangles(triangles[chosen], rng), chosen
+
+
+def farthest_point_indices(points: Floats, count: int) -> Ints:
+    """Farthest point sampling from the first of (N, 3) points: (count,) indices, each farthest from those before."""
+    columns = np.ascontiguousarray(points.T)
+    distances, chosen = np.full_like(columns[0], np.inf), np.zeros(count, np.int64)
+    for index in range(1, count):
+        np.minimum(distances, np.square(columns - columns[:, chosen[index - 1], None]).sum(axis=0), out=distances)
+        chosen[index] = distances.argmax()
+    return chosen
+
+
+def extreme_indices(points: Floats, directions: Floats) -> Ints:
+    """Support points: (D,) the index of the farthest of (N, 3) points along each of (D, 3) directions."""
+    if len(points) <= _EXTREME_BLOCK:
+        return (directions @ points.T).argmax(axis=1)
+    starts = range(0, len(points), _EXTREME_BLOCK)
+    best = np.concatenate([start + extreme_indices(points[start:][:_EXTREME_BLOCK], directions) for start in starts])
+    return best[(directions @ points[best].T).argmax(axis=1)]

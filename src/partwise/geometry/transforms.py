@@ -144,3 +144,27 @@ def _transform_directions(matrices: Floats, vectors: Floats) -> Floats:
     with np.errstate(all="ignore"):
         vectors = transform_vectors(matrices, vectors)
         return vectors / norm(vectors)[:, None]
+
+
+def quaternion_to_matrix(quaternions: Floats) -> Floats:
+    """(N, 3, 3) rotations from (N, 4) quaternions of any length, with w last. Zero gives the identity."""
+    lengths = np.linalg.norm(quaternions, axis=1)
+    x, y, z, w = quaternions.T / np.where(lengths > 0, lengths, 1)
+    cross = np.stack([0 * w, -z, y, z, 0 * w, -x, -y, x, 0 * w], axis=1).reshape(-1, 3, 3)
+    return np.eye(3) + 2 * w[:, None, None] * cross + 2 * cross @ cross
+
+
+def matrix_to_quaternion(rotation: Floats) -> Floats:
+    """The (4,) unit quaternion, with w last, of a (3, 3) rotation."""
+    from scipy.spatial.transform import Rotation  # here, so that a plain GLB does not wait for SciPy
+
+    return Rotation.from_matrix(rotation).as_quat().clip(-1, 1)
+
+
+def nearest_rotation(transform: Floats) -> Floats:
+    """The (3, 3) rotation nearest to a (4, 4) transform, by SVD. A mirror is undone along the axis it reverses most."""
+    linear = transform[:3, :3].copy()
+    if np.linalg.det(linear) < 0:
+        linear[:, linear.diagonal().argmin()] *= -1
+    left, _, right = np.linalg.svd(linear)
+    return left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right

@@ -99,3 +99,14 @@ def test_a_child_moves_in_the_first_pose_and_is_then_carried_by_its_parent(origi
     assert np.array_equal(base, np.eye(4)) and np.allclose(door, transforms.rotation_about_line(origin, hinge, angle))
     slid = CLOUD + length * np.array(rail) / np.linalg.norm(rail)
     assert np.allclose(transforms.transform_points(slider, CLOUD), transforms.transform_points(door, slid))
+
+
+def test_quaternions_and_matrices_convert_both_ways():
+    rotation = transforms.axis_angle_matrix([1, 2, 3], 0.7)
+    quaternions = np.stack([5 * transforms.matrix_to_quaternion(rotation), np.zeros(4)])
+    assert transforms.quaternion_to_matrix(quaternions) == pytest.approx(np.stack([rotation, np.eye(3)]))
+
+
+def test_the_nearest_rotation_has_no_scale_or_mirror():
+    rotation = transforms.axis_angle_matrix([1, 2, 3], 0.3)
+    assert transforms.nearest_rotation(transforms.make_transform(rotation * [2, -3, 4], 1)) == pytest.approx(rotation)
