@@ -20,7 +20,7 @@ from partwise.batch.worker import BatchJob, BatchResult, TaskFunction, process_i
 from partwise.errors import PartwiseError
 from partwise.io.read_options import AnyPath, Columns, ReadOptions
 from partwise.io.writing import remove_stale_temp_files
-from partwise.parallel.processes import ProcessDiedError, ProcessExecutor
+from partwise.parallel.processes import ProcessDiedError, ProcessExecutor, available_cores
 from partwise.parts import Parts
 from partwise.physics import ASSET_FORMATS, Physics
 from partwise.shape import Shape
@@ -140,9 +140,7 @@ def _run_in_processes(
     executor: Executor | None,
     progress: Callable[[int, int], None],
 ) -> Batch:
-    from joblib import cpu_count  # It knows a container's share of the cores.
-
-    room, finished = ResourceLimits(_MAX_SUBMITTED) if executor else _local_limits(jobs or cpu_count()), count(1)
+    room, finished = ResourceLimits(_MAX_SUBMITTED) if executor else _local_limits(jobs or available_cores()), count(1)
     with ExitStack() as stack:
         executor = executor or stack.enter_context(ProcessExecutor(room.files))
         yield from schedule(

@@ -14,20 +14,16 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-import cloudpickle
-
 from partwise.errors import PartwiseError
-from partwise.parallel.processes import FatalError, ProcessDiedError, ProcessPool, unpickle_reply
+from partwise.extras import require_extra
+from partwise.parallel.processes import FatalError, ProcessDiedError, ProcessPool, pickle_value, unpickle_reply
 from partwise.version import __version__
 
 if TYPE_CHECKING:
     import distributed
 
-
-_CONNECT_TIMEOUT, _FIRST_WORKER_TIMEOUT, _REPLACEMENT_WORKER_TIMEOUT = 4, 10, 20
-"""Seconds to wait for each. The last is for one that replaces the last to die."""
-_pools: dict[str, ProcessPool] = {}
-"""On a worker, those of each connection."""
+_CONNECT_TIMEOUT, _FIRST_WORKER_TIMEOUT, _REPLACEMENT_WORKER_TIMEOUT = 4, 10, 20  # Seconds.
+_pools: dict[str, ProcessPool] = {}  # On a worker: one for each connection.
 
 
 @contextmanager
@@ -36,14 +32,12 @@ def cluster(address: str) -> Iterator[Executor]:
 
     The scheduler and its workers need this version of partwise, and the workers the same files at the same paths.
     """
+    require_extra("a cluster", "distributed")
+    import distributed
+
     try:
-        import distributed
-    except ImportError as error:
-        advice = "run `pip install '.[cluster]'` in partwise's folder, or `pip install distributed`"
-        raise PartwiseError(f"a cluster needs the `cluster` extra: {advice}") from error
-    try:
-        with ThreadPoolExecutor(1) as aside:  # A notebook's own thread already runs an event loop.
-            aside.submit(asyncio.run, asyncio.wait_for(_probe_scheduler(address), _CONNECT_TIMEOUT)).result()
+        with ThreadPoolExecutor(1) as thread:  # A notebook's main thread already runs an event loop.
+            thread.submit(asyncio.run, asyncio.wait_for(_probe_scheduler(address), _CONNECT_TIMEOUT)).result()
         client = distributed.Client(address, timeout=2 * _CONNECT_TIMEOUT, set_as_default=False)
     except Exception as error:  # Another kind of server may answer with anything.
         raise PartwiseError(f"no Dask scheduler answers at {address!r}; an address is like tcp://HOST:8786") from error
@@ -58,13 +52,13 @@ def cluster(address: str) -> Iterator[Executor]:
 class _ClusterExecutor(Executor):
     def __init__(self, client: "distributed.Client", address: str) -> None:
         self._client, self._address, self._name = client, address, secrets.token_hex(8)
-        self._pickled = lru_cache(maxsize=1)(cloudpickle.dumps)
+        self._pickle_function = lru_cache(maxsize=1)(pickle_value)
         self._waiting: dict[distributed.Future[bytes], Future[Any]] = {}
-        self._is_shut = threading.Event()
+        self._is_shut_down = threading.Event()
         threading.Thread(target=self._watch_workers, daemon=True).start()
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any) -> Future[Any]:  # type: ignore[override]
-        call = self._name, __version__, self._pickled(function), cloudpickle.dumps(arguments)
+        call = self._name, __version__, self._pickle_function(function), pickle_value(arguments)
         try:
             remote = self._client.submit(_call_in_child, *call, key=f"partwise-{secrets.token_hex(16)}")
         except Exception as error:  # Dask has no narrower class for a client that has lost its scheduler.
@@ -75,7 +69,7 @@ class _ClusterExecutor(Executor):
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        self._is_shut.set()
+        self._is_shut_down.set()
         if self._client.status == "running":
             with suppress(OSError):
                 self._client.cancel(list(self._waiting))
@@ -84,14 +78,15 @@ class _ClusterExecutor(Executor):
     def _watch_workers(self) -> None:
         """Dask would keep the calls of a cluster with no workers for ever."""
         last_seen = time.monotonic()
-        while not self._is_shut.wait(_REPLACEMENT_WORKER_TIMEOUT / 20):
+        while not self._is_shut_down.wait(_REPLACEMENT_WORKER_TIMEOUT / 20):
             with suppress(Exception):  # Each call reports a lost scheduler itself.
                 if not self._waiting or self._client.nthreads():
                     last_seen = time.monotonic()
                 elif time.monotonic() - last_seen > _REPLACEMENT_WORKER_TIMEOUT:
-                    fault = f"every worker has died, and none came back in {_REPLACEMENT_WORKER_TIMEOUT:g} s; start some and run this again"
+                    fault = f"every worker has died, and none came back in {_REPLACEMENT_WORKER_TIMEOUT:g} s"
                     while self._waiting:
-                        self._waiting.popitem()[1].set_exception(FatalError(f"{self._address}: {fault}"))
+                        error = FatalError(f"{self._address}: {fault}; start some and run this again")
+                        self._waiting.popitem()[1].set_exception(error)
 
     def _resolve_future(self, remote: "distributed.Future[bytes]") -> None:
         if (future := self._waiting.pop(remote, None)) is None:
@@ -149,5 +144,5 @@ def _call_in_child(connection: str, version: str, function: bytes, arguments: by
 
 
 def _shut_down_pool(connection: str) -> None:
-    if children := _pools.pop(connection, None):
-        children.shutdown()
+    if pool := _pools.pop(connection, None):
+        pool.shutdown()
