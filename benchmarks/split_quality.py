@@ -3,8 +3,8 @@
     python benchmarks/split_quality.py --data DIR                 the bundled model, on the test shapes
     python benchmarks/split_quality.py --data DIR --work FOLDER   cross-validation, on the training shapes
 
-FOLDER is that of `recipes/split.py`. Cross-validation deals the categories into three folds, and trains merge networks
-on the recipe's lessons from the other two. Prints a Markdown table of mIoU / Rand error (predicted : true parts).
+FOLDER is that of `recipes/split.py`. Cross-validation divides the categories into three folds, and trains merge
+networks on the samples of the other two. Prints a Markdown table of mIoU / Rand error (predicted : true parts).
 """
 
 import argparse
@@ -22,11 +22,11 @@ from partwise.geometry.triangles import element_weights
 from partwise.metrics import score_splits
 from partwise.parallel.workers import WorkerPool
 from partwise.segmentation.model import bundled_splitter
-from partwise.segmentation.training import GroundTruth
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from split import CLOUDS, MESHES, Recipe, merge_net
 from split_data import find_archives, in_form
+from split_training import GroundTruth
 
 FORMS = {
     "princeton": ["mesh", "rough", "cloud", "scan"],
@@ -35,46 +35,49 @@ FORMS = {
 FOLDS, FOLD_STEPS = 3, 4000
 
 
-def judge(splitter, archives, forms, rng, report):
-    """For each archive and form: the mIoU, the Rand error and the numbers of parts, as means over the people."""
+def score_splitter(splitter, archives, forms, rng, report):
+    """For each archive and form: the mIoU, the Rand error and the numbers of parts, as means over the annotators."""
     rows = []
     for archive in archives:
         for form in forms.get(archive.set, []):
             case = in_form(archive.load(), form, rng)
             parts = splitter.split(case.shape)
-            overlap, person = GroundTruth.of(case.truths, parts.part_of, element_weights(case.shape), len(parts.parts))
-            score = score_splits([overlap[:, person == own].T for own in np.unique(person)])
+            truth = GroundTruth.from_labels(case.truths, parts.part_of, element_weights(case.shape), len(parts.parts))
+            score = score_splits(truth.tables())
             rows.append((archive, form, [100 * score.miou, 100 * score.rand_error, score.parts, score.true_parts]))
     return rows
 
 
 def on_test_shapes(data, workers, rng):
-    seen, tests = {(own.set, own.category) for own in find_archives(data, "train")}, find_archives(data, "test")
-    jobs = [partial(judge, bundled_splitter(), tests[start::8], FORMS) for start in range(8)]
+    seen, tests = (
+        {(archive.set, archive.category) for archive in find_archives(data, "train")},
+        find_archives(data, "test"),
+    )
+    jobs = [partial(score_splitter, bundled_splitter(), tests[start::8], FORMS) for start in range(8)]
     for archive, form, figures in (row for job in workers.run(jobs, rng, lambda done: None) for row in job):
         yield archive.set, form, "Seen" if (archive.set, archive.category) in seen else "Unseen", figures
 
 
-def deal_categories(archives):
+def category_folds(archives):
     sizes = Counter(archive.category for archive in archives if archive.set in FORMS)
     return [[category for category, _ in sizes.most_common()[start::FOLDS]] for start in range(FOLDS)]
 
 
 def by_cross_validation(data, work, workers, rng):
     archives, bundled = find_archives(data, "train"), bundled_splitter()
-    folds = deal_categories(archives)
+    folds = category_folds(archives)
     recipe, nets = Recipe(archives, work, workers, lambda step, done: None), []
-    for course in MESHES, CLOUDS:
-        sets = recipe.lessons(course, bundled.neighbour_net)
+    for schedule in MESHES, CLOUDS:
+        sets = recipe.samples(schedule, bundled.neighbour_net)
         jobs = [partial(merge_net, files, fold, FOLD_STEPS) for files in sets for fold in folds]
-        trained = [joblib.load(path) for path in recipe.run(f"{course.name} folds", jobs)]
+        trained = [joblib.load(path) for path in recipe.run(f"{schedule.name} folds", jobs)]
         nets.append([trained[start::FOLDS] for start in range(FOLDS)])
 
     jobs, forms = [], {"princeton": ["mesh"], "partnet": ["mesh", "cloud", "noisy", "scan"]}
-    for fold, for_meshes, for_clouds in zip(folds, *nets, strict=True):
-        splitter = replace(bundled, mesh_nets=for_meshes, cloud_nets=for_clouds)
+    for fold, mesh_nets, cloud_nets in zip(folds, *nets, strict=True):
+        splitter = replace(bundled, mesh_nets=mesh_nets, cloud_nets=cloud_nets)
         held_out = [archive for archive in archives if archive.category in fold]
-        jobs += [partial(judge, splitter, held_out[start::2], forms) for start in range(2)]
+        jobs += [partial(score_splitter, splitter, held_out[start::2], forms) for start in range(2)]
     for archive, form, figures in (row for job in workers.run(jobs, rng, lambda done: None) for row in job):
         yield archive.set, form, "Unseen", figures
 
@@ -86,7 +89,7 @@ def print_scores(scores):
     columns = sorted({column for row in cells.values() for column in row})
     rows = []
     for name, form in ((name, form) for name, forms in FORMS.items() for form in forms if (name, form) in cells):
-        means = [np.mean(own, axis=0) if (own := cells[name, form][column]) else None for column in columns]
+        means = [np.mean(figures, axis=0) if (figures := cells[name, form][column]) else None for column in columns]
         texts = ["" if mean is None else "{:.1f} / {:.1f} ({:.0f} : {:.0f})".format(*mean) for mean in means]
         rows.append([f"{name}, {form}", *texts])
     print_table(["Shapes", *columns], rows)

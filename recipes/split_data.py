@@ -11,12 +11,12 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
+from split_training import MergeSample
 
 from partwise.geometry.grouping import row_ids
 from partwise.geometry.mesh import fuse_mesh
 from partwise.geometry.sampling import SampledPoints, sample_surface
 from partwise.geometry.triangles import face_areas
-from partwise.segmentation.training import MergeSample
 from partwise.shape import FaceTable, Floats, Ints, Shape
 from partwise.synth.assemblies import make_assembly
 from partwise.synth.scans import simulate_scan
@@ -30,21 +30,21 @@ GENERATED = "generated"
 GENERATED_SEEDS = 1000, 1 << 30
 """Clear of the seeds that the tests use."""
 
-Diet: TypeAlias = Mapping[str, Mapping[str, float]]
+Mixture: TypeAlias = Mapping[str, Mapping[str, float]]
 """How often each form of each set is drawn."""
-MESH_DIET: Diet = {
+MESH_MIXTURE: Mixture = {
     "princeton": {"mesh": 20, "rough": 3, "coarse": 6, "groups": 1, "materials": 2, "pages": 3},
     "partnet": {"mesh": 29, "pieces": 4, "coarse": 3, "groups": 5, "materials": 4},
     "box-chairs": {"mesh": 4, "pieces": 1, "groups": 1, "materials": 1},
     GENERATED: {"mesh": 12, "rough": 2, "coarse": 4, "materials": 1, "pages": 2},
 }
-CLOUD_DIET: Diet = {
+CLOUD_MIXTURE: Mixture = {
     "princeton": {"cloud": 4, "oriented": 1, "noisy": 3, "scan": 4},
     "partnet": {"cloud": 28, "oriented": 7, "noisy": 22, "scan": 12},
     "box-chairs": {"cloud": 5, "oriented": 1, "noisy": 4, "scan": 2},
     GENERATED: {"cloud": 2, "oriented": 1, "noisy": 2, "scan": 2},
 }
-JOINTED_DIET: Diet = {JOINTED: CLOUD_DIET["partnet"]}
+JOINTED_MIXTURE: Mixture = {JOINTED: CLOUD_MIXTURE["partnet"]}
 
 
 class Case(NamedTuple):
@@ -70,11 +70,11 @@ class Archive:
             return Case(shape, (arrays["cuts"] if "cuts" in arrays else arrays["face_part"][None]).astype(np.int64))
 
 
-class Taught(NamedTuple):
-    """The lessons from one shape. A generated one has no archive."""
+class ShapeSamples(NamedTuple):
+    """The training samples from one shape. A generated one has no archive."""
 
     archive: Archive | None
-    lessons: list[MergeSample]
+    samples: list[MergeSample]
 
 
 def find_archives(data: Path, split: str) -> list[Archive]:
@@ -82,8 +82,9 @@ def find_archives(data: Path, split: str) -> list[Archive]:
     with (data / "index.csv").open(newline="") as index:
         rows = [row for row in csv.DictReader(index) if row["set"] in SETS and row["split"] == split]
     archives = [Archive(row["set"], row["category"], data / row["set"] / f"{row['id']}.npz") for row in rows]
-    parted = [archive for archive in archives if {"cuts", "face_part"} & set(np.load(archive.path))]
-    return parted + [replace(own, set=JOINTED) for own in archives if own not in parted and own.category != "cart"]
+    with_parts = [archive for archive in archives if {"cuts", "face_part"} & set(np.load(archive.path))]
+    rest = [archive for archive in archives if archive not in with_parts]
+    return with_parts + [replace(archive, set=JOINTED) for archive in rest if archive.category != "cart"]
 
 
 def credits_of(archives: Sequence[Archive]) -> str:
@@ -103,24 +104,24 @@ def draw_chances(archives: Sequence[Archive]) -> Floats:
     return weights / weights.sum()
 
 
-def draw_case(archives: Sequence[Archive], diet: Diet, rng: Generator) -> tuple[Archive | None, Case]:
-    """A varied shape in some form."""
-    pairs = [(name, form) for name, forms in diet.items() for form in forms]
-    shares = np.array([diet[name][form] for name, form in pairs])
-    name, form = pairs[rng.choice(len(pairs), p=shares / shares.sum())]
+def draw_case(archives: Sequence[Archive], mixture: Mixture, rng: Generator) -> tuple[Archive | None, Case]:
+    """An augmented shape in some form."""
+    pairs = [(name, form) for name, forms in mixture.items() for form in forms]
+    weights = np.array([mixture[name][form] for name, form in pairs])
+    name, form = pairs[rng.choice(len(pairs), p=weights / weights.sum())]
     if name == GENERATED:
         shape, part = make_assembly(int(rng.integers(*GENERATED_SEEDS)), int(rng.integers(70, 110)))
         archive, case = None, Case(shape, part[None])
     else:
-        own = [archive for archive in archives if archive.set == name]
-        archive = own[rng.choice(len(own), p=draw_chances(own))]
+        candidates = [archive for archive in archives if archive.set == name]
+        archive = candidates[rng.choice(len(candidates), p=draw_chances(candidates))]
         case = archive.load()
     count = int(rng.choice([2048, 4096, 8192, 16384], p=[0.08, 0.17, 0.6, 0.15]))
-    return archive, in_form(varied(case, rng), form, rng, count)
+    return archive, in_form(augment(case, rng), form, rng, count)
 
 
-def varied(case: Case, rng: Generator) -> Case:
-    """Stretched along its axes, perhaps without some of its separate parts, and turned any way."""
+def augment(case: Case, rng: Generator) -> Case:
+    """Stretched along its axes, perhaps without some of its separate parts, and rotated any way."""
     shape, truths = case.shape, case.truths
     if shape.groups and truths.max() > 3 and rng.random() < 0.3:
         kept = (rng.random(truths.max() + 1) < 0.75)[truths[0]]
@@ -152,7 +153,7 @@ def in_form(case: Case, form: str, rng: Generator, count: int = 8192) -> Case:
             nearest = KDTree(seeds).query(shape.vertices[shape.corners].reshape(-1, 3, 3).mean(axis=1))[1]
             return Case(replace(fuse_mesh(shape), groups=_table(nearest % rng.integers(2, 9))), truths)
         case "coarse":
-            return _coarsened(case, rng)
+            return _decimate(case, rng)
         case "scan":
             views, noise = int(rng.integers(2, 7)), rng.uniform(0.001, 0.006)
             return _cloud(simulate_scan(shape, rng, views, round(1.8 * count**0.5), noise), truths, False)
@@ -161,7 +162,7 @@ def in_form(case: Case, form: str, rng: Generator, count: int = 8192) -> Case:
 
 
 def _from_links(shape: Shape, link: Ints) -> Ints:
-    """(2, F) two opinions: each rigid link is one part, or its small pieces, such as handles, are parts too."""
+    """(2, F) two labellings: each rigid link is one part, or its small pieces, such as handles, are parts too."""
     piece, areas = shape.groups.of_face, face_areas(shape)
     is_small = np.bincount(piece, areas)[piece] < SMALL_PIECE * areas.sum()
     return np.array([link, np.where(is_small, link.max() + 1 + piece, link)])
@@ -171,8 +172,8 @@ def _table(of_face: Ints) -> FaceTable[str]:
     return FaceTable(tuple(map(str, range(int(of_face.max()) + 1))), of_face.astype(np.int64))
 
 
-def _coarsened(case: Case, rng: Generator) -> Case:
-    """A few thousand faces, by joining the vertices in each cell of a grid, and now and then rough or with holes."""
+def _decimate(case: Case, rng: Generator) -> Case:
+    """A few thousand faces, by vertex clustering on a grid, and now and then rough or with holes."""
     vertices = case.shape.vertices
     size = np.linalg.norm(np.ptp(vertices, axis=0))
     cell = row_ids(np.round(vertices / size * rng.uniform(25, 100)))

@@ -1,4 +1,4 @@
-"""What must hold of features and borders, whatever the networks say."""
+"""What must hold of features and boundaries, whatever the networks say."""
 
 import numpy as np
 import pytest
@@ -6,8 +6,9 @@ from scipy.spatial.transform import Rotation
 
 from partwise.geometry.grouping import sum_by
 from partwise.geometry.reconstruction import surface_nets
-from partwise.segmentation.features import CLUSTER_FEATURES, PAIR_FEATURES, Clusters, cluster_features
+from partwise.segmentation.features import Clusters, cluster_features
 from partwise.segmentation.graph_cut import refine_boundaries
+from partwise.segmentation.networks import CLUSTER_FEATURES, PAIR_FEATURES
 from partwise.segmentation.patches import AREA, NORMAL, oversegment, patch_statistics
 from partwise.segmentation.surface import surface_graph
 from partwise.shape import Shape
@@ -28,7 +29,7 @@ def test_normals_point_outwards_in_the_files_frame_however_it_is_wound(seed):
 def test_merging_in_two_steps_or_one_gives_the_same_features(seed):
     rng = np.random.default_rng(seed)
     patch = oversegment(surface := surface_graph(make_assembly(seed, 50)[0], None))
-    clusters = Clusters.of(patch_statistics(surface, patch))
+    clusters = Clusters.from_patches(patch_statistics(surface, patch))
     first, second = rng.permutation(len(clusters)) % 40, rng.permutation(40) % 9
     stepwise, at_once = (
         cluster_features(clusters.merge(first).merge(second)),
@@ -42,7 +43,7 @@ def test_merging_in_two_steps_or_one_gives_the_same_features(seed):
     assert whole[NORMAL] == pytest.approx([0, 0, 0], abs=0.01)
 
 
-def test_a_ragged_border_moves_into_the_crease_and_a_small_part_stays():
+def test_a_ragged_boundary_moves_into_the_crease_and_a_small_part_stays():
     def dumbbell(points):
         return np.linalg.norm(np.abs(points) - [0.8, 0, 0], axis=1) - 1
 

@@ -1,4 +1,4 @@
-"""From a merge tree over a working copy, to the parts of the file's own faces or points."""
+"""Agglomerative clustering of patches by learnt merge probabilities, and the levels of the resulting tree."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
@@ -9,40 +9,104 @@ from partwise.geometry.grouping import contraction_map, select_contractions
 from partwise.geometry.vectors import norm
 from partwise.parts import MadeBy, MergeTree, Parts, Source
 from partwise.segmentation.features import ClusterGraph, Clusters, cluster_features
-from partwise.segmentation.patches import NORMAL, OUTLINE, PatchStatistics
+from partwise.segmentation.patches import BOUNDARY, NORMAL, PatchStatistics
 from partwise.shape import Floats, Ints, Shape, remap_indices
 from partwise.version import __version__
 
 THRESHOLD = 0.55
-"""The parts that `split` picks are those left at the first pair that is less likely than this to be one part."""
+"""The default level is the one before the first merge that is less probable than this."""
+MERGE_FRACTION = 0.3
+"""The fraction of the clusters that may join another in one round."""
+ROUND_MARGIN = 0.25
+"""A merge that is this much less probable than a round's best waits for the next round's features."""
+MIN_MESH_PART, MIN_CLOUD_PART, MIN_FLAT_PART = 1e-4, 6e-4, 2e-3
+"""The smallest parts, as fractions of the area. A knob on a wardrobe has about 3e-4."""
+FLAT_NORMAL = 0.7
+"""A cluster is flat if its mean normal is longer than this."""
+MIN_DISJOINT_PROBABILITY = 0.9
+"""Clusters that do not touch are merged last, unless it is this probable that they are one part."""
+
+MergeScorer: TypeAlias = Callable[[ClusterGraph], Floats]
+"""Gives (B,) the probability that each pair belongs to one part."""
+
+
+class MergeRound(NamedTuple):
+    """`smaller` and `larger` are the clusters of `graph` that were merged, and `number` is each cluster's next one."""
+
+    graph: ClusterGraph
+    smaller: Ints
+    larger: Ints
+    probabilities: Floats
+    number: Ints
+
+
+def agglomerate(patches: PatchStatistics, scorer: MergeScorer) -> Iterator[MergeRound]:
+    """Merge the most probable pairs until one cluster is left, computing all features again after each round.
+
+    No round has probabilities on both sides of THRESHOLD, so the default level lies between two rounds.
+    """
+    clusters = Clusters.from_patches(patches)
+    while len(clusters) > 1:
+        graph = cluster_features(clusters)
+        first, second = graph.ends
+        probabilities = _apply_priors(scorer(graph), clusters, first)
+        limit = max(1, int(MERGE_FRACTION * len(clusters)))
+        pairs, smaller, larger = select_contractions(first, second, -probabilities, clusters.areas, limit)
+        best = probabilities[pairs[0]]
+        taken = probabilities[pairs] >= max(best - ROUND_MARGIN, THRESHOLD if best >= THRESHOLD else 0)
+        number = contraction_map(smaller[taken], larger[taken], len(clusters))
+        yield MergeRound(graph, smaller[taken], larger[taken], probabilities[pairs[taken]], number)
+        clusters = clusters.merge(number)
+
+
+def _apply_priors(probabilities: Floats, clusters: Clusters, smaller: Ints) -> Floats:
+    """Lower the probabilities of pairs that do not touch, and lift those of tiny clusters above THRESHOLD."""
+    is_disjoint = (clusters.boundaries[:, BOUNDARY.start] == 0) & (probabilities < MIN_DISJOINT_PROBABILITY)
+    is_flat = norm(clusters.sums[:, NORMAL]) > FLAT_NORMAL * clusters.areas
+    min_fraction = np.where(is_flat, MIN_FLAT_PART, MIN_CLOUD_PART if clusters.is_cloud else MIN_MESH_PART)
+    is_tiny = (clusters.areas < min_fraction * clusters.areas.sum())[smaller]
+    scaled = probabilities / 100  # This keeps their order.
+    return np.where(
+        is_tiny, np.maximum(probabilities, THRESHOLD + scaled), np.where(is_disjoint, scaled, probabilities)
+    )
+
+
+def linkage(rounds: Iterator[MergeRound], leaves: int) -> tuple[Ints, Floats]:
+    """The (leaves - 1, 2) merges and their probabilities, numbered as in `MergeTree`."""
+    node, merges, probabilities = np.arange(leaves), [], []
+    for merged in rounds:
+        for smaller, larger in zip(merged.smaller, merged.larger, strict=True):
+            merges.append((node[smaller], node[larger]))
+            node[larger] = leaves + len(merges) - 1
+        probabilities += merged.probabilities.tolist()
+        node = np.delete(node, merged.smaller)
+    return np.array(merges, np.int64).reshape(-1, 2), np.array(probabilities)
 
 
 def default_part_count(tree: MergeTree) -> int:
     return tree.leaf_count - int(np.argmax(np.append(tree.chances, 0) < THRESHOLD))
 
 
-def fine_part_count(natural: int) -> int:
-    """The level down to which borders are smoothed."""
-    return 2 * natural + 10
+def fine_part_count(default: int) -> int:
+    """The finest level whose boundaries are refined."""
+    return 2 * default + 10
 
 
 def sort_parts_by_area(tree: MergeTree, leaf_of: Ints, areas: Floats) -> MergeTree:
-    """The tree over elements with these (E,) leaves and areas, in which the first part of the natural level is largest.
+    """The tree over elements with these (E,) leaves and areas, renumbered so that the default level's parts descend.
 
-    A tree numbers its parts by their lowest leaves, so it is the leaves that are put in order.
+    A tree numbers its parts by their lowest leaves, so it is the leaves that are sorted.
     """
     part = tree.cut(default_part_count(tree))
-    return _drop_empty_leaves(
-        tree, leaf_of, np.argsort(-np.bincount(part[leaf_of], areas, len(part))[part], kind="stable")
-    )
+    part_areas = np.bincount(part[leaf_of], areas, len(part))
+    return _drop_empty_leaves(tree, leaf_of, np.argsort(-part_areas[part], kind="stable"))
 
 
 def tree_to_parts(shape: Shape, tree: MergeTree, element_of: Ints, count: int | None, model: str) -> Parts:
-    """`element_of` has, for each of the shape's faces or points, its element in the tree, or -1."""
+    """One level of the tree, on the file's faces or points. `element_of` has each one's element in the tree, or -1."""
     tree = _drop_empty_leaves(tree, remap_indices(tree.leaf_of, element_of), np.arange(tree.leaf_count))
-    return Parts.from_tree(
-        tree, count or default_part_count(tree), Source.from_shape(shape), MadeBy("split", model, __version__)
-    )
+    made_by = MadeBy("split", model, __version__)
+    return Parts.from_tree(tree, count or default_part_count(tree), Source.from_shape(shape), made_by)
 
 
 def _drop_empty_leaves(tree: MergeTree, leaf_of: Ints, order: Ints) -> MergeTree:
@@ -59,61 +123,3 @@ def _drop_empty_leaves(tree: MergeTree, leaf_of: Ints, order: Ints) -> MergeTree
             node[leaves + index] = len(filled) + len(kept)
             kept.append(index)
     return MergeTree(node[leaf_of], node[tree.merges[kept]], tree.chances[kept])
-
-
-# MERGED: Merge clusters, likeliest first, until one is left. Everything is measured again after each round.
-
-MergeScorer: TypeAlias = Callable[[ClusterGraph], Floats]
-"""Gives (B,) the chance that each pair is of one part."""
-
-MIN_MESH_PART, MIN_CLOUD_PART, MIN_FLAT_PART = 1e-4, 6e-4, 2e-3
-"""Shares of the area, below which nothing is a part, and nothing flat is. A knob on a wardrobe has about 3e-4."""
-MERGE_FRACTION = 0.3
-"""The share of the clusters that may join another in one round."""
-
-
-class MergeRound(NamedTuple):
-    """`smaller` and `larger` are the clusters of `graph` that were joined, and `number` is each cluster's next one."""
-
-    graph: ClusterGraph
-    smaller: Ints
-    larger: Ints
-    probabilities: Floats
-    number: Ints
-
-
-def agglomerate(patches: PatchStatistics, judge: MergeScorer) -> Iterator[MergeRound]:
-    """No round has chances on both sides of THRESHOLD, so the first below it marks where nothing more is sure."""
-    clusters = Clusters.of(patches)
-    while len(clusters) > 1:
-        graph = cluster_features(clusters)
-        chances = _apply_priors(judge(graph), clusters, graph.ends[0])
-        most = max(1, int(MERGE_FRACTION * len(clusters)))
-        pairs, smaller, larger = select_contractions(graph.ends[0], graph.ends[1], -chances, clusters.areas, most)
-        # What is much less sure than the best can wait for fresh evidence.
-        best = chances[pairs[0]]
-        sure = chances[pairs] >= max(best - 0.25, THRESHOLD if best >= THRESHOLD else 0)
-        number = contraction_map(smaller[sure], larger[sure], len(clusters))
-        yield MergeRound(graph, smaller[sure], larger[sure], chances[pairs[sure]], number)
-        clusters = clusters.merge(number)
-
-
-def _apply_priors(chances: Floats, clusters: Clusters, smaller: Ints) -> Floats:
-    """Things that do not touch are joined last, unless they are plainly one. A speck is never left as a part."""
-    apart = (clusters.boundaries[:, OUTLINE.start] == 0) & (chances < 0.9)
-    flat = norm(clusters.sums[:, NORMAL]) > 0.7 * clusters.areas
-    least = np.where(flat, MIN_FLAT_PART, MIN_CLOUD_PART if clusters.is_cloud else MIN_MESH_PART) * clusters.areas.sum()
-    speck = (clusters.areas < least)[smaller]
-    return np.where(speck, np.maximum(chances, THRESHOLD + chances / 100), np.where(apart, chances / 100, chances))
-
-
-def linkage(rounds: Iterator[MergeRound], leaves: int) -> tuple[Ints, Floats]:
-    """The (leaves - 1, 2) merges and their chances, numbered as in `MergeTree`."""
-    node, merges, chances = np.arange(leaves), [], []
-    for _, smaller, larger, own_chances, _ in rounds:
-        for small, large in zip(smaller, larger, strict=True):
-            merges.append((node[small], node[large]))
-            node[large] = leaves + len(merges) - 1
-        chances += own_chances.tolist()
-        node = np.delete(node, smaller)
-    return np.array(merges, np.int64).reshape(-1, 2), np.array(chances)

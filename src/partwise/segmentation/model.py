@@ -1,49 +1,35 @@
-"""From a mesh or a cloud to its merge tree, and to its parts at one level of that."""
+"""The pipeline of `split`, from a shape to its merge tree and its parts, and the model's file."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-import torch
-from torch import nn
 
-from partwise.nn.store import (
-    SPLITTER,
-    ModelCard,
-    bundled_path,
-    decoding,
-    encode_model,
-)
+from partwise.nn import store
+from partwise.nn.layers import Weights
+from partwise.nn.ops import sigmoid
+from partwise.nn.store import ModelCard
 from partwise.parallel.workers import single_threaded
 from partwise.parts import MergeTree, Parts
+from partwise.segmentation import merging
 from partwise.segmentation.features import ClusterGraph
 from partwise.segmentation.graph_cut import refine_boundaries
-from partwise.segmentation.merging import (
-    MergeRound,
-    MergeScorer,
-    agglomerate,
-    default_part_count,
-    fine_part_count,
-    linkage,
-    sort_parts_by_area,
-    tree_to_parts,
-)
-from partwise.segmentation.neighbourhoods import NeighbourNet
-from partwise.segmentation.networks import MergeNet
+from partwise.segmentation.merging import MergeRound, MergeScorer
+from partwise.segmentation.networks import MergeNet, NeighbourNet
 from partwise.segmentation.patches import oversegment, patch_statistics
 from partwise.segmentation.surface import SurfaceGraph, surface_graph
 from partwise.shape import Floats, Ints, Shape
 
 
-def _agglomerate_patches(surface: SurfaceGraph, patch: Ints, judge: MergeScorer) -> Iterator[MergeRound]:
-    return agglomerate(patch_statistics(surface, patch), judge)
+def _agglomerate_patches(surface: SurfaceGraph, patch: Ints, scorer: MergeScorer) -> Iterator[MergeRound]:
+    return merging.agglomerate(patch_statistics(surface, patch), scorer)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Splitter:
-    """Meshes and clouds each have a few merge networks, whose chances are averaged."""
+    """The model of `split`. Meshes and clouds each have an ensemble of merge networks."""
 
     card: ModelCard
     neighbour_net: NeighbourNet
@@ -52,53 +38,48 @@ class Splitter:
     merge: Callable[[SurfaceGraph, Ints, MergeScorer], Iterator[MergeRound]] = _agglomerate_patches
 
     def split(self, shape: Shape, count: int | None = None) -> Parts:
-        """`count` parts, or as many as seem right, with the tree of every other level."""
+        """`count` parts, or the default number, with the tree of every other level."""
         surface, tree = self.merge_tree(shape)
-        return tree_to_parts(shape, tree, surface.element_of, count, self.card.name)
+        return merging.tree_to_parts(shape, tree, surface.element_of, count, self.card.name)
 
     @single_threaded()
     def merge_tree(self, shape: Shape) -> tuple[SurfaceGraph, MergeTree]:
-        """The shape's working copy, and the tree over that copy's elements."""
-
-        def judge(graph: ClusterGraph) -> Floats:
-            return np.mean(
-                [net.probabilities(graph) for net in (self.cloud_nets if shape.is_cloud else self.mesh_nets)], 0
-            )
-
+        """Oversegment, agglomerate, and refine boundaries by graph cut. The tree is over the graph's elements."""
         patch = oversegment(surface := surface_graph(shape, self.neighbour_net))
-        tree = MergeTree(patch, *linkage(self.merge(surface, patch, judge), patch.max() + 1))
-        natural = default_part_count(tree)
-        if not surface.is_cloud:  # A minimum cut would eat a cloud's thin parts, which are all border.
-            for count in fine_part_count(natural), natural:
+        scorer = partial(merge_probabilities, self.cloud_nets if shape.is_cloud else self.mesh_nets)
+        tree = MergeTree(patch, *merging.linkage(self.merge(surface, patch, scorer), patch.max() + 1))
+        default = merging.default_part_count(tree)
+        if not surface.is_cloud:  # A minimum cut would remove a cloud's thin parts, which are all boundary.
+            for count in merging.fine_part_count(default), default:
                 patch = refine_boundaries(surface, patch, tree.cut(min(count, tree.leaf_count)))
-        return surface, sort_parts_by_area(tree, patch, surface.areas)
+        return surface, merging.sort_parts_by_area(tree, patch, surface.areas)
 
 
-# MERGED: The file that holds a `Splitter`'s networks, and the bundled one.
+def merge_probabilities(nets: Sequence[MergeNet], graph: ClusterGraph) -> Floats:
+    """(B,) the ensemble's mean probability that each pair belongs to one part."""
+    return sigmoid(np.array([net(*graph) for net in nets])).mean(axis=0)
 
 
 def encode_splitter(splitter: Splitter) -> bytes:
-    counts = {"meshes": len(splitter.mesh_nets), "clouds": len(splitter.cloud_nets)}
-    arrays = {name: array.half().numpy() for name, array in _networks(splitter).state_dict().items()}
-    return encode_model(SPLITTER, {"card": asdict(splitter.card), "nets": counts}, arrays)
+    nets: dict[str, NeighbourNet | MergeNet] = {"neighbours": splitter.neighbour_net}
+    ensembles = {"meshes": splitter.mesh_nets, "clouds": splitter.cloud_nets}
+    nets |= {f"{name}.{index}": net for name, members in ensembles.items() for index, net in enumerate(members)}
+    arrays = {f"{name}.{key}": array for name, net in nets.items() for key, array in net.weights.to_float16().items()}
+    counts = {name: len(members) for name, members in ensembles.items()}
+    return store.encode_model(store.SPLITTER, {"card": store.to_record(splitter.card), "nets": counts}, arrays)
 
 
 def read_splitter(path: Path) -> Splitter:
-    with decoding(path, SPLITTER) as (header, arrays):
-        if max(header["nets"]["meshes"], header["nets"]["clouds"]) > len(arrays):
-            raise LookupError("it declares more networks than it holds")
-        with torch.random.fork_rng(devices=[]):  # Building a network draws numbers from the caller's stream.
-            meshes, clouds = ([MergeNet() for _ in range(header["nets"][kind])] for kind in ("meshes", "clouds"))
-            splitter = Splitter(ModelCard(**header["card"]), NeighbourNet(), meshes, clouds)
-        _networks(splitter).eval().load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
-    return splitter
+    with store.decoding(path, store.SPLITTER) as (header, arrays):
+        weights = Weights(arrays)
+        meshes, clouds = (
+            [MergeNet(weights / name / index) for index in range(header["nets"][name])] for name in ("meshes", "clouds")
+        )
+        return Splitter(
+            store.from_record(ModelCard, header["card"]), NeighbourNet(weights / "neighbours"), meshes, clouds
+        )
 
 
 @cache
 def bundled_splitter() -> Splitter:
-    return read_splitter(bundled_path("split"))
-
-
-def _networks(splitter: Splitter) -> nn.Module:
-    meshes, clouds = nn.ModuleList(splitter.mesh_nets), nn.ModuleList(splitter.cloud_nets)
-    return nn.ModuleDict({"neighbours": splitter.neighbour_net, "meshes": meshes, "clouds": clouds})
+    return read_splitter(store.bundled_path("split"))

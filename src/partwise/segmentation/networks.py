@@ -1,69 +1,88 @@
-"""The network that says how likely two touching clusters are to be of one part, given their neighbours too."""
+"""The two graph networks of `split`. Each infers on NumPy arrays and trains on PyTorch tensors."""
 
-import torch
-from torch import Tensor, nn
+from partwise.nn import ops
+from partwise.nn.layers import MLP, GatedGraphConv, Linear, PreNorm, Standardise, Weights
+from partwise.nn.ops import Array
 
-from partwise.nn.torch_layers import Standardise, mlp
-from partwise.segmentation.features import CLUSTER_FEATURES, PAIR_FEATURES, ClusterGraph
-from partwise.shape import Floats
+CLUSTER_FEATURES, PAIR_FEATURES = 87, 147
+MERGE_WIDTH, MERGE_LAYERS = 64, 2
+FEATURE_DROPOUT, DROPOUT_ROWS = 0.25, 64
 
-WIDTH, LAYERS = 64, 2
-FEATURE_DROPOUT = 0.25
-
-
-class _MessagePassing(nn.Module):
-    """Clusters hear from their borders, by length, and then each pair hears from its two clusters."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.send = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 2 * WIDTH), nn.ReLU())
-        self.update_cluster = mlp(3 * WIDTH, WIDTH, WIDTH)
-        self.answer = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 2 * WIDTH))
-        self.update_pair = nn.Sequential(nn.LayerNorm(WIDTH), mlp(WIDTH, 2 * WIDTH, WIDTH))
-
-    def forward(self, clusters: Tensor, pairs: Tensor, ends: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
-        heard = [
-            torch.zeros_like(clusters).index_add_(0, end, message * share[:, None].to(message.dtype))
-            for end, share, message in zip(ends, shares, self.send(pairs).chunk(2, dim=1), strict=True)
-        ]
-        clusters = clusters + self.update_cluster(torch.cat([clusters, *heard], dim=1))
-        return clusters, pairs + self.update_pair(pairs + _at_ends(self.answer(clusters), ends))
+POINT_FEATURES, EDGE_FEATURES = 21, 23
+NEIGHBOUR_WIDTH, NEIGHBOUR_LAYERS = 32, 3
 
 
-class MergeNet(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.standardise_clusters, self.standardise_pairs = Standardise(CLUSTER_FEATURES), Standardise(PAIR_FEATURES)
-        self.from_cluster = mlp(CLUSTER_FEATURES, 2 * WIDTH, WIDTH)
-        self.cluster_to_pair = nn.Linear(CLUSTER_FEATURES, 4 * WIDTH)
-        self.from_pair = nn.Linear(PAIR_FEATURES, 2 * WIDTH)
-        self.narrow = nn.Linear(2 * WIDTH, WIDTH)
-        self.layers = nn.ModuleList(_MessagePassing() for _ in range(LAYERS))
-        self.to_logit = nn.Sequential(nn.LayerNorm(WIDTH), mlp(WIDTH, WIDTH, 1))
+class MergeNet:
+    """A message-passing network that gives the logit that two adjacent clusters belong to one part."""
 
-    def forward(self, clusters: Tensor, pairs: Tensor, ends: Tensor, shares: Tensor) -> Tensor:
+    def __init__(self, weights: Weights) -> None:
+        self.weights, width = weights, MERGE_WIDTH
+        self.standardise_clusters = Standardise(weights / "standardise_clusters", CLUSTER_FEATURES)
+        self.standardise_pairs = Standardise(weights / "standardise_pairs", PAIR_FEATURES)
+        self.embed_cluster = MLP(weights / "from_cluster", CLUSTER_FEATURES, 2 * width, width)
+        self.cluster_to_pair = Linear(weights / "cluster_to_pair", CLUSTER_FEATURES, 4 * width)
+        self.embed_pair = Linear(weights / "from_pair", PAIR_FEATURES, 2 * width)
+        self.project_pair = Linear(weights / "narrow", 2 * width, width)
+        self.layers = [_MessagePassing(weights / "layers" / depth, width) for depth in range(MERGE_LAYERS)]
+        self.head = PreNorm(weights / "to_logit", width, width, 1)
+
+    def __call__(self, clusters: Array, pairs: Array, ends: Array, boundary_fractions: Array) -> Array:
         """The fields of a `ClusterGraph` to (B,) logits."""
-        clusters, pairs = self.standardise_clusters(clusters), self.standardise_pairs(pairs)
-        if self.training:
-            clusters, pairs = _feature_dropout(clusters), _feature_dropout(pairs)
-        pairs = self.narrow((self.from_pair(pairs) + _at_ends(self.cluster_to_pair(clusters), ends)).relu())
-        clusters = self.from_cluster(clusters)
+        clusters = _feature_dropout(self.standardise_clusters(clusters))
+        pairs = _feature_dropout(self.standardise_pairs(pairs))
+        pairs = self.project_pair(ops.relu(self.embed_pair(pairs) + _sum_ends(self.cluster_to_pair(clusters), ends)))
+        clusters = self.embed_cluster(clusters)
         for layer in self.layers:
-            clusters, pairs = layer(clusters, pairs, ends, shares)
-        return self.to_logit(pairs)[:, 0]
-
-    @torch.inference_mode()
-    def probabilities(self, graph: ClusterGraph) -> Floats:
-        return self(*map(torch.from_numpy, graph)).sigmoid().numpy()
+            clusters, pairs = layer(clusters, pairs, ends, boundary_fractions)
+        return self.head(pairs)[:, 0]
 
 
-def _feature_dropout(features: Tensor) -> Tensor:
+class NeighbourNet:
+    """A gated graph network over a cloud's k-nearest-neighbour graph, which classifies its edges."""
+
+    def __init__(self, weights: Weights) -> None:
+        self.weights, width = weights, NEIGHBOUR_WIDTH
+        self.standardise = Standardise(weights / "standardise", POINT_FEATURES)
+        self.embed_point = MLP(weights / "from_point", POINT_FEATURES, width, width)
+        self.embed_edge = MLP(weights / "from_link", EDGE_FEATURES, width, width)
+        self.layers = [GatedGraphConv(weights / "layers" / depth, width) for depth in range(NEIGHBOUR_LAYERS)]
+        self.point_to_edge = PreNorm(weights / "ends", width, 2 * width)
+        self.head = Linear(weights / "to_logits", width, 2)
+
+    def __call__(self, point_features: Array, edge_features: Array, neighbours: Array) -> Array:
+        """(N, K, 2) logits that a point and its neighbour belong to one part, and that they lie on one face."""
+        points, edges = self.embed_point(self.standardise(point_features)), self.embed_edge(edge_features)
+        for layer in self.layers:
+            points, edges = layer(points, edges, neighbours)
+        target, source = ops.split(self.point_to_edge(points), 2)
+        return self.head(ops.relu(edges + target[:, None] + ops.take_rows(source, neighbours)))
+
+
+class _MessagePassing:
+    """Updates each cluster from its pairs, weighted by boundary length, and then each pair from its two clusters."""
+
+    def __init__(self, weights: Weights, width: int) -> None:
+        self.pair_messages = PreNorm(weights / "send", width, 2 * width)
+        self.update_cluster = MLP(weights / "update_cluster", 3 * width, width, width)
+        self.cluster_messages = PreNorm(weights / "answer", width, 2 * width)
+        self.update_pair = PreNorm(weights / "update_pair", width, 2 * width, width)
+
+    def __call__(self, clusters: Array, pairs: Array, ends: Array, fractions: Array) -> tuple[Array, Array]:
+        messages = ops.split(ops.relu(self.pair_messages(pairs)), 2)
+        received = [ops.segment_sum(messages[i] * fractions[i][:, None], ends[i], len(clusters)) for i in (0, 1)]
+        clusters = clusters + self.update_cluster(ops.namespace(clusters).concatenate([clusters, *received], axis=1))
+        return clusters, pairs + self.update_pair(pairs + _sum_ends(self.cluster_messages(clusters), ends))
+
+
+def _feature_dropout(features: Array) -> Array:
     """Dropout of whole columns in runs of rows: a feature dropped from one row alone could be read from the next."""
-    kept = torch.rand(len(features) // 64 + 1, features.shape[1], device=features.device) > FEATURE_DROPOUT
-    return features * (kept / (1 - FEATURE_DROPOUT)).repeat_interleave(64, dim=0)[: len(features)]
+    if not ops.is_training(features):
+        return features
+    mask = ops.dropout(features.new_ones(len(features) // DROPOUT_ROWS + 1, features.shape[1]), FEATURE_DROPOUT)
+    return features * mask.repeat_interleave(DROPOUT_ROWS, dim=0)[: len(features)]
 
 
-def _at_ends(answers: Tensor, ends: Tensor) -> Tensor:
+def _sum_ends(messages: Array, ends: Array) -> Array:
     """(C, 2 W) to (B, W): the first half from each pair's smaller cluster, plus the second from its larger."""
-    smaller, larger = answers.chunk(2, dim=1)
-    return smaller.index_select(0, ends[0]) + larger.index_select(0, ends[1])
+    smaller, larger = ops.split(messages, 2)
+    return ops.take_rows(smaller, ends[0]) + ops.take_rows(larger, ends[1])

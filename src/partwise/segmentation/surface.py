@@ -1,4 +1,4 @@
-"""A mesh's triangles or a cloud's points, as one kind of thing: small elements, and links between them."""
+"""A mesh's triangles or a cloud's points as one kind of graph: surface elements, and edges between neighbours."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,30 +15,37 @@ from partwise.geometry.mesh import (
     orient_faces,
     smoothing_iterations,
 )
-from partwise.geometry.normals import manhattan_frame
+from partwise.geometry.normals import manhattan_frame, weighted_local_pca
 from partwise.geometry.outliers import retract_outliers
 from partwise.geometry.points import clean_cloud
+from partwise.geometry.sampling import stratified_indices
 from partwise.geometry.triangles import area_vectors
 from partwise.geometry.vectors import dot, norm, unit
-from partwise.segmentation.neighbourhoods import NeighbourNet, neighbourhood_features, plane_fits
+from partwise.nn.ops import sigmoid
+from partwise.segmentation.neighbourhoods import FRAME_SAMPLES, neighbourhood_features
+from partwise.segmentation.networks import NeighbourNet
 from partwise.shape import Bools, Floats, Ints, Shape
+
+MESH_NOISE = 1e-3
+MIN_ASPECT = 1e-5
+"""A triangle's area over the sum of its squared sides. A thinner one's normal is only rounding error."""
 
 
 class Adjacency(NamedTuple):
-    """L pairs of elements that touch. Each array is (L,), but `midpoints` is (L, 3).
+    """L pairs of adjacent elements. Each array is (L,), but `midpoints` is (L, 3).
 
     Attributes:
-        length: of the border that a cut between the two would make.
-        plain: whether the surface simply carries on here. If not, it is a seam between sheets.
-        dihedral: in a mesh, the angle by which the surface bends here. It is above 0 in a valley, and unsigned at a seam.
-        one_part, one_face: in a cloud, the chances from the neighbour network.
+        length: of the boundary that a cut between the two would make.
+        is_manifold: False at a seam between sheets.
+        dihedral: in a mesh, radians from flat: positive if concave, negative if convex, and unsigned at a seam.
+        same_part, same_face: in a cloud, the neighbour network's probabilities.
     """
 
     first: Ints
     second: Ints
     midpoints: Floats
     length: Floats
-    plain: Bools
+    is_manifold: Bools
     dihedral: Floats
     same_part: Floats
     same_face: Floats
@@ -49,16 +56,16 @@ class Adjacency(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SurfaceGraph:
-    """E elements in the shape's main frame, about the origin, with a root-mean-square radius of about 1/2.
+    """E elements in the shape's Manhattan frame, about the origin, with a root-mean-square radius of about 1/2.
 
     Attributes:
         corners: (E, 3, 3) for triangles, or (E, 1, 3) for points.
-        centres, normals: (E, 3). Normals point outwards, as far as that can be told.
+        centres, normals: (E, 3). Normals point outwards, where the shape has an outside.
         areas: (E,), all above 0.
-        rims: (E,) the length of each triangle's sides at holes and seams.
-        sheet, piece, group: (E,) ever larger things that the file holds together. A cloud has one of each.
+        open_lengths: (E,) the length of each triangle's sides at holes and seams.
+        sheet, piece, group: (E,) its manifold component, its connected component, and its group in the file.
         element_of: for each of the file's faces or points, its element, or -1 for a point with no position.
-        frame: (3, 3) the main frame's axes. `centres @ frame` stand as the file does.
+        frame: (3, 3) the Manhattan frame's axes. `centres @ frame` are oriented as in the file.
         noise: how far the elements may be from the true surface.
     """
 
@@ -66,7 +73,7 @@ class SurfaceGraph:
     centres: Floats
     normals: Floats
     areas: Floats
-    rims: Floats
+    open_lengths: Floats
     sheet: Ints
     piece: Ints
     group: Ints
@@ -81,69 +88,69 @@ class SurfaceGraph:
 
 
 def surface_graph(shape: Shape, net: NeighbourNet) -> SurfaceGraph:
+    """The graph of a mesh or a cloud, cleaned and without far outliers. Only a cloud needs `net`."""
     shape = retract_outliers(shape)
-    return _cloud_surface(shape, net) if shape.is_cloud else _mesh_surface(shape)
+    return _cloud_graph(shape, net) if shape.is_cloud else _mesh_graph(shape)
 
 
-def _mesh_surface(shape: Shape) -> SurfaceGraph:
-    edges = face_adjacency(mesh := clean_mesh(shape))
-    surface = _triangle_graph(mesh, edges)
-    rounds = smoothing_iterations(
-        surface.adjacency.dihedral[edges.is_manifold], surface.adjacency.length[edges.is_manifold]
-    )
-    return _triangle_graph(laplacian_smooth(mesh, rounds), edges) if rounds else surface
+def _mesh_graph(shape: Shape) -> SurfaceGraph:
+    """The dual graph of the cleaned mesh, after Laplacian smoothing if its dihedral angles show noise."""
+    faces = face_adjacency(mesh := clean_mesh(shape))
+    surface = _triangle_graph(mesh, faces)
+    edges = surface.adjacency
+    iterations = smoothing_iterations(edges.dihedral[edges.is_manifold], edges.length[edges.is_manifold])
+    return _triangle_graph(laplacian_smooth(mesh, iterations), faces) if iterations else surface
 
 
-def _triangle_graph(mesh: CleanMesh, edges: FaceAdjacency) -> SurfaceGraph:
+def _triangle_graph(mesh: CleanMesh, faces: FaceAdjacency) -> SurfaceGraph:
     vectors = area_vectors(mesh.vertices[mesh.triangles]).astype(np.float32)
     areas = norm(vectors) + np.float32(1e-14)
-    running = np.cumsum(areas, dtype=np.float64)
-    frame = manhattan_frame(unit(vectors[np.searchsorted(running, (np.arange(1000) + 0.5) / 1000 * running[-1])]))
-    vertices, vectors = (own.astype(np.float32) for own in (mesh.vertices @ frame.T, vectors @ frame.T))
+    frame = manhattan_frame(unit(vectors[stratified_indices(areas, FRAME_SAMPLES)]))
+    vertices, vectors = (mesh.vertices @ frame.T).astype(np.float32), (vectors @ frame.T).astype(np.float32)
     corners = vertices[mesh.triangles]
     centres = (corners[:, 0] + corners[:, 1] + corners[:, 2]) / 3
-    sheet, sign = orient_faces(edges, centres, vectors)
+    sheet, sign = orient_faces(faces, centres, vectors)
     sides = norm(corners[:, [1, 2, 2]] - corners[:, [0, 1, 0]])
-    # A sliver's normal is only rounding error.
-    normals = vectors * (sign * (areas > 1e-5 * dot(sides, sides)) / areas)[:, None]
+    normals = vectors * (sign * (areas > MIN_ASPECT * dot(sides, sides)) / areas)[:, None]
+    edges = _mesh_adjacency(faces, vertices, centres, normals)
+    open_lengths = (sides * faces.is_boundary) @ np.ones(3, np.float32)
 
-    start, end = vertices[edges.ends[:, 0]], vertices[edges.ends[:, 1]]
-    middles, along = (start + end) / 2, unit(end - start)
-    wings = [np.cross(along, centres[own] - middles) for own in (edges.first, edges.second)]
-    first, second = normals[edges.first], normals[edges.second]
-    fold = np.arccos(np.clip(-dot(unit(wings[0]), unit(wings[1])), -1, 1)) * dot(first, first) * dot(second, second)
-    valley = dot(first, centres[edges.second] - middles) + dot(second, centres[edges.first] - middles) > 0
-    fold = np.where(valley | ~edges.is_manifold, fold, -fold)
-    unknown = np.zeros_like(fold)
-    links = Adjacency(edges.first, edges.second, middles, norm(end - start), edges.is_manifold, fold, unknown, unknown)
-    rims = (sides * edges.is_boundary) @ np.ones(3, np.float32)
-    piece = _connected_pieces(mesh.component, sheet, links)
-    holders = sheet, piece, mesh.group
-    return SurfaceGraph(corners, centres, normals, areas, rims, *holders, links, mesh.triangle_of, frame, noise=1e-3)
+    # A piece is the sheets of one of the file's components that meet at seams.
+    seams = ~edges.is_manifold & (mesh.component[edges.first] == mesh.component[edges.second])
+    piece = component_labels(sheet.max() + 1, sheet[edges.first[seams]], sheet[edges.second[seams]])[sheet]
+    elements = corners, centres, normals, areas, open_lengths, sheet, piece, mesh.group
+    return SurfaceGraph(*elements, edges, mesh.triangle_of, frame, MESH_NOISE)
 
 
-def _connected_pieces(piece: Ints, sheet: Ints, links: Adjacency) -> Ints:
-    """(E,) sheets of one of the file's pieces, joined at their seams."""
-    seams = ~links.plain & (piece[links.first] == piece[links.second])
-    return component_labels(sheet.max() + 1, sheet[links.first[seams]], sheet[links.second[seams]])[sheet]
+def _mesh_adjacency(faces: FaceAdjacency, vertices: Floats, centres: Floats, normals: Floats) -> Adjacency:
+    """The length and signed dihedral angle of each edge between two triangles."""
+    start, end = vertices[faces.ends[:, 0]], vertices[faces.ends[:, 1]]
+    midpoints, along = (start + end) / 2, unit(end - start)
+    to_first, to_second = centres[faces.first] - midpoints, centres[faces.second] - midpoints
+    cosine = -dot(unit(np.cross(along, to_first)), unit(np.cross(along, to_second)))
+    first, second = normals[faces.first], normals[faces.second]
+    angle = np.arccos(np.clip(cosine, -1, 1)) * dot(first, first) * dot(second, second)
+    is_concave = dot(first, to_second) + dot(second, to_first) > 0
+    dihedral, zeros = np.where(is_concave | ~faces.is_manifold, angle, -angle), np.zeros_like(angle)
+    return Adjacency(faces.first, faces.second, midpoints, norm(end - start), faces.is_manifold, dihedral, zeros, zeros)
 
 
-def _cloud_surface(shape: Shape, net: NeighbourNet) -> SurfaceGraph:
+def _cloud_graph(shape: Shape, net: NeighbourNet) -> SurfaceGraph:
+    """The k-nearest-neighbour graph. Missing normals are fitted to the neighbours that the network puts on one face."""
     cloud = clean_cloud(shape)
-    around = neighbourhood_features(cloud)
-    points, neighbours = around.points, around.neighbours
-    one_part, one_face = np.moveaxis(net.probabilities(around), 2, 0)
-    normals = around.given_normals
+    local = neighbourhood_features(cloud)
+    points, neighbours, normals = local.points, local.neighbours, local.given_normals
+    logits = net(local.point_features, local.edge_features, neighbours)
+    same_part, same_face = np.moveaxis(sigmoid(logits), 2, 0)
     if normals is None:
-        normals = plane_fits(points[neighbours] - points[:, None], one_face**2 + np.float32(1e-3))[1]
-    normals = np.where(dot(normals, around.outwards)[:, None] < 0, -normals, normals)
+        normals = weighted_local_pca(points[neighbours] - points[:, None], same_face**2 + np.float32(1e-3))[1]
+    normals = np.where(dot(normals, local.outwards)[:, None] < 0, -normals, normals)
 
-    count, ranks = neighbours.shape
-    first, second = np.repeat(np.arange(count), ranks), neighbours.ravel()
-    # About as many links as a point has cross each spacing of a border.
-    length = np.full(len(first), around.spacing / ranks, np.float32)
-    middles, plain = (points[first] + points[second]) / 2, np.ones(len(first), bool)
-    links = Adjacency(first, second, middles, length, plain, np.zeros_like(length), one_part.ravel(), one_face.ravel())
-    areas, one = np.full(count, around.spacing**2, np.float32), np.zeros(count, np.int64)
-    elements = points[:, None], points, normals, areas, np.zeros_like(areas), one, one, one
-    return SurfaceGraph(*elements, links, cloud.point_of, around.frame, noise=around.spacing / 4)
+    count, k = neighbours.shape
+    first, second = np.repeat(np.arange(count), k), neighbours.ravel()
+    length = np.full(len(first), local.spacing / k, np.float32)  # About k edges cross each spacing of a boundary.
+    midpoints, is_manifold, flat = (points[first] + points[second]) / 2, np.ones(len(first), bool), 0 * length
+    edges = Adjacency(first, second, midpoints, length, is_manifold, flat, same_part.ravel(), same_face.ravel())
+    areas, whole = np.full(count, local.spacing**2, np.float32), np.zeros(count, np.int64)
+    elements = points[:, None], points, normals, areas, np.zeros_like(areas), whole, whole, whole
+    return SurfaceGraph(*elements, edges, cloud.point_of, local.frame, noise=local.spacing / 4)

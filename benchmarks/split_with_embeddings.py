@@ -1,10 +1,10 @@
-"""Do the point network's codes help the merging of `split` on categories that neither has seen?
+"""Do the point network's embeddings help the merging of `split` on categories that neither has seen?
 
-    python benchmarks/split_with_codes.py --data DIR --work FOLDER
+    python benchmarks/split_with_embeddings.py --data DIR --work FOLDER
 
-The training categories are dealt into three folds. For each, a point network and merge networks are trained briefly on
-the other two. Prints a Markdown table of mIoU / Rand error at each `STRENGTH` of `segmentation/point_network.py`, with the
-standard error of the change in mIoU. Each step is kept in FOLDER.
+The training categories are divided into three folds. For each, a point network and merge networks are trained briefly
+on the other two. Prints a Markdown table of mIoU / Rand error for each weight of the embeddings in the merge scores,
+with the standard error of the change in mIoU. Each step is kept in FOLDER.
 """
 
 import argparse
@@ -24,17 +24,17 @@ from partwise.metrics import score_splits
 from partwise.parallel.workers import WorkerPool
 from partwise.parts import MergeTree
 from partwise.segmentation.merging import default_part_count, linkage
-from partwise.segmentation.model import bundled_splitter
+from partwise.segmentation.model import bundled_splitter, merge_probabilities
 from partwise.segmentation.patches import oversegment, patch_statistics
 from partwise.segmentation.point_network import SplitTask, agglomerate_with_embeddings, patch_embeddings
 from partwise.segmentation.surface import surface_graph
-from partwise.segmentation.training import GroundTruth
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from split import CLOUDS, MESHES, Recipe, merge_net
 from split_data import find_archives, in_form
 from split_network import gather_examples
-from split_quality import deal_categories
+from split_quality import category_folds
+from split_training import GroundTruth
 
 FORMS = {"princeton": ["mesh"], "partnet": ["mesh", "cloud", "noisy"]}
 STRENGTHS = 0, 1, 2.5
@@ -47,19 +47,20 @@ def point_network(pool, chosen, rng, report):
     return network
 
 
-def judge_strengths(network, merge_nets, archives, rng, report):
+def score_strengths(network, merge_nets, archives, rng, report):
     rows = []
-    for archive, form in [(own, form) for own in archives for form in FORMS[own.set]]:
+    cases = [(archive, form) for archive in archives for form in FORMS[archive.set]]
+    for archive, form in cases:
         case = in_form(archive.load(), form, rng)
         patch = oversegment(surface := surface_graph(case.shape, bundled_splitter().neighbour_net))
         patches, sums = patch_statistics(surface, patch), patch_embeddings(network, surface, patch)
-        truth = GroundTruth.of(case.truths, patch[surface.element_of], element_weights(case.shape), len(sums))
-        figures = []
+        truth = GroundTruth.from_labels(case.truths, patch[surface.element_of], element_weights(case.shape), len(sums))
+        scorer, figures = partial(merge_probabilities, [merge_nets[surface.is_cloud]]), []
         for strength in STRENGTHS:
-            rounds = agglomerate_with_embeddings(patches, sums, merge_nets[surface.is_cloud].probabilities, strength)
+            rounds = agglomerate_with_embeddings(patches, sums, scorer, strength)
             tree = MergeTree(patch, *linkage(rounds, len(sums)))
-            overlap, person = truth.merge(tree.cut(default_part_count(tree)))
-            score = score_splits([overlap[:, person == own].T for own in np.unique(person)])
+            merged = truth.merge(tree.cut(default_part_count(tree)))
+            score = score_splits(merged.tables())
             figures.append([100 * score.miou, 100 * score.rand_error])
         rows.append((f"{archive.set}, {form}", figures))
     return rows
@@ -73,15 +74,15 @@ def main():
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     archives = find_archives(options.data, "train")
-    folds = deal_categories(archives)
+    folds = category_folds(archives)
 
     with WorkerPool(options.jobs) as workers:
         recipe, merge_nets = Recipe(archives, options.work, workers, lambda step, done: None), []
-        for course in MESHES, CLOUDS:
-            short = course._replace(first_jobs=3, later_jobs=7, jointed_jobs=0)
-            (files,) = recipe.lessons(short, bundled_splitter().neighbour_net)
+        for schedule in MESHES, CLOUDS:
+            short = schedule._replace(first_jobs=3, later_jobs=7, jointed_jobs=0)
+            (files,) = recipe.samples(short, bundled_splitter().neighbour_net)
             jobs = [partial(merge_net, files, fold, MERGE_STEPS) for fold in folds]
-            merge_nets.append([joblib.load(path) for path in recipe.run(f"{course.name} folds", jobs)])
+            merge_nets.append([joblib.load(path) for path in recipe.run(f"{schedule.name} folds", jobs)])
 
         if not (note := options.work / "pool").exists():
             examples, place = gather_examples(archives), options.work / "clouds"
@@ -94,7 +95,10 @@ def main():
 
         jobs = [
             partial(
-                judge_strengths, network, nets, [own for own in archives if own.category in fold and own.set in FORMS]
+                score_strengths,
+                network,
+                nets,
+                [archive for archive in archives if archive.category in fold and archive.set in FORMS],
             )
             for fold, network, *nets in zip(folds, networks, *merge_nets, strict=True)
         ]
@@ -102,7 +106,7 @@ def main():
 
     table = []
     for title in dict(rows):
-        figures = np.array([figures for own, figures in rows if own == title])
+        figures = np.array([figures for name, figures in rows if name == title])
         errors = (figures - figures[:, :1])[..., 0].std(axis=0) / len(figures) ** 0.5
         cells = (
             f"{miou:.1f} ±{error:.1f} / {rand:.1f}" for (miou, rand), error in zip(figures.mean(0), errors, strict=True)
