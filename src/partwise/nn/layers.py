@@ -177,7 +177,7 @@ class GatedGraphConv:
     def __call__(self, nodes: Array, edges: Array, sources: Array) -> tuple[Array, Array]:
         """Update `nodes` (R, W) and `edges` (R, N, W). `sources` (R, N) is the node that each edge comes from."""
         update, target, source, message = ops.split(self.node_linear(nodes), 4)
-        logits = self.edge_linear(edges) + ops.take_rows(source, sources) + target[:, None]
-        gate = ops.sigmoid(logits)
-        received = (gate * ops.take_rows(message, sources)).sum(axis=1) / (gate.sum(axis=1) + 1e-6)
+        logits = self.edge_linear(edges) + ops.take_rows(source, sources)
+        logits += target[:, None]
+        received = ops.weighted_mean(ops.take_rows(message, sources), ops.sigmoid(logits))
         return nodes + ops.relu(update + received), edges + ops.relu(logits)

@@ -12,7 +12,7 @@ import numpy as np
 Array: TypeAlias = Any
 """A NumPy array or a PyTorch tensor."""
 
-LAYER_NORM_EPSILON = 1e-5
+LAYER_NORM_EPSILON, WEIGHT_EPSILON = 1e-5, 1e-6
 
 
 def namespace(array: Array) -> Any:
@@ -48,24 +48,26 @@ def layer_norm(inputs: Array, weight: Array, bias: Array) -> Array:
     """Layer normalisation of the last axis."""
     if not isinstance(inputs, np.ndarray):
         return _functional().layer_norm(inputs, weight.shape, weight, bias, LAYER_NORM_EPSILON)
-    outputs = inputs - inputs.mean(axis=-1, keepdims=True)
-    outputs /= np.sqrt(np.vecdot(outputs, outputs)[..., None] / len(weight) + LAYER_NORM_EPSILON)
+    # NumPy's reductions are slow along a short axis, and its products are not.
+    outputs = inputs - (inputs @ np.full(len(weight), 1 / len(weight), inputs.dtype))[..., None]
+    outputs /= np.sqrt(np.vecdot(outputs, outputs) / len(weight) + LAYER_NORM_EPSILON)[..., None]
     outputs *= weight
     outputs += bias
     return outputs
 
 
 def relu(inputs: Array) -> Array:
-    return np.maximum(inputs, 0) if isinstance(inputs, np.ndarray) else inputs.relu()
+    return inputs.clip(0, np.inf) if isinstance(inputs, np.ndarray) else inputs.relu()  # `maximum` is slower.
 
 
 def sigmoid(inputs: Array) -> Array:
     if not isinstance(inputs, np.ndarray):
         return inputs.sigmoid()
-    outputs = np.tanh(0.5 * inputs)  # Several times as fast as SciPy's `expit`, and it cannot overflow.
-    outputs += 1
-    outputs *= 0.5
-    return outputs
+    with np.errstate(over="ignore"):  # In place, this is several times as fast as SciPy's `expit`.
+        outputs = np.negative(inputs)
+        np.exp(outputs, out=outputs)
+        outputs += 1
+        return np.reciprocal(outputs, out=outputs)
 
 
 def softmax(inputs: Array, axis: int = -1) -> Array:
@@ -83,6 +85,13 @@ def dropout(inputs: Array, probability: float) -> Array:
 def take_rows(table: Array, index: Array) -> Array:
     """The rows of an (N, W) table at (...) indices, as (..., W). In PyTorch its gradient is deterministic."""
     return table.take(index, axis=0) if isinstance(table, np.ndarray) else _functional().embedding(index, table)
+
+
+def weighted_mean(rows: Array, weights: Array) -> Array:
+    """(N, K, W) rows and as many weights to (N, W) means over K."""
+    if not isinstance(rows, np.ndarray):
+        return (weights * rows).sum(dim=1) / (weights.sum(dim=1) + WEIGHT_EPSILON)
+    return np.einsum("nkw,nkw->nw", weights, rows) / (np.einsum("nkw->nw", weights) + WEIGHT_EPSILON)
 
 
 def segment_sum(rows: Array, index: Array, count: int) -> Array:
