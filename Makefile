@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test format
 
-demo: .venv/installed
+demo: .venv/bin/partwise
 	$(BIN)/partwise demo
 
 test: .venv/installed
@@ -17,6 +17,12 @@ test: .venv/installed
 format: .venv/installed
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
+
+# The demo needs only the plain install.
+.venv/bin/partwise: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -22,8 +22,8 @@ def new_figure(panels, height, **options):
 
     figure = Figure(figsize=(3 + 3 * panels, height), layout="constrained")
     axes = figure.subplots(1, panels, squeeze=False, **options)[0]
-    for own in axes:
-        own.spines[["top", "right"]].set_visible(False)
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
     return figure, axes
 
 
@@ -31,14 +31,14 @@ def save_bars(path, panels, ours):
     """`panels` maps a title to each method's figures, one for each seed. The methods in `ours` stand out."""
     methods = list(dict.fromkeys(method for figures in panels.values() for method in figures))
     figure, axes = new_figure(len(panels), 0.9 + 0.3 * len(methods), sharey=True)
-    for own, (title, figures) in zip(axes, panels.items(), strict=True):
+    for panel, (title, figures) in zip(axes, panels.items(), strict=True):
         means = [np.mean(values) for values in figures.values()]
-        spreads = [np.std(values, ddof=1) if len(values) > 1 else 0 for values in figures.values()]
+        stds = [np.std(values, ddof=1) if len(values) > 1 else 0 for values in figures.values()]
         colours = ["#2a6fbb" if method in ours else "#b4bac2" for method in figures]
-        bars = own.barh([*map(methods.index, figures)], means, xerr=spreads if any(spreads) else None, color=colours)
-        own.bar_label(bars, fmt="%.1f", padding=3, fontsize=8)
-        own.set_title(title, fontsize=10)
-        own.margins(x=0.15)
+        bars = panel.barh([*map(methods.index, figures)], means, xerr=stds if any(stds) else None, color=colours)
+        panel.bar_label(bars, fmt="%.1f", padding=3, fontsize=8)
+        panel.set_title(title, fontsize=10)
+        panel.margins(x=0.15)
     axes[0].set_yticks(range(len(methods)), methods)
     axes[0].invert_yaxis()
     figure.savefig(path, dpi=100)
