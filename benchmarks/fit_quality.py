@@ -31,7 +31,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
 
 FORMS = "mesh", "oriented", "cloud", "noisy", "one-sided"
-POINTS, NOISE, SCAN_NOISE, SMALLEST = 8192, 0.006, 0.002, 0.02
+POINTS, NOISE, SCAN_NOISE, MIN_FRACTION = 8192, 0.006, 0.002, 0.02
 
 
 class Case(NamedTuple):
@@ -45,13 +45,13 @@ class Case(NamedTuple):
 
 
 def in_form(example, form, rng):
-    """In a random orientation."""
-    turn, mesh = Rotation.random(random_state=rng), example.shape
+    """The example as a mesh or as one of the kinds of cloud, in a random orientation."""
+    rotation, mesh = Rotation.random(random_state=rng), example.shape
     radius = norm(mesh.vertices - (mesh.vertices.min(axis=0) + mesh.vertices.max(axis=0)) / 2).max()
-    mesh = replace(mesh, vertices=turn.apply(mesh.vertices))
+    mesh = replace(mesh, vertices=rotation.apply(mesh.vertices))
     primitives = [
-        replace(own, **{name: turn.apply(value) for name in ("point", "axis") if (value := getattr(own, name))})
-        for own in (part.primitive for part in example.parts.parts)
+        replace(true, **{name: rotation.apply(value) for name in ("point", "axis") if (value := getattr(true, name))})
+        for true in (part.primitive for part in example.parts.parts)
     ]
     if form == "mesh":
         return Case(mesh, primitives, example.parts.part_of, element_weights(mesh), radius)
@@ -67,11 +67,11 @@ def matches(case, part_of):
     """Each true surface that counts, its match among the predicted parts or None, and their IoU."""
     shared = np.zeros((len(case.primitives), part_of.max() + 1))
     np.add.at(shared, (case.part_of, part_of), case.weights / case.weights.sum())
-    rows = np.flatnonzero(shared.sum(axis=1) > SMALLEST * case.shape.is_cloud)
+    rows = np.flatnonzero(shared.sum(axis=1) > MIN_FRACTION * case.shape.is_cloud)
     ious = shared[rows] / (shared[rows].sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared[rows])
     pairs = {row: (column, ious[row, column]) for row, column in zip(*linear_sum_assignment(-ious), strict=True)}
     found = [(case.primitives[true], *pairs.get(row, (None, 0.0))) for row, true in enumerate(rows)]
-    return [own for own in found if own[0].is_surface]
+    return [(true, match, iou) for true, match, iou in found if true.is_surface]
 
 
 def is_recovered(true, found, radius):
@@ -82,14 +82,14 @@ def is_recovered(true, found, radius):
         return False
     if true.type == "plane":
         return abs(offset @ found.axis) < 0.01 * radius
-    shift = norm(np.cross(offset, found.axis) if true.type in ("cylinder", "cone") else offset) / radius
+    error = norm(np.cross(offset, found.axis) if true.type in ("cylinder", "cone") else offset) / radius
     if true.type == "cone":
-        return shift < 0.02 and abs(found.half_angle - true.half_angle) < np.radians(2)
-    return shift < 0.01 and abs(found.radius / true.radius - 1) < 0.02
+        return error < 0.02 and abs(found.half_angle - true.half_angle) < np.radians(2)
+    return error < 0.01 and abs(found.radius / true.radius - 1) < 0.02
 
 
-def judge(examples, form, method, rng, report):
-    """For each part that has a surface that counts: its mIoU, and the share of its surfaces that are recovered."""
+def evaluate(examples, form, method, rng, report):
+    """For each part that has a surface that counts: its mIoU, and the fraction of its surfaces that are recovered."""
     figures = []
     for number, example in examples:
         case = in_form(example, form, np.random.default_rng(number))
@@ -102,9 +102,9 @@ def judge(examples, form, method, rng, report):
     return figures
 
 
-def cell_of(examples, form, method, workers):
-    jobs = [partial(judge, examples[start::4], form, method) for start in range(4)]
-    figures = [own for job in workers.run(jobs, np.random.default_rng(0), lambda done: None) for own in job]
+def table_cell(examples, form, method, workers):
+    jobs = [partial(evaluate, examples[start::4], form, method) for start in range(4)]
+    figures = [row for rows in workers.run(jobs, np.random.default_rng(0), lambda done: None) for row in rows]
     return "{:.1f} / {:.1f}".format(*100 * np.mean(figures, axis=0))
 
 
@@ -119,7 +119,8 @@ def main():
     options = parser.parse_args()
     examples = list(enumerate(load_examples(options.data, "cad", options.split)))[:: options.every]
     with WorkerPool(options.jobs) as workers:
-        rows = ([form, *(cell_of(examples, form, own, workers) for own in options.methods)] for form in options.forms)
+        cell = partial(table_cell, examples, workers=workers)
+        rows = ([form, *(cell(form, method) for method in options.methods)] for form in options.forms)
         print_table([f"{len(examples)} parts", *options.methods], rows)
 
 

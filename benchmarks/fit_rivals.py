@@ -1,4 +1,4 @@
-"""`fit` against its point network alone, with no side loss: masks stand for SPFN, and embeddings for HPNet.
+"""`fit` against its point network alone, with no auxiliary loss: masks stand for SPFN, and embeddings for HPNet.
 
     python benchmarks/fit_rivals.py --data DIR --work FOLDER [--plot FILE]
 
@@ -47,8 +47,8 @@ def trained(head, backbone, data, work):
     return network
 
 
-def judge(fit, tests, form):
-    """The mIoU and the share of surfaces recovered, in percent, as means over the parts that have a surface."""
+def evaluate(fit, tests, form):
+    """The mIoU and the fraction of surfaces recovered, in percent, as means over the parts that have a surface."""
     figures = []
     for case in (in_form(example, form, np.random.default_rng(number)) for number, example in tests):
         parts = fit(case.shape)
@@ -69,13 +69,13 @@ def main():
         fitters[title] = partial(partwise.fit, method="network", model=network)
     tests = list(enumerate(load_examples(options.data, "cad", "test")))[::EVERY]
     figures = {
-        title: [kept(work / f"{title}, {form}", partial(judge, fit, tests, form)) for form in FORMS.values()]
+        title: [kept(work / f"{title}, {form}", partial(evaluate, fit, tests, form)) for form in FORMS.values()]
         for title, fit in fitters.items()
     }
-    rows = ([title, *("{:.1f} / {:.1f}".format(*cell) for cell in own)] for title, own in figures.items())
+    rows = ([title, *("{:.1f} / {:.1f}".format(*cell) for cell in cells)] for title, cells in figures.items())
     print_table([f"{len(tests)} parts", *FORMS], rows)
     panels = {
-        f"mIoU, {form.lower()}": {title: own[column][:1] for title, own in figures.items()}
+        f"mIoU, {form.lower()}": {title: cells[column][:1] for title, cells in figures.items()}
         for column, form in enumerate(FORMS)
     }
     save_bars(options.plot, panels, [OURS])

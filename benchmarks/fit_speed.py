@@ -31,7 +31,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
 
 EPSILONS = {"oriented": 0.002, "cloud": 0.002, "noisy": 0.012}
-"""CGAL is told how far points may stray, as a share of the radius. partwise is not."""
+"""CGAL is given the inlier distance, as a fraction of the radius. partwise is not."""
 
 
 def by_partwise(path, form, radius):
@@ -43,16 +43,14 @@ def by_cgal(path, form, radius):
     if form != "oriented":
         points.add_normal_map()
         jet_estimate_normals(points, 16)
-    shape_of, kinds = (
-        points.add_int_map("shape"),
-        dict.fromkeys(("planes", "cylinders", "cones", "spheres", "tori"), True),
-    )
+    shape_of = points.add_int_map("shape")
+    kinds = dict.fromkeys(("planes", "cylinders", "cones", "spheres", "tori"), True)
     limits = {"epsilon": EPSILONS[form] * radius, "cluster_epsilon": 0.05 * radius, "normal_threshold": 0.9}
     efficient_RANSAC(points, shape_of, min_points=60, probability=0.01, **limits, **kinds)
     return np.array([shape_of.get(index) + 1 for index in range(points.size())])
 
 
-def written(case, path):
+def write_case(case, path):
     if not case.shape.is_cloud:
         as_trimesh(case.shape).export(path := path.with_suffix(".stl"))
     else:
@@ -66,14 +64,14 @@ def time_beside_cgal(data, folder):
     rows = []
     for form in "mesh", *EPSILONS:
         cases = [in_form(example, form, np.random.default_rng(number)) for number, example in enumerate(examples)]
-        paths, cells = [written(case, folder / str(number)) for number, case in enumerate(cases)], []
+        paths, cells = [write_case(case, folder / str(number)) for number, case in enumerate(cases)], []
         for job in [by_partwise] + [by_cgal] * (form != "mesh"):
             job(paths[0], form, cases[0].radius)
             start = time.perf_counter()
             answers = [job(path, form, case.radius) for path, case in zip(paths, cases, strict=True)]
             seconds = (time.perf_counter() - start) / len(paths)
-            ious = [[iou for *_, iou in matches(*own)] for own in zip(cases, answers, strict=True)]
-            cells.append(f"{seconds:.2f} s ({100 * np.mean([np.mean(own) for own in ious if own]):.0f})")
+            ious = [[iou for *_, iou in matches(*pair)] for pair in zip(cases, answers, strict=True)]
+            cells.append(f"{seconds:.2f} s ({100 * np.mean([np.mean(row) for row in ious if row]):.0f})")
         rows.append([form, *cells, ""][:3])
     print_table([f"Reading and fitting one of {len(examples)} parts (mIoU)", "partwise", "CGAL"], rows)
 

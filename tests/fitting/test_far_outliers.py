@@ -27,7 +27,7 @@ def test_a_spike_leaves_the_surfaces_as_they_were(plate, distance):
 
 
 @DISTANCES
-def test_a_stray_triangle_is_left_over_and_an_unused_vertex_is_ignored(plate, distance):
+def test_a_far_triangle_is_left_over_and_an_unused_vertex_is_ignored(plate, distance):
     vertices, faces = np.vstack([plate.vertices, distance + 50 * np.eye(3)]), plate.corners.reshape(-1, 3)
     clean = partwise.fit(plate)
     assert partwise.fit((vertices, faces)).parts == clean.parts

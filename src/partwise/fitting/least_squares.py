@@ -1,174 +1,17 @@
-"""A first surface of each kind for a patch, in closed form. Points are (N, 3), and so are normals, of either sign."""
+"""Fitting one surface: closed-form initial fits, and Levenberg-Marquardt. Points and unoriented normals are (N, 3)."""
 
 import math
 
 import numpy as np
 
-from partwise.fitting.primitives import (
-    BEND,
-    CONE,
-    CYLINDER,
-    PARAM_COUNT,
-    PLANE,
-    SPHERE,
-    TORUS,
-    SurfaceParams,
-    pack_surface,
-    signed_distance,
-    unpack_surface,
-)
-from partwise.geometry.jit import (
-    ZERO3,
-    ZERO_SYMMETRIC3,
-    add_outer3,
-    axpy3,
-    cholesky_solve,
-    cross3,
-    dot3,
-    get_row3,
-    jit_cached,
-    jit_inline,
-    orthonormal_basis,
-    smallest_eigenvector,
-    sub3,
-    unit3,
-)
+from partwise.fitting import primitives
+from partwise.fitting.primitives import CONE, PLANE, TORUS, SurfaceParams, pack_surface, signed_distance, unpack_surface
+from partwise.geometry import jit
+from partwise.geometry.jit import add_outer3, axpy3, cross3, dot3, get_row3, jit_cached, jit_inline, sub3, unit3
 from partwise.shape import Bools, Floats, Vector
 
-
-@jit_cached
-def fit_plane(points: Floats) -> SurfaceParams:
-    middle, sums = ZERO3, ZERO_SYMMETRIC3
-    for index in range(len(points)):
-        middle = axpy3(middle, get_row3(points, index), 1 / len(points))
-    for index in range(len(points)):
-        sums = add_outer3(sums, sub3(get_row3(points, index), middle), 1.0)
-    return pack_surface(PLANE, middle, smallest_eigenvector(sums), 0.0, 0.0)
-
-
-@jit_cached
-def closed_form_fits(points: Floats, normals: Floats, known: Floats) -> Floats:
-    """(5, WIDTH), in the order of the kinds. The (K, WIDTH) `known` surfaces are tried too, and their axes."""
-    best, misses, sums = np.zeros((5, PARAM_COUNT)), np.full(5, np.inf), ZERO_SYMMETRIC3
-    plane = fit_plane(points)
-    _, middle, flat, _, _, _ = unpack_surface(plane)
-    for index in range(len(points)):
-        sums = add_outer3(sums, get_row3(normals, index), 1.0)
-    _keep_if_better(plane, points, best, misses)
-    _keep_if_better(_algebraic_sphere(points, middle), points, best, misses)
-    # A narrow band's normals all meet in one place, and say nothing of its axis. But it lies flat across it.
-    for number in range(3 + len(known)):
-        if number == 0:
-            point, axis = _line_complex_axis(points, normals, middle)
-        elif number < 3:
-            axis = flat if number == 1 else smallest_eigenvector(sums)
-            point = _fit_axis_position(axis, points, middle, number == 1)
-        else:
-            _keep_if_better(known[number - 3], points, best, misses)
-            kind, point, axis, _, _, _ = unpack_surface(known[number - 3])
-            point = _fit_axis_position(axis, points, middle, True) if kind == PLANE else point
-        for surface in _fit_profiles(points, axpy3(point, axis, dot3(sub3(middle, point), axis)), axis):
-            _keep_if_better(surface, points, best, misses)
-    return best
-
-
-@jit_cached
-def _keep_if_better(surface: SurfaceParams, points: Floats, best: Floats, misses: Floats) -> None:
-    own, miss = unpack_surface(surface), 0.0
-    for index in range(len(points)):
-        miss += abs(signed_distance(own, get_row3(points, index))[0])
-    if miss < misses[own[0]]:
-        misses[own[0]] = miss
-        for column in range(PARAM_COUNT):
-            best[own[0], column] = surface[column]
-
-
-@jit_cached
-def _linear_least_squares(table: Floats, size: int) -> Floats:
-    """The weights of the first `size` columns that best give the last."""
-    matrix, sides = np.zeros((size, size)), np.zeros(size)
-    for index in range(len(table)):
-        for i in range(size):
-            sides[i] += table[index, i] * table[index, -1]
-            for j in range(i + 1):
-                matrix[i, j] += table[index, i] * table[index, j]
-    cholesky_solve(matrix, sides, size)
-    return sides
-
-
-@jit_inline
-def _algebraic_sphere(points: Floats, middle: Vector) -> SurfaceParams:
-    table = np.empty((len(points), 5))
-    for index in range(len(points)):
-        offset = sub3(get_row3(points, index), middle)
-        for column, value in enumerate((offset[0], offset[1], offset[2], 1.0, dot3(offset, offset))):
-            table[index, column] = value
-    x, y, z, rest = _linear_least_squares(table, 4)
-    return pack_surface(
-        SPHERE, axpy3(middle, (x, y, z), 0.5), (0.0, 0.0, 1.0), math.sqrt(rest + (x * x + y * y + z * z) / 4), 0.0
-    )
-
-
-@jit_inline
-def _fit_axis_position(axis: Vector, points: Floats, middle: Vector, tapers: bool) -> Vector:
-    """A place on the line along `axis` about which the points lie in circles, of one size unless it `tapers`."""
-    (first, second), table = orthonormal_basis(axis), np.empty((len(points), 6))
-    for index in range(len(points)):
-        offset = sub3(get_row3(points, index), middle)
-        u, v, height = dot3(offset, first), dot3(offset, second), dot3(offset, axis)
-        for column, value in enumerate((u, v, 1.0, height, height * height, u * u + v * v)):
-            table[index, column] = value
-    weights = _linear_least_squares(table, 5 if tapers else 3)
-    return axpy3(axpy3(middle, first, weights[0] / 2), second, weights[1] / 2)
-
-
-@jit_inline
-def _line_complex_axis(points: Floats, normals: Floats, middle: Vector) -> tuple[Vector, Vector]:
-    """A place and a direction, by Pottmann and Randrup's linear line complex (1998)."""
-    table, moment_of = np.empty((len(points), 4)), np.empty((3, 3))
-    for column in range(3):  # The axis's moment is linear in its direction.
-        for index in range(len(points)):
-            normal = get_row3(normals, index)
-            table[index, 0], table[index, 1], table[index, 2] = normal
-            table[index, 3] = -cross3(sub3(get_row3(points, index), middle), normal)[column]
-        moment_of[0, column], moment_of[1, column], moment_of[2, column] = _linear_least_squares(table, 3)
-    sums = ZERO_SYMMETRIC3
-    for index in range(len(points)):
-        miss = cross3(sub3(get_row3(points, index), middle), get_row3(normals, index))
-        for column in range(3):
-            miss = axpy3(miss, get_row3(moment_of, column), normals[index, column])
-        sums = add_outer3(sums, miss, 1.0)
-    axis = smallest_eigenvector(sums)
-    moment = dot3(get_row3(moment_of, 0), axis), dot3(get_row3(moment_of, 1), axis), dot3(get_row3(moment_of, 2), axis)
-    return axpy3(middle, cross3(axis, moment), 1.0), axis
-
-
-@jit_inline
-def _fit_profiles(points: Floats, point: Vector, axis: Vector) -> tuple[SurfaceParams, SurfaceParams, SurfaceParams]:
-    """A cylinder, a cone and a torus: a level line, any line and a circle through the profile about an axis."""
-    table, radius, spread, slant = np.empty((len(points), 4)), 0.0, 0.0, 0.0
-    for index in range(len(points)):
-        offset = sub3(get_row3(points, index), point)
-        height = dot3(offset, axis)
-        table[index, 0], table[index, 1] = math.sqrt(abs(dot3(offset, offset) - height * height)), height
-        radius += table[index, 0] / len(points)
-    for index in range(len(points)):
-        beyond, height = table[index, 0] - radius, table[index, 1]
-        table[index, 0], table[index, 2], table[index, 3] = beyond, 1.0, beyond * beyond + height * height
-        spread, slant = spread + height * height - beyond * beyond, slant + 2 * height * beyond
-    beyond, height, rest = _linear_least_squares(table, 3)
-    tube = math.sqrt(rest + (beyond * beyond + height * height) / 4)
-    return (
-        pack_surface(CYLINDER, point, axis, radius, 0.0),
-        pack_surface(CONE, point, axis, radius, math.atan2(slant, spread) / 2),
-        pack_surface(TORUS, axpy3(point, axis, height / 2), axis, radius + beyond / 2, tube),
-    )
-
-
-# MERGED: Robust least squares on the true distances, for a surface of any kind.
-
-RADIAL_OFFSETS, AXIAL_OFFSET, AXIS_ROTATIONS, RADIUS_STEP, BEND_STEP = [0, 1], 2, [3, 4], 5, 6
-"""The seven ways to change a surface: across its axis, along it, turning it, in its radius, and in its BEND."""
+RADIAL_OFFSETS, AXIAL_OFFSET, AXIS_ROTATIONS, RADIUS_STEP, BEND_STEP, _STEP_ENTRIES = [0, 1], 2, [3, 4], 5, 6, 7
+"""The entries of a Levenberg-Marquardt step."""
 FREE_PARAMS = np.array(
     [
         [0, 0, 1, 1, 1, 0, 0],
@@ -179,90 +22,211 @@ FREE_PARAMS = np.array(
     ],
     bool,
 )
-"""(kinds, 7) those that make a difference to each kind."""
-_MAX_SQUARED_RESIDUAL = 1.5**2
+"""(kinds, 7) the entries that affect each kind."""
+PSEUDO_HUBER, GAUSSIAN = 1, 2  # Powers of the loss. Those of 4 and 6 suit bounded noise.
+_MAX_SQUARED_RESIDUAL = 1.5**2  # Under bounded noise, a point beyond this is ignored.
+_INITIAL_DAMPING, _MIN_RETRY_DAMPING, _DAMPING_FACTOR, _DAMPING_TRIALS = 1e-9, 1e-4, 30, 4
+_MIN_COST_DECREASE = 0.05
+
+
+@jit_cached
+def fit_plane(points: Floats) -> SurfaceParams:
+    """The total least-squares plane, whose POINT is the centroid."""
+    centroid, scatter = jit.ZERO3, jit.ZERO_SYMMETRIC3
+    for i in range(len(points)):
+        centroid = axpy3(centroid, get_row3(points, i), 1 / len(points))
+    for i in range(len(points)):
+        scatter = add_outer3(scatter, sub3(get_row3(points, i), centroid), 1.0)
+    return pack_surface(PLANE, centroid, jit.smallest_eigenvector(scatter), 0.0, 0.0)
+
+
+@jit_cached
+def closed_form_fits(points: Floats, normals: Floats, hints: Floats) -> Floats:
+    """(kinds, PARAM_COUNT) the best algebraic fit of each kind. The surfaces `hints` are tried too, and their axes."""
+    best, errors, normal_scatter = np.zeros((5, primitives.PARAM_COUNT)), np.full(5, np.inf), jit.ZERO_SYMMETRIC3
+    plane = fit_plane(points)
+    _, centroid, plane_normal, _, _, _ = unpack_surface(plane)
+    for i in range(len(points)):
+        normal_scatter = add_outer3(normal_scatter, get_row3(normals, i), 1.0)
+    _keep_if_better(plane, points, best, errors)
+    _keep_if_better(_algebraic_sphere(points, centroid), points, best, errors)
+    for candidate in range(3 + len(hints)):
+        if candidate == 0:
+            origin, axis = _line_complex_axis(points, normals, centroid)
+        elif candidate < 3:  # A narrow band's normals meet in one point, and give no axis. But its plane does.
+            axis = plane_normal if candidate == 1 else jit.smallest_eigenvector(normal_scatter)
+            origin = _fit_axis_position(axis, points, centroid, candidate == 1)
+        else:
+            _keep_if_better(hints[candidate - 3], points, best, errors)
+            kind, origin, axis, _, _, _ = unpack_surface(hints[candidate - 3])
+            origin = _fit_axis_position(axis, points, centroid, True) if kind == PLANE else origin
+        for surface in _fit_profiles(points, axpy3(origin, axis, dot3(sub3(centroid, origin), axis)), axis):
+            _keep_if_better(surface, points, best, errors)
+    return best
+
+
+@jit_cached
+def _keep_if_better(surface: SurfaceParams, points: Floats, best: Floats, errors: Floats) -> None:
+    unpacked, kind, error = unpack_surface(surface), int(surface[primitives.KIND]), 0.0
+    for i in range(len(points)):
+        error += abs(signed_distance(unpacked, get_row3(points, i))[0])
+    if error < errors[kind]:
+        errors[kind] = error
+        for column in range(len(surface)):
+            best[kind, column] = surface[column]
+
+
+@jit_cached
+def _linear_least_squares(table: Floats, size: int) -> Floats:
+    """Regress the last column on the first `size`, by the normal equations."""
+    matrix, rhs = np.zeros((size, size)), np.zeros(size)
+    for row in range(len(table)):
+        for i in range(size):
+            rhs[i] += table[row, i] * table[row, -1]
+            for j in range(i + 1):
+                matrix[i, j] += table[row, i] * table[row, j]
+    jit.cholesky_solve(matrix, rhs, size)
+    return rhs
+
+
+@jit_inline
+def _algebraic_sphere(points: Floats, centroid: Vector) -> SurfaceParams:
+    table = np.empty((len(points), 5))
+    for i in range(len(points)):
+        offset = sub3(get_row3(points, i), centroid)
+        for column, value in enumerate((offset[0], offset[1], offset[2], 1.0, dot3(offset, offset))):
+            table[i, column] = value
+    x, y, z, constant = _linear_least_squares(table, 4)
+    radius = math.sqrt(constant + (x * x + y * y + z * z) / 4)
+    return pack_surface(primitives.SPHERE, axpy3(centroid, (x, y, z), 0.5), (0.0, 0.0, 1.0), radius, 0.0)
+
+
+@jit_inline
+def _fit_axis_position(axis: Vector, points: Floats, centroid: Vector, tapers: bool) -> Vector:
+    """A point of the axis of revolution, by an algebraic circle fit. If it `tapers`, the radius varies with height."""
+    (u_axis, v_axis), table = jit.orthonormal_basis(axis), np.empty((len(points), 6))
+    for i in range(len(points)):
+        offset = sub3(get_row3(points, i), centroid)
+        u, v, height = dot3(offset, u_axis), dot3(offset, v_axis), dot3(offset, axis)
+        for column, value in enumerate((u, v, 1.0, height, height * height, u * u + v * v)):
+            table[i, column] = value
+    weights = _linear_least_squares(table, 5 if tapers else 3)
+    return axpy3(axpy3(centroid, u_axis, weights[0] / 2), v_axis, weights[1] / 2)
+
+
+@jit_inline
+def _line_complex_axis(points: Floats, normals: Floats, centroid: Vector) -> tuple[Vector, Vector]:
+    """A point and the direction of the axis of revolution, by Pottmann and Randrup's linear line complex (1998)."""
+    table, to_moment = np.empty((len(points), 4)), np.empty((3, 3))
+    for column in range(3):  # The axis's moment is linear in its direction.
+        for i in range(len(points)):
+            jit.set_row3(table, i, get_row3(normals, i))
+            table[i, 3] = -cross3(sub3(get_row3(points, i), centroid), get_row3(normals, i))[column]
+        to_moment[0, column], to_moment[1, column], to_moment[2, column] = _linear_least_squares(table, 3)
+    scatter = jit.ZERO_SYMMETRIC3
+    for i in range(len(points)):
+        residual = cross3(sub3(get_row3(points, i), centroid), get_row3(normals, i))
+        for column in range(3):
+            residual = axpy3(residual, get_row3(to_moment, column), normals[i, column])
+        scatter = add_outer3(scatter, residual, 1.0)
+    axis = jit.smallest_eigenvector(scatter)
+    moment = dot3(get_row3(to_moment, 0), axis), dot3(get_row3(to_moment, 1), axis), dot3(get_row3(to_moment, 2), axis)
+    return axpy3(centroid, cross3(axis, moment), 1.0), axis
+
+
+@jit_inline
+def _fit_profiles(points: Floats, origin: Vector, axis: Vector) -> tuple[SurfaceParams, SurfaceParams, SurfaceParams]:
+    """The cylinder, cone and torus about an axis: a constant, a line and a circle fitted to radius against height."""
+    table, radius, anisotropy, covariance = np.empty((len(points), 4)), 0.0, 0.0, 0.0
+    for i in range(len(points)):
+        offset = sub3(get_row3(points, i), origin)
+        height = dot3(offset, axis)
+        table[i, 0], table[i, 1] = math.sqrt(abs(dot3(offset, offset) - height * height)), height
+        radius += table[i, 0] / len(points)
+    for i in range(len(points)):
+        excess, height = table[i, 0] - radius, table[i, 1]
+        table[i, 0], table[i, 2], table[i, 3] = excess, 1.0, excess * excess + height * height
+        anisotropy, covariance = anisotropy + height * height - excess * excess, covariance + 2 * height * excess
+    excess, height, constant = _linear_least_squares(table, 3)
+    minor_radius = math.sqrt(constant + (excess * excess + height * height) / 4)
+    return (
+        pack_surface(primitives.CYLINDER, origin, axis, radius, 0.0),
+        pack_surface(CONE, origin, axis, radius, math.atan2(covariance, anisotropy) / 2),
+        pack_surface(TORUS, axpy3(origin, axis, height / 2), axis, radius + excess / 2, minor_radius),
+    )
 
 
 @jit_cached
 def levenberg_marquardt(
-    surface: SurfaceParams, points: Floats, changes: Bools, noise: float, power: int, steps: int
+    surface: SurfaceParams, points: Floats, is_free: Bools, scale: float, power: int, max_steps: int
 ) -> SurfaceParams:
-    """Levenberg-Marquardt on (N, 3) points, by the (7,) `changes` allowed.
-
-    A distance well beyond `noise` costs its `power`: 1 shrugs off outliers, 2 is least squares, and more suits
-    errors that are bounded, and then points beyond the bound are ignored.
-    """
-    matrix, sides, damped, step = np.zeros((7, 7)), np.zeros(7), np.zeros((7, 7)), np.zeros(7)
-    cost, damping = _robust_cost(surface, points, noise, power), 1e-9
-    for _ in range(steps):
-        _normal_equations(surface, points, noise, power, matrix, sides)
-        gain = -1.0
-        for _ in range(4):
-            for i in range(7):
+    """Minimise the sum of `(1 + (distance / scale) ** 2) ** (power / 2)` over the (7,) free entries of a step."""
+    matrix, damped = np.zeros((_STEP_ENTRIES, _STEP_ENTRIES)), np.zeros((_STEP_ENTRIES, _STEP_ENTRIES))
+    rhs, step = np.zeros(_STEP_ENTRIES), np.zeros(_STEP_ENTRIES)
+    cost, damping = _robust_cost(surface, points, scale, power), _INITIAL_DAMPING
+    for _ in range(max_steps):
+        _normal_equations(surface, points, scale, power, matrix, rhs)
+        decrease = -1.0
+        for _ in range(_DAMPING_TRIALS):
+            for i in range(_STEP_ENTRIES):
                 for j in range(i):
-                    damped[i, j] = matrix[i, j] * (changes[i] and changes[j])
-                damped[i, i], step[i] = matrix[i, i] * (1 + damping), sides[i] * changes[i]
-            cholesky_solve(damped, step, 7)
-            tried = _apply_step(surface, step)
-            gain = cost - _robust_cost(tried, points, noise, power)
-            if gain >= 0:
-                surface, cost, damping = tried, cost - gain, damping / 30
+                    damped[i, j] = matrix[i, j] * (is_free[i] and is_free[j])
+                damped[i, i], step[i] = matrix[i, i] * (1 + damping), rhs[i] * is_free[i]
+            jit.cholesky_solve(damped, step, _STEP_ENTRIES)
+            candidate = _apply_step(surface, step)
+            decrease = cost - _robust_cost(candidate, points, scale, power)
+            if decrease >= 0:
+                surface, cost, damping = candidate, cost - decrease, damping / _DAMPING_FACTOR
                 break
-            damping = max(30 * damping, 1e-4)
-        if not gain > 0.05:
+            damping = max(_DAMPING_FACTOR * damping, _MIN_RETRY_DAMPING)
+        if not decrease > _MIN_COST_DECREASE:
             break
     return surface
 
 
 @jit_cached
-def _robust_cost(surface: SurfaceParams, points: Floats, noise: float, power: int) -> float:
-    own, total = unpack_surface(surface), 0.0
-    for index in range(len(points)):
-        squared = (signed_distance(own, get_row3(points, index))[0] / noise) ** 2
-        total += math.sqrt(1 + (min(squared, _MAX_SQUARED_RESIDUAL) if power > 2 else squared)) ** power
+def _robust_cost(surface: SurfaceParams, points: Floats, scale: float, power: int) -> float:
+    unpacked, total = unpack_surface(surface), 0.0
+    for i in range(len(points)):
+        squared = (signed_distance(unpacked, get_row3(points, i))[0] / scale) ** 2
+        total += math.sqrt(1 + (min(squared, _MAX_SQUARED_RESIDUAL) if power > GAUSSIAN else squared)) ** power
     return total / power
 
 
 @jit_inline
 def _normal_equations(
-    surface: SurfaceParams, points: Floats, noise: float, power: int, matrix: Floats, sides: Floats
+    surface: SurfaceParams, points: Floats, scale: float, power: int, matrix: Floats, rhs: Floats
 ) -> None:
-    """Fill in the lower half of the normal equations."""
-    own = kind, point, axis, radius, sine, cosine = unpack_surface(surface)
-    first, second = orthonormal_basis(axis)
+    """Fill in `rhs` and the lower half of `matrix`, the reweighted Gauss-Newton system."""
+    unpacked = kind, origin, axis, radius, sine, cosine = unpack_surface(surface)
+    u, v = jit.orthonormal_basis(axis)
     matrix.fill(0)
-    sides.fill(0)
-    for index in range(len(points)):
-        distance, normal = signed_distance(own, get_row3(points, index))
-        offset, grow, flex = sub3(get_row3(points, index), point), 1.0, 0.0
-        height, upward, turning = dot3(offset, axis), dot3(normal, axis), cross3(offset, normal)
+    rhs.fill(0)
+    for row in range(len(points)):
+        distance, normal = signed_distance(unpacked, get_row3(points, row))
+        offset, d_radius, d_bend = sub3(get_row3(points, row), origin), 1.0, 0.0
+        height, d_axial, moment = dot3(offset, axis), dot3(normal, axis), cross3(offset, normal)
         if kind in (CONE, TORUS):
-            outward = axpy3(offset, axis, -height)
-            grow, flex = dot3(normal, unit3(outward)), 1.0
+            radial = axpy3(offset, axis, -height)
+            d_radius, d_bend = dot3(normal, unit3(radial)), 1.0
             if kind == CONE:
-                flex = (math.sqrt(dot3(outward, outward)) - radius) * sine + height * cosine
-        falls = (
-            dot3(normal, first),
-            dot3(normal, second),
-            upward,
-            dot3(turning, first),
-            dot3(turning, second),
-            grow,
-            flex,
-        )
-        squared = (distance / noise) ** 2
-        weight = math.sqrt(1 + squared) ** power / (1 + squared) * (power <= 2 or squared < _MAX_SQUARED_RESIDUAL)
-        stiffness = weight * (1 + max(power - 2, 0) * squared / (1 + squared))
-        for i in range(7):
-            sides[i] += weight * falls[i] * distance
+                d_bend = (math.sqrt(dot3(radial, radial)) - radius) * sine + height * cosine
+        # Negated, so that the solution is the step itself.
+        jacobian = dot3(normal, u), dot3(normal, v), d_axial, dot3(moment, u), dot3(moment, v), d_radius, d_bend
+        squared = (distance / scale) ** 2
+        is_inlier = power <= GAUSSIAN or squared < _MAX_SQUARED_RESIDUAL
+        weight = math.sqrt(1 + squared) ** power / (1 + squared) * is_inlier
+        curvature = weight * (1 + max(power - GAUSSIAN, 0) * squared / (1 + squared))
+        for i in range(_STEP_ENTRIES):
+            rhs[i] += weight * jacobian[i] * distance
             for j in range(i + 1):
-                matrix[i, j] += stiffness * falls[i] * falls[j]
+                matrix[i, j] += curvature * jacobian[i] * jacobian[j]
 
 
 @jit_inline
 def _apply_step(surface: SurfaceParams, step: Floats) -> SurfaceParams:
-    kind, point, axis, radius, _, _ = unpack_surface(surface)
-    first, second = orthonormal_basis(axis)
-    point = axpy3(axpy3(axpy3(point, first, step[0]), second, step[1]), axis, step[AXIAL_OFFSET])
-    axis = unit3(axpy3(axpy3(axis, second, -step[3]), first, step[4]))
-    return pack_surface(kind, point, axis, radius + step[RADIUS_STEP], surface[BEND] + step[BEND_STEP])
+    kind, origin, axis, radius, _, _ = unpack_surface(surface)
+    u, v = jit.orthonormal_basis(axis)
+    origin = axpy3(axpy3(axpy3(origin, u, step[0]), v, step[1]), axis, step[AXIAL_OFFSET])
+    axis = unit3(axpy3(axpy3(axis, v, -step[3]), u, step[4]))
+    return pack_surface(kind, origin, axis, radius + step[RADIUS_STEP], surface[primitives.BEND] + step[BEND_STEP])

@@ -1,4 +1,4 @@
-"""A cloud's working copy for fitting: as dense as its noise makes worthwhile, with neighbours and normals."""
+"""Normalising a cloud or a mesh for fitting, and estimating its normals and precision. Lengths are normalised ones."""
 
 from dataclasses import replace
 from typing import NamedTuple, Self
@@ -7,261 +7,178 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from partwise.errors import PartwiseError
-from partwise.geometry.grouping import component_labels, first_indices, row_ids
+from partwise.geometry.grouping import max_by
 from partwise.geometry.mesh import CleanMesh, FaceAdjacency, clean_mesh, face_adjacency, orient_faces
-from partwise.geometry.normals import estimate_noise
-from partwise.geometry.outliers import find_outliers
-from partwise.geometry.points import usable_point_indices
-from partwise.geometry.ragged import RaggedArray
+from partwise.geometry.normalisation import Normalisation
+from partwise.geometry.normals import estimate_noise, neighbourhood_scatter
+from partwise.geometry.points import point_spacing, usable_point_indices
 from partwise.geometry.robust_normals import estimate_robust_normals
+from partwise.geometry.sampling import stratified_indices, subsample
 from partwise.geometry.triangles import area_vectors, triangulate
 from partwise.geometry.vectors import dot, norm, unit
-from partwise.shape import Bools, Floats, Ints, Shape
+from partwise.shape import Floats, Ints, Shape
 
-_NEIGHBOUR_COUNT = 24
+MIN_NOISE = 4e-4  # A cloud that was sampled from a mesh has no noise, but its facets are about this far from true.
+MIN_TOLERANCE = 4e-6  # A CAD program's vertices may be this far off.
+MAX_TOLERANCE = 5e-4  # A rougher mesh is taken for a scan.
 _MIN_CLOUD_POINTS, MAX_CLOUD_POINTS = 12, 150_000
-MIN_NOISE = 4e-4
-"""A cloud that was sampled from a mesh has no noise, but its facets lie about this far from the true surfaces."""
+_NEIGHBOUR_COUNT = 24
+_MIN_NORMAL_COSINE = 0.9  # Between the file's normals and the estimated ones.
 _MIN_DOWNSAMPLED_POINTS = 1000
+_SCAN_LINE_VARIANCE_RATIO = 0.15  # A thinner neighbourhood lies along one scan line.
 _MIN_NOISY_POINTS, _MAX_NOISE_FRACTION = 9000, 0.06
-"""Down to so many points, a cloud is thinned while its noise is more than this share of a neighbourhood's radius."""
-
-
-class Normalisation(NamedTuple):
-    """Where the working copy's origin is in the file, and how long its unit."""
-
-    centre: Floats
-    scale: float
-
-    @classmethod
-    def of(cls, points: Floats) -> Self:
-        """So that (N, 3) points have a root-mean-square radius of 1/2."""
-        centre = points.mean(axis=0)
-        return cls(centre, 2 * float(np.sqrt(np.square(points - centre).sum(axis=1).mean())))
-
-    def apply(self, points: Floats) -> Floats:
-        return (points - self.centre) / self.scale
+"""Down to so many points, a cloud is halved while its noise exceeds this fraction of a neighbourhood's radius."""
+_WINDING_MAJORITY, _MAX_OPEN_FRACTION = 0.8, 0.01  # For a shell to count as consistently wound, and as closed.
 
 
 class PreparedCloud(NamedTuple):
-    """N points about the origin.
-
-    Attributes:
-        normals: (N, 3) the file's, or else estimated and of either sign.
-        support: (N,) the share of its neighbours that lie in each point's tangent plane.
-        neighbours: (N, NEAR) each point's nearest, itself first.
-        spacing: the side of the square of surface that a typical point has to itself.
-        noise: the deviation along the normal, as estimated or given. It may be all but zero.
-        has_normals: whether the normals are the file's.
-    """
+    """N normalised points, with their neighbourhoods."""
 
     points: Floats
-    normals: Floats
-    support: Floats
-    neighbours: Ints
-    spacing: float
-    noise: float
-    has_normals: bool
+    normals: Floats  # (N, 3) the file's, or else estimated and unoriented.
+    support: Floats  # (N,) the fraction of each point's neighbours that lie in its tangent plane.
+    neighbours: Ints  # (N, K) each point's nearest, itself first.
+    spacing: float  # The square root of the typical area per point.
+    noise: float  # The standard deviation along the normal, estimated or given. It may be all but zero.
+    has_normals: bool  # Whether the normals are the file's.
 
     @classmethod
     def from_points(cls, points: Floats, normals: Floats | None, noise: float | None = None) -> Self:
-        """Normals that the points belie, such as colours in their columns, are dropped."""
-        distances, near = KDTree(points, balanced_tree=False).query(
-            points, min(_NEIGHBOUR_COUNT, len(points)), workers=-1
-        )
-        spacing = float(np.median(distances[:, -1]) * np.sqrt(np.pi / near.shape[1]))
-        noise = estimate_noise(points, near) if noise is None else noise
-        estimated, support = estimate_robust_normals(points, near, max(noise, MIN_NOISE))
-        if normals is not None and np.median(np.abs(dot(normals, estimated))[support >= np.median(support)]) > 0.9:
-            return cls(points, normals, support, near, spacing, noise, True)
-        return cls(points, estimated, support, near, spacing, noise, False)
+        """Normals that the points contradict, such as colours in their columns, are dropped."""
+        count = min(_NEIGHBOUR_COUNT, len(points))
+        distances, neighbours = KDTree(points, balanced_tree=False).query(points, count, workers=-1)
+        spacing = point_spacing(distances[:, -1], count)
+        noise = estimate_noise(points, neighbours) if noise is None else noise
+        estimated, support = estimate_robust_normals(points, neighbours, max(noise, MIN_NOISE))
+        is_flat = support >= np.median(support)
+        if normals is not None and np.median(np.abs(dot(normals, estimated))[is_flat]) > _MIN_NORMAL_COSINE:
+            return cls(points, normals, support, neighbours, spacing, noise, True)
+        return cls(points, estimated, support, neighbours, spacing, noise, False)
+
+
+class PreparedMesh(NamedTuple):
+    """A cleaned and normalised mesh."""
+
+    mesh: CleanMesh
+    edges: FaceAdjacency
+    outward: Floats  # (T, 3) area vectors that point out of the material.
+    normalisation: Normalisation
+    quantisation_error: float  # How far the file's number format may have moved a vertex.
 
 
 def prepare_cloud(
     shape: Shape, noise: float | None = None, most: int = MAX_CLOUD_POINTS
 ) -> tuple[PreparedCloud, Ints, Normalisation]:
-    """Also (N,) which of the file's points it holds. `noise` is in the file's units."""
+    """Normalise, dither and downsample a cloud. Also gives the (N,) points kept. `noise` is in the file's units."""
     usable, has_normals = usable_point_indices(shape)
     if len(usable) < _MIN_CLOUD_POINTS:
         raise PartwiseError(f"has only {len(usable)} distinct points, and a fit needs at least {_MIN_CLOUD_POINTS}")
-    placing = Normalisation.of(shape.vertices[usable])
-    points = placing.apply(shape.vertices[usable])
+    normalisation = Normalisation.from_rms(shape.vertices[usable])
+    points = normalisation.apply(shape.vertices[usable])
     width = np.sqrt(abs(np.linalg.eigvalsh(points.T @ points / len(points))[1]))
-    if width < np.clip(2 / len(points), 3e-4, 0.01):  # Less than the gaps along it.
+    if width < np.clip(2 / len(points), 3e-4, 0.01):  # Less than the spacing along a line.
         raise PartwiseError("its points lie on a line, so no surface fits them")
-    # Rounding leaves terraces, which would pass for faces. With as much again at random, it is plain noise.
+    # Quantisation leaves terraces, which would pass for faces. Dithering makes plain noise of them.
     points += quantisation_step(points) * np.random.default_rng(0).uniform(-0.5, 0.5, points.shape)
-    kept, noise = _downsample(points, most), noise and min(max(noise / placing.scale, 1e-9), 1.0)
+    kept, noise = _downsample(points, most), noise and min(max(noise / normalisation.scale, 1e-9), 1.0)
     normals = unit(shape.normals[usable[kept]]) if shape.normals is not None and has_normals else None
-    return PreparedCloud.from_points(points[kept], normals, noise), usable[kept], placing
+    return PreparedCloud.from_points(points[kept], normals, noise), usable[kept], normalisation
 
 
-def _downsample(points: Floats, most: int) -> Ints:
-    """Ascending indices. Crowded places lose points first."""
-    _, cell, counts = np.unique(np.floor(points * 24) @ [1, 2**12, 2**24], return_inverse=True, return_counts=True)
-    crowding = counts[cell].clip(np.median(counts[cell]) / 3)  # Stray points are alone too.
-    order, count = np.argsort(np.random.default_rng(0).random(len(points)) * crowding), min(len(points), most)
+def _downsample(points: Floats, max_points: int) -> Ints:
+    """Ascending indices of as many points as the noise makes worthwhile. Dense voxels lose points first."""
+    _, voxel, counts = np.unique(np.floor(points * 24) @ [1, 2**12, 2**24], return_inverse=True, return_counts=True)
+    density = counts[voxel].clip(np.median(counts[voxel]) / 3)  # So that outliers are not favoured.
+    order, count = np.argsort(np.random.default_rng(0).random(len(points)) * density), min(len(points), max_points)
     while count > _MIN_DOWNSAMPLED_POINTS:
-        some = points[order[:count]]
-        distances, near = KDTree(some, balanced_tree=False).query(some[:: count // 300], _NEIGHBOUR_COUNT)
-        offsets = some[near] - some[near].mean(axis=1, keepdims=True)
-        spreads = np.linalg.eigvalsh(offsets.mT @ offsets)
-        if np.median(spreads[:, 1] / spreads[:, 2]) < 0.15:  # Neighbours are on one line of a scanner's sweep.
+        kept = points[order[:count]]
+        distances, neighbours = KDTree(kept, balanced_tree=False).query(kept[:: count // 300], _NEIGHBOUR_COUNT)
+        variances, radius = np.linalg.eigvalsh(neighbourhood_scatter(kept[neighbours])), np.median(distances[:, -1])
+        if np.median(variances[:, 1] / variances[:, 2]) < _SCAN_LINE_VARIANCE_RATIO:
             count //= 2
-        elif count > _MIN_NOISY_POINTS and estimate_noise(some, near) > _MAX_NOISE_FRACTION * np.median(
-            distances[:, -1]
-        ):
+        elif count > _MIN_NOISY_POINTS and estimate_noise(kept, neighbours) > _MAX_NOISE_FRACTION * radius:
             count = max(count // 2, _MIN_NOISY_POINTS)
         else:
             break
     return np.sort(order[:count])
 
 
-class PreparedMesh(NamedTuple):
-    """A clean mesh in the frame of `normalisation`.
-
-    Attributes:
-        outward: (T, 3) area vectors that point out of the material.
-        quantisation_error: how far the file's number format may have moved a vertex.
-    """
-
-    mesh: CleanMesh
-    edges: FaceAdjacency
-    outward: Floats
-    normalisation: Normalisation
-    quantisation_error: float
-
-    @classmethod
-    def of(cls, shape: Shape, areas: Floats) -> Self:
-        """`areas` is (F,): the weight of each face in setting the frame."""
-        mesh = clean_mesh(replace(shape, groups=None, materials=None), in_place=True)
-        placing = Normalisation.of(
-            mesh.vertices[mesh.triangles[mesh.triangle_of[stratified_faces(areas, 1000)]]].reshape(-1, 3)
-        )
-        rounding = _quantisation_error(
-            mesh.vertices[np.flatnonzero(np.bincount(mesh.triangles.ravel()))], placing.scale
-        )
-        mesh = mesh._replace(vertices=placing.apply(mesh.vertices))
-        edges = face_adjacency(mesh)
-        return cls(mesh, edges, _outward_area_vectors(shape, mesh, edges), placing, rounding)
-
-
-def stratified_faces(areas: Floats, count: int) -> Ints:
-    """(count,) faces at even steps of the running sum of their (F,) areas."""
-    return np.searchsorted(np.cumsum(areas), (np.arange(count) + 0.5) / count * areas.sum())
-
-
-# MERGED: Which way a mesh's triangles face.
+def prepare_mesh(shape: Shape, weights: Floats) -> PreparedMesh:
+    """Clean, normalise and orient a mesh. `weights` is (F,): how much each face counts in the normalisation."""
+    mesh = clean_mesh(replace(shape, groups=None, materials=None), in_place=True)
+    sample = mesh.triangle_of[stratified_indices(weights, 1000, weights.sum())]
+    normalisation = Normalisation.from_rms(mesh.vertices[mesh.triangles[sample]].reshape(-1, 3))
+    error = _quantisation_error(mesh.vertices[np.flatnonzero(np.bincount(mesh.triangles.ravel()))], normalisation.scale)
+    mesh = mesh._replace(vertices=normalisation.apply(mesh.vertices))
+    edges = face_adjacency(mesh)
+    return PreparedMesh(mesh, edges, _outward_area_vectors(shape, mesh, edges), normalisation, error)
 
 
 def _outward_area_vectors(shape: Shape, mesh: CleanMesh, edges: FaceAdjacency) -> Floats:
-    """(T, 3) the area vectors of the shape's clean `mesh`, pointing out of the material.
-
-    The file's winding is believed where it is consistent, unless it turns a closed shell inside out.
-    """
-    corners, (given, face) = mesh.vertices[mesh.triangles], triangulate(shape)
-    centres, vectors = corners.mean(axis=1), area_vectors(corners)
-    sheet, signs = orient_faces(edges, centres, vectors)
+    """(T, 3) by the file's winding where that is consistent, unless it has a closed shell inside out."""
+    triangles, (file_corners, face) = mesh.vertices[mesh.triangles], triangulate(shape)
+    vectors, file_vectors = area_vectors(triangles), area_vectors(shape.vertices[shape.corners[file_corners]])
+    shell, signs = orient_faces(edges, triangles.mean(axis=1), vectors)
     vectors *= signs[:, None]
-    own = mesh.triangle_of[face]
-    votes = np.bincount(own, dot(unit(vectors[own]), area_vectors(shape.vertices[shape.corners[given]])), len(sheet))
-    is_inward = np.bincount(sheet, votes) < -0.8 * np.bincount(sheet, np.abs(votes))
+    votes = np.bincount(mesh.triangle_of[face], dot(unit(vectors[mesh.triangle_of[face]]), file_vectors), len(shell))
+    is_inward = np.bincount(shell, votes) < -_WINDING_MAJORITY * np.bincount(shell, np.abs(votes))
 
-    # A closed shell faces inwards just if it is a void in another.
-    is_closed = np.bincount(sheet, edges.is_boundary.any(axis=1)) <= 0.01 * np.bincount(sheet)
-    lows, highs = np.full((2, len(is_closed), 3), np.inf) * [[[1]], [[-1]]]
-    np.minimum.at(lows, sheet, corners.min(axis=1))
-    np.maximum.at(highs, sheet, corners.max(axis=1))
+    # A closed shell faces inwards only if it is a void in another.
+    is_closed = np.bincount(shell, edges.is_boundary.any(axis=1)) <= _MAX_OPEN_FRACTION * np.bincount(shell)
     if is_inward[is_closed].any():
+        lows = -max_by(shell, -triangles.min(axis=1), len(is_closed))
+        highs = max_by(shell, triangles.max(axis=1), len(is_closed))
         is_inward[is_closed] ^= is_inward[is_closed][_outermost_boxes(lows[is_closed], highs[is_closed])]
-    return np.where(is_inward[sheet, None], -vectors, vectors)
+    return np.where(is_inward[shell, None], -vectors, vectors)
 
 
 def _outermost_boxes(lows: Floats, highs: Floats) -> Ints:
-    """(S,) the largest of the boxes that holds each, or itself. `lows` and `highs` are their (S, 3) corners."""
+    """(S,) the largest box that contains each, or itself. `lows` and `highs` are the boxes' (S, 3) corners."""
     centres, sides, outermost = (lows + highs) / 2, highs - lows, np.full(len(lows), -1)
     tree = KDTree(centres)
     for box in np.argsort(-sides.sum(axis=1), kind="stable"):
         if outermost[box] < 0:
-            near = np.array(tree.query_ball_point(centres[box], sides[box].max() / 2, p=np.inf))
-            is_inside = ((lows[box] < lows[near]) & (highs[box] > highs[near])).all(axis=1)
-            outermost[box] = outermost[near[is_inside & (outermost[near] < 0)]] = box
+            nearby = np.array(tree.query_ball_point(centres[box], sides[box].max() / 2, p=np.inf))
+            is_inside = ((lows[box] < lows[nearby]) & (highs[box] > highs[nearby])).all(axis=1)
+            outermost[box] = outermost[nearby[is_inside & (outermost[nearby] < 0)]] = box
     return outermost
 
 
-# MERGED: How exact a file's coordinates are. Lengths are in the working copy's units, of which `scale` is the length.
-
-MIN_TOLERANCE, MAX_TOLERANCE = 4e-6, 5e-4
-"""A CAD program's own errors reach the first. A mesh that is rougher than the second is taken for a scan."""
-
-
 def _quantisation_error(vertices: Floats, scale: float) -> float:
-    """How far its number format may have moved one of a mesh's (V, 3) vertices, given in the file's units."""
-    some = np.unique(np.abs(vertices[:: len(vertices) // 5000 + 1]))
-    some = some[some >= 10 ** np.floor(np.log10(some[-1]))]  # With so many significant digits, these are the coarsest.
-    fractions = np.frexp(some)[0]
-    is_single = len(some) > 8 and np.abs(fractions - fractions.astype(np.float32)).max() < 6e-9
-    step = min(1.2e-7 * some[-1], np.inf if is_single else 1e-5 * scale)
+    """How far float32 or decimal rounding may have moved (V, 3) vertices in the file's units, divided by `scale`."""
+    values = np.unique(np.abs(subsample(vertices, 5000)))
+    values = values[values >= 10 ** np.floor(np.log10(values[-1]))]  # For a given count of digits, the coarsest.
+    mantissas = np.frexp(values)[0]
+    is_float32 = len(values) > 8 and np.abs(mantissas - mantissas.astype(np.float32)).max() < 6e-9
+    step = min(1.2e-7 * values[-1], np.inf if is_float32 else 1e-5 * scale)
     for decimal in 10.0 ** np.arange(np.ceil(np.log10(step)), np.log10(MAX_TOLERANCE * scale)):
-        multiples = np.round(some / decimal)
-        is_rounded = (np.abs(some - decimal * multiples) <= (6e-8 if is_single else 1e-14) * some).all()
+        multiples = np.round(values / decimal)
+        is_rounded = (np.abs(values - decimal * multiples) <= (6e-8 if is_float32 else 1e-14) * values).all()
         if is_rounded and np.count_nonzero(multiples % 10) > 8:  # Else the designer chose round numbers.
             step = decimal
     return 1.5 * step / scale
 
 
 def planarity_error(mesh: CleanMesh, edges: FaceAdjacency) -> float:
-    """How far from flat the flattest pairs of triangles are, by count or by area, as after compression."""
-    corners = mesh.vertices[mesh.triangles]
-    vectors = area_vectors(corners)
-    offsets = corners[edges.second].sum(axis=1) - corners[edges.first].sum(axis=1)
+    """How far from coplanar the flattest pairs of triangles are, by count or by area. Compression raises it."""
+    if not len(edges.first):
+        return 0.0
+    triangles = mesh.vertices[mesh.triangles]
+    vectors = area_vectors(triangles)
+    offsets = triangles[edges.second].sum(axis=1) - triangles[edges.first].sum(axis=1)
     smaller, larger = np.sort(norm(vectors)[[edges.first, edges.second]], axis=0) + 1e-30
     heights = np.abs(dot(vectors[edges.first], offsets)) / larger
-    if not len(heights):
-        return 0.0
-    return 8 * float(min(np.quantile(heights, 0.2, weights=own, method="inverted_cdf") for own in (None, smaller)))
+    quantiles = (np.quantile(heights, 0.2, weights=weights, method="inverted_cdf") for weights in (None, smaller))
+    return 8 * float(min(quantiles))
 
 
 def quantisation_step(points: Floats) -> float:
     """The step to which (N, 3) points were rounded, or 0. A raster has a step on two axes too, but not on the third."""
     steps = []
-    for column in points[:: len(points) // 20_000 + 1].T:
+    for column in subsample(points, 20_000).T:
         gaps = np.diff(np.unique(column))
         if len(gaps) < 7:
             return 0.0
         step = np.quantile(gaps, 0.2)
         steps.append(step * (np.mean(np.abs(gaps / step - np.round(gaps / step).clip(1)) < 0.05) > 0.9))
     return float(min(steps))
-
-
-# MERGED: The faces or points of a shape that are far outliers, and those among them that make up small objects.
-
-_MIN_OBJECT_FACES, _MIN_OBJECT_POINTS = 4, 30
-"""In a far object. Fewer are strays."""
-_CLUSTER_RADIUS = 0.25
-"""A far object's points have their neighbours within this fraction of the diagonal of the rest of the cloud."""
-
-
-def find_outlier_elements(shape: Shape) -> tuple[Bools, Bools]:
-    """(elements,) whether each face or point has any vertex that is a far outlier, and whether it has only such."""
-    is_outlier = find_outliers(shape)
-    if shape.is_cloud:
-        return is_outlier, is_outlier
-    counts = np.add.reduceat(is_outlier[shape.corners], shape.face_starts[:-1])
-    return counts > 0, counts == shape.face_sizes
-
-
-def find_outlier_objects(shape: Shape, is_far: Bools) -> Ints:
-    """Those of the (elements,) far faces or points that form islands or dense clumps."""
-    far = np.flatnonzero(is_far)
-    if shape.is_cloud:
-        size = np.ptp(shape.vertices[shape.is_finite & ~is_far], axis=0)
-        place = row_ids(shape.vertices[far])
-        points = shape.vertices[far[first_indices(place)]].clip(-1e60, 1e60)
-        return far[
-            KDTree(points).query(points, [_MIN_OBJECT_POINTS])[0][place, 0] < _CLUSTER_RADIUS * np.linalg.norm(size)
-        ]
-    faces = RaggedArray(shape.face_starts, shape.corners)
-    face, place = np.repeat(np.arange(len(far)), faces.sizes_of(far)), row_ids(shape.vertices[faces.gather(far)])
-    island = component_labels(len(far) + len(place), face, len(far) + place)[: len(far)]
-    return far[np.bincount(island)[island] >= _MIN_OBJECT_FACES]

@@ -27,17 +27,17 @@ PLATE = {("plane", None): 6, ("cylinder", "hole"): 4}
 def test_a_plate_has_its_numbers_and_outward_normals(plate):
     parts = partwise.fit(plate)
     assert kinds(parts) == PLATE
-    assert {tuple(np.round(own.point, 6)) for own in holes(parts)} == {(x, y, 0) for x in (10, 50) for y in (10, 30)}
+    assert {tuple(np.round(face.point, 6)) for face in holes(parts)} == {(x, y, 0) for x in (10, 50) for y in (10, 30)}
     for hole in holes(parts):
         assert hole.axis == (0, 0, 1) and hole.radius == pytest.approx(3) and hole.rms < 1e-6
         assert np.allclose(hole.extent, [[0, 2 * np.pi], [0, 12]])
     planes = [part.primitive for part in parts.parts if part.primitive.type == "plane"]
-    assert all(np.subtract(own.point, [30, 20, 6]) @ own.axis > 0 for own in planes)
+    assert all(np.subtract(face.point, [30, 20, 6]) @ face.axis > 0 for face in planes)
     assert np.allclose(planes[0].extent, [[-30, 30], [-20, 20]])
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_generated_parts_come_back_face_for_face_in_any_pose_and_units(seed, matched):
+def test_generated_parts_come_back_face_for_face_in_any_orientation_and_units(seed, matched):
     example, rng = make_machined(seed), np.random.default_rng(seed)
     scale = 10.0 ** rng.integers(-3, 4)
     vertices = (Rotation.random(random_state=rng).apply(example.shape.vertices) + rng.normal(0, 30, 3)) * scale
@@ -95,7 +95,7 @@ def subdivided(plate, rng):
 def test_a_mesh_as_tools_save_it_gives_the_same_faces(plate, fault):
     parts = partwise.fit(fault(plate, np.random.default_rng(0)))
     assert kinds(parts) == PLATE
-    assert [own.radius for own in holes(parts)] == pytest.approx([3] * 4, abs=0.002)
+    assert [face.radius for face in holes(parts)] == pytest.approx([3] * 4, abs=0.002)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_barbs_are_cones():
     }
 
 
-def test_each_solid_is_turned_the_right_way_out_on_its_own(plate):
+def test_each_solid_is_oriented_separately(plate):
     faces = plate.corners.reshape(-1, 3)
     both = (
         np.concatenate([plate.vertices, plate.vertices + 100]),
@@ -174,7 +174,8 @@ def test_an_open_scan_faces_as_it_is_wound():
     ball = trimesh.creation.icosphere(5, 10)
     vertices = ball.vertices + np.random.default_rng(0).normal(0, 0.01, ball.vertices.shape)
     bowl = ball.faces[ball.triangles_center[:, 2] < 0]
-    assert [partwise.fit((vertices, own)).parts[0].primitive.side for own in (bowl, bowl[:, ::-1])] == ["boss", "hole"]
+    sides = [partwise.fit((vertices, faces)).parts[0].primitive.side for faces in (bowl, bowl[:, ::-1])]
+    assert sides == ["boss", "hole"]
 
 
 def test_a_closed_void_is_a_hole():
@@ -197,8 +198,6 @@ def test_a_scanned_mesh_is_fitted_through_its_noise(plate):
     mesh = trimesh.Trimesh(vertices, faces)
     shape = Shape.from_arrays(mesh.vertices + np.random.default_rng(0).normal(0, 0.03, mesh.vertices.shape), mesh.faces)
     parts = partwise.fit(shape)
-    large = [
-        part.primitive for part, share in zip(parts.parts, part_fractions(shape, parts), strict=True) if share > 0.005
-    ]
-    assert Counter((own.type, own.side) for own in large) == PLATE
-    assert [own.radius for own in large if own.radius] == pytest.approx([3] * 4, abs=0.03)
+    large = [parts.parts[index].primitive for index in np.flatnonzero(part_fractions(shape, parts) > 0.005)]
+    assert Counter((face.type, face.side) for face in large) == PLATE
+    assert [face.radius for face in large if face.radius] == pytest.approx([3] * 4, abs=0.03)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from partwise.fitting.least_squares import AXIS_ROTATIONS, FREE_PARAMS, levenberg_marquardt
+from partwise.fitting.least_squares import AXIS_ROTATIONS, FREE_PARAMS, GAUSSIAN, levenberg_marquardt
 from partwise.fitting.model_selection import NoiseModel, select_surface
 from partwise.fitting.primitives import (
     AXIS,
@@ -27,8 +27,8 @@ KINDS = PLANE, CYLINDER, CONE, SPHERE, TORUS
 NO_HINTS = np.zeros((0, PARAM_COUNT))
 
 
-def patch(kind, rng, noise=0.0, count=300, turn=None, at=None, radius=0.3):
-    """A surface in a random pose, and points and normals on a third of a turn of it, from its parametric form."""
+def patch(kind, rng, noise=0.0, count=300, rotation=None, at=None, radius=0.3):
+    """A randomly oriented surface, and points and normals on a third of its circumference, in parametric form."""
     u, v = rng.uniform(-1, 1, (2, count))
     outward, up = np.column_stack([np.cos(u), np.sin(u), 0 * u]), np.array([0.0, 0, 1])
     bend = {CONE: 0.5, TORUS: 0.1}.get(kind, 0)
@@ -39,9 +39,11 @@ def patch(kind, rng, noise=0.0, count=300, turn=None, at=None, radius=0.3):
         SPHERE: radius * normals,
         TORUS: radius * outward + bend * normals,
     }.get(kind, outward * (radius + 0.2 * v[:, None] * np.tan(bend)) + 0.2 * v[:, None] * up)
-    turn, at = turn or Rotation.random(random_state=rng), rng.uniform(-0.2, 0.2, 3) if at is None else at
-    points = turn.apply(points + normals * rng.normal(0, noise, (count, 1))) + at
-    return np.array([kind, *at, *turn.apply(up), radius, bend]), points, turn.apply(normals)
+    rotation = rotation or Rotation.random(random_state=rng)
+    at = rng.uniform(-0.2, 0.2, 3) if at is None else at
+    points = rotation.apply(points + normals * rng.normal(0, noise, (count, 1))) + at
+    surface = np.array([kind, *at, *rotation.apply(up), radius, bend])
+    return surface, points.copy("C"), rotation.apply(normals).copy("C")  # Another layout would be compiled anew.
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -61,13 +63,9 @@ def test_the_simplest_kind_that_explains_a_noisy_patch_is_chosen_despite_outlier
     points[:15] += rng.normal(0, 0.03, (15, 3))
     found = select_surface(points, normals * rng.choice([-1, 1], (len(points), 1)), NO_HINTS, NoiseModel(0.001))
     assert found[KIND] == kind
-    assert (
-        np.abs(
-            signed_distances(found, points[15:])[0]
-            - signed_distances(true, points[15:])[0] * np.sign(found[AXIS] @ true[AXIS] if kind == PLANE else 1)
-        ).max()
-        < 0.001
-    )
+    sign = np.sign(found[AXIS] @ true[AXIS] if kind == PLANE else 1)
+    errors = signed_distances(found, points[15:])[0] - sign * signed_distances(true, points[15:])[0]
+    assert np.abs(errors).max() < 0.001
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -75,16 +73,16 @@ def test_refining_converges_from_a_rough_start_and_holds_what_it_may_not_change(
     rng = np.random.default_rng(kind)
     true, points, _ = patch(kind, rng)
     rough = true + np.array([0, 0.01, -0.01, 0.02, 0, 0, 0, 0.02, 0.01])
-    changes = FREE_PARAMS[kind].copy()
-    changes[AXIS_ROTATIONS] = False
-    found = levenberg_marquardt(rough, points, changes, 1e-7, 2, 30)
+    is_free = FREE_PARAMS[kind].copy()
+    is_free[AXIS_ROTATIONS] = False
+    found = levenberg_marquardt(rough, points, is_free, 1e-7, GAUSSIAN, 30)
     assert np.abs(signed_distances(found, points)[0]).max() < 1e-6 and np.allclose(found[AXIS], true[AXIS], atol=1e-14)
     assert kind not in (CONE, TORUS) or found[BEND] == pytest.approx(true[BEND], abs=1e-5)
 
 
 def face(kind, rng, degrees=0.0, at=(0, 0, 0), radius=0.3):
-    turn = Rotation.from_euler("xy", [degrees, 25], degrees=True)
-    _, points, normals = patch(kind, rng, 0.002, turn=turn, at=turn.apply(at), radius=radius)
+    rotation = Rotation.from_euler("xy", [degrees, 25], degrees=True)
+    _, points, normals = patch(kind, rng, 0.002, rotation=rotation, at=rotation.apply(at), radius=radius)
     return FittedFace(select_surface(points, normals, NO_HINTS, NoiseModel(0.002)), points, 0.002)
 
 
@@ -92,7 +90,7 @@ def test_relations_within_the_noise_become_exact_and_real_differences_stay():
     rng = np.random.default_rng(0)
     faces = [face(PLANE, rng), face(PLANE, rng, 90), face(CYLINDER, rng), face(CYLINDER, rng, at=(0, 0, 0.4))]
     faces += [face(PLANE, rng, 2), face(CYLINDER, rng, at=(0.02, 0, 0), radius=0.32)]
-    floor, wall, bore, second, draft, other = (own.surface for own in snap_faces(faces))
+    floor, wall, bore, second, draft, other = (fit.surface for fit in snap_faces(faces))
     assert abs(floor[AXIS] @ wall[AXIS]) < 1e-12 < abs(faces[0].surface[AXIS] @ faces[1].surface[AXIS])
     assert np.allclose(np.cross([bore[AXIS], second[AXIS], second[POINT] - bore[POINT]], floor[AXIS]), 0, atol=1e-12)
     assert bore[RADIUS] == second[RADIUS] == pytest.approx(0.3, abs=0.003)

@@ -21,44 +21,44 @@ def surfaces(parts):
 
 
 def kinds(parts):
-    return Counter((own.type, own.side) for own in surfaces(parts))
+    return Counter((face.type, face.side) for face in surfaces(parts))
 
 
-def noisy(shape, deviation, count=8192, seed=0):
+def noisy(shape, std, count=8192, seed=0):
     rng = np.random.default_rng(seed)
     points, normals, _ = sample_surface(shape, count, rng)
-    return points + normals * rng.normal(0, deviation, (count, 1)), normals
+    return points + normals * rng.normal(0, std, (count, 1)), normals
 
 
-@pytest.mark.parametrize("deviation", [0, 0.03, 0.15])
+@pytest.mark.parametrize("std", [0, 0.03, 0.15])
 @pytest.mark.parametrize("normals", ["none", "outward", "either way"])
-def test_a_plate_has_its_holes_with_or_without_noise_and_normals(plate, deviation, normals):
-    points, outward = noisy(plate, deviation)
+def test_a_plate_has_its_holes_with_or_without_noise_and_normals(plate, std, normals):
+    points, outward = noisy(plate, std)
     signs = np.random.default_rng(0).choice([-1, 1], (len(points), 1)) if normals == "either way" else 1
-    turn = Rotation.random(random_state=1)
+    rotation = Rotation.random(random_state=1)
     parts = partwise.fit(
-        Shape.from_points(turn.apply(points), None if normals == "none" else turn.apply(outward * signs))
+        Shape.from_points(rotation.apply(points), None if normals == "none" else rotation.apply(outward * signs))
     )
     assert kinds(parts) == PLATE
-    holes, top = [own for own in surfaces(parts) if own.radius], surfaces(parts)[0]
-    assert [own.radius for own in holes] == pytest.approx([3] * 4, abs=0.05)
-    assert [own.extent[1][1] for own in holes] == pytest.approx([12] * 4, abs=0.05)
-    assert all(abs(np.dot(own.axis, top.axis)) == pytest.approx(1, abs=1e-12) for own in holes)
-    assert top.rms == pytest.approx(deviation, rel=0.1, abs=1e-6)
-    assert np.subtract(top.point, turn.apply([30, 20, 6])) @ top.axis == pytest.approx(6, abs=0.05)
+    holes, top = [face for face in surfaces(parts) if face.radius], surfaces(parts)[0]
+    assert [face.radius for face in holes] == pytest.approx([3] * 4, abs=0.05)
+    assert [face.extent[1][1] for face in holes] == pytest.approx([12] * 4, abs=0.05)
+    assert all(abs(np.dot(face.axis, top.axis)) == pytest.approx(1, abs=1e-12) for face in holes)
+    assert top.rms == pytest.approx(std, rel=0.1, abs=1e-6)
+    assert np.subtract(top.point, rotation.apply([30, 20, 6])) @ top.axis == pytest.approx(6, abs=0.05)
 
 
-@pytest.mark.parametrize("deviation", [0.02, 0.1, 0.2])
-def test_noise_and_sharp_normals_are_estimated(plate, deviation):
-    points, normals = noisy(plate, deviation)
-    cloud, kept, placing = prepare_cloud(Shape.from_points(points))
-    assert cloud.noise * placing.scale == pytest.approx(deviation, rel=0.25)
+@pytest.mark.parametrize("std", [0.02, 0.1, 0.2])
+def test_noise_and_sharp_normals_are_estimated(plate, std):
+    points, normals = noisy(plate, std)
+    cloud, kept, normalisation = prepare_cloud(Shape.from_points(points))
+    assert cloud.noise * normalisation.scale == pytest.approx(std, rel=0.25)
     at_edge = (np.abs(points[kept, 2] - 6) > 4.5) & (np.abs(points[kept, 1] - 20) > 18.5)
     assert np.mean(np.abs(np.sum(cloud.normals * normals[kept], axis=1))[at_edge] > 0.95) > 0.7
 
 
-@pytest.mark.parametrize(("noise", "least"), [(0, 0.93), (0.003, 0.75)])
-def test_generated_parts_are_found(noise, least, matched):
+@pytest.mark.parametrize(("noise", "min_iou"), [(0, 0.93), (0.003, 0.75)])
+def test_generated_parts_are_found(noise, min_iou, matched):
     scores = []
     for seed in range(8):
         example = make_machined(seed)
@@ -67,15 +67,15 @@ def test_generated_parts_are_found(noise, least, matched):
         scores.append(
             np.mean([iou for *_, iou in matched(example.parts.part_of[face], cloud, partwise.fit(cloud), 0.02)])
         )
-    assert np.mean(scores) > least
+    assert np.mean(scores) > min_iou
 
 
 def test_a_one_sided_scan_keeps_its_outliers_out_of_the_faces(plate):
-    points, _, face = simulate_scan(plate, np.random.default_rng(3), 1, 200, 0.002, outliers=0.02)
+    points, _, source = simulate_scan(plate, np.random.default_rng(3), 1, 200, 0.002, outliers=0.02)
     parts = partwise.fit(points)
-    assert parts.parts[-1].name == "leftover" and np.mean(parts.part_of[face < 0] == len(parts.parts) - 1) > 0.9
-    planes = [own for own in surfaces(parts) if own.type == "plane" and own.extent[0][1] > 10]
-    assert len(planes) == 3 and all(own.extent[0][1] < 31 for own in planes)
+    assert parts.parts[-1].name == "leftover" and np.mean(parts.part_of[source < 0] == len(parts.parts) - 1) > 0.9
+    planes = [face for face in surfaces(parts) if face.type == "plane" and face.extent[0][1] > 10]
+    assert len(planes) == 3 and all(face.extent[0][1] < 31 for face in planes)
 
 
 def test_rounded_coordinates_make_no_terraces(plate):
@@ -102,7 +102,7 @@ def test_a_large_cloud_labels_every_point_and_keeps_the_places_of_bad_ones(plate
     points[[5, 9]], points[7] = np.nan, 1e9
     parts = partwise.fit(np.concatenate([points, points[:100]]))
     assert kinds(parts) == PLATE
-    assert [parts.name_of(own) for own in parts.part_of[[5, 7, 9]]] == ["invalid", "leftover", "invalid"]
+    assert [parts.name_of(part) for part in parts.part_of[[5, 7, 9]]] == ["invalid", "leftover", "invalid"]
     assert np.mean(parts.part_of[:100] == parts.part_of[-100:]) > 0.97
 
 
@@ -110,7 +110,7 @@ def test_two_faces_on_one_plane_are_two_parts_and_a_thin_wall_has_two_sides(boxe
     points, _ = noisy(boxes([((0, 0, 0), (10, 10, 0.25)), ((13, 0, 0), (23, 10, 0.25))]), 0.02)
     parts = partwise.fit(points)
     assert part_fractions(Shape.from_points(points), parts)[:4] == pytest.approx([0.238] * 4, abs=0.02)
-    assert sorted(round(own.axis[2]) for own in surfaces(parts)[:4]) == [-1, -1, 1, 1]
+    assert sorted(round(face.axis[2]) for face in surfaces(parts)[:4]) == [-1, -1, 1, 1]
 
 
 def test_a_blob_is_freeform():
@@ -132,8 +132,8 @@ def test_without_snapping_each_face_has_its_own_best_fit(plate):
     points, _ = noisy(plate, 0.1)
     free, snapped = partwise.fit(points, snap=False), partwise.fit(points)
     assert np.array_equal(free.part_of, snapped.part_of)
-    assert len({own.radius for own in surfaces(free) if own.radius}) == 4
-    assert {own.axis for own in surfaces(snapped) if own.radius} == {(0, 0, 1)}
+    assert len({face.radius for face in surfaces(free) if face.radius}) == 4
+    assert {face.axis for face in surfaces(snapped) if face.radius} == {(0, 0, 1)}
 
 
 def test_the_order_of_the_points_does_not_matter(plate):

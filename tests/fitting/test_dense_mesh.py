@@ -14,7 +14,7 @@ from partwise.shape import Shape
 
 
 def as_saved(mesh):
-    """In some pose, and in single precision."""
+    """Randomly rotated, and in single precision."""
     return Shape.from_arrays(Rotation.random(random_state=1).apply(mesh.vertices).astype(np.float32), mesh.faces)
 
 
@@ -22,9 +22,9 @@ def types(parts):
     return Counter(part.primitive.type for part in parts.parts)
 
 
-def copies(mesh, places):
-    faces = mesh.faces + len(mesh.vertices) * np.arange(len(places))[:, None, None]
-    return trimesh.Trimesh((mesh.vertices + places[:, None]).reshape(-1, 3), faces.reshape(-1, 3), process=False)
+def copies(mesh, offsets):
+    faces = mesh.faces + len(mesh.vertices) * np.arange(len(offsets))[:, None, None]
+    return trimesh.Trimesh((mesh.vertices + offsets[:, None]).reshape(-1, 3), faces.reshape(-1, 3), process=False)
 
 
 def grid(*counts):
@@ -42,7 +42,7 @@ def test_a_very_dense_cad_mesh_gets_the_exact_fit():
     parts = partwise.fit(as_saved(pins))
     assert types(parts) == {"cylinder": 225, "plane": 450}
     cylinders = [part.primitive for part in parts.parts[:225]]
-    assert len({own.radius for own in cylinders}) == 1 and cylinders[0].radius == pytest.approx(3, abs=1e-5)
+    assert len({face.radius for face in cylinders}) == 1 and cylinders[0].radius == pytest.approx(3, abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -99,10 +99,10 @@ def test_many_faces_are_snapped_coplanar_and_coaxial():
     mesh = copies(trimesh.creation.cylinder(0.3, 0.5), grid(4, 4, 3))
     primitives = [part.primitive for part in partwise.fit(as_saved(mesh)).parts]
     axis = np.array(primitives[0].axis)
-    levels = np.array([own.point for own in primitives if own.type == "plane"]) @ axis
-    feet = np.cross([own.point for own in primitives if own.type == "cylinder"], axis)
+    levels = np.array([face.point for face in primitives if face.type == "plane"]) @ axis
+    axis_positions = np.cross([face.point for face in primitives if face.type == "cylinder"], axis)
     assert np.sum(np.diff(np.sort(levels)) > 1e-11) + 1 == 6
-    assert np.sum(np.diff(np.sort(feet[:, 0])) > 1e-11) + 1 == 16
+    assert np.sum(np.diff(np.sort(axis_positions[:, 0])) > 1e-11) + 1 == 16
 
 
 def test_each_of_many_voids_is_a_hole():
