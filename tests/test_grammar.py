@@ -40,7 +40,7 @@ def test_a_label_outside_the_grammar_is_refused(name):
         CHAIR.find(name)
 
 
-def test_a_slip_of_the_pen_gets_a_hint():
+def test_a_misspelling_gets_a_hint():
     with pytest.raises(PartwiseError, match=f"did you mean {LEG}"):
         CHAIR.find("legs")
     with pytest.raises(PartwiseError, match="chair/chair_seat/seat_surface"):
@@ -86,7 +86,7 @@ def test_inference_joins_paths_that_lost_their_root():
     assert Grammar.infer([["stool/base/leg"], ["base/leg", "stool/seat"]]).terminals == ("stool/base/leg", "stool/seat")
 
 
-def test_inference_keeps_apart_what_one_example_tells_apart():
+def test_inference_keeps_apart_the_labels_that_one_example_has_both_of():
     assert Grammar.infer([["top", "hutch/top"], ["top"]]).terminals == ("hutch/top", "top")
 
 

@@ -1,4 +1,4 @@
-"""With far outliers, `split`, `label`, `learn`'s cutting and the picture give what the clean shape gives."""
+"""With far outliers, `split`, `label`, `learn`'s regions and the picture give what the clean shape gives."""
 
 import numpy as np
 import pytest
@@ -22,7 +22,7 @@ def chair():
     return Shape.from_arrays(mesh.vertices, mesh.faces)
 
 
-def with_spikes_and_a_stray_triangle():
+def with_spikes_and_a_distant_triangle():
     clean = chair()
     vertices = np.r_[clean.vertices, np.eye(3) - 200]
     vertices[[5, 20]] += [[20, 15, 18], [-1e6, 2e6, 0]]
@@ -36,7 +36,7 @@ def with_zeros_and_a_clump():
     return Shape.from_points(points), Shape.from_points(np.r_[points, outliers])
 
 
-FORMS = pytest.mark.parametrize("make", [with_spikes_and_a_stray_triangle, with_zeros_and_a_clump])
+FORMS = pytest.mark.parametrize("make", [with_spikes_and_a_distant_triangle, with_zeros_and_a_clump])
 
 
 @FORMS
@@ -66,8 +66,8 @@ def test_an_example_is_cut_and_weighed_as_the_clean_one(make):
     assert spoilt.areas.toarray() == pytest.approx(clean.areas.toarray())
 
 
-def test_a_spike_adds_nothing_to_the_printed_shares():
-    clean, spoilt = (part_fractions(shape, halves(shape)) for shape in with_spikes_and_a_stray_triangle())
+def test_a_spike_adds_nothing_to_the_printed_fractions():
+    clean, spoilt = (part_fractions(shape, halves(shape)) for shape in with_spikes_and_a_distant_triangle())
     assert spoilt == pytest.approx(clean)
 
 

@@ -80,8 +80,8 @@ def test_a_cloud_keeps_its_invalid_points_but_needs_a_valid_one():
 
 def test_the_parts_of_a_cloud_and_of_a_mesh_do_not_fit_each_other():
     cloud, mesh = Shape.from_points(TRIANGLE[:1]), Shape.from_arrays(TRIANGLE, [[0, 1, 2]])
-    for own, other, message in [(cloud, mesh, "of points, but"), (mesh, cloud, "is a point cloud")]:
-        parts = Parts((Part(),), np.zeros(1, int), Source.from_shape(own))
-        parts.check_fits(own)
+    for shape, wrong, message in [(cloud, mesh, "of points, but"), (mesh, cloud, "is a point cloud")]:
+        parts = Parts((Part(),), np.zeros(1, int), Source.from_shape(shape))
+        parts.check_fits(shape)
         with pytest.raises(PartwiseError, match=message):
-            parts.check_fits(other)
+            parts.check_fits(wrong)

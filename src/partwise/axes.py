@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from partwise.errors import PartwiseError
 
 AXES = "x", "y", "z", "-x", "-y", "-z"
+_MIN_AXIS_COSINE = 0.9999
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,6 @@ def axis_vector(axis: str) -> NDArray[np.float64]:
 def axis_name(vector: tuple[float, float, float]) -> str:
     """`+Z` for a unit vector along an axis, and otherwise its three numbers."""
     for axis in AXES:
-        if axis_vector(axis) @ vector > 0.9999:
+        if axis_vector(axis) @ vector > _MIN_AXIS_COSINE:
             return axis.upper().rjust(2, "+")
     return f"({', '.join(f'{number:z.2f}' for number in vector)})"

@@ -1,4 +1,4 @@
-"""A tree of label paths, such as `chair/chair_base/regular_leg_base/leg`."""
+"""The label grammar: a tree of label paths, such as `chair/chair_base/regular_leg_base/leg`."""
 
 import difflib
 import re
@@ -15,11 +15,8 @@ from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError, prefix_errors
 
-ROOT = ""
-"""The label above all others, so that `seat` and `leg` make a tree without a word in front."""
-
-_MIN_EXAMPLES_FOR_CHOICE = 6
-"""With fewer examples of a label, its children may have stayed apart by chance."""
+ROOT = ""  # The label above all others, so that `seat` and `leg` make a tree without a word in front.
+_MIN_EXAMPLES_FOR_CHOICE = 6  # With fewer examples of a label, its children may have stayed apart by coincidence.
 
 _CHOICE_LINE = re.compile(r"\s*one[\s_-]of\s*:(.*)", re.IGNORECASE)
 _REPEAT_LINE = re.compile(r"\s*several\s*:(.*\S)", re.IGNORECASE)
@@ -59,31 +56,26 @@ class Grammar:
         grammar = cls._from_paths(line for line in lines if not (_CHOICE_LINE.match(line) or _REPEAT_LINE.match(line)))
         choices, repeats = [], list[str]()
         for number, line in enumerate(lines, 1):
-            if match := _CHOICE_LINE.match(line):
-                with prefix_errors(f"line {number}"):
+            with prefix_errors(f"line {number}"):
+                if match := _CHOICE_LINE.match(line):
                     choices.append(grammar._parse_choice(match[1]))
-            elif match := _REPEAT_LINE.match(line):
-                with prefix_errors(f"line {number}"):
+                elif match := _REPEAT_LINE.match(line):
                     repeats += [grammar.find(name.strip()) for name in match[1].split("|")]
-            elif _NOT_A_PATH.search(line):
-                raise PartwiseError(
-                    f"line {number}: write a whole path, as in `chair/back`, `one of: a | b` or `several: a`"
-                )
+                elif _NOT_A_PATH.search(line):
+                    raise PartwiseError("write a whole path, as in `chair/back`, `one of: a | b` or `several: a`")
         if len(grammar.terminals) == 1:
             raise PartwiseError(f"has only the label {grammar.terminals[0]!r}; write one a line")
         return replace(grammar, choices=tuple(choices), repeats=tuple(repeats))
 
     @classmethod
     def infer(cls, examples: Iterable[Iterable[str]]) -> Self:
-        """The grammar that examples speak, from the labels of each. The commonest spelling of a label wins."""
+        """The grammar of the labels in a set of examples. The commonest spelling of a label wins."""
         spelt = [[_normalise_path(label) for label in labels] for labels in examples]
-        keyed = [set(map(_match_key, labels)) for labels in spelt]
-        keys = set().union(*keyed)
-        # `top` is a short name for `desk/top`, unless it has children of its own or one example tells the two apart.
-        own = {head for key in keys for head in path_prefixes(key)[:-1]}.union(
-            *(x & _proper_suffixes(x) for x in keyed)
-        )
-        short = _proper_suffixes(keys) - own
+        key_sets = [set(map(_match_key, labels)) for labels in spelt]
+        keys = set().union(*key_sets)
+        # `top` is a short name for `desk/top`, unless it has children or one example has both.
+        inner = {head for key in keys for head in path_prefixes(key)[:-1]}
+        short = _proper_suffixes(keys).difference(inner, *(used & _proper_suffixes(used) for used in key_sets))
         paths = [path for path, _ in Counter(path for labels in spelt for path in labels).most_common()]
         grammar = cls._from_paths(path for path in paths if _match_key(path) not in short)
         return replace(grammar, terminals=tuple(sorted(grammar.terminals)))
@@ -93,10 +85,8 @@ class Grammar:
         spelling = {ROOT: ROOT}
         for path in filter(None, map(_normalise_path, paths)):
             for label in path_prefixes(path):
-                spelling.setdefault(
-                    _match_key(label),
-                    f"{spelling[_match_key(parent_label(label))]}/{label_basename(label)}".lstrip("/"),
-                )
+                parent = spelling[_match_key(parent_label(label))]
+                spelling.setdefault(_match_key(label), f"{parent}/{label_basename(label)}".lstrip("/"))
         inner = {parent_label(label) for label in spelling.values()}
         if not (terminals := tuple(label for label in spelling.values() if label not in inner)):
             raise PartwiseError("has no labels")
@@ -105,9 +95,8 @@ class Grammar:
     def _parse_choice(self, text: str) -> tuple[str, ...]:
         members: list[str] = []
         for name in map(_normalise_path, text.split("|")):
-            members += (
-                self.children(self.find(parent_label(name))) if label_basename(name) == "*" else [self.find(name)]
-            )
+            is_wildcard = label_basename(name) == "*"
+            members += self.children(self.find(parent_label(name))) if is_wildcard else [self.find(name)]
         if len(set(members)) < 2 or len({parent_label(member) for member in members}) > 1:
             raise PartwiseError("`one of:` needs two or more children of one label")
         return tuple(dict.fromkeys(members))
@@ -125,7 +114,7 @@ class Grammar:
 
     @cached_property
     def parents(self) -> NDArray[np.int64]:
-        """(labels,) the index of each label's parent. ROOT is its own."""
+        """(labels,) the index of each label's parent. ROOT's is ROOT."""
         return np.array([self.labels.index(parent_label(label)) for label in self.labels])
 
     @cached_property
@@ -148,11 +137,11 @@ class Grammar:
     @cached_property
     def distances(self) -> NDArray[np.int64]:
         """(terminals, terminals): steps along the tree."""
-        shared = self.covers.T.astype(np.int64) @ self.covers
-        return shared.diagonal() + shared.diagonal()[:, None] - 2 * shared
+        common = self.covers.T.astype(np.int64) @ self.covers
+        return common.diagonal() + common.diagonal()[:, None] - 2 * common
 
     def rows_at(self, level: int | None) -> NDArray[np.int64]:
-        """(terminals,) the index in `labels` of each terminal's ancestor at a level, or its own if it has none.
+        """(terminals,) the index in `labels` of each terminal's ancestor at a level, or of itself if there is none.
 
         Levels count from 1, and not the labels that name a whole object: only children, and one choice among them all.
         """
@@ -161,14 +150,14 @@ class Grammar:
             children = self.children(label)
             if label in wholes and (len(children) == 1 or set(children) in map(set, self.choices)):
                 wholes.update(children)
-        lines = ([label for label in path_prefixes(own) if label not in wholes] or [own] for own in self.terminals)
+        lines = ([label for label in path_prefixes(leaf) if label not in wholes] or [leaf] for leaf in self.terminals)
         return np.array([self.labels.index(line[:level][-1]) for line in lines])
 
     def children(self, label: str) -> list[str]:
         return [child for child in self.labels[1:] if parent_label(child) == label]
 
     def find(self, name: str) -> str:
-        """The label that `name` means: a whole path, a path without its root, or an end that only one label has.
+        """The label that `name` means: a whole path, a path without its root, or a suffix that only one label has.
 
         Case, and spaces for underscores, do not matter. A name finer than a terminal gives the terminal.
         """
@@ -183,7 +172,7 @@ class Grammar:
                 return found[0]
         word, words = label_basename(key), {label: _match_key(label_basename(label)) for label in self.labels[1:]}
         close = difflib.get_close_matches(word, words.values(), n=1)
-        alike = [label for label, own in words.items() if own in close or word in own.split("_")]
+        alike = [label for label, base in words.items() if base in close or word in base.split("_")]
         hint = f"; did you mean {' or '.join(alike[:4])}?" if alike else ""
         raise PartwiseError(f"the label {name!r} is not in the grammar{hint}")
 
@@ -204,7 +193,7 @@ class Grammar:
 
     @cached_property
     def _suffix_index(self) -> dict[str, list[tuple[int, str]]]:
-        """For each way to end a label: how many words it drops, and the label."""
+        """For each suffix of a label: how many words it drops, and the label."""
         ends: dict[str, list[tuple[int, str]]] = {}
         for label in self.labels:
             for dropped, tail in enumerate(_path_suffixes(_match_key(label))):
@@ -233,15 +222,15 @@ def _match_key(path: str) -> str:
 
 
 def match_spelling(labels: Sequence[str], typed: str) -> str:
-    """The path `typed`, with as much of it as they share spelt as in `labels`. Empty if it has no word.
+    """The path `typed`, with its longest prefix that `labels` have spelt as there. Empty if it has no word.
 
-    An end that only one of them has stands for that one, as it does in an example.
+    A suffix that only one label has stands for that label, as it does in an example.
     """
     spelling = {_match_key(head): head for label in labels for head in path_prefixes(label)}
     path = _normalise_path(typed)
-    ending_so = {label for label in labels if _match_key(path) in _path_suffixes(_match_key(label))}
-    if len(ending_so) == 1 and _match_key(path) not in spelling:
-        return ending_so.pop()
+    with_suffix = {label for label in labels if _match_key(path) in _path_suffixes(_match_key(label))}
+    if len(with_suffix) == 1 and _match_key(path) not in spelling:
+        return with_suffix.pop()
     head = next((head for head in reversed(path_prefixes(path)) if _match_key(head) in spelling), None)
     return spelling[_match_key(head)] + path.removeprefix(head) if head else path
 

@@ -1,4 +1,4 @@
-"""A CAD surface, as a parts file gives it."""
+"""`Parts`, the result of every task and the truth in every example, and the other records of a parts file."""
 
 import math
 from collections.abc import Sequence
@@ -25,20 +25,21 @@ PRIMITIVE_PARAMETERS = {
 """What defines each type, simplest type first."""
 PRIMITIVE_TYPES = tuple(PRIMITIVE_PARAMETERS)
 HOLE, BOSS = "hole", "boss"
-LEFTOVER_PART = "leftover"
-"""The name of the part that holds a cloud's stray points, and its faces that are too small to fit."""
+REVOLUTE, PRISMATIC = JOINT_TYPES = "revolute", "prismatic"
+INVALID_PART = "invalid"  # The name of the part of the points that have no position.
+LEFTOVER_PART = "leftover"  # The name of the part of a cloud's outliers, and of its faces that are too small to fit.
 
 
 @dataclass(frozen=True)
 class Primitive:
-    """In the shape's own frame and units, with angles in radians. An example's may give no more than its type.
+    """A CAD surface in the shape's frame and units, with angles in radians. An example's may give only its type.
 
     Attributes:
         point: on a plane or on a cylinder's axis; a cone's apex; the centre of a sphere or a torus.
         axis: a plane's outward normal. A cone's points into its opening.
         rms: the root-mean-square distance of its points, or of its faces' vertices, from the surface.
         side: of a curved surface: HOLE if it is hollow, and BOSS if the material is inside it.
-        across: a direction square to the axis, from which the extent is measured.
+        across: a direction perpendicular to the axis, from which the extent is measured.
         extent: the ranges of u and v that it covers. On a plane, these are lengths along `across`, and along axis
             times across. Elsewhere u is the angle about the axis, and v is the height along a cylinder's or a cone's
             axis, a sphere's latitude, or the angle round a torus's tube from its outer equator.
@@ -64,9 +65,8 @@ class Primitive:
     @property
     def is_surface(self) -> bool:
         """Whether it has all the numbers of one of the five exact types."""
-        return self.type != FREEFORM and all(
-            getattr(self, name) is not None for name in PRIMITIVE_PARAMETERS[self.type]
-        )
+        parameters = [getattr(self, name) for name in PRIMITIVE_PARAMETERS[self.type]]
+        return self.type != FREEFORM and all(value is not None for value in parameters)
 
     @property
     def is_bounded(self) -> bool:
@@ -75,13 +75,8 @@ class Primitive:
 
     @property
     def sweep(self) -> float:
-        """How far a curved surface goes round its axis."""
+        """The angle that a curved surface covers about its axis."""
         return math.tau if self.extent is None else self.extent[0][1] - self.extent[0][0]
-
-
-# MERGED: A joint between two parts, as a parts file gives it.
-
-REVOLUTE, PRISMATIC = JOINT_TYPES = "revolute", "prismatic"
 
 
 @dataclass(frozen=True)
@@ -92,16 +87,16 @@ class Joint:
 
     Attributes:
         parent: the index of the part that holds it.
-        origin: a point on a revolute joint's axis, or in the part that slides.
-        limits: the lowest and the highest value. With none, a revolute joint turns freely.
+        origin: a point on a revolute joint's axis, or in a prismatic joint's part.
+        limits: the lowest and the highest value. With none, a revolute joint is continuous.
         values: its value in each pose that it was found from.
     """
 
     type: str
     parent: int
-    origin: tuple[float, float, float]
-    axis: tuple[float, float, float]
-    limits: tuple[float, float] | None = None
+    origin: Vector
+    axis: Vector
+    limits: Interval | None = None
     values: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
@@ -111,27 +106,6 @@ class Joint:
             raise PartwiseError(f"a joint's axis must be a direction, not {list(self.axis)}")
         if self.limits and self.limits[0] > self.limits[1]:
             raise PartwiseError(f"a joint's limits must give the lower first, not {list(self.limits)}")
-
-
-def topological_order(joints: Sequence[Joint | None]) -> list[int]:
-    """An order of the parts in which each comes after its parent. `joints` has one entry a part."""
-    children: list[list[int]] = [[] for _ in joints]
-    for index, joint in enumerate(joints):
-        if joint and not 0 <= joint.parent < len(joints):
-            raise PartwiseError(f"the joint of part {index} has the parent {joint.parent}, which does not exist")
-        if joint:
-            children[joint.parent].append(index)
-    order = [index for index, joint in enumerate(joints) if joint is None]
-    for index in order:
-        order += children[index]
-    if len(order) < len(joints):
-        raise PartwiseError(f"the parents of part {min(set(range(len(joints))) - set(order))} lead in a circle")
-    return order
-
-
-# MERGED: The answer of every task, and the truth in every example: which part each face or point belongs to.
-
-INVALID_PART = "invalid"
 
 
 @dataclass(frozen=True)
@@ -174,7 +148,7 @@ class Source:
 
 @dataclass(frozen=True)
 class RunRecord:
-    """What a second run needs, to tell whether a result is still current.
+    """What a second run needs, to know whether a result is still current.
 
     Attributes:
         request: a digest of the input, the model and the options. It is empty unless a task's command wrote the file.
@@ -214,7 +188,7 @@ class Recognition:
 
     Attributes:
         category: None for an unknown object, which has the `nearest` category in its place.
-        confidence: the chance that the category is right, unless it was given.
+        confidence: the probability that the category is right, unless it was given.
     """
 
     category: str | None
@@ -229,8 +203,8 @@ class Pose:
     """A pose after the first, of an object with joints.
 
     Attributes:
-        placement: (4, 4) carries the first pose's base to where this file has it. It scales if their units differ.
-        part_of: (elements,) the part of each of this file's own faces or points.
+        placement: (4, 4) from the first pose's base to where this file has it. It scales if their units differ.
+        part_of: (elements,) the part of each of this file's faces or points.
     """
 
     source: Source
@@ -245,7 +219,7 @@ class MergeTree:
     Attributes:
         leaf_of: (elements,) the patch of each face or point, from 0 to L - 1, or -1 for a point with no position.
         merges: (L - 1, 2) the nodes joined, in order. Merge i makes node L + i, as in SciPy's linkage.
-        chances: (L - 1,) from 0 to 1, the model's chance that the two were one part.
+        chances: (L - 1,) from 0 to 1, the model's probability that the two were one part.
     """
 
     leaf_of: Ints
@@ -286,15 +260,9 @@ class MergeTree:
         return np.array([numbers.setdefault(node, len(numbers)) for node in top[:leaves]])
 
 
-def check_part_count(count: int) -> None:
-    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
-        given = repr(count) if np.isscalar(count) else type(count).__name__
-        raise PartwiseError(f"the number of parts must be a whole number of 1 or more, not {given}")
-
-
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """`part_of` is (elements,): for each of the source's own faces or points, an index into `parts`.
+    """`part_of` is (elements,): for each of the source's faces or points, an index into `parts`.
 
     Parts without `made_by` are a person's work. Those of `articulate` have the `later_poses` that they were found from.
     """
@@ -317,10 +285,8 @@ class Parts:
         poses = 1 + len(self.later_poses)
         if poses > 1 and any(joint and joint.values and len(joint.values) != poses for joint in self.joints):
             raise PartwiseError(f"a joint's values must be one for each of the {poses} poses")
-        if self.tree is not None and len(self.tree.leaf_of) != len(self.part_of):
-            raise PartwiseError(
-                f"the tree's leaf_of has {len(self.tree.leaf_of)} entries, and part_of {len(self.part_of)}"
-            )
+        if self.tree is not None and (count := len(self.tree.leaf_of)) != len(self.part_of):
+            raise PartwiseError(f"the tree's leaf_of has {count} entries, and part_of {len(self.part_of)}")
 
     @classmethod
     def from_tree(cls, tree: MergeTree, count: int, source: Source, made_by: MadeBy | None = None) -> Self:
@@ -331,23 +297,21 @@ class Parts:
 
     @classmethod
     def with_invalid(cls, parts: Sequence[Part], part_of: Ints, source: Source, made_by: MadeBy | None) -> Self:
-        """`part_of` is -1 for points with no position. They share one more part, the last, which is named `invalid`."""
-        every = (*parts, Part(INVALID_PART)) if part_of.min() < 0 else tuple(parts)
-        return cls(every, part_of % len(every), source, made_by)
+        """`part_of` is -1 for points with no position. They form one more part, the last, which is named `invalid`."""
+        listed = (*parts, Part(INVALID_PART)) if part_of.min() < 0 else tuple(parts)
+        return cls(listed, part_of % len(listed), source, made_by)
 
     @property
     def sources(self) -> list[Source]:
-        """Those of all the poses."""
+        """The source of each pose."""
         return [self.source, *(pose.source for pose in self.later_poses)]
 
     @cached_property
     def is_labelled(self) -> bool:
-        """Whether any part has a label. A split has none."""
         return any(part.label for part in self.parts)
 
     @property
     def is_fitted(self) -> bool:
-        """Whether any part has a primitive."""
         return any(part.primitive for part in self.parts)
 
     @property
@@ -361,7 +325,7 @@ class Parts:
 
     @property
     def is_marked(self) -> Bools:
-        """(parts,) which of a person's parts count. Where some say what they are, the rest were left unmarked."""
+        """(parts,) which of a person's parts count. If any says what it is, the rest were left unmarked."""
         marked = np.array([bool(part.name or part.label or part.primitive) for part in self.parts])
         return marked | ~marked.any() | self.is_jointed
 
@@ -380,13 +344,13 @@ class Parts:
 
     def in_pose(self, pose: int) -> Self:
         """The parts of the file of a pose, counted from 0, with no joints."""
-        own = self.later_poses[pose - 1] if pose else self
+        posed = self.later_poses[pose - 1] if pose else self
         parts = tuple(replace(part, joint=None) for part in self.parts)
-        return type(self)(parts, own.part_of, own.source, self.made_by)
+        return type(self)(parts, posed.part_of, posed.source, self.made_by)
 
     def check_fits(self, shape: Shape) -> None:
         """Refuse parts that were made for another shape, or for another version of this one."""
-        element, count = self.source.element, shape.element_count
+        element, columns, count = self.source.element, self.source.columns, shape.element_count
         if element != shape.element:
             kind = "point cloud" if shape.is_cloud else "mesh"
             raise PartwiseError(f"gives the parts of {element}s, but {shape.name} is a {kind}")
@@ -394,10 +358,8 @@ class Parts:
             raise PartwiseError(f"gives parts for {len(self.part_of)} {element}s, but {shape.name} has {count}")
         if self.source.sha256 and shape.sha256 and self.source.sha256.lower() != shape.sha256:
             raise PartwiseError(f"was made for another version of {shape.name}: the sha256 differs")
-        if self.source.columns and shape.sha256 and self.source.columns != shape.columns:
-            raise PartwiseError(
-                f"was made from {shape.name} with --columns {','.join(self.source.columns)}; give those"
-            )
+        if columns and shape.sha256 and columns != shape.columns:
+            raise PartwiseError(f"was made from {shape.name} with --columns {','.join(columns)}; give those")
 
 
 @dataclass(frozen=True, eq=False)
@@ -411,3 +373,25 @@ class Example:
     parts: Parts
     origin: str
     weight: float = 1.0
+
+
+def topological_order(joints: Sequence[Joint | None]) -> list[int]:
+    """A breadth-first order of the parts, in which each comes after its parent. `joints` has one entry a part."""
+    children: list[list[int]] = [[] for _ in joints]
+    for index, joint in enumerate(joints):
+        if joint and not 0 <= joint.parent < len(joints):
+            raise PartwiseError(f"the joint of part {index} has the parent {joint.parent}, which does not exist")
+        if joint:
+            children[joint.parent].append(index)
+    order = [index for index, joint in enumerate(joints) if joint is None]
+    for index in order:
+        order += children[index]
+    if len(order) < len(joints):
+        raise PartwiseError(f"the parents of part {min(set(range(len(joints))) - set(order))} lead in a circle")
+    return order
+
+
+def check_part_count(count: int) -> None:
+    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
+        given = repr(count) if np.isscalar(count) else type(count).__name__
+        raise PartwiseError(f"the number of parts must be a whole number of 1 or more, not {given}")

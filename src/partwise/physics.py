@@ -12,18 +12,16 @@ from partwise.errors import PartwiseError
 if TYPE_CHECKING:
     from partwise.shape import Shape
 
-
 ASSET_FORMATS = "urdf", "mjcf"
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
-DEFAULT_DENSITY = 600.0
-"""kg/m³, about that of furniture board."""
-
+DEFAULT_DENSITY = 600.0  # kg/m³, about that of furniture board.
+_MIN_QUANTITY, _MAX_QUANTITY = 1e-9, 1e9
 _UNIT_ALIASES = {"meter": "m", "centimeter": "cm", "millimeter": "mm", "inch": "in", "inche": "in", '"': "in"}
 _UNIT_ALIASES |= {"foot": "ft", "feet": "ft", "'": "ft"}
 
 
 class LimitOverride(NamedTuple):
-    """One of `--limits`: the range of a `joint`, or of all, grows by `factor` and takes in the values in `included_values`."""
+    """One of `--limits`: the range of a `joint`, or of all, grows by `factor` and takes in `included_values`."""
 
     joint: str | None
     factor: float = 1.0
@@ -57,7 +55,7 @@ class Physics:
             value = getattr(self, name)
             if value is not None and (isinstance(value, bool) or not isinstance(value, Real) or not float(value) > 0):
                 raise PartwiseError(f"--{name} must be a number of {unit} above 0, not {value!r}")
-            if value is not None and not 1e-9 <= float(value) <= 1e9:
+            if value is not None and not _MIN_QUANTITY <= float(value) <= _MAX_QUANTITY:
                 raise PartwiseError(f"--{name} {value:g} is out of range; it is in {unit}")
         for first, second in ("units", "size"), ("density", "mass"):
             if getattr(self, first) is not None and getattr(self, second) is not None:
@@ -94,13 +92,13 @@ def _parse_unit(text: str) -> str:
 
 
 def _parse_limit_override(text: str) -> LimitOverride:
-    name, _, wish = str(text).rpartition("=")
-    joint, wish = name.strip() or None, wish.strip().lower()
-    if joint and wish == "free":
+    name, _, value = str(text).rpartition("=")
+    joint, value = name.strip() or None, value.strip().lower()
+    if joint and value == "free":
         return LimitOverride(joint, is_free=True)
-    is_factor = wish.endswith("x")
+    is_factor = value.endswith("x")
     try:
-        numbers = [float(word) for word in wish.removesuffix("x").split(":")]
+        numbers = [float(word) for word in value.removesuffix("x").split(":")]
     except ValueError:
         numbers = []
     if not 0 < len(numbers) <= 2 - is_factor or not all(map(math.isfinite, numbers)) or not (joint or is_factor):

@@ -9,22 +9,20 @@ from numpy.typing import ArrayLike, NDArray
 from partwise.errors import PartwiseError
 
 Vector: TypeAlias = tuple[float, float, float]
-
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Element: TypeAlias = Literal["face", "point"]
 
-T = TypeVar("T")
-
+_Item = TypeVar("_Item")
 _ATTRIBUTES = "uvs", "extra_uvs", "normals", "corner_normals", "tangents", "colours", "rig_vertices"
 
 
 @dataclass(frozen=True, eq=False)
-class FaceTable(Generic[T]):
+class FaceTable(Generic[_Item]):
     """Things that faces belong to. `of_face` is (F,): an index into `items`, or -1 for none."""
 
-    items: tuple[T, ...]
+    items: tuple[_Item, ...]
     of_face: Ints
 
 
@@ -201,17 +199,13 @@ class Shape:
     def __post_init__(self) -> None:
         if self.vertices.ndim != 2 or self.vertices.shape[1] != 3:
             raise PartwiseError(f"vertices must have the shape (V, 3), not {self.vertices.shape}")
-        if self.is_cloud:
-            self._check_points()
-        else:
+        if not self.is_cloud:
             self._check_faces()
-
-    def _check_points(self) -> None:
-        if not len(self.vertices):
+        elif not len(self.vertices):
             raise PartwiseError("has no faces or points")
-        if not self.is_finite.any():
+        elif not self.is_finite.any():
             raise PartwiseError("has no point whose position is a finite number")
-        if self.normals is not None and self.normals.shape != self.vertices.shape:
+        elif self.normals is not None and self.normals.shape != self.vertices.shape:
             raise PartwiseError(f"normals must have the points' shape {self.vertices.shape}, not {self.normals.shape}")
 
     def _check_faces(self) -> None:
@@ -219,8 +213,8 @@ class Shape:
             raise PartwiseError("only a point cloud takes normals")
         if (short := np.flatnonzero(self.face_sizes < 3)).size:
             raise PartwiseError(f"face {short[0] + 1} has fewer than three corners")
-        if (stray := np.flatnonzero((self.corners < 0) | (self.corners >= len(self.vertices)))).size:
-            face = np.searchsorted(self.face_starts, stray[0], side="right")
+        if (missing := np.flatnonzero((self.corners < 0) | (self.corners >= len(self.vertices)))).size:
+            face = np.searchsorted(self.face_starts, missing[0], side="right")
             raise PartwiseError(f"face {face} uses a vertex that does not exist; there are {len(self.vertices)}")
         if not self.is_finite[self.corners].all():
             raise PartwiseError("a face uses a vertex whose position is not a finite number")
@@ -253,7 +247,6 @@ class Shape:
 
     @property
     def element(self) -> Element:
-        """What the shape's parts are made of."""
         return "point" if self.is_cloud else "face"
 
     @property
@@ -272,7 +265,6 @@ class Shape:
 
     @property
     def face_sizes(self) -> Ints:
-        """(F,) corners in each face."""
         return np.diff(self.face_starts)
 
     @property
@@ -289,12 +281,11 @@ class Shape:
         return self.extra_uvs[:, 2 * number - 2 : 2 * number]
 
     def turned(self, rotation: Floats) -> Self:
-        """By a (3, 3) matrix that acts on column vectors. The rig, which is in the old frame, is dropped."""
+        """The shape rotated by a (3, 3) matrix that acts on column vectors. The rig, in the old frame, is dropped."""
         return replace(self, rig=None, rig_vertices=None, **self.turned_fields(rotation[None]))
 
     def turned_fields(self, matrices: Floats) -> dict[str, Any]:
-        """The fields that point somewhere, under each of (N, 3, 3) matrices in turn. These may stretch and mirror."""
-        handedness = np.where(np.linalg.det(matrices) < 0, -1, 1)[:, None, None]
+        """Positions and directions under each of (N, 3, 3) matrices, which may stretch and mirror, concatenated."""
         for_normals = normal_matrices(matrices)
         with np.errstate(invalid="ignore", divide="ignore"):  # A scanner's missing points stay missing.
             fields: dict[str, Floats] = {"vertices": self.vertices @ matrices.mT}
@@ -303,17 +294,19 @@ class Shape:
             if self.corner_normals is not None:
                 fields["corner_normals"] = _transform_directions(self.corner_normals, for_normals)
             if self.tangents is not None:
-                sides = self.tangents[:, 3:] * handedness.astype(np.float32)
-                fields["tangents"] = np.concatenate(
-                    [_transform_directions(self.tangents[:, :3], matrices), sides], axis=2
-                )
+                signs = self.tangents[:, 3:] * handedness(matrices).astype(np.float32)
+                fields["tangents"] = np.dstack([_transform_directions(self.tangents[:, :3], matrices), signs])
         return {name: values.reshape(-1, values.shape[2]) for name, values in fields.items()}
+
+
+def handedness(matrices: Floats) -> Ints:
+    """(N, 1, 1): -1 for each of (N, 3, 3) matrices that mirrors, and otherwise 1."""
+    return np.where(np.linalg.det(matrices) < 0, -1, 1)[:, None, None]
 
 
 def normal_matrices(matrices: Floats) -> Floats:
     """The inverse transposes of (N, 3, 3) but for a positive factor: cofactors, which a singular matrix has too."""
-    cofactors = np.cross(matrices[:, [1, 2, 0]], matrices[:, [2, 0, 1]])
-    return cofactors * np.where(np.linalg.det(matrices) < 0, -1, 1)[:, None, None]
+    return np.cross(matrices[:, [1, 2, 0]], matrices[:, [2, 0, 1]]) * handedness(matrices)
 
 
 def remove_scale(matrices: Floats) -> Floats:
@@ -323,9 +316,8 @@ def remove_scale(matrices: Floats) -> Floats:
 
 def _transform_directions(vectors: Floats, matrices: Floats) -> Floats:
     """(C, 3) under each of (N, 3, 3), as (N, C, 3) float32 of unit length."""
-    turned = vectors @ remove_scale(matrices).mT.astype(np.float32)
-    turned /= np.sqrt(np.einsum("ncd,ncd->nc", turned, turned))[..., None]
-    return turned
+    directions = vectors @ remove_scale(matrices).mT.astype(np.float32)
+    return directions / np.sqrt(np.einsum("ncd,ncd->nc", directions, directions))[..., None]
 
 
 def remap_indices(table: Ints, index: Ints) -> Ints:

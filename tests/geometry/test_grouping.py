@@ -6,16 +6,16 @@ from partwise.geometry.vectors import packed_eigenvalues, packed_outer, unpack_s
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_joins_form_no_chain_and_include_the_cheapest_even_with_ties(seed):
+def test_contractions_form_no_chain_and_include_the_cheapest_even_with_ties(seed):
     rng = np.random.default_rng(seed)
     first, second, costs = merge_parallel_edges(*rng.integers(30, size=(2, 90)), rng.integers(3, size=90) * 1.0, 30)
-    links, smaller, larger = select_contractions(first, second, costs, rng.integers(3, size=30) * 1.0, 30)
-    assert costs[links[0]] == costs.min()
+    edges, smaller, larger = select_contractions(first, second, costs, rng.integers(3, size=30) * 1.0, 30)
+    assert costs[edges[0]] == costs.min()
     assert len(set(smaller)) == len(smaller)
     assert not set(smaller) & set(larger)
-    number = contraction_map(smaller, larger, 30)
-    assert (number[first[links]] == number[second[links]]).all()
-    assert len(set(number)) == 30 - len(links)
+    mapping = contraction_map(smaller, larger, 30)
+    assert (mapping[first[edges]] == mapping[second[edges]]).all()
+    assert len(set(mapping)) == 30 - len(edges)
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])

@@ -6,6 +6,7 @@ import trimesh
 from scipy.spatial.transform import Rotation
 from trimesh.creation import box, cone, cylinder, icosphere
 
+from partwise.geometry import outliers
 from partwise.geometry.outliers import find_outliers, retract_outliers
 from partwise.geometry.triangles import face_areas
 from partwise.shape import Shape
@@ -73,14 +74,14 @@ def test_spikes_of_any_lengths_go_back_onto_a_curved_surface_in_any_pose(seed):
 
 @pytest.mark.parametrize("distance", [10, 100, 1e6])
 @pytest.mark.parametrize(
-    "stray",
+    "island",
     [lambda: trimesh.Trimesh(np.eye(3) * 2, [[0, 1, 2]]), lambda: box([0.05] * 3), lambda: icosphere(3, 0.03)],
     ids=["triangle", "box", "island with most of the vertices"],
 )
-def test_a_stray_piece_is_left_with_no_area(distance, stray):
-    shape = joined(table(), at(stray(), *distance * ASLANT))
+def test_a_distant_component_is_left_with_no_area(distance, island):
+    shape = joined(table(), at(island(), *distance * ASLANT))
     assert (find_outliers(shape) == (np.arange(len(shape.vertices)) >= 40)).all()
-    assert face_areas(retract_outliers(shape)) == pytest.approx(np.r_[table().area_faces, 0 * stray().area_faces])
+    assert face_areas(retract_outliers(shape)) == pytest.approx(np.r_[table().area_faces, 0 * island().area_faces])
 
 
 def test_a_corrupt_block_of_joined_vertices():
@@ -153,5 +154,15 @@ def test_zeros_beside_map_coordinates_are_outliers_even_if_they_are_most_of_the_
 
 def test_a_second_object_and_a_thinly_sampled_cord_stay_in_a_cloud():
     rng = np.random.default_rng(0)
-    for other in rng.random((300, 3)) + 100, np.linspace([0, 0, 1], [0, 0, 20], 40):
-        assert not find_outliers(Shape.from_points(np.r_[rng.random((2000, 3)), other])).any()
+    for distant in rng.random((300, 3)) + 100, np.linspace([0, 0, 1], [0, 0, 20], 40):
+        assert not find_outliers(Shape.from_points(np.r_[rng.random((2000, 3)), distant])).any()
+
+
+def test_a_shape_is_searched_once_unless_its_vertices_are_edited(monkeypatch):
+    searches, find_core = [], outliers._find_core
+    monkeypatch.setattr(outliers, "_find_core", lambda shape: searches.append(1) or find_core(shape))
+    cloud = Shape.from_points(np.random.default_rng(0).random((200, 3)))
+    find_outliers(cloud)[:] = True
+    assert retract_outliers(cloud) is cloud and len(searches) == 1
+    cloud.vertices[7] = 1000
+    assert np.flatnonzero(find_outliers(cloud)).tolist() == [7]

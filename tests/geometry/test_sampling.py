@@ -34,5 +34,8 @@ def test_farthest_points_are_those_that_the_backbones_choose(has_ties):
 
 @pytest.mark.parametrize("count", [5, 40_000])
 def test_extreme_indices_are_farthest_along_each_direction(count):
-    points, directions = np.random.default_rng(0).normal(size=(count, 3)), sampling.fibonacci_sphere(20)
+    points, directions = (
+        np.random.default_rng(0).normal(size=(count, 3)),
+        sampling.fibonacci_lattice(np.linspace(-1, 1, 20))[0],
+    )
     assert np.array_equal(sampling.extreme_indices(points, directions), (points @ directions.T).argmax(axis=0))

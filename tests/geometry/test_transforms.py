@@ -12,7 +12,7 @@ points = st.tuples(*[st.floats(-10, 10)] * 3)
 axes = points.filter(lambda axis: np.linalg.norm(axis) > 1e-3)
 angles = st.floats(-7, 7)
 motions = st.builds(
-    lambda axis, angle, shift: transforms.make_transform(transforms.axis_angle_matrix(axis, angle), shift),
+    lambda axis, angle, offset: transforms.make_transform(transforms.axis_angle_matrix(axis, angle), offset),
     axes,
     angles,
     points,
@@ -22,7 +22,7 @@ CLOUD = np.random.default_rng(0).normal(size=(9, 3))
 
 @quick
 @given(axes, angles)
-def test_a_rotation_is_right_handed_and_tells_its_angle(axis, angle):
+def test_a_rotation_is_right_handed_and_has_its_angle(axis, angle):
     expected = Rotation.from_rotvec(angle * np.array(axis) / np.linalg.norm(axis))
     assert np.allclose(transforms.axis_angle_matrix(axis, angle), expected.as_matrix())
     assert transforms.rotation_angle(transforms.rotation_about_line((1, 2, 3), axis, angle)) == pytest.approx(
@@ -32,29 +32,29 @@ def test_a_rotation_is_right_handed_and_tells_its_angle(axis, angle):
 
 @quick
 @given(points, axes, angles, angles)
-def test_turns_keep_their_line_and_add_up(origin, axis, first, second):
-    turn, line = transforms.rotation_about_line(origin, axis, first), origin + np.outer([0, 2], axis)
-    assert np.allclose(transforms.transform_points(turn, line), line)
+def test_rotations_keep_their_line_and_add_up(origin, axis, first, second):
+    rotation, line = transforms.rotation_about_line(origin, axis, first), origin + np.outer([0, 2], axis)
+    assert np.allclose(transforms.transform_points(rotation, line), line)
     assert np.allclose(
-        transforms.rotation_about_line(origin, axis, second) @ turn,
+        transforms.rotation_about_line(origin, axis, second) @ rotation,
         transforms.rotation_about_line(origin, axis, first + second),
     )
 
 
 @quick
 @given(motions, motions)
-def test_carrying_composes_and_takes_a_motion_a_point(first, second):
+def test_transforms_compose_and_may_be_one_a_point(first, second):
     assert np.allclose(
         transforms.transform_points(second @ first, CLOUD),
         transforms.transform_points(second, transforms.transform_points(first, CLOUD)),
     )
-    each = [transforms.transform_points(first, CLOUD)[0], transforms.transform_points(second, CLOUD)[1]]
-    assert np.allclose(transforms.transform_points(np.stack([first, second]), CLOUD[:2]), each)
+    expected = [transforms.transform_points(first, CLOUD)[0], transforms.transform_points(second, CLOUD)[1]]
+    assert np.allclose(transforms.transform_points(np.stack([first, second]), CLOUD[:2]), expected)
 
 
 @quick
 @given(motions, st.integers(0, 3), st.integers(1, 9))
-def test_the_best_motion_is_exact_even_for_a_plane_a_line_or_a_point(motion, dimensions, count):
+def test_kabsch_is_exact_even_for_a_plane_a_line_or_a_point(motion, dimensions, count):
     before = CLOUD[:count] * (np.arange(3) < dimensions)
     after = transforms.transform_points(motion, before)
     best = transforms.kabsch(before, after)
@@ -64,7 +64,7 @@ def test_the_best_motion_is_exact_even_for_a_plane_a_line_or_a_point(motion, dim
 
 @quick
 @given(motions, st.sampled_from([1, -1]))
-def test_the_best_motion_has_the_least_error_and_never_mirrors(motion, hand):
+def test_kabsch_has_the_least_error_and_never_mirrors(motion, hand):
     after = transforms.transform_points(motion, hand * CLOUD + 0.3 * CLOUD[::-1])
     expected, _ = Rotation.align_vectors(after - after.mean(axis=0), CLOUD - CLOUD.mean(axis=0))
     best = transforms.kabsch(CLOUD, after)
@@ -74,29 +74,29 @@ def test_the_best_motion_has_the_least_error_and_never_mirrors(motion, hand):
 
 @pytest.mark.parametrize("count", [1, 3, 4])
 def test_batches_agree_with_one_at_a_time(count):
-    origins, directions, turns = CLOUD[:count], CLOUD[-count:], np.linspace(0.5, 3, count)
-    batch = transforms.rotation_about_line(origins, directions, turns)
+    origins, directions, radians = CLOUD[:count], CLOUD[-count:], np.linspace(0.5, 3, count)
+    batch = transforms.rotation_about_line(origins, directions, radians)
     assert np.allclose(
-        batch, [transforms.rotation_about_line(*own) for own in zip(origins, directions, turns, strict=True)]
+        batch, [transforms.rotation_about_line(*line) for line in zip(origins, directions, radians, strict=True)]
     )
-    assert np.allclose(transforms.rotation_about_line(origins[0], directions[0], turns)[0], batch[0])
-    assert np.allclose(transforms.rotation_angle(batch), turns)
+    assert np.allclose(transforms.rotation_about_line(origins[0], directions[0], radians)[0], batch[0])
+    assert np.allclose(transforms.rotation_angle(batch), radians)
     assert np.allclose(
-        transforms.kabsch(CLOUD, np.stack([transforms.transform_points(own, CLOUD) for own in batch])), batch
+        transforms.kabsch(CLOUD, np.stack([transforms.transform_points(motion, CLOUD) for motion in batch])), batch
     )
 
 
 @quick
 @given(points, axes, axes, angles, angles)
-def test_a_child_moves_in_the_first_pose_and_is_then_carried_by_its_parent(origin, hinge, rail, angle, length):
+def test_a_child_moves_in_the_first_pose_and_then_with_its_parent(origin, axis, rail, angle, length):
     joints = [
         Joint("prismatic", 2, origin, rail, values=(0, length)),
         None,
-        Joint("revolute", 1, origin, hinge, values=(0, angle)),
+        Joint("revolute", 1, origin, axis, values=(0, angle)),
     ]
     assert np.allclose(transforms.forward_kinematics(joints, transforms.joint_values_at(joints, 0)), np.eye(4))
     slider, base, door = transforms.forward_kinematics(joints, transforms.joint_values_at(joints, 1))
-    assert np.array_equal(base, np.eye(4)) and np.allclose(door, transforms.rotation_about_line(origin, hinge, angle))
+    assert np.array_equal(base, np.eye(4)) and np.allclose(door, transforms.rotation_about_line(origin, axis, angle))
     slid = CLOUD + length * np.array(rail) / np.linalg.norm(rail)
     assert np.allclose(transforms.transform_points(slider, CLOUD), transforms.transform_points(door, slid))
 

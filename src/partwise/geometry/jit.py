@@ -1,4 +1,4 @@
-"""Loops that Numba compiles on first use and keeps on disk, and the 3D vectors that they work in.
+"""Numba compilation with a safe cache on disk, and linear algebra for compiled loops.
 
 A vector is a tuple here, as a small array would cost an allocation.
 """
@@ -18,8 +18,7 @@ from numba.core.caching import FunctionCache
 from partwise.shape import Floats, Vector
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-Symmetric3 = tuple[float, float, float, float, float, float]
-"""A symmetric matrix: xx, yy, zz, xy, xz, yz."""
+Symmetric3 = tuple[float, float, float, float, float, float]  # xx, yy, zz, xy, xz, yz
 
 ZERO3: Vector = (0.0, 0.0, 0.0)
 ZERO_SYMMETRIC3: Symmetric3 = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
@@ -28,7 +27,7 @@ _uncached: list[Callable[..., Any]] = []
 
 
 def jit_cached(function: _Function) -> _Function:
-    """Division by zero gives infinity or NaN, as in NumPy."""
+    """Compile on first use, and cache on disk if that is safe. Division by zero gives infinity or NaN, as in NumPy."""
     if not (cache := _can_cache(function)):
         _uncached.append(function)
     options: Any = {"cache": cache, "nogil": True, "no_cfunc_wrapper": True}
@@ -38,6 +37,31 @@ def jit_cached(function: _Function) -> _Function:
 def has_jit_cache() -> bool:
     """Whether later runs will find the compiled code on disk."""
     return not _uncached
+
+
+def jit_inline(function: _Function) -> _Function:
+    """As `jit_cached`, for what only other compiled functions call. It compiles sooner, and Python cannot call it."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return numba.extending.register_jitable(error_model="numpy", **options)(function)
+
+
+@contextmanager
+def on_first_compile(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` once, if a function that runs inside is not in the cache and has to be compiled."""
+
+    class Listener(event.Listener):
+        has_notified = False
+
+        def on_start(self, event: object) -> None:
+            if not self.has_notified:
+                self.has_notified = True
+                notify()
+
+        def on_end(self, event: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
 
 
 def _can_cache(function: Callable[..., Any]) -> bool:
@@ -63,31 +87,6 @@ def _is_private(folder: Path) -> bool:
         if status.st_uid not in (0, os.geteuid()) or (status.st_mode & others and not is_sticky):
             return False
     return True
-
-
-def jit_inline(function: _Function) -> _Function:
-    """As `jit_cached`, for what only other compiled functions call. It compiles sooner, and Python cannot call it."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return numba.extending.register_jitable(error_model="numpy", **options)(function)
-
-
-@contextmanager
-def on_first_compile(tell: Callable[[], None]) -> Iterator[None]:
-    """Call `tell` once, if something inside turns out not to be on disk yet."""
-
-    class Listener(event.Listener):
-        is_told = False
-
-        def on_start(self, event: object) -> None:
-            if not self.is_told:
-                self.is_told = True
-                tell()
-
-        def on_end(self, event: object) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Listener()):
-        yield
 
 
 @jit_inline
@@ -127,7 +126,7 @@ def cross3(a: Vector, b: Vector) -> Vector:
 
 @jit_inline
 def unit3(a: Vector) -> Vector:
-    """Zero stays zero."""
+    """The vector scaled to unit length. Zero stays zero."""
     return scale3(a, 1 / math.sqrt(dot3(a, a) + 1e-300))
 
 
@@ -147,23 +146,23 @@ def add_outer3(sums: Symmetric3, a: Vector, weight: float) -> Symmetric3:
 
 @jit_cached
 def smallest_eigenvector(sums: Symmetric3) -> Vector:
-    """The unit eigenvector of the least eigenvalue, by Cardano's formula. LAPACK takes fifty times as long."""
+    """The unit eigenvector of the smallest eigenvalue, by Cardano's formula. LAPACK takes fifty times as long."""
     xx, yy, zz, xy, xz, yz = sums
     mean = (xx + yy + zz) / 3
     xx, yy, zz = xx - mean, yy - mean, zz - mean
     radius = math.sqrt((xx * xx + yy * yy + zz * zz) / 6 + (xy * xy + xz * xz + yz * yz) / 3)
     cosine = dot3((xx, xy, xz), cross3((xy, yy, yz), (xz, yz, zz))) / (2 * radius**3 + 1e-300)
-    least = 2 * radius * math.cos((math.acos(min(1.0, max(-1.0, cosine))) + 2 * math.pi) / 3)
-    a, b, c = (xx - least, xy, xz), (xy, yy - least, yz), (xz, yz, zz - least)
+    smallest = 2 * radius * math.cos((math.acos(min(1.0, max(-1.0, cosine))) + 2 * math.pi) / 3)
+    a, b, c = (xx - smallest, xy, xz), (xy, yy - smallest, yz), (xz, yz, zz - smallest)
     best = ZERO3
-    for own in (cross3(a, b), cross3(a, c), cross3(b, c)):
-        best = own if dot3(own, own) > dot3(best, best) else best
+    for candidate in (cross3(a, b), cross3(a, c), cross3(b, c)):
+        best = candidate if dot3(candidate, candidate) > dot3(best, best) else best
     return unit3(best) if dot3(best, best) > 1e-280 else (0.0, 0.0, 1.0)
 
 
 @jit_cached
-def cholesky_solve(matrix: Floats, sides: Floats, size: int) -> None:
-    """Turn `sides` into the solution of the first `size` rows, from the lower half of a positive definite matrix."""
+def cholesky_solve(matrix: Floats, rhs: Floats, size: int) -> None:
+    """Solve the first `size` rows in place in `rhs`, by Cholesky on the lower half of a positive definite matrix."""
     for i in range(size):
         for j in range(i + 1):
             rest = matrix[i, j]
@@ -172,9 +171,9 @@ def cholesky_solve(matrix: Floats, sides: Floats, size: int) -> None:
             # An unknown that the data leave free is held at zero.
             matrix[i, j] = rest / matrix[j, j] if j < i else math.sqrt(rest) if rest > 1e-14 * matrix[i, i] else 1e30
         for k in range(i):
-            sides[i] -= matrix[i, k] * sides[k]
-        sides[i] /= matrix[i, i]
+            rhs[i] -= matrix[i, k] * rhs[k]
+        rhs[i] /= matrix[i, i]
     for i in range(size - 1, -1, -1):
         for k in range(i + 1, size):
-            sides[i] -= matrix[k, i] * sides[k]
-        sides[i] /= matrix[i, i]
+            rhs[i] -= matrix[k, i] * rhs[k]
+        rhs[i] /= matrix[i, i]

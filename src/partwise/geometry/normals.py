@@ -1,49 +1,21 @@
-"""MERGED."""
+"""Normals and frames of points: global and neighbourhood PCA, the Manhattan frame, and a scan's noise."""
 
 import numpy as np
 
-from partwise.geometry import vectors
-from partwise.geometry.vectors import unit
+from partwise.geometry.sampling import subsample
+from partwise.geometry.vectors import norm, unit
 from partwise.shape import Floats, Ints
+
+_FRAME_TRIALS, _FRAME_POWERS = 48, (7, 7, 15, 31, 63)
+_NOISE_SAMPLES, _NOISE_PLANE_TRIALS = 600, 24
+_NOISE_RANK, _NOISE_QUANTILE, _QUANTILE_TO_STD = 11, 0.35, 1.6
+"""On a noisy plane, this quantile of the residual of this rank, times this factor, is the standard deviation."""
 
 
 def principal_axes(points: Floats) -> Floats:
-    """(3, 3) whose rows are the directions in which (N, 3) points spread, the least first."""
+    """PCA of (N, 3) points: (3, 3) whose rows are the axes, in ascending order of variance."""
     offsets = points - points.mean(axis=0)
     return np.linalg.eigh(offsets.T @ offsets)[1].T
-
-
-def manhattan_frame(normals: Floats) -> Floats:
-    """(3, 3) a rotation whose rows are the three square directions that most of (n, 3) unit normals lie along."""
-    first = normals[np.linspace(0, len(normals) - 1, 48).astype(int)]
-    nudge = np.array([1e-4, 2e-4, 3e-4], np.float32)  # A flat sheet has no second direction.
-    second = np.cross(first, normals[np.argmin(np.abs(first @ normals.T), axis=1)] + nudge)
-    frames = np.stack([first, unit(second), np.cross(first, unit(second))], axis=1)
-    frame = frames[np.square(np.square(np.square(frames @ normals.T))).sum(axis=(1, 2)).argmax()]
-    for power in 7, 7, 15, 31, 63:
-        along = frame @ normals.T
-        left, _, right = np.linalg.svd((along**power @ normals) / len(normals) + 1e-3 * frame)
-        frame = left @ right
-    return frame * np.sign(np.linalg.det(frame))
-
-
-PLANE_TRIALS = 24
-_NOISE_RANK, _NOISE_QUANTILE, _QUANTILE_TO_STD = 11, 0.35, 1.6
-"""On a noisy plane, this quantile of the distance of the _CLOSE-th nearest point is the deviation over this factor."""
-
-
-def estimate_noise(points: Floats, near: Ints) -> float:
-    """The deviation along the normal, from the planes that pass closest to half of some points' neighbours.
-
-    So edges and thin walls hardly count.
-    """
-    offsets = points[near[:: len(near) // 600 + 1]]
-    offsets -= offsets[:, :1]
-    first, second = np.random.default_rng(0).integers(1, near.shape[1], (2, PLANE_TRIALS))
-    normals = vectors.unit(np.cross(offsets[:, first], offsets[:, second]))
-    distances = np.sort(np.abs(normals @ offsets.mT))[..., min(_NOISE_RANK, near.shape[1] - 1)]
-    least = distances.min(axis=1, where=vectors.norm(normals) > 0.5, initial=np.abs(offsets).max())
-    return _QUANTILE_TO_STD * float(np.quantile(least, _NOISE_QUANTILE))
 
 
 def neighbourhood_scatter(neighbours: Floats) -> Floats:
@@ -67,3 +39,33 @@ def weighted_local_pca(offsets: Floats, weights: Floats | None = None) -> tuple[
     mean = weighted.sum(axis=1)
     variances, axes = np.linalg.eigh(weighted.mT @ offsets - mean[:, :, None] * mean[:, None])
     return np.maximum(variances, 0), unit(axes[..., 0])
+
+
+def manhattan_frame(normals: Floats) -> Floats:
+    """The (3, 3) rotation whose rows are the three perpendicular directions that most (n, 3) unit normals lie along.
+
+    The best of a few trial frames is refined by orthogonal Procrustes steps, with ever sharper weights.
+    """
+    first = normals[np.linspace(0, len(normals) - 1, _FRAME_TRIALS).astype(int)]
+    jitter = np.array([1e-4, 2e-4, 3e-4], np.float32)  # A flat sheet has no second direction.
+    second = unit(np.cross(first, normals[np.argmin(np.abs(first @ normals.T), axis=1)] + jitter))
+    frames = np.stack([first, second, np.cross(first, second)], axis=1)
+    frame = frames[np.square(np.square(np.square(frames @ normals.T))).sum(axis=(1, 2)).argmax()]
+    for power in _FRAME_POWERS:
+        left, _, right = np.linalg.svd(((frame @ normals.T) ** power @ normals) / len(normals) + 1e-3 * frame)
+        frame = left @ right
+    return frame * np.sign(np.linalg.det(frame))
+
+
+def estimate_noise(points: Floats, neighbours: Ints) -> float:
+    """The noise's standard deviation along the normal, by least-median planes, so edges and thin walls hardly count.
+
+    `neighbours` is (N, K): each point's nearest, itself first.
+    """
+    offsets = points[subsample(neighbours, _NOISE_SAMPLES)]
+    offsets -= offsets[:, :1]
+    first, second = np.random.default_rng(0).integers(1, neighbours.shape[1], (2, _NOISE_PLANE_TRIALS))
+    normals = unit(np.cross(offsets[:, first], offsets[:, second]))
+    residuals = np.sort(np.abs(normals @ offsets.mT))[..., min(_NOISE_RANK, neighbours.shape[1] - 1)]
+    best = residuals.min(axis=1, where=norm(normals) > 0.5, initial=np.abs(offsets).max())
+    return _QUANTILE_TO_STD * float(np.quantile(best, _NOISE_QUANTILE))

@@ -1,4 +1,4 @@
-"""A z-buffer in NumPy: which triangle is nearest at each pixel."""
+"""Z-buffers in NumPy: rasterising triangles, and the visibility of points from outside."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise.geometry.ragged import concatenate_ranges, sizes_to_starts
+from partwise.geometry.grouping import concatenate_ranges, sizes_to_starts
+from partwise.geometry.sampling import fibonacci_lattice
 from partwise.shape import Floats, Ints
 
-# Triangles, rows or pixels in hand at once. This bounds memory, and small arrays stay in the cache.
-_BATCH = 1 << 15
+_BATCH = 1 << 15  # Triangles, rows or pixels at once. This bounds memory, and small arrays stay in the cache.
 _DEPTH_STEPS = 1 << 30
 _EMPTY = np.iinfo(np.int64).max
+_VIEW_AXES, _MAX_DEPTH_MAP_SIDE = 16, 256
 
 
 class Raster(NamedTuple):
@@ -23,7 +24,7 @@ class Raster(NamedTuple):
 
 
 def rasterise(points: Floats, triangles: Ints, width: int, height: int) -> Raster:
-    """Sample (T, 3) triangles, of either winding, at the pixels' centres.
+    """Scanline rasterisation of (T, 3) triangles, of either winding, sampled at the pixels' centres.
 
     `points` is (V, 3): x to the right and y downwards in pixels, and depth away from the eye.
     Triangles are cut into rows and rows into pixels, so the time goes with the area covered, whatever their sizes.
@@ -41,6 +42,28 @@ def rasterise(points: Floats, triangles: Ints, width: int, height: int) -> Raste
     depth = (buffer >> 32).astype(np.float32) * np.float32(step) + np.float32(nearest)
     depth[buffer == _EMPTY] = np.inf
     return Raster(buffer.astype(np.int32), depth)  # the low bits of _EMPTY are -1
+
+
+def point_visibility(points: Floats, spacing: float) -> tuple[Floats, Floats]:
+    """Ambient occlusion of (N, 3) points `spacing` apart: the fraction of 32 directions that see each, and their mean.
+
+    The (N, 3) mean points out of a solid, and is near zero on a thin sheet, which is seen from both sides.
+    """
+    axes, azimuths = fibonacci_lattice((np.arange(_VIEW_AXES) + 0.5) / _VIEW_AXES)
+    across = np.column_stack([-np.sin(azimuths), np.cos(azimuths), np.zeros(_VIEW_AXES)])
+    # Cells this wide hold about four points of each layer, so a layer seldom shows through another.
+    radius = float(np.sqrt(np.square(points).sum(axis=1).max())) + 1e-9
+    cell = max(2 * spacing, 2 * radius / _MAX_DEPTH_MAP_SIDE)
+    side = int(2 * radius / cell) + 2
+    views = np.stack([across, np.cross(axes, across), axes]).astype(np.float32) / np.float32(cell)
+    column, row, depth = views @ points.T + np.float32(radius / cell)
+    pixel = ((np.arange(_VIEW_AXES)[:, None] * side + row.astype(np.int64)) * side + column.astype(np.int64)).ravel()
+    seen = []
+    for towards_eye in depth.ravel(), -depth.ravel():
+        nearest = np.full(_VIEW_AXES * side * side, -np.inf, np.float32)
+        np.maximum.at(nearest, pixel, towards_eye)
+        seen.append((towards_eye > nearest[pixel] - 1).reshape(_VIEW_AXES, -1).astype(np.float32))
+    return (seen[0] + seen[1]).mean(axis=0) / 2, (seen[0] - seen[1]).T @ axes.astype(np.float32) / (2 * _VIEW_AXES)
 
 
 def _fragments(corners: Floats, width: int, height: int) -> Iterator[tuple[Ints, Ints, Floats]]:
@@ -61,8 +84,8 @@ def _fragments(corners: Floats, width: int, height: int) -> Iterator[tuple[Ints,
 def _scanline_intersection(upper: Floats, lower: Floats, row: Ints) -> tuple[Floats, Floats]:
     """The x and depth at which (n, 3) edges meet their rows. Neighbours get the same x, so no crack opens."""
     along = lower - upper
-    share = (row - upper[:, 1]) / along[:, 1]
-    return upper[:, 0] + share * along[:, 0], upper[:, 2] + share * along[:, 2]
+    fraction = (row - upper[:, 1]) / along[:, 1]
+    return upper[:, 0] + fraction * along[:, 0], upper[:, 2] + fraction * along[:, 2]
 
 
 def _integers_between(low: Floats, high: Floats, limit: int) -> Iterator[tuple[Ints, Ints]]:
@@ -74,33 +97,3 @@ def _integers_between(low: Floats, high: Floats, limit: int) -> Iterator[tuple[I
     for start, end in pairwise([*batch_starts, len(counts)]):
         owner = np.repeat(np.arange(start, end), counts[start:end])
         yield owner, concatenate_ranges(first[start:end], counts[start:end])
-
-
-# MERGED: Which points of a surface can be seen from outside, and from where.
-
-_VIEW_AXES = 16
-_MAX_DEPTH_MAP_SIDE = 256
-
-
-def point_visibility(points: Floats, spacing: float) -> tuple[Floats, Floats]:
-    """For (N, 3) points about `spacing` apart: (N,) the share of 32 directions that see each, and (N, 3) their mean.
-
-    The mean points out of a solid, and is near zero on a thin sheet, which is seen from both sides.
-    """
-    height = (np.arange(_VIEW_AXES) + 0.5) / _VIEW_AXES
-    turn = np.arange(_VIEW_AXES) * np.pi * (3 - np.sqrt(5))
-    across = np.column_stack([-np.sin(turn), np.cos(turn), np.zeros(_VIEW_AXES)])
-    axes = np.column_stack([np.sqrt(1 - height**2) * np.cos(turn), np.sqrt(1 - height**2) * np.sin(turn), height])
-    # Cells this wide hold about four points of each layer, so a layer seldom shows through another.
-    radius = float(np.sqrt(np.square(points).sum(axis=1).max())) + 1e-9
-    cell = max(2 * spacing, 2 * radius / _MAX_DEPTH_MAP_SIDE)
-    side = int(2 * radius / cell) + 2
-    views = np.stack([across, np.cross(axes, across), axes]).astype(np.float32) / np.float32(cell)
-    column, row, depth = views @ points.T + np.float32(radius / cell)
-    pixel = ((np.arange(_VIEW_AXES)[:, None] * side + row.astype(np.int64)) * side + column.astype(np.int64)).ravel()
-    seen = []
-    for towards_eye in depth.ravel(), -depth.ravel():
-        nearest = np.full(_VIEW_AXES * side * side, -np.inf, np.float32)
-        np.maximum.at(nearest, pixel, towards_eye)
-        seen.append((towards_eye > nearest[pixel] - 1).reshape(_VIEW_AXES, -1).astype(np.float32))
-    return (seen[0] + seen[1]).mean(axis=0) / 2, (seen[0] - seen[1]).T @ axes.astype(np.float32) / (2 * _VIEW_AXES)

@@ -1,12 +1,12 @@
-"""Rows of 3D vectors, and the axes that they suggest."""
+"""Arrays of 3D vectors, their bounds, and symmetric 3 by 3 matrices packed as xx, yy, zz, xy, xz, yz."""
 
 import numpy as np
 
-from partwise.shape import Floats
+from partwise.shape import Floats, Vector
 
 PACKED_ROWS, PACKED_COLUMNS = [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]
-"""Where in a symmetric (3, 3) matrix each of its six packed entries lies."""
 _UNPACK_INDEX = [[0, 3, 4], [3, 1, 5], [4, 5, 2]]
+_FLOAT32_TOLERANCE = 1e-5
 
 
 def dot(first: Floats, second: Floats) -> Floats:
@@ -18,33 +18,50 @@ def norm(vectors: Floats) -> Floats:
 
 
 def unit(vectors: Floats) -> Floats:
-    """Zero stays zero."""
+    """The vectors scaled to unit length. Zero stays zero."""
     return vectors / np.maximum(norm(vectors), 1e-20)[..., None]
 
 
-def fits_float32(points: Floats) -> bool:
-    """Whether 32-bit numbers move none of (N, 3) points by more than 1/100,000 of the longest side of their box."""
-    with np.errstate(over="ignore"):
-        return bool(np.abs(points.astype(np.float32) - points).max() <= 1e-5 * np.ptp(points, axis=0).max())
-
-
-def as_vector(numbers: Floats) -> tuple[float, float, float]:
+def as_vector(numbers: Floats) -> Vector:
     x, y, z = map(float, numbers)
     return x, y, z
 
 
+def squared_distances(first: Floats, second: Floats) -> Floats:
+    """(n, m) squared distances between (n, k) and (m, k) points near the origin, by one matrix product."""
+    left = np.column_stack([-2 * first, dot(first, first), np.ones(len(first), first.dtype)])
+    return np.abs(left @ np.column_stack([second, np.ones(len(second), first.dtype), dot(second, second)]).T)
+
+
+def box_centre(points: Floats) -> Floats:
+    """The (..., 1, 3) centre of the bounding box of (..., N, 3) points."""
+    return (points.min(axis=-2, keepdims=True) + points.max(axis=-2, keepdims=True)) / 2
+
+
+def bounding_ball(points: Floats) -> tuple[Floats, Floats]:
+    """The (..., 3) centre and (...) radius of the ball about the box centre that holds (..., N, 3) points."""
+    centre = box_centre(points)
+    return centre[..., 0, :], norm(points - centre).max(axis=-1)
+
+
+def fits_float32(points: Floats) -> bool:
+    """Whether rounding to 32 bits moves none of (N, 3) points by more than 1/100,000 of their box's longest side."""
+    with np.errstate(over="ignore"):
+        error = np.abs(points.astype(np.float32) - points).max()
+        return bool(error <= _FLOAT32_TOLERANCE * np.ptp(points, axis=0).max())
+
+
 def packed_outer(vectors: Floats) -> Floats:
-    """(..., 3) to (..., 6): the distinct entries of each vector's outer product with itself. Its sign is lost."""
+    """The (..., 6) packed outer product of each of (..., 3) vectors with itself. The vector's sign is lost."""
     return vectors[..., PACKED_ROWS] * vectors[..., PACKED_COLUMNS]
 
 
 def unpack_symmetric(packed: Floats) -> Floats:
-    """(..., 6) in the order of `squares`, to symmetric (..., 3, 3)."""
     return packed[..., _UNPACK_INDEX]
 
 
 def packed_eigenvalues(packed: Floats) -> Floats:
-    """(..., 6) covariances to (..., 3), ascending. Cardano's formula is ten times as quick as LAPACK on many."""
+    """(..., 3) ascending eigenvalues of (..., 6) covariances, by Cardano's formula: ten times as quick as LAPACK."""
     xx, yy, zz, xy, xz, yz = np.moveaxis(packed.astype(np.float64), -1, 0)
     mean = (xx + yy + zz) / 3
     xx, yy, zz = xx - mean, yy - mean, zz - mean
@@ -53,10 +70,3 @@ def packed_eigenvalues(packed: Floats) -> Floats:
     angle = np.arccos(np.clip(determinant / (2 * radius**3 + 1e-60), -1, 1)) / 3
     values = mean[..., None] + 2 * radius[..., None] * np.cos(angle[..., None] + np.array([2, 4, 0]) * np.pi / 3)
     return np.maximum(values, 0).astype(packed.dtype)
-
-
-def squared_distances(first: Floats, second: Floats) -> Floats:
-    """(n, k) and (m, k) to (n, m), by one matrix product. The points should be near the origin."""
-    ones = np.ones(len(first), first.dtype), np.ones(len(second), first.dtype)
-    left = np.column_stack([-2 * first, dot(first, first), ones[0]])
-    return np.abs(left @ np.column_stack([second, ones[1], dot(second, second)]).T)

@@ -20,7 +20,7 @@ from partwise.shape import FaceTable, Material, Shape
 
 BALL = trimesh.creation.icosphere(2)
 SQUARE = np.array([[[0, 0, 0], [1, 0, 0], [1, 1, 0]], [[0, 0, 0], [1, 1, 0], [0, 1, 0]]])
-HINGE = {"type": REVOLUTE, "origin": (0, 0, 0), "axis": (0, 0, 1)}
+JOINT = {"type": REVOLUTE, "origin": (0, 0, 0), "axis": (0, 0, 1)}
 
 
 def shape_of(mesh):
@@ -41,17 +41,17 @@ def blocks(filled):
 
 
 def closed(shape, part_of):
-    """The closed shape, its parts, and the lines that were said. Parts are named a, b, c..."""
+    """The closed shape, its parts, and the notes. Parts are named a, b, c..."""
     names = [Part(chr(ord("a") + index)) for index in range(max(part_of) + 1)]
     lines = []
     return *make_watertight(shape, Parts(tuple(names), np.array(part_of), Source("m")), lines.append), lines
 
 
-def solids(shape, part_of, said=None):
+def solids(shape, part_of, notes=None):
     """Each STL as another tool reads it, once it is checked to be solids and cavities."""
     result, parts, lines = closed(shape, part_of)
     np.testing.assert_array_equal(result.vertices[: len(shape.vertices)], shape.vertices)
-    assert said is None or lines == [f"solids: {line}" for line in said]
+    assert notes is None or lines == [f"solids: {line}" for line in notes]
     meshes = []
     for encode in MeshExporter(result, parts, Physics(), True, lines.append).part_files(Path("m"), "stl").values():
         meshes.append(mesh := trimesh.load(io.BytesIO(encode()), "stl"))
@@ -60,8 +60,8 @@ def solids(shape, part_of, said=None):
     return meshes
 
 
-def volumes(shape, part_of, said=None):
-    return pytest.approx([mesh.volume for mesh in solids(shape, part_of, said)], rel=1e-4)
+def volumes(shape, part_of, notes=None):
+    return pytest.approx([mesh.volume for mesh in solids(shape, part_of, notes)], rel=1e-4)
 
 
 def soup(*triangles):
@@ -121,11 +121,11 @@ def test_a_slice_of_a_cone_gets_two_discs_and_no_ring():
     assert meshes[1].volume == pytest.approx(0.2 * (2.5**2 + 2.5 * 2 + 2**2))
 
 
-@pytest.mark.parametrize("turned_share", [0, 0.5, 1])
-def test_a_hollow_soup_wound_any_way_gives_two_bowls(turned_share):
+@pytest.mark.parametrize("flipped_fraction", [0, 0.5, 1])
+def test_a_hollow_soup_wound_any_way_gives_two_bowls(flipped_fraction):
     triangles = np.concatenate([BALL.triangles, 0.7 * BALL.triangles[:, ::-1]])
-    is_turned = np.random.default_rng(0).random(len(triangles)) < turned_share
-    triangles[is_turned] = triangles[is_turned, ::-1]
+    is_flipped = np.random.default_rng(0).random(len(triangles)) < flipped_fraction
+    triangles[is_flipped] = triangles[is_flipped, ::-1]
     meshes = solids(soup(triangles), (triangles.mean(axis=1) @ [0.1, 0.2, 1] > 0).astype(int))
     check_closed(meshes, volume := BALL.volume * (1 - 0.7**3))
     for mesh in meshes:
@@ -165,8 +165,8 @@ def test_only_the_flat_piece_of_a_part_moves():
 def test_an_inner_wall_is_divided_among_the_parts_round_it(way):
     hollow = soup(BALL.triangles[:, ::way], 0.8 * BALL.triangles[:, ::-way])
     part_of = [*(1 * (BALL.triangles_center @ [0.1, 0.2, 1] > 0)), *[2] * len(BALL.faces)]
-    said = ["joined 50% of c to a; joined 50% of c to b"]
-    assert volumes(hollow, part_of, said) == [BALL.volume * (1 - 0.8**3) / 2] * 2
+    notes = ["joined 50% of c to a; joined 50% of c to b"]
+    assert volumes(hollow, part_of, notes) == [BALL.volume * (1 - 0.8**3) / 2] * 2
 
 
 def test_a_peg_in_a_block_and_an_inverted_bar_between_two_are_no_cavities():
@@ -184,7 +184,7 @@ def test_solids_that_touch_are_watertight_together_and_apart(offset, way):
     assert volumes(pair, [0] * 12 + [1] * 12, []) == [1, 1]
 
 
-def test_an_inner_wall_that_two_solids_share_closes_both():
+def test_an_inner_wall_common_to_two_solids_closes_both():
     first, second = box([0, 0, 0], [1, 1, 1]), box([1, 0, 0], [1.1, 1, 1])
     second = second[(second[..., 0] > 1).any(axis=1)]
     assert sum(mesh.volume for mesh in solids(soup(first, second), [0] * 12 + [1] * 10)) == pytest.approx(1.1)
@@ -224,8 +224,8 @@ def test_what_is_no_solid_is_left_out_by_name():
     cube, dome = box([2, 0, 0], [3, 1, 1]), BALL.triangles[BALL.triangles_center[:, 2] > 0.3]
     shape = soup(cube, SQUARE + 5, dome, cube[:1, [0, 0, 1]], SQUARE + 9)
     part_of = np.repeat([0, 1, 2, 3, 0], [12, 2, len(dome), 1, 2])
-    said = "left out d (no area); 14% of a, b (an open sheet); c (a shell with a large opening)"
-    assert volumes(shape, part_of, [said]) == [1]
+    notes = "left out d (no area); 14% of a, b (an open sheet); c (a shell with a large opening)"
+    assert volumes(shape, part_of, [notes]) == [1]
     with pytest.raises(PartwiseError, match=r"no part of mesh can be closed into a solid: a \(a shell with a large"):
         closed(soup(dome), [0] * len(dome))
 
@@ -262,7 +262,7 @@ def test_added_corners_and_vertices_take_the_values_of_their_neighbours():
 def test_every_format_does_without_a_link_that_has_no_faces_left(tmp_path, separate):
     cube = box([0, 0, 0], [1, 1, 1])
     shape = soup(SQUARE + 5, cube, SQUARE + 9, cube + 2)
-    links = [Part("base"), *(Part(f"link{i}", joint=Joint(**HINGE, parent=i)) for i in range(3))]
+    links = [Part("base"), *(Part(f"link{i}", joint=Joint(**JOINT, parent=i)) for i in range(3))]
     parts = Parts(tuple(links), np.repeat(range(4), [2, 12, 2, 12]), Source.from_shape(shape))
     _, *paths = save(shape, parts, tmp_path / "a", to=["glb", "obj", "ply", "stl"], cap=True, separate=separate)
     for kind in "glb", "obj", "ply", "stl":
@@ -270,13 +270,13 @@ def test_every_format_does_without_a_link_that_has_no_faces_left(tmp_path, separ
         assert counts == ([12, 12] if separate or kind == "stl" else [24])
 
 
-def test_caps_have_no_look_and_a_turned_face_keeps_its_own():
+def test_caps_have_no_appearance_and_a_flipped_face_keeps_it():
     shape, part_of = blocks(np.array([[[1, 2]]]))
     corners = np.concatenate([shape.corners[3::-1], shape.corners[4:]])
     materials = FaceTable((Material("wood"),), np.zeros(10, int))
     places = shape.vertices[corners]
-    looks = {"uvs": places[:, :2], "corner_normals": places.astype(np.float32), "materials": materials}
-    result, *_ = closed(replace(shape, corners=corners, **looks), part_of)
+    appearance = {"uvs": places[:, :2], "corner_normals": places.astype(np.float32), "materials": materials}
+    result, *_ = closed(replace(shape, corners=corners, **appearance), part_of)
     np.testing.assert_array_equal(result.uvs[:40], result.vertices[result.corners[:40], :2])
     assert np.isnan(result.uvs[40:]).all() and np.isnan(result.corner_normals[40:]).all()
     assert result.materials.of_face.tolist() == [0] * 10 + [-1] * 4
