@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from articulate_quality import ROWS, moves_of, poses_of, score
+from articulate_quality import ROWS, draw_changes, draw_poses, score
 from articulate_supervision import matched_iou
 from keeping import kept, work_parser
 from reporting import print_table, save_bars
@@ -50,44 +50,48 @@ class Pair(NamedTuple):
     flows: dict[str, Floats]
 
 
-def chosen_examples(data, split):
+def choose_examples(data, split):
     """Each with its seed, in the order of `articulate_quality.py`."""
     examples = jointed_examples(data, split)
     shuffled = enumerate(examples[index] for index in np.random.default_rng(0).permutation(len(examples)))
-    usable = ((own, seed) for seed, own in shuffled if moves_of(own, ROW, np.random.default_rng(seed)))
+    usable = ((shape, seed) for seed, shape in shuffled if draw_changes(shape, ROW, np.random.default_rng(seed)))
     return list(islice(usable, PAIRS[split]))
 
 
-def measured(example, seed):
+def make_pair(example, seed):
     rng = np.random.default_rng(seed)
-    (move,) = moves_of(example, ROW, rng)
-    shapes, face, spin = poses_of(example, [move], ROW, rng)
+    (change,) = draw_changes(example, ROW, rng)
+    shapes, face, frame = draw_poses(example, [change], ROW, rng)
     samples = [PoseSample.from_shape(shape, number) for number, shape in enumerate(shapes)]
-    first, _ = views = [NormalisedPose.from_sample(sample, samples[0].radius) for sample in samples]
-    estimated = estimate_flow(*surfel_pair(views), match_pair(views, bundled_articulation_model(), rng).motions)
-    link, points = move.link_of[face], first.surfels.points
-    before, after = first.normalisation @ spin @ move.link_transforms
+    first, _ = poses = [NormalisedPose.from_sample(sample, samples[0].radius) for sample in samples]
+    estimated = estimate_flow(*surfel_pair(poses), match_pair(poses, bundled_articulation_model(), rng).motions)
+    link, points = change.link_of[face], first.surfels.points
+    before, after = first.normalisation @ frame @ change.link_transforms
     true = transform_points((after @ np.linalg.inv(before))[link[first.element]], points) - points
-    return Pair(shapes[0], move.body_of[link], samples[0], points, {"estimated": estimated.displacements, "true": true})
+    return Pair(
+        shapes[0], change.body_of[link], samples[0], points, {"estimated": estimated.displacements, "true": true}
+    )
 
 
 def ious_of(pairs, flow, method, settings):
     """(pairs,) in percent."""
-    segments = (segment_flow(own.points, own.flows[flow], method, **settings) for own in pairs)
-    guesses = (own.sample.labels_to_elements(own.shape, segment) for own, segment in zip(pairs, segments, strict=True))
-    return 100 * np.array([matched_iou(own.truth, guess) for own, guess in zip(pairs, guesses, strict=True)])
+    ious = []
+    for pair in pairs:
+        segments = segment_flow(pair.points, pair.flows[flow], method, **settings)
+        ious.append(matched_iou(pair.truth, pair.sample.labels_to_elements(pair.shape, segments)))
+    return 100 * np.array(ious)
 
 
-def tuned_and_tested(pairs, flow, method, grid):
+def tune_and_test(pairs, flow, method, grid):
     """The best settings on the training pairs, and the mIoU of each test pair with them."""
-    settings = max(ParameterGrid(grid), key=lambda own: ious_of(pairs["train"], flow, method, own).mean())
+    settings = max(ParameterGrid(grid), key=lambda trial: ious_of(pairs["train"], flow, method, trial).mean())
     return settings, ious_of(pairs["test"], flow, method, settings)
 
 
 def prepare(data):
     """The pairs of each split, and the mIoU of `articulate` on each test pair."""
-    examples = {split: chosen_examples(data, split) for split in PAIRS}
-    pairs = {split: [measured(*own) for own in chosen] for split, chosen in examples.items()}
+    examples = {split: choose_examples(data, split) for split in PAIRS}
+    pairs = {split: [make_pair(*case) for case in chosen] for split, chosen in examples.items()}
     return pairs, np.array([score(example, ROW, seed)[0] for example, seed in examples["test"]])
 
 
@@ -98,7 +102,7 @@ def main():
     rows, bars = [[OURS, f"{ours.mean():.1f}", "", ""]], {OURS: [ours.mean()]}
     for flow in "estimated", "true":
         for name, (method, grid) in RIVALS.items():
-            tune = partial(tuned_and_tested, pairs, flow, method, grid | FLOW_WEIGHTS)
+            tune = partial(tune_and_test, pairs, flow, method, grid | FLOW_WEIGHTS)
             settings, ious = kept(options.work / f"{method.__name__}-{flow}", tune)
             title, error = f"{name}, {flow} flow", np.std(ious - ours, ddof=1) / len(ours) ** 0.5
             chosen = ", ".join(f"{key.replace('_', ' ')} {value:g}" for key, value in settings.items())

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
-from articulate_quality import ROWS, Row, jointed_examples, moves_of, poses_of
+from articulate_quality import ROWS, Row, draw_changes, draw_poses, jointed_examples
 from measuring import COMMAND, time_and_memory
 from reporting import print_table
 from split_speed import as_trimesh
@@ -34,19 +34,19 @@ CASES = [
 
 def write_poses(example, row, seed, folder):
     rng = np.random.default_rng(seed)
-    if not (moves := moves_of(example, row, rng)):
+    if not (changes := draw_changes(example, row, rng)):
         return False
-    for name, shape in zip("ab", poses_of(example, moves, row, rng)[0], strict=True):
+    for name, shape in zip("ab", draw_poses(example, changes, row, rng)[0], strict=True):
         (trimesh.PointCloud(shape.vertices) if shape.is_cloud else as_trimesh(shape)).export(folder / f"{name}.ply")
     return True
 
 
-def time_case(examples, folder, title, row, count, program, words):
+def time_case(examples, folder, title, row, count, program, arguments):
     """One row of the table."""
     figures = []
     for seed in np.random.default_rng(0).permutation(len(examples)):
         if len(figures) <= count and write_poses(examples[seed], row, seed, folder):
-            figures.append(time_and_memory(program, ["articulate", "a.ply", "b.ply", *words], folder))
+            figures.append(time_and_memory(program, ["articulate", "a.ply", "b.ply", *arguments], folder))
     seconds, memory = np.transpose(figures[1:])  # The first may compile.
     return title, count, f"{seconds.mean():.1f} s", f"{seconds.max():.1f} s", f"{memory.max():.2f} GB"
 

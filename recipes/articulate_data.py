@@ -32,22 +32,23 @@ def category_of(example: Example) -> str:
 
 def jointed_examples(data: Path, split: str) -> list[Example]:
     """Those that have a joint whose move shows."""
-    every = load_jointed(data, "partnet", split)
-    return [own for own in every if len(draw_pose_change(own, np.random.default_rng(0)).joints) > 1]
+    shapes = load_jointed(data, "partnet", split)
+    return [shape for shape in shapes if len(draw_pose_change(shape, np.random.default_rng(0)).joints) > 1]
 
 
 def training_examples(data: Path) -> list[Example]:
     """Real jointed shapes, chairs whose parts are given joints, and generated mechanisms."""
     chairs = [
-        own for where in ("partnet/chair", "box-chairs/chair") for own in list(load_examples(data, where, "train"))[:13]
+        replace(chair, origin=f"chair-{chair.origin}", weight=0.6)
+        for folder in ("partnet/chair", "box-chairs/chair")
+        for chair in list(load_examples(data, folder, "train"))[:13]
     ]
-    chairs = [replace(own, origin=f"chair-{own.origin}", weight=0.6) for own in chairs]
-    made = [
+    generated = [
         *map(make_cabinet, range(1000, 1040)),
         *map(make_carton, range(1000, 1008)),
         *map(make_arm, range(1000, 1012)),
     ]
-    return [*jointed_examples(data, "train"), *chairs, *(replace(own, weight=0.5) for own in made)]
+    return [*jointed_examples(data, "train"), *chairs, *(replace(shape, weight=0.5) for shape in generated)]
 
 
 def main() -> None:

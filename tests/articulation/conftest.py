@@ -14,7 +14,7 @@ class Toy(NamedTuple):
     example: object
 
     def mesh(self, *values, whole=None):
-        """With a value for each joint in turn, and 0 for the rest."""
+        """With a value for each joint in order, and 0 for the rest."""
         joints = self.example.parts.joints
         motions = forward_kinematics(joints, [0, *values, *[0] * len(joints)])
         shape = apply_pose(self.example.shape, self.example.parts.part_of, motions)
@@ -25,18 +25,18 @@ class Toy(NamedTuple):
         points, _, face = sample_surface(self.mesh(*values, whole=whole), count, np.random.default_rng(seed), noise)
         return points, self.example.parts.part_of[face]
 
-    def check(self, parts, truth, values, share=1.0, slack=1e-6):
-        """The links are the true ones for this share of each, and so are their joints. `values` is (poses, joints)."""
+    def check(self, parts, truth, values, fraction=1.0, slack=1e-6):
+        """This fraction of each link is right, and so are the joints. `values` is (poses, joints)."""
         links = [np.bincount(parts.part_of[truth == link]).argmax() for link in range(1 + len(values[0]))]
         assert sorted(links) == list(range(len(parts.parts))) and links[0] == 0
         for link, found in enumerate(links):
-            assert np.mean(parts.part_of[truth == link] == found) >= share
-        for true, found, own in zip(self.example.parts.joints[1:], links[1:], np.transpose(values), strict=False):
+            assert np.mean(parts.part_of[truth == link] == found) >= fraction
+        for true, found, column in zip(self.example.parts.joints[1:], links[1:], np.transpose(values), strict=False):
             joint = parts.joints[found]
             assert (joint.type, joint.parent) == (true.type, links[true.parent])
             assert joint.axis == pytest.approx(true.axis, abs=slack)
-            assert joint.values == pytest.approx(own, abs=slack)
-            assert joint.limits == pytest.approx((min(own), max(own)), abs=slack)
+            assert joint.values == pytest.approx(column, abs=slack)
+            assert joint.limits == pytest.approx((min(column), max(column)), abs=slack)
             if true.type == "revolute":
                 assert np.linalg.norm(np.cross(np.subtract(joint.origin, true.origin), true.axis)) < slack
 

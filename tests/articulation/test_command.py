@@ -38,7 +38,7 @@ def test_the_table_and_the_files(capsys):
 
 
 @pytest.mark.parametrize("suffix", ["obj", "xyz"])
-def test_both_assets_land_on_the_second_input_and_stay_calm(suffix, cabinet, elsewhere, capsys):
+def test_both_assets_reach_the_second_pose_and_stay_at_rest(suffix, cabinet, elsewhere, capsys):
     np.savetxt("shut.xyz", cabinet.cloud(seed=0, count=8000)[0])
     np.savetxt("open.xyz", cabinet.cloud(*OPEN, seed=1, count=8000, whole=elsewhere)[0])
     assert main(f"articulate shut.{suffix} open.{suffix} --to urdf --to mjcf --units m --up z --mass 20".split()) == 0
@@ -52,11 +52,10 @@ def test_both_assets_land_on_the_second_input_and_stay_calm(suffix, cabinet, els
         mujoco.mj_forward(model, data)
         for geom in np.flatnonzero(model.geom_contype == 0):
             mesh = model.geom_dataid[geom]
-            own = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
-            own = transform_points(
-                parts.later_poses[0].placement, own @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom]
-            )
-            assert np.quantile(KDTree(second).query(own)[0], 0.95) < 0.03
+            local = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+            world = local @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom]
+            distances = KDTree(second).query(transform_points(parts.later_poses[0].placement, world))[0]
+            assert np.quantile(distances, 0.95) < 0.03
         start = data.qpos.copy()
         mujoco.mj_step(model, data, 250)
         assert model.njnt == 3 and not data.warning.number.any() and np.abs(data.qpos - start).max() < 0.02

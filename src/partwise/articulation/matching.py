@@ -1,4 +1,7 @@
-"""The bodies of two poses that do not correspond: register, search, label, and refine on the labels."""
+"""The rigid bodies of poses whose vertices do not correspond. Each later pose is matched with the first.
+
+A pair goes through `registration`, `joint_search` and `segmentation`.
+"""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,33 +11,33 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial import KDTree
 
+from partwise.articulation import segmentation
+from partwise.articulation.icp import PRISMATIC_MOTION, UNCONSTRAINED, JointConstraint
 from partwise.articulation.joint_search import BodyMotion, MotionModel, search_joints
-from partwise.articulation.kinematics import RigidBodies, stationary_motions
+from partwise.articulation.kinematics import RigidBodies, select_base, stationary_motions
 from partwise.articulation.preprocessing import NormalisedPose, PosePair, PoseSample, surfel_pair
 from partwise.articulation.registration import global_registration
-from partwise.articulation.segmentation import (
-    MATCH_TOLERANCE,
-    ArticulationModel,
-    PointBodyFeatures,
-    SmoothingGraphs,
-    prune_bodies,
-    refine_motions,
-    reroot_at_base,
-    split_prismatic_bodies,
-)
+from partwise.articulation.segmentation import ArticulationModel, PointBodyFeatures, SmoothingGraphs, refine_motions
 from partwise.errors import PartwiseError, prefix_errors
 from partwise.geometry.transforms import rotation_angle, transform_distances, transform_points
 from partwise.shape import Floats, Ints, Shape
 
-_WELL_EXPLAINED_FRACTION = 0.97
-"""An account that explains this share of the points is doubted only for a start that lands clearly more."""
+_TOLERANCE = 0.02  # The error that a matched motion may have at a point.
+_NEGLIGIBLE_UNEXPLAINED, _DUPLICATE_DISTANCE = 0.03, 0.08
+_CLEAR_LEAD, _MIN_LEAD = 0.02, -0.04  # In fitness, that a start needs over a nearly complete model, and over others.
+_MIN_COMBINATION_FRACTION, _MIN_COMBINATION_POINTS = 0.35, 10
+_MIN_BETTER_MATCH, _MIN_WORSE_MATCH, _MATCH_PER_BODY = 0.78, 0.45, 0.02  # Fractions of two poses of one object.
+_BODY_PENALTY, _LEAST_ANGLE_PENALTY, _ROOT_ANGLE_PENALTY = 0.015, 0.008, 0.004
+_MAX_RADIUS_RATIO, _MAX_CONVERTED_RADIUS_RATIO = 1.7, 1.4  # By opening an object; the latter after a change of units.
+_UNIT_MILLIMETRES = np.array([1, 10, 25.4, 304.8, 1000])
+_UNIT_RATIOS = np.unique(_UNIT_MILLIMETRES / _UNIT_MILLIMETRES[:, None])
 
 
 class PairMatch(NamedTuple):
-    """K bodies, and (M, K) the chances of each at the points of both poses.
+    """K bodies, and their (M, K) probabilities at the points of both poses.
 
-    `matched_fractions` is, for each pose, the share of its points that their body lands on points of the same body, and
-    `unexplained` the share of both that no body lands at all.
+    `matched_fractions` is, for each pose, the fraction of its points that are matched within their body, and
+    `unexplained` the fraction of both that are inliers of no body.
     """
 
     bodies: list[BodyMotion]
@@ -48,58 +51,13 @@ class PairMatch(NamedTuple):
 
     @property
     def is_same_object(self) -> bool:
-        """Enough joints would land much of any box on any other. But a scan of a shut thing may show only half."""
-        worse, better = np.sort(self.matched_fractions) - 0.02 * len(self.bodies)
-        return bool(better > 0.78 and worse > 0.45)
-
-
-def match_pair(pair: PosePair, model: ArticulationModel, rng: Generator) -> PairMatch:
-    account = _best_motion_model(pair, model, rng)
-    bodies, graphs = reroot_at_base(account), SmoothingGraphs.from_poses(pair)
-    if len(bodies) > 1:
-        chances = model.predict_probabilities(PointBodyFeatures.compute(pair, graphs, bodies), slice(2))
-        bodies = prune_bodies(pair, refine_motions(pair, bodies, chances, rng), chances)
-    evidence = PointBodyFeatures.compute(pair, graphs, bodies)
-    chances = model.predict_probabilities(evidence) if len(bodies) > 1 else evidence.initial_probabilities()
-    first, second = np.split(evidence.is_matched(chances), [len(pair[0].element)])
-    bodies, chances = split_prismatic_bodies(pair, refine_motions(pair, bodies, chances, rng), chances)
-    return PairMatch(bodies, chances, (first.mean(), second.mean()), 1 - account.explained_fraction)
-
-
-def _best_motion_model(pair: PosePair, model: ArticulationModel, rng: Generator) -> MotionModel:
-    """A lid may land on its twin the base, or a door on itself upside down. So further starts may be followed up."""
-    offered = global_registration(
-        surfel_pair(pair), stationary_motions(np.array([view.normalisation for view in pair]))[1], rng
-    )
-    first = next(offered)
-    best, share = search_joints(pair, first.motion, model.score_hypotheses, rng), first.fitness
-    if best.explained_fraction > _WELL_EXPLAINED_FRACTION and len(best.bodies) <= 2:
-        return best
-    for other in offered:
-        found, lead = np.array([body.motion for body in best.bodies]), other.fitness - share
-        is_new = (transform_distances(found, other.motion, pair[0].surfels.points[::100]) > 0.08).all()
-        if is_new and lead > (0.02 if best.explained_fraction > _WELL_EXPLAINED_FRACTION else -0.04):
-            account = search_joints(pair, other.motion, model.score_hypotheses, rng)
-            best, share = (account, other.fitness) if _model_score(account) > _model_score(best) else (best, share)
-    return best
-
-
-def _model_score(account: MotionModel) -> float:
-    """It should explain much with few joints, and with some body that has hardly turned."""
-    turns = [float(rotation_angle(body.motion)) for body in account.bodies]
-    return account.explained_fraction - 0.015 * len(turns) - 0.008 * min(turns) - 0.004 * turns[0]
-
-
-# MERGED: The rigid bodies of poses that do not correspond. Each later pose is paired with the first.
-
-_UNIT_MILLIMETRES = np.array([1, 10, 25.4, 304.8, 1000])
-_UNIT_RATIOS = np.unique(_UNIT_MILLIMETRES / _UNIT_MILLIMETRES[:, None])
-_MAX_RADIUS_RATIO = 1.7
-"""Opening an object makes its radius no more than this many times as large."""
+        """Enough joints would match much of any box to any other. But a scan of a shut object may show only half."""
+        worse, better = np.sort(self.matched_fractions) - _MATCH_PER_BODY * len(self.bodies)
+        return bool(better > _MIN_BETTER_MATCH and worse > _MIN_WORSE_MATCH)
 
 
 class PoseMatches(NamedTuple):
-    """A sample and a view of each pose, and the pairing of each later pose with the first."""
+    """Each pose's sample and normalised form, and the match of each later pose with the first."""
 
     samples: list[PoseSample]
     poses: list[NormalisedPose]
@@ -109,55 +67,51 @@ class PoseMatches(NamedTuple):
 def match_poses(shapes: Sequence[Shape], model: ArticulationModel, rng: Generator) -> PoseMatches:
     with ThreadPoolExecutor(2) as threads:
         samples = list(threads.map(_sample_pose, shapes, range(len(shapes))))
-        choices = list(threads.map(_unit_candidates, samples, [samples[0].radius] * len(samples)))
-    first, views, pairings = choices[0][0], [], []
-    for number, scaled in enumerate(choices[1:], 1):
-        if len(scaled) > 1:
-            scaled.sort(key=lambda view: -_best_fitness(first, view, rng))
-        pairing = match_pair((first, scaled[0]), model, rng) if scaled else None
-        if pairing is None or not pairing.is_same_object:
-            raise PartwiseError(_mismatch_message(shapes[0], shapes[number], number, pairing))
-        views.append(scaled[0])
-        pairings.append(pairing)
-    return PoseMatches(samples, [first, *views], pairings)
+        (first,), *later = threads.map(_unit_candidates, samples, [samples[0].radius] * len(samples))
+    pairs = []
+    for number, candidates in enumerate(later, 1):
+        if len(candidates) > 1:
+            candidates.sort(key=lambda pose: -_best_fitness(first, pose, rng))
+        match = match_pair((first, candidates[0]), model, rng) if candidates else None
+        if match is None or not match.is_same_object:
+            raise PartwiseError(_mismatch_message(shapes[0], shapes[number], number, match))
+        pairs.append(match)
+    return PoseMatches(samples, [first, *(candidates[0] for candidates in later)], pairs)
 
 
-def _mismatch_message(first: Shape, other: Shape, number: int, pairing: PairMatch | None) -> str:
-    names = f"{first.name} and {other.name}" if first.name != other.name else f"poses 1 and {number + 1}"
-    if pairing is None:
-        return f"{names} are not two poses of one object at one scale: their sizes differ"
-    if not first.is_cloud and np.array_equal(first.corners, other.corners) and len(first.vertices) < len(first.corners):
-        return f"{names} have the same faces, but those bend or stretch, and do not move as rigid links"
-    ours, theirs = pairing.matched_fractions
-    return f"{names} are not two poses of one object at one scale: only {ours:.0%} and {theirs:.0%} of them match"
+def match_pair(pair: PosePair, model: ArticulationModel, rng: Generator) -> PairMatch:
+    """Find the motions, and then alternate between labelling the points and refining the motions on their labels."""
+    found = _best_motion_model(pair, model, rng)
+    bodies, graphs = _reroot_at_base(found), SmoothingGraphs.from_poses(pair)
+    if len(bodies) > 1:
+        probabilities = model.predict_probabilities(PointBodyFeatures.compute(pair, graphs, bodies), slice(2))
+        bodies = segmentation.prune_bodies(pair, refine_motions(pair, bodies, probabilities, rng), probabilities)
+    evidence = PointBodyFeatures.compute(pair, graphs, bodies)
+    probabilities = model.predict_probabilities(evidence) if len(bodies) > 1 else evidence.initial_probabilities()
+    first, second = np.split(evidence.is_matched(probabilities), [len(pair[0].element)])
+    bodies = refine_motions(pair, bodies, probabilities, rng)
+    bodies, probabilities = segmentation.split_prismatic_bodies(pair, bodies, probabilities)
+    return PairMatch(bodies, probabilities, (first.mean(), second.mean()), found.unexplained_fraction)
 
 
-def merge_matches(shapes: Sequence[Shape], found: PoseMatches) -> RigidBodies:
-    """A body is a set of points that moved together in every pairing."""
-    first, count = found.poses[0].surfels.points, len(found.poses[0].surfels.points)
-    choices = _label_combinations(np.column_stack([own.probabilities[:count].argmax(axis=1) for own in found.pairs]))
-    logs = [np.log(own.probabilities + 1e-3)[:, choice] for own, choice in zip(found.pairs, choices.T, strict=True)]
-    labels = [np.sum([own[:count] for own in logs], axis=0).argmax(axis=1)]
-    kept, labels[0] = np.unique(labels[0], return_inverse=True)
-    points = [first[labels[0] == body] for body in range(len(kept))]
-    motions = np.array(
-        [[np.eye(4), *(own.bodies[k].motion for own, k in zip(found.pairs, row, strict=True))] for row in choices[kept]]
-    )
-    for pose, (view, own) in enumerate(zip(found.poses[1:], logs, strict=True), 1):
-        scores = own[count:, kept]
-        if len(found.pairs) > 1:  # Bodies that moved as one in this pose are told apart by the first.
-            gaps = [
-                KDTree(transform_points(motion, body)).query(view.surfels.points)[0]
-                for motion, body in zip(motions[:, pose], points, strict=True)
-            ]
-            scores = scores - np.transpose(gaps)
+def merge_matches(shapes: Sequence[Shape], matches: PoseMatches) -> RigidBodies:
+    """Intersect the pairs' segmentations: a body is a set of points that moved together in every pair."""
+    (samples, poses, pairs), count = matches, len(matches.poses[0].element)
+    combinations = _label_combinations(np.column_stack([pair.probabilities[:count].argmax(axis=1) for pair in pairs]))
+    logs = [np.log(pair.probabilities + 1e-3)[:, bodies] for pair, bodies in zip(pairs, combinations.T, strict=True)]
+    kept, first_labels = np.unique(np.sum([log[:count] for log in logs], axis=0).argmax(axis=1), return_inverse=True)
+    points = [poses[0].surfels.points[first_labels == body] for body in range(len(kept))]
+    motions, labels = np.tile(np.eye(4), (len(kept), len(poses), 1, 1)), [first_labels]
+    for number, (pair, log) in enumerate(zip(pairs, logs, strict=True), 1):
+        motions[:, number], scores = pair.motions[combinations[kept, number - 1]], log[count:, kept]
+        if len(pairs) > 1:  # Bodies that moved as one in this pose are separated by their points in the first.
+            trees = map(KDTree, map(transform_points, motions[:, number], points))
+            scores = scores - np.transpose([tree.query(poses[number].surfels.points)[0] for tree in trees])
         labels.append(scores.argmax(axis=1))
-    body_of = [
-        sample.labels_to_elements(shape, own) for shape, sample, own in zip(shapes, found.samples, labels, strict=True)
-    ]
-    inward = np.array([view.normalisation for view in found.poses])
-    unexplained = max(pairing.unexplained for pairing in found.pairs)
-    return RigidBodies(inward, motions, points, body_of, MATCH_TOLERANCE, unexplained, False)
+    body_of = list(map(PoseSample.labels_to_elements, samples, shapes, labels))
+    normalisations = np.array([pose.normalisation for pose in poses])
+    unexplained = max(pair.unexplained for pair in pairs)
+    return RigidBodies(normalisations, motions, points, body_of, _TOLERANCE, unexplained, is_tracked=False)
 
 
 def _sample_pose(shape: Shape, seed: int) -> PoseSample:
@@ -166,22 +120,78 @@ def _sample_pose(shape: Shape, seed: int) -> PoseSample:
 
 
 def _unit_candidates(sample: PoseSample, radius: float) -> list[NormalisedPose]:
-    """One for each change of unit that could make it about as large as a first pose of this radius."""
-    misfits = np.abs(np.log(sample.radius / radius / np.r_[1, _UNIT_RATIOS]))
-    scales = [1] if misfits[0] < np.log(_MAX_RADIUS_RATIO) else _UNIT_RATIOS[misfits[1:] < np.log(1.4)]
+    """The sample under each change of units that would make it about as large as a first pose of this radius."""
+    errors = np.abs(np.log(sample.radius / radius / np.r_[1, _UNIT_RATIOS]))
+    converted = _UNIT_RATIOS[errors[1:] < np.log(_MAX_CONVERTED_RADIUS_RATIO)]
+    scales = [1] if errors[0] < np.log(_MAX_RADIUS_RATIO) else converted
     return [NormalisedPose.from_sample(sample, radius * scale) for scale in scales]
 
 
 def _best_fitness(first: NormalisedPose, other: NormalisedPose, rng: Generator) -> float:
-    return max(start.fitness for start in global_registration(surfel_pair((first, other)), np.eye(4), rng))
+    return max(start.fitness for start in global_registration((first.surfels, other.surfels), np.eye(4), rng))
+
+
+def _mismatch_message(first: Shape, other: Shape, number: int, match: PairMatch | None) -> str:
+    names = f"{first.name} and {other.name}" if first.name != other.name else f"poses 1 and {number + 1}"
+    if match is None:
+        return f"{names} are not two poses of one object at one scale: their sizes differ"
+    if not first.is_cloud and np.array_equal(first.corners, other.corners) and len(first.vertices) < len(first.corners):
+        return f"{names} have the same faces, but those bend or stretch, and do not move as rigid links"
+    fractions = " and ".join(f"{fraction:.0%}" for fraction in match.matched_fractions)
+    return f"{names} are not two poses of one object at one scale: only {fractions} of them match"
+
+
+def _best_motion_model(pair: PosePair, model: ArticulationModel, rng: Generator) -> MotionModel:
+    """Search for joints from each promising alignment: a lid may match the base, or a door itself upside down."""
+    stationary = stationary_motions(np.array([pose.normalisation for pose in pair]))[1]
+    starts = global_registration(surfel_pair(pair), stationary, rng)
+    motion, best_fitness = next(starts)
+    best = search_joints(pair, motion, model.score_hypotheses, rng)
+    if best.unexplained_fraction < _NEGLIGIBLE_UNEXPLAINED and len(best.bodies) <= 2:
+        return best
+    for motion, fitness in starts:
+        known = np.array([body.motion for body in best.bodies])
+        is_new = (transform_distances(known, motion, pair[0].surfels.points[::100]) > _DUPLICATE_DISTANCE).all()
+        min_lead = _CLEAR_LEAD if best.unexplained_fraction < _NEGLIGIBLE_UNEXPLAINED else _MIN_LEAD
+        if is_new and fitness - best_fitness > min_lead:
+            found = search_joints(pair, motion, model.score_hypotheses, rng)
+            if _model_cost(found) < _model_cost(best):
+                best, best_fitness = found, fitness
+    return best
+
+
+def _model_cost(model: MotionModel) -> float:
+    """A model should explain much with few joints, and have some body that has hardly rotated."""
+    angles = [float(rotation_angle(body.motion)) for body in model.bodies]
+    penalty = _BODY_PENALTY * len(angles) + _LEAST_ANGLE_PENALTY * min(angles) + _ROOT_ANGLE_PENALTY * angles[0]
+    return model.unexplained_fraction + penalty
+
+
+def _reroot_at_base(model: MotionModel) -> list[BodyMotion]:
+    """The same tree, in breadth-first order from the likeliest base. The search may have started from a door."""
+    bodies, scores, points = model.bodies, model.inlier_scores[0], []
+    is_exclusive = (scores > segmentation.INLIER_SCORE) & (np.sum(scores > segmentation.OUTLIER_SCORE, axis=0) == 1)
+    for mask, body_scores in zip(is_exclusive, scores, strict=True):
+        points.append(model.pair[0].surfels.points[mask if mask.sum() > 20 else [body_scores.argmax()]])
+    motions = np.array([[np.eye(4), body.motion] for body in bodies])
+    order = [select_base(np.array([pose.normalisation for pose in model.pair]), motions, points, _TOLERANCE)]
+    tree = [BodyMotion(bodies[order[0]].motion, UNCONSTRAINED, -1)]
+    for rank, index in enumerate(order):
+        for other, body in enumerate(bodies):
+            if other not in order and (body.parent == index or bodies[index].parent == other):
+                kind = (body if body.parent == index else bodies[index]).constraint.kind
+                # What slides on a drawer slides on the drawer's cabinet too.
+                parent = tree[rank].parent if kind == PRISMATIC_MOTION == tree[rank].constraint.kind else rank
+                tree.append(BodyMotion(body.motion, JointConstraint(kind, tree[parent].motion, np.zeros(3)), parent))
+                order.append(other)
+    return tree
 
 
 def _label_combinations(labels: Ints) -> Ints:
-    """The rows of (N, pairings) labels that are bodies. The others are where two pairings drew a border differently."""
+    """The distinct rows of (N, pairs) labels that are bodies. The rest are where two pairs disagree on a boundary."""
     rows, counts = np.unique(labels, axis=0, return_counts=True)
-    sizes = np.column_stack([np.bincount(own)[row] for own, row in zip(labels.T, rows.T, strict=True)])
-    is_largest = [
-        any(count == counts[rows[:, pair] == body].max() for pair, body in enumerate(row))
-        for row, count in zip(rows, counts, strict=True)
-    ]
-    return rows[(is_largest | (counts > 0.35 * sizes.min(axis=1))) & (counts >= 10)]
+    sizes = np.column_stack([np.bincount(column)[bodies] for column, bodies in zip(labels.T, rows.T, strict=True)])
+    largest = np.array([np.where(rows == row, counts[:, None], 0).max(axis=0) for row in rows])
+    is_largest = (counts[:, None] == largest).any(axis=1)  # Of all the rows that have one of its labels.
+    is_large = counts > _MIN_COMBINATION_FRACTION * sizes.min(axis=1)
+    return rows[(is_largest | is_large) & (counts >= _MIN_COMBINATION_POINTS)]

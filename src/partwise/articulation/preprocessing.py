@@ -1,4 +1,4 @@
-"""A bounded, even sample of a pose's surface, and the way from its labels back to the file's faces or points."""
+"""A pose prepared for matching: a bounded uniform sample of its surface, as normalised surfels with occlusion."""
 
 import itertools
 from typing import NamedTuple, Self, TypeAlias
@@ -6,22 +6,25 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 from scipy.spatial import KDTree
 
-from partwise.articulation.surfels import Surfels, candidate_joint_axes
+from partwise.articulation.surfels import SurfelPair, Surfels
 from partwise.errors import PartwiseError
 from partwise.geometry.mesh import CleanMesh, clean_mesh
 from partwise.geometry.outliers import retract_outliers
-from partwise.geometry.points import MAX_CLEAN_POINTS, downsample_inliers, knn_query, usable_point_indices
-from partwise.geometry.sampling import sample_in_triangles
+from partwise.geometry.points import MAX_CLEAN_POINTS, knn_query, sample_cloud
+from partwise.geometry.sampling import sample_triangles
 from partwise.geometry.transforms import make_transform, transform_points
 from partwise.geometry.triangles import area_vectors, triangle_areas
 from partwise.geometry.vectors import norm, unit
 from partwise.shape import Bools, Floats, Ints, Shape
 
-_MIN_POINTS = 200
+_MIN_POINTS, _MAX_GRID_RESOLUTION = 200, 36
+_MIN_WELDED_FRACTION = 0.3  # Of a body's area: a component that has this much of a second body is welded from both.
+_OCCLUSION_DIRECTIONS = [step for step in itertools.product((-1, 0, 1), repeat=3) if np.abs(step).sum() in (1, 3)]
+_PARALLEL_COSINE = 0.998
 
 
 class PoseSample(NamedTuple):
-    """(N, 3) points in the file's frame. `element` is (N,): which of a cloud's each is, or its triangle of `mesh`."""
+    """(N, 3) points in the file's frame. `element` is (N,): each one's index in a cloud, or its triangle of `mesh`."""
 
     points: Floats
     element: Ints
@@ -30,87 +33,77 @@ class PoseSample(NamedTuple):
 
     @classmethod
     def from_shape(cls, shape: Shape, seed: int = 0) -> Self:
-        """Outliers, and a cloud's repeats, are left out."""
+        """Outliers, and a cloud's duplicate points, are left out."""
         shape, rng = retract_outliers(shape), np.random.default_rng(seed)
         if shape.is_cloud:
-            kept = downsample_inliers(shape.vertices, usable_point_indices(shape)[0], rng)
-            if len(kept) < _MIN_POINTS:
+            if len(kept := sample_cloud(shape, rng)) < _MIN_POINTS:
                 raise PartwiseError(f"has only {len(kept)} usable points, and a pose needs {_MIN_POINTS}")
             return cls(shape.vertices[kept], kept)
         mesh = clean_mesh(shape, in_place=True)
-        vectors = area_vectors(mesh.vertices[mesh.triangles])
-        chosen = np.sort(rng.choice(len(vectors), MAX_CLEAN_POINTS, p=norm(vectors) / norm(vectors).sum()))
-        points = sample_in_triangles(mesh.vertices[mesh.triangles[chosen]], rng)
-        return cls(points, chosen, unit(vectors[chosen] / norm(vectors).max()), mesh)
+        vectors = area_vectors(triangles := mesh.vertices[mesh.triangles])
+        points, element = sample_triangles(triangles, norm(vectors), MAX_CLEAN_POINTS, rng, sort=True)
+        return cls(points, element, unit(vectors[element] / norm(vectors).max()), mesh)
 
     @property
     def radius(self) -> float:
-        """About that of a ball which holds it, but steadier."""
+        """1.5 times the RMS radius, which is near the bounding ball's but more stable."""
         return 1.5 * float(np.sqrt(self.points.var(axis=0).sum()))
 
     def labels_to_elements(self, shape: Shape, labels: Ints) -> Ints:
-        """From (N,) labels to one for each of the shape's faces or points, or -1 for a point with no position."""
+        """Transfer (N,) labels to the shape's faces or points. A point with no position gets -1."""
         if self.mesh:
             return self._label_triangles(self.mesh, labels)[self.mesh.triangle_of]
-        spread = np.full(len(shape.vertices), -1)
-        spread[self.element] = labels
-        if (others := np.flatnonzero(shape.is_finite & (spread < 0))).size:
-            middle, reach = self.points.mean(axis=0), 9 * self.radius
-            places = shape.vertices[others].clip(middle - reach, middle + reach)
-            spread[others] = labels[knn_query(self.points, places)[1]]
-        return spread
+        label_of = np.full(len(shape.vertices), -1)
+        label_of[self.element] = labels
+        if (unsampled := np.flatnonzero(shape.is_finite & (label_of < 0))).size:
+            centre, limit = self.points.mean(axis=0), 9 * self.radius
+            queries = shape.vertices[unsampled].clip(centre - limit, centre + limit)
+            label_of[unsampled] = labels[knn_query(self.points, queries)[1]]
+        return label_of
 
     def labels_from_elements(self, labels: Ints) -> Ints:
-        """The other way: from one for each of the shape's faces or points, to (N,)."""
+        """Transfer the labels of the shape's faces or points to the (N,) sample."""
         if self.mesh is None:
             return labels[self.element]
         of_triangle = np.full(len(self.mesh.triangles), -1)
         of_triangle[self.mesh.triangle_of] = labels
-        gathered = of_triangle[self.element]
-        known = np.flatnonzero(gathered >= 0)  # Only the largest triangle of a polygon stands for it.
-        return gathered[known[KDTree(self.points[known]).query(self.points)[1]]]
+        of_point = of_triangle[self.element]
+        known = np.flatnonzero(of_point >= 0)  # Only the largest triangle of a polygon stands for it.
+        return of_point[known[KDTree(self.points[known]).query(self.points)[1]]]
 
     def _label_triangles(self, mesh: CleanMesh, labels: Ints) -> Ints:
-        """A connected piece moves as one, unless it is welded from several bodies."""
+        """A majority vote in each connected component, or in each triangle of one that welds several bodies."""
         corners, count = mesh.vertices[mesh.triangles], labels.max() + 1
-        own = labels[KDTree(self.points).query(corners.mean(axis=1), workers=-1)[1]]
-        sampled, place = np.unique(self.element, return_inverse=True)
-        own[sampled] = _contingency_table(place, labels, None, count).argmax(axis=1)
-        areas = _contingency_table(mesh.component, own, triangle_areas(corners), count)
-        winner = areas.argmax(axis=1)
-        losses = np.where(np.arange(count) == winner[:, None], 0, areas)
-        is_welded = (losses > 0.3 * areas.sum(axis=0)).any(axis=1)
-        return np.where(is_welded[mesh.component], own, winner[mesh.component])
-
-
-def _contingency_table(rows: Ints, columns: Ints, weights: Floats | None, width: int) -> Floats:
-    return np.bincount(rows * width + columns, weights, (rows.max() + 1) * width).reshape(-1, width).astype(float)
-
-
-# MERGED: How much of the sky a pose hides from each place. A scanner misses what is covered, and sees through what is not.
-
-_OCCLUSION_DIRECTIONS = [way for way in itertools.product((-1, 0, 1), repeat=3) if np.abs(way).sum() in (1, 3)]
-_MAX_GRID_RESOLUTION = 36
+        of_triangle = labels[KDTree(self.points).query(corners.mean(axis=1), workers=-1)[1]]
+        sampled, rows = np.unique(self.element, return_inverse=True)
+        of_triangle[sampled] = _contingency_table(rows, labels, None, count).argmax(axis=1)
+        areas = _contingency_table(mesh.component, of_triangle, triangle_areas(corners), count)
+        majority = areas.argmax(axis=1)
+        outvoted = np.where(np.arange(count) == majority[:, None], 0, areas)
+        is_welded = (outvoted > _MIN_WELDED_FRACTION * areas.sum(axis=0)).any(axis=1)
+        return np.where(is_welded[mesh.component], of_triangle, majority[mesh.component])
 
 
 class OcclusionGrid(NamedTuple):
-    """(X, Y, Z) the share of 14 directions that are blocked, and the (4, 3) map from a point to its cell."""
+    """(X, Y, Z) the fraction of 14 directions that are blocked at each cell, and the (4, 3) affine map to the cells.
+
+    A scanner misses what is occluded, so a point that moves there needs no correspondence.
+    """
 
     occlusion: Floats
     to_grid: Floats
 
     @classmethod
     def from_surfels(cls, surfels: Surfels) -> Self:
-        """The grid is square to the walls, and coarse enough that they have few holes."""
+        """The grid is in the Manhattan frame, and coarse enough that the surface has few holes."""
         points, frame = surfels.points, surfels.frame
         low, high = (points @ frame.T).min(axis=0), (points @ frame.T).max(axis=0)
-        cell = max(1.8 * surfels.spacing, (high - low).max() / _MAX_GRID_RESOLUTION)
-        to_cells = np.vstack([frame.T / cell, 2 - low / cell])
-        filled = np.zeros(((high - low) / cell).astype(int) + 5, bool)
-        filled[tuple((points @ to_cells[:3] + to_cells[3]).astype(int).T)] = True
-        return cls(
-            np.mean([_occluded_cells(filled, way) for way in _OCCLUSION_DIRECTIONS], axis=0, dtype=np.float32), to_cells
-        )
+        cell_size = max(1.8 * surfels.spacing, (high - low).max() / _MAX_GRID_RESOLUTION)
+        to_grid = np.vstack([frame.T / cell_size, 2 - low / cell_size])
+        occupied = np.zeros(((high - low) / cell_size).astype(int) + 5, bool)
+        occupied[tuple((points @ to_grid[:3] + to_grid[3]).astype(int).T)] = True
+        shadows = [_cast_shadow(occupied, direction) for direction in _OCCLUSION_DIRECTIONS]
+        return cls(np.mean(shadows, axis=0, dtype=np.float32), to_grid)
 
     @property
     def frame(self) -> Floats:
@@ -122,26 +115,8 @@ class OcclusionGrid(NamedTuple):
         return self.occlusion.ravel()[np.ravel_multi_index(tuple(cells), self.occlusion.shape, mode="clip")]
 
 
-def _occluded_cells(filled: Bools, way: tuple[int, ...]) -> Bools:
-    """The cells that lie behind a filled one, going this way. The shadow doubles in length each round."""
-    shadow = _shift_grid(filled, way, 1)
-    for doubling in range(int(np.log2(max(filled.shape))) + 1):
-        shadow |= _shift_grid(shadow, way, 2**doubling)
-    return shadow
-
-
-def _shift_grid(cells: Bools, way: tuple[int, ...], steps: int) -> Bools:
-    ahead = {1: np.s_[steps:], 0: np.s_[:], -1: np.s_[:-steps]}
-    shifted = np.zeros_like(cells)
-    shifted[tuple(ahead[own] for own in way)] = cells[tuple(ahead[-own] for own in way)]
-    return shifted
-
-
-# MERGED: A pose's working copy: its sample as surfels, about the origin and at a scale that poses share.
-
-
 class NormalisedPose(NamedTuple):
-    """`axes` is (D, 3), those that a joint is likely to have. `normalisation` is (4, 4), from the file to the surfels."""
+    """A sample as surfels, with (D, 3) likely joint `axes`. `normalisation` is (4, 4), from the file to the surfels."""
 
     surfels: Surfels
     occlusion_grid: OcclusionGrid
@@ -151,14 +126,38 @@ class NormalisedPose(NamedTuple):
 
     @classmethod
     def from_sample(cls, sample: PoseSample, radius: float) -> Self:
-        inward = make_transform(np.eye(3) / radius, -sample.points.mean(axis=0) / radius)
-        surfels = Surfels.from_points(transform_points(inward, sample.points), sample.normals)
-        cover = OcclusionGrid.from_surfels(surfels)
-        return cls(surfels, cover, candidate_joint_axes(surfels.directions), inward, sample.element)
+        """Centred, and divided by a radius that all the poses have in common."""
+        normalisation = make_transform(np.eye(3) / radius, -sample.points.mean(axis=0) / radius)
+        surfels = Surfels.from_points(transform_points(normalisation, sample.points), sample.normals)
+        axes = _candidate_joint_axes(surfels.directions)
+        return cls(surfels, OcclusionGrid.from_surfels(surfels), axes, normalisation, sample.element)
 
 
 PosePair: TypeAlias = tuple[NormalisedPose, NormalisedPose]
 
 
-def surfel_pair(pair: PosePair) -> tuple[Surfels, Surfels]:
+def surfel_pair(pair: PosePair) -> SurfelPair:
     return pair[0].surfels, pair[1].surfels
+
+
+def _candidate_joint_axes(directions: Floats) -> Floats:
+    """(D, 3) the most dominant normals, and the directions perpendicular to two of them."""
+    axes = directions[:4]
+    for first, second in itertools.combinations(directions[:3], 2):
+        if np.abs(axes @ (axis := unit(np.cross(first, second)))).max() < _PARALLEL_COSINE:
+            axes = np.vstack([axes, axis])
+    return axes
+
+
+def _contingency_table(rows: Ints, columns: Ints, weights: Floats | None, width: int) -> Floats:
+    return np.bincount(rows * width + columns, weights, (rows.max() + 1) * width).reshape(-1, width).astype(float)
+
+
+def _cast_shadow(occupied: Bools, direction: tuple[int, ...]) -> Bools:
+    """The cells that lie behind an occupied one in this direction, by a prefix scan that doubles its step."""
+    shadow = np.zeros_like(occupied)
+    for doubling in range(int(np.log2(max(occupied.shape))) + 1):
+        ahead = {1: np.s_[2**doubling :], 0: np.s_[:], -1: np.s_[: -(2**doubling)]}
+        target, source = (tuple(ahead[sign * step] for step in direction) for sign in (1, -1))
+        shadow[target] |= (shadow | occupied)[source]
+    return shadow

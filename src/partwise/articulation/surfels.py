@@ -1,199 +1,38 @@
-"""Tangent planes of a cloud whose walls may lie closer together than its points do, as a cabinet's do.
+"""Surfels: a cloud as small oriented discs, and the overlap of two such clouds under a rigid motion.
 
-`near` is (N, K): each point's nearest, itself first. `slab` is how far from its plane a point may lie.
+A patch is a set of neighbouring coplanar points. A cabinet's patches may lie closer together than its points do, so
+normals come from a robust plane search and not from local PCA. `band` is always the inlier band of `Surfels`.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from partwise.geometry import vectors
-from partwise.geometry.jit import (
-    ZERO3,
-    ZERO_SYMMETRIC3,
-    add_outer3,
-    axpy3,
-    cross3,
-    dot3,
-    get_row3,
-    jit_cached,
-    jit_inline,
-    set_row3,
-    smallest_eigenvector,
-    sub3,
-    unit3,
-)
+from partwise.geometry import jit
+from partwise.geometry.jit import axpy3, cross3, dot3, get_row3, jit_cached, jit_inline, set_row3, sub3, unit3
 from partwise.geometry.normals import estimate_noise, manhattan_frame
+from partwise.geometry.sampling import subsample
 from partwise.shape import Floats, Ints, Vector
 
-_MAX_DIRECTIONS, _MIN_DIRECTION_FRACTION = 10, 0.012
-_MIN_BAND_FRACTION = 0.03
-"""With no noise, a slab is this share of a neighbourhood's radius."""
-
-
-class _TangentPlanes(NamedTuple):
-    """(N, 3) normals of either sign, and (D, 3) the directions that many of them share, the commonest first."""
-
-    normals: Floats
-    directions: Floats
-    inlier_band: float
-
-
-def estimate_tangent_planes(points: Floats, near: Ints, radius: float) -> _TangentPlanes:
-    """`radius` is that of a typical neighbourhood.
-
-    A few points cannot tell a wall from a slanted cut through two walls. A direction that the whole cloud shares can.
-    """
-    noise, normals = estimate_noise(points, near[:, :24]), np.zeros_like(points)
-    slab, some = np.hypot(3 * noise, _MIN_BAND_FRACTION * radius), np.arange(0, len(points), len(points) // 1500 + 1)
-    _propagate_normals(points, near, some, 2 * slab, normals, np.zeros((0, 3)), 0)
-    directions = _dominant_directions(normals[some])[:3]
-    for _ in range(3):
-        _refine_directions(points, near, some, slab, normals, directions)
-    slab = np.hypot(
-        3 * min(noise, _planar_noise(points, near[some], normals[some], directions)), _MIN_BAND_FRACTION * radius
-    )
-    _propagate_normals(points, near, np.arange(len(points)), slab, normals, directions, 6)
-    directions = _dominant_directions(normals[some])
-    for _ in range(3):
-        _refine_directions(points, near, some, slab, normals, directions)
-    _propagate_normals(points, near, np.arange(len(points))[::-1].copy(), slab, normals, directions, 0)
-    return _TangentPlanes(normals, directions, float(slab))
-
-
-def _planar_noise(points: Floats, near: Ints, normals: Floats, directions: Floats) -> float:
-    """The deviation, from the width of the peak that a wall makes among its neighbours' heights."""
-    cosines = np.abs(normals @ directions.T)
-    if (on_wall := np.flatnonzero(cosines.max(axis=1, initial=0) > 0.995)).size < 50:
-        return np.inf
-    steps = points[near[on_wall, 1:]] - points[near[on_wall, :1]]
-    heights = np.sort(np.abs(steps @ directions[cosines[on_wall].argmax(axis=1), :, None]), axis=None)
-    ranks = np.linspace(0.06 * len(heights), len(heights) - 1, 100).astype(int)
-    # Twice the height holds 1.7 times as much of a normal distribution at 0.6 deviations, and a step has two ends.
-    is_past = np.searchsorted(heights, 2 * heights[ranks]) <= 1.7 * ranks
-    return float(heights[ranks[is_past.argmax()]] / 0.6 / np.sqrt(2))
-
-
-def _dominant_directions(normals: Floats) -> Floats:
-    """(D, 3) the modes of (N, 3) unit normals of either sign."""
-    left, found = normals, list[Floats]()
-    least = max(3, _MIN_DIRECTION_FRACTION * len(left))
-    while len(found) < _MAX_DIRECTIONS and len(left):
-        tries = left[:: len(left) // 100 + 1]
-        direction = tries[(np.abs(tries @ left.T) > 0.997).sum(axis=1).argmax()]
-        for width in 0.99, 0.997, 0.999:
-            cosines = left @ direction
-            direction = direction + (cosines * (np.abs(cosines) > width)) @ left
-            direction /= np.linalg.norm(direction)
-        cosines = np.abs(left @ direction)
-        if np.sum(cosines > 0.997) < least:
-            break
-        found.append(direction)
-        left = left[cosines < 0.992]
-    return np.array(found).reshape(-1, 3)
-
-
-def candidate_joint_axes(directions: Floats) -> Floats:
-    """(D, 3) the commonest normals, and the directions that are square to two of them."""
-    axes = list(directions[:4])
-    for first, second in (0, 1), (0, 2), (1, 2):
-        if (
-            second < len(directions)
-            and np.abs(np.array(axes) @ (own := vectors.unit(np.cross(directions[first], directions[second])))).max()
-            < 0.998
-        ):
-            axes.append(own)
-    return np.array(axes).reshape(-1, 3)
-
-
-@jit_inline
-def _plane_support(offsets: Floats, normal: Vector) -> float:
-    """`offsets` is (3, K), in slabs."""
-    total = 0.0
-    for rank in range(offsets.shape[1]):
-        height = offsets[0, rank] * normal[0] + offsets[1, rank] * normal[1] + offsets[2, rank] * normal[2]
-        total += max(0.0, 1 - height * height)
-    return total
-
-
-@jit_inline
-def _refit_normal(offsets: Floats, normal: Vector, width: float) -> Vector:
-    """The normal of the neighbours that lie within so many slabs of a plane."""
-    total, first, second = 1e-9, ZERO3, ZERO_SYMMETRIC3
-    for rank in range(offsets.shape[1]):
-        offset = offsets[0, rank], offsets[1, rank], offsets[2, rank]
-        weight = max(0.0, 1 - (dot3(offset, normal) / width) ** 2)
-        total, first, second = total + weight, axpy3(first, offset, weight), add_outer3(second, offset, weight)
-    return smallest_eigenvector(add_outer3(second, first, -1 / total)) if total > 3.5 else normal
-
-
-@jit_cached
-def _propagate_normals(
-    points: Floats, near: Ints, chosen: Ints, slab: float, normals: Floats, directions: Floats, triples: int
-) -> None:
-    """Give each point the best of its neighbours' normals, of planes through it, and of the `directions`."""
-    size = near.shape[1]
-    offsets = np.zeros((3, size))
-    for index in chosen:
-        for rank in range(size):
-            for axis in range(3):
-                offsets[axis, rank] = (points[near[index, rank], axis] - points[index, axis]) / slab
-        best = _refit_normal(offsets, (0.0, 0.0, 1.0), 1e9)
-        score = _plane_support(offsets, best)
-        for attempt in range(triples + min(8, size)):
-            if attempt < triples:
-                first, second = (1 + attempt) % size, (3 + 5 * attempt % 11) % size
-                normal = unit3(cross3(get_row3(offsets.T, first), get_row3(offsets.T, second)))
-            else:
-                normal = get_row3(normals, near[index, attempt - triples])
-            tried = _plane_support(offsets, normal) * dot3(normal, normal)
-            if tried > score:
-                best, score = normal, tried
-        best = _refit_normal(offsets, best, 1.5)
-        score = 0.85 * _plane_support(offsets, best) - 1.5  # A free plane passes through any two neighbours.
-        for rank in range(len(directions)):
-            tried = _plane_support(offsets, get_row3(directions, rank))
-            if tried > score:
-                best, score = get_row3(directions, rank), tried
-        set_row3(normals, index, best)
-
-
-@jit_cached
-def _refine_directions(
-    points: Floats, near: Ints, chosen: Ints, slab: float, normals: Floats, directions: Floats
-) -> None:
-    """Make each direction square to the steps between neighbours on its planes."""
-    for rank in range(len(directions)):
-        direction, sums = get_row3(directions, rank), ZERO_SYMMETRIC3
-        for index in chosen:
-            if abs(dot3(get_row3(normals, index), direction)) > 0.998:
-                for other in near[index]:
-                    step = sub3(get_row3(points, other), get_row3(points, index))
-                    sums = add_outer3(sums, step, max(0.0, 1 - (dot3(step, direction) / slab) ** 2))
-        if abs(dot3(smallest_eigenvector(sums), direction)) > 0.99:
-            set_row3(directions, rank, smallest_eigenvector(sums))
-
-
-# MERGED: One pose as small flat discs, and how well a carried disc lands on those of another pose.
-
-SURFEL_NEIGHBOURS, _MATCH_NEIGHBOURS = 32, 16
-"""How many neighbours a point's plane is found from, and how many a landing is compared with."""
+SURFEL_NEIGHBOURS, _MATCH_NEIGHBOURS = 32, 16  # To fit a point's plane, and to compare a transformed point with.
+FULL_OVERLAP = 1.5  # The total overlap at which a point is certainly an inlier.
 _GRID_CELLS = 200_000
+_MIN_BAND_FRACTION = 0.03  # Of a neighbourhood's radius: the inlier band when there is no noise.
+_MAX_DIRECTIONS, _MIN_DIRECTION_FRACTION = 10, 0.012
+_MODE_COSINE, _SUPPRESSION_COSINE = 0.997, 0.992  # The normals that count for a mode, and those that it removes.
 
 
 class Surfels(NamedTuple):
-    """N points about the origin, within a radius of about 1. Compiled functions take this whole.
+    """N points about the origin, within a radius of about 1. Compiled functions take this tuple whole.
 
     Attributes:
-        normals: (N, 3) of either sign.
-        neighbours: (N, NEAR) each point's nearest, itself first.
-        affinity: (N, NEAR) from 0 to 1, how surely each of those lies on the point's own wall.
-        radii: (N,) how far apart the points of its wall are.
-        normal_error: (N,) how far off its normal may be, in radians.
-        directions: (D, 3) normals that many points share, the commonest first.
-        inlier_band: how far from its wall noise may put a point.
-        grid: (X, Y, Z) the point nearest to each cell of a grid, which starts at `grid_origin` and has the side `cell_size`.
+        normals: (N, 3) of either sign, and `normal_error` (N,) their uncertainty in radians.
+        neighbours: (N, K) each point's nearest, itself first, and `affinity` (N, K) from 0 to 1, their coplanarity.
+        radii: (N,) the spacing of the points of each one's patch.
+        directions: (D, 3) the dominant normals, the commonest first.
+        inlier_band: how far from its plane noise may put a point.
+        grid: (X, Y, Z) the point nearest to each cell of a grid with this `grid_origin` and `cell_size`.
     """
 
     points: Floats
@@ -210,186 +49,291 @@ class Surfels(NamedTuple):
 
     @classmethod
     def from_points(cls, points: Floats, normals: Floats | None = None) -> Self:
-        """From NEAR or more points. `normals` are a mesh's, which need no estimate."""
-        distances, near = KDTree(points, balanced_tree=False).query(points, SURFEL_NEIGHBOURS)
-        near, radii = near.astype(np.int32), distances[:, -1] + 1e-6
-        found, directions, slab = estimate_tangent_planes(points, near, float(np.median(radii)))
-        normals = found if normals is None else normals
-        kin = _coplanar_affinity(points, normals, near, slab)
-        counts = kin.sum(axis=1)
-        reach = radii * np.sqrt(np.pi / (counts + 2).clip(10))
-        slope = 0.02 + 0.3 / (1 + (counts / 3.5) ** 2)
+        """From SURFEL_NEIGHBOURS or more points. `normals` are a mesh's, and replace the estimated ones."""
+        distances, neighbours = KDTree(points, balanced_tree=False).query(points, SURFEL_NEIGHBOURS)
+        neighbours, extents = neighbours.astype(np.int32), distances[:, -1] + 1e-6
+        estimated, directions, band = _estimate_normals(points, neighbours, float(np.median(extents)))
+        normals = estimated if normals is None else normals
+        affinity = _coplanar_affinity(points, normals, neighbours, band)
+        coplanar = affinity.sum(axis=1)
+        radii = extents * np.sqrt(np.pi / (coplanar + 2).clip(10))
+        normal_error = 0.02 + 0.3 / (1 + (coplanar / 3.5) ** 2)
         low, high = points.min(axis=0) - 0.05, points.max(axis=0) + 0.05
-        cell = float(np.cbrt(np.prod(high - low) / _GRID_CELLS))
-        cells = np.full(np.ceil((high - low) / cell).astype(int), -1, np.int32)
-        _fill_nearest_grid(cells, (points - low) / cell - 0.5)
-        return cls(points, normals, near, kin, reach, slope, directions, slab, cells, low, cell)
+        cell_size = float(np.cbrt(np.prod(high - low) / _GRID_CELLS))
+        grid = np.full(np.ceil((high - low) / cell_size).astype(int), -1, np.int32)
+        _fill_nearest_grid(grid, (points - low) / cell_size - 0.5)
+        return cls(points, normals, neighbours, affinity, radii, normal_error, directions, band, grid, low, cell_size)
 
     @property
     def frame(self) -> Floats:
-        """(3, 3) rows that most walls are square to."""
-        return manhattan_frame(self.normals[:: len(self.normals) // 500 + 1])
+        """(3, 3) the Manhattan frame of the normals, as rows."""
+        return manhattan_frame(subsample(self.normals, 500))
 
     @property
     def spacing(self) -> float:
         return float(np.median(self.radii[::16]))
 
 
-@jit_cached
-def _coplanar_affinity(points: Floats, normals: Floats, near: Ints, slab: float) -> Floats:
-    kin = np.zeros(near.shape, np.float32)
-    for index in range(len(points)):
-        for rank in range(1, near.shape[1]):
-            other = near[index, rank]
-            step = sub3(get_row3(points, other), get_row3(points, index))
-            height, agreement = _symmetric_plane_distance(step, get_row3(normals, index), get_row3(normals, other))
-            kin[index, rank] = max(0.0, 1 - height**2 / (1.5 * slab**2 + 1e-3 * dot3(step, step))) * agreement
-    return kin
+SurfelPair: TypeAlias = tuple[Surfels, Surfels]
+
+
+def both_ways(pair: SurfelPair, motion: Floats) -> list[tuple[Surfels, Surfels, Floats]]:
+    """(source, target, motion) from the first pose to the second, and back."""
+    return [(pair[0], pair[1], motion), (pair[1], pair[0], np.linalg.inv(motion))]
+
+
+def overlap_scores(totals: Floats) -> Floats:
+    """Inlier scores from 0 to 1, from the points' total overlaps."""
+    return np.minimum(1, totals / FULL_OVERLAP)
+
+
+def inlier_scores(source: Surfels, target: Surfels, motion: Floats, indices: Ints | None = None) -> Floats:
+    """From 0 to 1, how well the motion puts each source point, or each of `indices`, on the target's surface."""
+    indices = np.arange(len(source.points)) if indices is None else indices
+    return overlap_scores(find_correspondences(source, target, motion, indices)[1].sum(axis=1))
+
+
+def smooth_over_patches(surfels: Surfels, values: Floats) -> Floats:
+    """(N,) values, each averaged with those of its coplanar neighbours."""
+    sums = values + np.einsum("nk,nk->n", surfels.affinity, values[surfels.neighbours])
+    return sums / (1 + surfels.affinity.sum(axis=1))
+
+
+def patch_inlier_scores(pair: SurfelPair, motion: Floats) -> list[Floats]:
+    """For each pose, (N,) inlier scores smoothed over its patches."""
+    return [smooth_over_patches(way[0], inlier_scores(*way)) for way in both_ways(pair, motion)]
 
 
 @jit_cached
-def _fill_nearest_grid(cells: Ints, places: Floats) -> None:
-    """Hand each point, whose place is in cells, from cell to cell along each axis in turn. The nearest stays."""
-    flat, shape, gaps = cells.ravel(), cells.shape, np.full(cells.size, np.inf)
-    strides = shape[1] * shape[2], shape[2], 1
-    for index in range(len(places)):
-        x, y, z = int(places[index, 0] + 0.5), int(places[index, 1] + 0.5), int(places[index, 2] + 0.5)
-        step = sub3(get_row3(places, index), (float(x), float(y), float(z)))
-        at = x * strides[0] + y * strides[1] + z
-        if dot3(step, step) < gaps[at]:
-            flat[at], gaps[at] = index, dot3(step, step)
-    for sweep in range(6):
-        axis, way = 2 - sweep // 2, 1 - 2 * (sweep % 2)
-        for x in range(shape[0]) if way > 0 else range(shape[0] - 1, -1, -1):
-            for y in range(shape[1]) if way > 0 else range(shape[1] - 1, -1, -1):
-                for z in range(shape[2]) if way > 0 else range(shape[2] - 1, -1, -1):
-                    at = x * strides[0] + y * strides[1] + z
-                    if 0 <= (x, y, z)[axis] - way < shape[axis] and flat[at - way * strides[axis]] >= 0:
-                        index = flat[at - way * strides[axis]]
-                        step = sub3(get_row3(places, index), (float(x), float(y), float(z)))
-                        if dot3(step, step) < gaps[at]:
-                            flat[at], gaps[at] = index, dot3(step, step)
-
-
-def approximate_nearest(surfels: Surfels, places: Floats) -> Ints:
-    """As `grid_lookup`, for (n, 3) places."""
-    cells = ((places - surfels.grid_origin) / surfels.cell_size).astype(int).T
-    return surfels.grid.ravel()[np.ravel_multi_index(tuple(cells), surfels.grid.shape, mode="clip")].astype(np.int64)
-
-
-@jit_inline
-def grid_lookup(cells: Ints, low: Floats, cell: float, place: Vector) -> int:
-    """A point within about a cell of being the nearest."""
-    x = int(min(max(0.0, (place[0] - low[0]) / cell), cells.shape[0] - 1))
-    y = int(min(max(0.0, (place[1] - low[1]) / cell), cells.shape[1] - 1))
-    z = int(min(max(0.0, (place[2] - low[2]) / cell), cells.shape[2] - 1))
-    return cells[x, y, z]
-
-
-@jit_inline
-def rotate_vector(motion: Floats, a: Vector) -> Vector:
-    return dot3(get_row3(motion, 0), a), dot3(get_row3(motion, 1), a), dot3(get_row3(motion, 2), a)
-
-
-@jit_inline
-def transform_point(motion: Floats, a: Vector) -> Vector:
-    x, y, z = rotate_vector(motion, a)
-    return x + motion[0, 3], y + motion[1, 3], z + motion[2, 3]
-
-
-@jit_inline
-def _symmetric_plane_distance(step: Vector, first: Vector, second: Vector) -> tuple[float, float]:
-    """How far apart two discs are across their mean normal, which cancels any curve; and how well the normals agree."""
-    cosine = dot3(first, second)
-    height = (dot3(step, first) + (1.0 if cosine > 0 else -1.0) * dot3(step, second)) / 2
-    return height, max(0.0, 1 - 5 * (1 - abs(cosine)))
-
-
-@jit_inline
-def _surfel_overlap(step: Vector, first: Vector, second: Vector, reach: float, slab: float, slope: float) -> float:
-    """From 0 to 1, of two discs with these normals that are a `step` apart."""
-    squared = dot3(step, step)
-    along = max(0.0, 1 - squared / (4 * reach * reach + slab * slab))
-    height, agreement = _symmetric_plane_distance(step, first, second)
-    return along * max(0.0, 1 - height**2 / (slab**2 + 4 * slope**2 * squared)) * max(agreement, 2 * slope)
-
-
-@jit_cached
-def find_correspondences(source: Surfels, target: Surfels, motion: Floats, chosen: Ints) -> tuple[Ints, Floats, Floats]:
-    """Where the (n,) chosen points of one pose land on another.
-
-    Returns:
-        (n, CLOSE) the points around each landing, (n, CLOSE) its overlap with them, and (n,) its gap to the nearest.
-    """
-    around, overlaps = (
-        np.zeros((len(chosen), _MATCH_NEIGHBOURS), np.int32),
-        np.zeros((len(chosen), _MATCH_NEIGHBOURS), np.float32),
-    )
-    gaps, slab = np.zeros(len(chosen), np.float32), 1.3 * max(source.inlier_band, target.inlier_band)
-    points, normals, near, reaches, slopes = (
-        target.points,
-        target.normals,
-        target.neighbours,
-        target.radii,
-        target.normal_error,
-    )
-    for at, index in enumerate(chosen):
-        place, normal = (
-            transform_point(motion, get_row3(source.points, index)),
-            rotate_vector(motion, get_row3(source.normals, index)),
-        )
-        middle, least = grid_lookup(target.grid, target.grid_origin, target.cell_size, place), np.inf
+def find_correspondences(
+    source: Surfels, target: Surfels, motion: Floats, indices: Ints
+) -> tuple[Ints, Floats, Floats]:
+    """Soft correspondences of (n,) source points: (n, k) target points and overlaps, and (n,) the least distance."""
+    matches = np.zeros((len(indices), _MATCH_NEIGHBOURS), np.int32)
+    overlaps, distances = np.zeros(matches.shape, np.float32), np.zeros(len(indices), np.float32)
+    band = 1.3 * max(source.inlier_band, target.inlier_band)
+    points, normals, neighbours, radii = target.points, target.normals, target.neighbours, target.radii
+    for row, index in enumerate(indices):
+        point = transform_point3(motion, get_row3(source.points, index))
+        normal = rotate_vector3(motion, get_row3(source.normals, index))
+        nearest, min_squared = grid_lookup(target.grid, target.grid_origin, target.cell_size, point), np.inf
         for rank in range(_MATCH_NEIGHBOURS):
-            other = near[middle, rank]
-            step, slope = sub3(get_row3(points, other), place), max(source.normal_error[index], slopes[other])
-            around[at, rank] = other
-            overlaps[at, rank] = _surfel_overlap(step, normal, get_row3(normals, other), reaches[other], slab, slope)
-            least = min(least, dot3(step, step))
-        gaps[at] = np.sqrt(least)
-    return around, overlaps, gaps
+            match = matches[row, rank] = neighbours[nearest, rank]
+            offset = sub3(get_row3(points, match), point)
+            squared, error = dot3(offset, offset), max(source.normal_error[index], target.normal_error[match])
+            height, agreement = _symmetric_plane_distance(offset, normal, get_row3(normals, match))
+            along = max(0.0, 1 - squared / (4 * radii[match] * radii[match] + band * band))
+            across = max(0.0, 1 - height**2 / (band**2 + 4 * error**2 * squared))
+            overlaps[row, rank], min_squared = along * across * max(agreement, 2 * error), min(min_squared, squared)
+        distances[row] = np.sqrt(min_squared)
+    return matches, overlaps, distances
 
 
 @jit_cached
 def coarse_alignment_scores(
-    points: Floats, normals: Floats, group: Ints, motions: Floats, target: Surfels, worth: Floats
+    points: Floats, normals: Floats, groups: Ints, motions: Floats, target: Surfels, weights: Floats
 ) -> Floats:
-    """(H,) how well each motion lands its (H,) group of the (G, n, 3) probes, by the (N,) worth of the point hit."""
-    scores, others, facings, reaches = np.zeros(len(motions)), target.points, target.normals, target.radii
-    for at, motion in enumerate(motions):
-        probes, ups, total = points[group[at]], normals[group[at]], 0.0
+    """(H,) nearest-point scores of H motions, each on its group of (G, n, 3) probes. The target has (N,) `weights`."""
+    scores, target_points, target_normals, radii = np.zeros(len(motions)), target.points, target.normals, target.radii
+    for row, motion in enumerate(motions):
+        probes, probe_normals, total = points[groups[row]], normals[groups[row]], 0.0
         for rank in range(len(probes)):
-            place = transform_point(motion, get_row3(probes, rank))
-            other = grid_lookup(target.grid, target.grid_origin, target.cell_size, place)
-            step = sub3(get_row3(others, other), place)
-            closeness = 1 - dot3(step, step) / (2 * reaches[other] ** 2 + 0.002)
+            point = transform_point3(motion, get_row3(probes, rank))
+            nearest = grid_lookup(target.grid, target.grid_origin, target.cell_size, point)
+            offset = sub3(get_row3(target_points, nearest), point)
+            closeness = 1 - dot3(offset, offset) / (2 * radii[nearest] ** 2 + 0.002)
             if closeness > 0:
-                cosine = dot3(rotate_vector(motion, get_row3(ups, rank)), get_row3(facings, other))
-                total += closeness * (0.2 + 0.8 * cosine**8) * worth[other]
-            if rank == 11 and total < 0.8:
+                cosine = dot3(rotate_vector3(motion, get_row3(probe_normals, rank)), get_row3(target_normals, nearest))
+                total += closeness * (0.2 + 0.8 * cosine**8) * weights[nearest]
+            if rank == 11 and total < 0.8:  # Early rejection, on the first dozen probes.
                 break
-        scores[at] = total / len(probes)
+        scores[row] = total / len(probes)
     return scores
 
 
-def smooth_over_patches(surfels: Surfels, values: Floats) -> Floats:
-    """(N,) values, each averaged with those of the neighbours on its wall."""
-    return (values + np.einsum("nk,nk->n", surfels.affinity, values[surfels.neighbours])) / (
-        1 + surfels.affinity.sum(axis=1)
-    )
+def approximate_nearest(surfels: Surfels, points: Floats) -> Ints:
+    """`grid_lookup` in NumPy, for (n, 3) points."""
+    cells = ((points - surfels.grid_origin) / surfels.cell_size).astype(int).T
+    return surfels.grid.ravel()[np.ravel_multi_index(tuple(cells), surfels.grid.shape, mode="clip")].astype(np.int64)
 
 
-def inlier_scores(source: Surfels, target: Surfels, motion: Floats, chosen: Ints | None = None) -> Floats:
-    """From 0 to 1, how well each point, or each chosen one, lands on the other pose."""
-    overlaps = find_correspondences(
-        source, target, motion, np.arange(len(source.points)) if chosen is None else chosen
-    )[1]
-    return np.minimum(1, overlaps.sum(axis=1) / 1.5)
+@jit_inline
+def grid_lookup(grid: Ints, origin: Floats, cell_size: float, point: Vector) -> int:
+    """The approximate nearest neighbour, to within about a cell."""
+    x = int(min(max(0.0, (point[0] - origin[0]) / cell_size), grid.shape[0] - 1))
+    y = int(min(max(0.0, (point[1] - origin[1]) / cell_size), grid.shape[1] - 1))
+    z = int(min(max(0.0, (point[2] - origin[2]) / cell_size), grid.shape[2] - 1))
+    return grid[x, y, z]
 
 
-def patch_inlier_scores(pair: tuple[Surfels, Surfels], motion: Floats) -> list[Floats]:
-    """For each pose, (N,) how well the wall around each point lands on the other."""
-    first, second = pair
-    return [
-        smooth_over_patches(first, inlier_scores(first, second, motion)),
-        smooth_over_patches(second, inlier_scores(second, first, np.linalg.inv(motion))),
-    ]
+@jit_inline
+def rotate_vector3(motion: Floats, vector: Vector) -> Vector:
+    return dot3(get_row3(motion, 0), vector), dot3(get_row3(motion, 1), vector), dot3(get_row3(motion, 2), vector)
+
+
+@jit_inline
+def transform_point3(motion: Floats, point: Vector) -> Vector:
+    return axpy3(rotate_vector3(motion, point), (motion[0, 3], motion[1, 3], motion[2, 3]), 1.0)
+
+
+def _estimate_normals(points: Floats, neighbours: Ints, radius: float) -> tuple[Floats, Floats, float]:
+    """(N, 3) normals, (D, 3) their dominant directions, and the inlier band, for neighbourhoods of about this radius.
+
+    A few points cannot tell a plane from a slanted cut through two planes. A direction that the whole cloud has can.
+    """
+    noise, normals, indices = estimate_noise(points, neighbours[:, :24]), np.zeros_like(points), np.arange(len(points))
+    band, probes = np.hypot(3 * noise, _MIN_BAND_FRACTION * radius), subsample(indices, 1500).copy()
+    _propagate_normals(points, neighbours, probes, 2 * band, normals, np.zeros((0, 3)), 0)
+    directions = _dominant_directions(normals[probes])[:3]
+    _refine_directions(points, neighbours, probes, band, normals, directions)
+    noise = min(noise, _planar_noise(points, neighbours[probes], normals[probes], directions))
+    band = np.hypot(3 * noise, _MIN_BAND_FRACTION * radius)
+    _propagate_normals(points, neighbours, indices, band, normals, directions, 6)
+    directions = _dominant_directions(normals[probes])
+    _refine_directions(points, neighbours, probes, band, normals, directions)
+    _propagate_normals(points, neighbours, indices[::-1].copy(), band, normals, directions, 0)
+    return normals, directions, float(band)
+
+
+def _planar_noise(points: Floats, neighbours: Ints, normals: Floats, directions: Floats) -> float:
+    """The noise's deviation, from the width of the peak at 0 in the neighbours' heights over the dominant planes."""
+    cosines = np.abs(normals @ directions.T)
+    if (planar := np.flatnonzero(cosines.max(axis=1, initial=0) > 0.995)).size < 50:
+        return np.inf
+    offsets = points[neighbours[planar, 1:]] - points[neighbours[planar, :1]]
+    heights = np.sort(np.abs(offsets @ directions[cosines[planar].argmax(axis=1), :, None]), axis=None)
+    ranks = np.linspace(0.06 * len(heights), len(heights) - 1, 100).astype(int)
+    # At 0.6 deviations, twice the height holds 1.7 times as much of a normal distribution. An offset has two ends.
+    is_past = np.searchsorted(heights, 2 * heights[ranks]) <= 1.7 * ranks
+    return float(heights[ranks[is_past.argmax()]] / 0.6 / np.sqrt(2))
+
+
+def _dominant_directions(normals: Floats) -> Floats:
+    """(D, 3) the modes of (N, 3) unit normals of either sign, one at a time, by mean shift in a narrowing window."""
+    modes, min_count = list[Floats](), max(3, _MIN_DIRECTION_FRACTION * len(normals))
+    while len(modes) < _MAX_DIRECTIONS and len(normals):
+        seeds = subsample(normals, 100)
+        mode = seeds[(np.abs(seeds @ normals.T) > _MODE_COSINE).sum(axis=1).argmax()]
+        for window in 0.99, _MODE_COSINE, 0.999:
+            cosines = normals @ mode
+            mode = mode + (cosines * (np.abs(cosines) > window)) @ normals
+            mode /= np.linalg.norm(mode)
+        cosines = np.abs(normals @ mode)
+        if np.sum(cosines > _MODE_COSINE) < min_count:
+            break
+        modes.append(mode)
+        normals = normals[cosines < _SUPPRESSION_COSINE]
+    return np.array(modes).reshape(-1, 3)
+
+
+@jit_cached
+def _propagate_normals(
+    points: Floats, neighbours: Ints, indices: Ints, band: float, normals: Floats, directions: Floats, triples: int
+) -> None:
+    """PatchMatch-style plane search in place, among planes through triples, neighbours' normals and `directions`."""
+    size = neighbours.shape[1]
+    offsets = np.zeros((3, size))
+    for index in indices:
+        for rank in range(size):
+            for axis in range(3):
+                offsets[axis, rank] = (points[neighbours[index, rank], axis] - points[index, axis]) / band
+        best = _refit_normal(offsets, (0.0, 0.0, 1.0), 1e9)
+        best_support = _plane_support(offsets, best)
+        for trial in range(triples + min(8, size)):
+            if trial < triples:
+                first, second = (1 + trial) % size, (3 + 5 * trial % 11) % size
+                normal = unit3(cross3(get_row3(offsets.T, first), get_row3(offsets.T, second)))
+            else:
+                normal = get_row3(normals, neighbours[index, trial - triples])
+            support = _plane_support(offsets, normal) * dot3(normal, normal)
+            if support > best_support:
+                best, best_support = normal, support
+        best = _refit_normal(offsets, best, 1.5)
+        best_support = 0.85 * _plane_support(offsets, best) - 1.5  # A free plane passes through any two neighbours.
+        for rank in range(len(directions)):
+            support = _plane_support(offsets, get_row3(directions, rank))
+            if support > best_support:
+                best, best_support = get_row3(directions, rank), support
+        set_row3(normals, index, best)
+
+
+@jit_inline
+def _plane_support(offsets: Floats, normal: Vector) -> float:
+    """The soft count of a plane's inliers among (3, K) offsets, which are in units of the band."""
+    total = 0.0
+    for rank in range(offsets.shape[1]):
+        total += max(0.0, 1 - dot3((offsets[0, rank], offsets[1, rank], offsets[2, rank]), normal) ** 2)
+    return total
+
+
+@jit_inline
+def _refit_normal(offsets: Floats, normal: Vector, width: float) -> Vector:
+    """The normal by weighted PCA of the (3, K) offsets that lie within `width` of a plane."""
+    total, sums, moments = 1e-9, jit.ZERO3, jit.ZERO_SYMMETRIC3
+    for rank in range(offsets.shape[1]):
+        offset = offsets[0, rank], offsets[1, rank], offsets[2, rank]
+        weight = max(0.0, 1 - (dot3(offset, normal) / width) ** 2)
+        total, sums, moments = total + weight, axpy3(sums, offset, weight), jit.add_outer3(moments, offset, weight)
+    return jit.smallest_eigenvector(jit.add_outer3(moments, sums, -1 / total)) if total > 3.5 else normal
+
+
+@jit_cached
+def _refine_directions(
+    points: Floats, neighbours: Ints, indices: Ints, band: float, normals: Floats, directions: Floats
+) -> None:
+    """Refit each direction in place, by three rounds of weighted PCA of the neighbours' offsets on all its planes."""
+    for rank in range(len(directions)):
+        for _ in range(3):
+            direction, moments = get_row3(directions, rank), jit.ZERO_SYMMETRIC3
+            for index in indices:
+                if abs(dot3(get_row3(normals, index), direction)) > 0.998:
+                    for neighbour in neighbours[index]:
+                        offset = sub3(get_row3(points, neighbour), get_row3(points, index))
+                        moments = jit.add_outer3(moments, offset, max(0.0, 1 - (dot3(offset, direction) / band) ** 2))
+            refitted = jit.smallest_eigenvector(moments)
+            if abs(dot3(refitted, direction)) > 0.99:
+                set_row3(directions, rank, refitted)
+
+
+@jit_cached
+def _coplanar_affinity(points: Floats, normals: Floats, neighbours: Ints, band: float) -> Floats:
+    affinity = np.zeros(neighbours.shape, np.float32)
+    for index in range(len(points)):
+        for rank in range(1, neighbours.shape[1]):
+            other = neighbours[index, rank]
+            offset = sub3(get_row3(points, other), get_row3(points, index))
+            height, agreement = _symmetric_plane_distance(offset, get_row3(normals, index), get_row3(normals, other))
+            affinity[index, rank] = max(0.0, 1 - height**2 / (1.5 * band**2 + 1e-3 * dot3(offset, offset))) * agreement
+    return affinity
+
+
+@jit_inline
+def _symmetric_plane_distance(offset: Vector, first: Vector, second: Vector) -> tuple[float, float]:
+    """An offset along the mean of two normals, which cancels curvature, and the normals' agreement from 0 to 1."""
+    cosine = dot3(first, second)
+    height = (dot3(offset, first) + (1.0 if cosine > 0 else -1.0) * dot3(offset, second)) / 2
+    return height, max(0.0, 1 - 5 * (1 - abs(cosine)))
+
+
+@jit_cached
+def _fill_nearest_grid(grid: Ints, points: Floats) -> None:
+    """Approximate feature transform of points given in cells, by a sweep each way along each axis."""
+    nearest, shape, squared = grid.ravel(), grid.shape, np.full(grid.size, np.inf)
+    strides = shape[1] * shape[2], shape[2], 1
+    for index in range(len(points)):
+        x, y, z = int(points[index, 0] + 0.5), int(points[index, 1] + 0.5), int(points[index, 2] + 0.5)
+        cell = x * strides[0] + y * strides[1] + z
+        offset = sub3(get_row3(points, index), (float(x), float(y), float(z)))
+        if dot3(offset, offset) < squared[cell]:
+            nearest[cell], squared[cell] = index, dot3(offset, offset)
+    for sweep in range(6):
+        axis, step = 2 - sweep // 2, 1 - 2 * (sweep % 2)
+        for x in range(shape[0]) if step > 0 else range(shape[0] - 1, -1, -1):
+            for y in range(shape[1]) if step > 0 else range(shape[1] - 1, -1, -1):
+                for z in range(shape[2]) if step > 0 else range(shape[2] - 1, -1, -1):
+                    cell = x * strides[0] + y * strides[1] + z
+                    if 0 <= (x, y, z)[axis] - step < shape[axis] and nearest[cell - step * strides[axis]] >= 0:
+                        index = nearest[cell - step * strides[axis]]
+                        offset = sub3(get_row3(points, index), (float(x), float(y), float(z)))
+                        if dot3(offset, offset) < squared[cell]:
+                            nearest[cell], squared[cell] = index, dot3(offset, offset)

@@ -21,24 +21,24 @@ from partwise.shape import Shape
 from partwise.synth.mechanisms import make_arm, make_cabinet, make_carton
 
 
-def assert_lands(parts, shapes, slack=1e-6):
+def assert_reproduces(parts, shapes, slack=1e-6):
     for number, (pose, shape) in enumerate(zip(parts.later_poses, shapes[1:], strict=True), 1):
         motions = pose.placement @ forward_kinematics(parts.joints, joint_values_at(parts.joints, number))
-        landed = transform_points(
+        posed = transform_points(
             motions[parts.part_of.repeat(shapes[0].face_sizes)], shapes[0].vertices[shapes[0].corners]
         )
-        assert np.abs(landed - shape.vertices[shape.corners]).max() < slack * np.ptp(shape.vertices)
+        assert np.abs(posed - shape.vertices[shape.corners]).max() < slack * np.ptp(shape.vertices)
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.sampled_from([make_cabinet, make_carton, make_arm]), st.integers(0, 99), st.integers(2, 4))
 def test_every_mechanism_is_recovered_exactly(toy, make, seed, poses):
-    own, rng = toy(make(seed)), np.random.default_rng(seed)
-    reaches = [joint.limits[1] for joint in own.example.parts.joints[1:]]
-    values = np.vstack([np.zeros(len(reaches)), reaches * rng.uniform(0.2, 1, (poses - 1, len(reaches)))])
-    parts = partwise.articulate(*(shapes := [own.mesh(*row) for row in values]))
-    own.check(parts, own.example.parts.part_of, values)
-    assert_lands(parts, shapes)
+    mechanism, rng = toy(make(seed)), np.random.default_rng(seed)
+    limits = [joint.limits[1] for joint in mechanism.example.parts.joints[1:]]
+    values = np.vstack([np.zeros(len(limits)), limits * rng.uniform(0.2, 1, (poses - 1, len(limits)))])
+    parts = partwise.articulate(*(shapes := [mechanism.mesh(*row) for row in values]))
+    mechanism.check(parts, mechanism.example.parts.part_of, values)
+    assert_reproduces(parts, shapes)
 
 
 def test_a_pose_may_be_elsewhere_and_in_other_units(cabinet):
@@ -46,17 +46,17 @@ def test_a_pose_may_be_elsewhere_and_in_other_units(cabinet):
     parts = partwise.articulate(*(shapes := [cabinet.mesh(), cabinet.mesh(1, 0.1, 0.2, whole=whole)]))
     cabinet.check(parts, cabinet.example.parts.part_of, [[0, 0, 0], [1, 0.1, 0.2]])
     assert parts.later_poses[0].placement == pytest.approx(whole)
-    assert_lands(parts, shapes)
+    assert_reproduces(parts, shapes)
 
 
 @pytest.mark.parametrize("spoil", [lambda v, rng: v.round(3), lambda v, rng: v + rng.normal(0, 0.001, v.shape)])
 def test_rounded_and_noisy_vertices(cabinet, spoil):
     rng = np.random.default_rng(0)
-    shapes = [replace(own, vertices=spoil(own.vertices, rng)) for own in (cabinet.mesh(), cabinet.mesh(1, 0.1, 0.2))]
+    shapes = [replace(pose, vertices=spoil(pose.vertices, rng)) for pose in (cabinet.mesh(), cabinet.mesh(1, 0.1, 0.2))]
     cabinet.check(partwise.articulate(*shapes), cabinet.example.parts.part_of, [[0] * 3, [1, 0.1, 0.2]], 0.95, 0.01)
 
 
-def test_a_hair_of_a_turn_and_more_than_half_a_turn(carton):
+def test_a_tiny_rotation_and_one_past_180_degrees(carton):
     parts = partwise.articulate(carton.mesh(), carton.mesh(0.005, 2), carton.mesh(0.01, 4))
     carton.check(parts, carton.example.parts.part_of, [[0, 0], [0.005, 2], [0.01, 4]])
 
@@ -72,15 +72,12 @@ def test_the_base_is_what_stayed_however_small(boxes):
 @pytest.mark.parametrize(("poses", "types"), [(2, "pr"), (3, "ppprrr")])
 def test_a_screw_or_a_free_body_gets_joints_in_series(boxes, poses, types):
     first = boxes([((0, 0, 0), (1, 1, 1)), ((0.2, 1, 0.3), (0.8, 1.2, 0.7))])
-    moves = [
-        make_transform(axis_angle_matrix(axis, 0.7), [0.1, 0.3, shift])
-        for axis, shift in (([0, 1, 0], 0), ([1, 1, 1], 1))
-    ]
+    moves = make_transform(axis_angle_matrix([[0, 1, 0], [1, 1, 1]], 0.7), [[0.1, 0.3, 0], [0.1, 0.3, 1]])
     lids = [np.vstack([first.vertices[:8], transform_points(move, first.vertices[8:])]) for move in moves[: poses - 1]]
-    parts = partwise.articulate(*(shapes := [first, *(replace(first, vertices=own) for own in lids)]))
+    parts = partwise.articulate(*(shapes := [first, *(replace(first, vertices=lid) for lid in lids)]))
     assert "".join(joint.type[0] for joint in parts.joints[1:]) == types
     assert set(parts.part_of) == {0, len(types)}
-    assert_lands(parts, shapes)
+    assert_reproduces(parts, shapes)
 
 
 def test_points_in_one_order_are_tracked_and_those_with_no_position_kept(carton):
@@ -113,7 +110,7 @@ def test_drawers_that_are_out_by_one_length_are_a_link_each(cabinet):
 
 @pytest.mark.parametrize("values", [(0, 0.1, 0), (0.02, 0.004, 0.008)])
 def test_small_moves_of_points_with_repeats_and_a_gap(cabinet, values):
-    first, link = (np.repeat(own, 2, axis=0) for own in cabinet.cloud(seed=0, count=2000, noise=0))
+    first, link = (np.repeat(rows, 2, axis=0) for rows in cabinet.cloud(seed=0, count=2000, noise=0))
     second = transform_points(forward_kinematics(cabinet.example.parts.joints, [0, *values])[link], first)
     second[5] = np.nan
     found = [joint.values[1] for joint in partwise.articulate(first, second).joints if joint]

@@ -21,10 +21,8 @@ OPEN = 0.9, 0.12, 0.25
 
 
 def test_a_door_and_two_drawers(cabinet, elsewhere):
-    (first, truth), (second, later) = (
-        cabinet.cloud(seed=0, count=8000),
-        cabinet.cloud(*OPEN, seed=1, whole=elsewhere, count=8000),
-    )
+    first, truth = cabinet.cloud(seed=0, count=8000)
+    second, later = cabinet.cloud(*OPEN, seed=1, whole=elsewhere, count=8000)
     parts = partwise.articulate(first, second)
     cabinet.check(parts, truth, [[0, 0, 0], OPEN], 0.7, 0.05)
     assert parts.later_poses[0].placement == pytest.approx(elsewhere, abs=0.01)
@@ -38,11 +36,10 @@ def test_double_doors_are_two_links(toy):
     doors.check(partwise.articulate(first, doors.cloud(0.7, 1, seed=1)[0]), truth, [[0, 0], [0.7, 1]], 0.85, 0.03)
 
 
-def test_a_flap_on_a_flap_turned_right_over_and_in_millimetres(carton):
+def test_a_flap_on_a_flap_upside_down_and_in_millimetres(carton):
     first, truth = carton.cloud(0.3, 0.2, seed=0)  # Shut, it would look the same upside down.
-    second = carton.cloud(1.1, 0.8, seed=1, whole=make_transform(1000 * axis_angle_matrix([1, 0, 2], 2.6), [9, 9, 9]))[
-        0
-    ]
+    whole = make_transform(1000 * axis_angle_matrix([1, 0, 2], 2.6), [9, 9, 9])
+    second, _ = carton.cloud(1.1, 0.8, seed=1, whole=whole)
     parts = partwise.articulate(first, second)
     assert [joint and joint.parent for joint in parts.joints] == [None, 0, 1]
     assert np.mean(parts.part_of == truth) > 0.95
@@ -70,7 +67,7 @@ def test_each_pose_may_move_other_joints(cabinet):
     )
 
 
-def test_a_mesh_beside_a_cloud_keeps_its_pieces_whole(cabinet):
+def test_a_mesh_beside_a_cloud_keeps_its_components_whole(cabinet):
     parts = partwise.articulate(cabinet.example.shape, cabinet.cloud(*OPEN, seed=1, count=8000)[0])
     cabinet.check(parts, cabinet.example.parts.part_of, [[0, 0, 0], OPEN], 0.95, 0.05)
 
@@ -102,26 +99,24 @@ def test_the_answer_does_not_depend_on_the_order_of_the_points(carton):
 
 @pytest.mark.parametrize("kind", [REVOLUTE_MOTION, PRISMATIC_MOTION])
 @pytest.mark.parametrize("is_fixed", [False, True])
-def test_settling_stays_on_its_joint_and_finds_the_motion(carton, elsewhere, kind, is_fixed):
+def test_icp_stays_on_its_joint_and_finds_the_motion(carton, elsewhere, kind, is_fixed):
     axis = np.array([0.6, 0, 0.8])
 
     def joint(value, origin):
-        return (
-            rotation_about_line(origin, axis, value)
-            if kind == REVOLUTE_MOTION
-            else make_transform(np.eye(3), value * axis)
-        ) @ elsewhere
+        if kind == REVOLUTE_MOTION:
+            return rotation_about_line(origin, axis, value) @ elsewhere
+        return make_transform(np.eye(3), value * axis) @ elsewhere
 
     first, second = (carton.cloud(seed=seed, count=3000)[0] - 0.4 for seed in range(2))
     pair = Surfels.from_points(first), Surfels.from_points(transform_points(truth := joint(0.4, [0.2, 0, 0]), second))
-    hold, every = JointConstraint(kind, elsewhere, axis * is_fixed), np.arange(600)
-    found = icp(pair, joint(0.43, [0.22, 0.02, 0]), hold, (every, every), IcpOptions(0.08, 10))
+    constraint, indices = JointConstraint(kind, elsewhere, axis * is_fixed), np.arange(600)
+    found = icp(pair, joint(0.43, [0.22, 0.02, 0]), constraint, (indices, indices), IcpOptions(0.08, 10))
     assert found == pytest.approx(truth, abs=0.004)
-    _, _, angle, shift = screw_decomposition(found @ np.linalg.inv(elsewhere))
-    assert abs(shift if kind == REVOLUTE_MOTION else angle) < 1e-4
+    _, _, angle, translation = screw_decomposition(found @ np.linalg.inv(elsewhere))
+    assert abs(translation if kind == REVOLUTE_MOTION else angle) < 1e-4
 
 
-def test_the_two_faces_of_a_board_are_told_apart():
+def test_the_two_faces_of_a_panel_are_separate_patches():
     rng = np.random.default_rng(0)
     points = np.column_stack([rng.uniform(-1, 1, (2000, 2)), rng.choice([0, 0.03], 2000) + rng.normal(0, 0.002, 2000)])
     surfels = Surfels.from_points(points)

@@ -1,4 +1,4 @@
-"""Poses with far outliers, and poses of many loose pieces."""
+"""Poses with far outliers, and poses of many loose components."""
 
 import numpy as np
 import pytest
@@ -20,7 +20,7 @@ def spiked(vertices, faces, offset):
     return np.where((vertices == vertices[-5]).all(axis=1)[:, None], vertices + offset, vertices), faces
 
 
-def with_a_stray_triangle(vertices, faces, offset):
+def with_an_outlying_triangle(vertices, faces, offset):
     return np.r_[vertices, np.eye(3) + offset], np.r_[faces, [len(vertices) + np.arange(3)]]
 
 
@@ -31,21 +31,21 @@ def with_an_unused_vertex(vertices, faces, offset):
 def cubes(count, lifts):
     """Two poses of unit cubes in a square, half a unit apart."""
     cube, index = trimesh.creation.box(), np.arange(count)
-    places = np.c_[1.5 * np.transpose(np.divmod(index, int(np.ceil(count**0.5)))), 0 * index]
+    centres = np.c_[1.5 * np.transpose(np.divmod(index, int(np.ceil(count**0.5)))), 0 * index]
     faces = (cube.faces + 8 * index[:, None, None]).reshape(-1, 3)
-    poses = places, places + np.outer(lifts, [0, 0, 1])
+    poses = centres, centres + np.outer(lifts, [0, 0, 1])
     return [((cube.vertices + pose[:, None]).reshape(-1, 3), faces) for pose in poses]
 
 
 @pytest.mark.parametrize("distance", [15, 1e6])
 @pytest.mark.parametrize("spoilt", [[0], [1], [0, 1]])
-@pytest.mark.parametrize("spoil", [spiked, with_a_stray_triangle, with_an_unused_vertex])
+@pytest.mark.parametrize("spoil", [spiked, with_an_outlying_triangle, with_an_unused_vertex])
 def test_meshes_with_outliers_still_give_exact_joints(cabinet, spoil, spoilt, distance):
     poses = [(shape.vertices, triangle_indices(shape)) for shape in (cabinet.mesh(*row) for row in VALUES)]
     for pose in spoilt:
         poses[pose] = spoil(*poses[pose], distance * ASLANT)
     parts, truth = partwise.articulate(*poses), cabinet.example.parts.part_of
-    assert [len(own.part_of) for own in (parts, *parts.later_poses)] == [len(faces) for _, faces in poses]
+    assert [len(pose.part_of) for pose in (parts, *parts.later_poses)] == [len(faces) for _, faces in poses]
     cabinet.check(partwise.Parts(parts.parts, parts.part_of[: len(truth)], parts.source), truth, VALUES)
 
 
@@ -66,7 +66,7 @@ def test_a_spike_in_meshes_that_do_not_correspond(carton):
     assert [(joint.type, joint.values[1]) for joint in parts.joints[1:]] == [("revolute", pytest.approx(1, abs=0.02))]
 
 
-@pytest.mark.parametrize("spoil", [spiked, with_a_stray_triangle])
+@pytest.mark.parametrize("spoil", [spiked, with_an_outlying_triangle])
 @pytest.mark.parametrize("spoilt", [0, 1])
 def test_an_outlier_adds_nothing_to_an_assets_masses(spoil, spoilt):
     poses = cubes(4, [0, 0, 0, 3])
@@ -76,14 +76,14 @@ def test_an_outlier_adds_nothing_to_an_assets_masses(spoil, spoilt):
     assert [link.mass for link in links] == pytest.approx([3, 1])
 
 
-def test_a_small_piece_that_was_carried_far_off_is_a_link():
+def test_a_small_component_that_moved_far_off_is_a_link():
     parts = partwise.articulate(*cubes(100, 500 * (np.arange(100) == 7)))
     assert parts.joints[1].values == pytest.approx((0, 500))
     assert (parts.part_of == (np.arange(1200) // 12 == 7)).all()
 
 
 @pytest.mark.parametrize(("count", "lifted"), [(6, 2), (200, 30), (2000, 60), (2000, 666)])
-def test_loose_pieces_that_move_together_are_one_link(count, lifted):
+def test_loose_components_that_move_together_are_one_link(count, lifted):
     parts = partwise.articulate(*cubes(count, 3 * (np.arange(count) < lifted)))
     _, joint = parts.joints
     assert (joint.type, joint.axis, joint.values) == ("prismatic", pytest.approx((0, 0, 1)), pytest.approx((0, 3)))
