@@ -1,9 +1,9 @@
-"""What the Khronos validator says of our GLBs: of each kind of result, and of every shape in the folders given.
+"""Run the Khronos validator on partwise's GLBs: each kind of result, for every shape in the given folders.
 
     npm install gltf-validator
     NODE_PATH=node_modules python benchmarks/gltf_validation.py [FOLDER...]
 
-The parts are made up and no task is run, since only the writer is on trial. It exits with 1 if there is any error.
+The parts are made up and no task is run, since only the writer is tested. It exits with 1 if there is any error.
 """
 
 import json
@@ -21,7 +21,6 @@ from partwise.errors import PartwiseError
 from partwise.export.glb import encode_glb
 from partwise.io.datasets import find_shape_files
 from partwise.io.loading import read_shape
-from partwise.io.read_options import ReadOptions
 from partwise.parts import Joint, MadeBy, Part, Parts, Primitive, Source
 from partwise.shape import Shape
 from partwise.synth.assemblies import make_assembly
@@ -54,8 +53,7 @@ def shapes(folders: list[Path]) -> Iterator[tuple[str, Shape]]:
     for folder in folders:
         for path in find_shape_files(folder):
             try:
-                with ReadOptions.of(assets=folder).activate():
-                    shape = read_shape(path)
+                shape = read_shape(path, assets=folder)
             except PartwiseError as error:
                 print(f"not read: {error}")
                 continue
@@ -65,10 +63,10 @@ def shapes(folders: list[Path]) -> Iterator[tuple[str, Shape]]:
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         written: dict[Path, str] = {}
-        for name, shape in shapes([Path(own) for own in sys.argv[1:]]):
+        for name, shape in shapes(list(map(Path, sys.argv[1:]))):
             part_of = np.arange(shape.element_count) * 3 // shape.element_count
-            for kind, own in KINDS.items():
-                parts = Parts(own, part_of, Source.from_shape(shape), MadeBy(kind))
+            for kind, entries in KINDS.items():
+                parts = Parts(entries, part_of, Source.from_shape(shape), MadeBy(kind))
                 written[path := Path(folder, f"{len(written)}.glb")] = f"{name} ({kind})"
                 path.write_bytes(encode_glb(shape, parts, by_part=kind == "fit"))
         reports = subprocess.run(["node", "-e", VALIDATE, *written], stdout=subprocess.PIPE, check=True).stdout

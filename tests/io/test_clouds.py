@@ -27,8 +27,8 @@ PLAIN = table(POINTS, NORMALS)
 @pytest.mark.parametrize(
     "text",
     [
-        *(table(POINTS, NORMALS, separator=each) for each in (" ", "   ", "\t", " \t", ",", ", ", " , ", ";", "; ")),
-        *(table(POINTS, NORMALS, separator=each, spell=comma) for each in (" ", "\t", ";")),
+        *(table(POINTS, NORMALS, separator=mark) for mark in (" ", "   ", "\t", " \t", ",", ", ", " , ", ";", "; ")),
+        *(table(POINTS, NORMALS, separator=mark, spell=comma) for mark in (" ", "\t", ";")),
         table(POINTS, NORMALS, separator=",", spell=lambda value: f'"{comma(value)}"'),
         table(POINTS, NORMALS, spell="{:+.10E}".format),
         table(POINTS, COLOURS, NORMALS),

@@ -30,7 +30,7 @@ def test_faces_keep_their_order_in_each_instance(write, scene):
     assert (shape.up, shape.metres_per_unit) == ("z", 0.0254)
 
 
-def test_the_look(write, scene, png):
+def test_appearance(write, scene, png):
     write("oak wood.png", png)
     shape = read_shape(write("a.dae", scene))
     oak, glass = shape.materials.items

@@ -91,7 +91,7 @@ def test_primitives_follow_each_other_and_lines_are_no_faces(read):
     ]
     shape = read(document)
     assert shape.vertices[shape.corners, 0].tolist() == [12, 6, 9, 0, 3, 12]
-    assert [(own.name, own.colour) for own in shape.materials.items] == [("oak", (1, 0.5, 0, 1))]
+    assert [(material.name, material.colour) for material in shape.materials.items] == [("oak", (1, 0.5, 0, 1))]
     assert shape.materials.of_face.tolist() == [-1, 0]
 
 
@@ -130,7 +130,7 @@ def test_files_without_scenes_or_nodes(read):
     assert read(document).nodes.items == (SceneNode("leg"),)
 
 
-def test_our_own_files_are_predicted(read):
+def test_partwises_files_are_predicted(read):
     assert not read(one_mesh()).predicted
     assert read(one_mesh() | {"asset": {"version": "2.0", "generator": "partwise 0.1.0"}}).predicted
     assert read(one_mesh() | {"scenes": [{"nodes": [0], "extras": {"made_by": {}}}]}).predicted

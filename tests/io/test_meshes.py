@@ -221,6 +221,10 @@ def test_ply_uvs_of_vertices_and_of_corners(write):
     assert by_corner.uvs[3:].tolist() == [[1, 2], [3, 4], [5, 6]]
 
 
-def test_reading_imports_nothing_heavy():
-    code = "import sys, partwise.files.examples; print({'trimesh', 'torch', 'scipy', 'DracoPy'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+def test_reading_imports_nothing_heavy_and_no_other_reader(write):
+    path = write("a.off", "OFF 3 1 0\n0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n")
+    code = "import sys, partwise.io.datasets as d; d.read_shape(sys.argv[1]); print(*sys.modules)"
+    modules = set(subprocess.check_output([sys.executable, "-c", code, path], text=True).split())
+    readers = "collada", "gltf", "las", "obj", "off", "pcd", "ply", "step", "stl", "three_mf", "urdf", "xyz"
+    assert [name for name in readers if f"partwise.io.{name}" in modules] == ["off"]
+    assert not modules & {"trimesh", "torch", "scipy", "DracoPy", "PIL", "chardet", "filelock"}

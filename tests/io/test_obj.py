@@ -82,8 +82,8 @@ def test_normals_and_colours_and_faulty_ones(write):
 
 
 def test_blocks_may_end_anywhere(write, monkeypatch):
-    piece = f"o a\n{TRIANGLE}vt 0 1\n  g b\nvn 0 0 1\nf -3/-1/-1 \\\n-2 -1\ng c\n\t{F}"
-    whole = read_shape(path := write("a.obj", piece * 3))
+    block = f"o a\n{TRIANGLE}vt 0 1\n  g b\nvn 0 0 1\nf -3/-1/-1 \\\n-2 -1\ng c\n\t{F}"
+    whole = read_shape(path := write("a.obj", block * 3))
     monkeypatch.setattr(obj, "_BLOCK_CHARACTERS", 3)
     shape = read_shape(path)
     assert shape.corners.tolist() == whole.corners.tolist() == [0, 1, 2] * 2 + [3, 4, 5, 0, 1, 2, 6, 7, 8, 0, 1, 2]
@@ -105,17 +105,17 @@ def material(write):
 
 
 def test_textures_with_options_and_odd_names(material):
-    own = material("Kd 0 0 0\nTr 1\nmap_Kd -s 2 3 1 -o 0.5 -clamp on Maps\\2 OAK_normal.bmp")
-    assert own.colour is None and own.texture.startswith(b"BM") and "33071" in own.maps[0].sampler
-    placing = json.loads(own.gltf)["pbrMetallicRoughness"]["baseColorTexture"]["extensions"]["KHR_texture_transform"]
-    assert placing == {"offset": [0.5, -2], "scale": [2, 3]}
+    oak = material("Kd 0 0 0\nTr 1\nmap_Kd -s 2 3 1 -o 0.5 -clamp on Maps\\2 OAK_normal.bmp")
+    assert oak.colour is None and oak.texture.startswith(b"BM") and "33071" in oak.maps[0].sampler
+    transform = json.loads(oak.gltf)["pbrMetallicRoughness"]["baseColorTexture"]["extensions"]["KHR_texture_transform"]
+    assert transform == {"offset": [0.5, -2], "scale": [2, 3]}
     assert material("Kd 1\nmap_Kd gone.png") == material("Kd 1\nmap_Kd a.mtl") == Material("m", (1, 1, 1, 1))
 
 
 def test_shine_glow_and_normal_maps(material):
-    own = json.loads(material("Ks 1\nNs 250\nPm 1\nKe 0 2 0\nmap_Bump -bm 0.5 maps/2 oak_normal.bmp").gltf)
-    assert own["pbrMetallicRoughness"] == {"metallicFactor": 1, "roughnessFactor": 0.5}
-    assert (own["emissiveFactor"], own["normalTexture"]) == ([0, 1, 0], {"index": 0, "scale": 0.5})
+    definition = json.loads(material("Ks 1\nNs 250\nPm 1\nKe 0 2 0\nmap_Bump -bm 0.5 maps/2 oak_normal.bmp").gltf)
+    assert definition["pbrMetallicRoughness"] == {"metallicFactor": 1, "roughnessFactor": 0.5}
+    assert (definition["emissiveFactor"], definition["normalTexture"]) == ([0, 1, 0], {"index": 0, "scale": 0.5})
 
 
 @pytest.mark.parametrize(

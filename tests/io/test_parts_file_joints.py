@@ -44,7 +44,7 @@ def test_round_trip(write):
 
 @pytest.mark.parametrize("number", [int, np.int64, np.float32, np.float64])
 def test_any_kind_of_number_comes_back_unedited(write, number):
-    joint = Joint("revolute", np.int64(0), *(tuple(map(number, own)) for own in ([0.1, 0, 2], [0, 1, 0], [0, 1.1])))
+    joint = Joint("revolute", np.int64(0), *(tuple(map(number, row)) for row in ([0.1, 0, 2], [0, 1, 0], [0, 1.1])))
     pose = replace(PARTS.later_poses[0], placement=np.eye(4, dtype=number))
     parts = replace(PARTS, parts=(Part(), Part(joint=joint), Part()), later_poses=(pose,))
     read = read_parts(write("a.parts.json", encode_parts(parts)))
@@ -99,10 +99,10 @@ def test_a_joint_given_to_another_part_is_a_correction(write):
         ("joint", {"values": [0]}, "one for each of the 2 poses"),
         ("file", {"later_poses": [3]}, "a list of objects"),
         ("pose", {"placement": None}, 'later_poses[0]: a pose\'s "placement" must be 4 rows of 4'),
-        ("pose", {"placement": np.zeros((4, 4)).tolist()}, "a turn, a shift and a scale"),
-        ("pose", {"placement": np.diag([-1, 1, 1, 1]).tolist()}, "a turn, a shift and a scale"),
-        ("pose", {"placement": np.diag([2, 1, 1, 1]).tolist()}, "a turn, a shift and a scale"),
-        ("pose", {"placement": PLACEMENT.T.tolist()}, "a turn, a shift and a scale"),
+        ("pose", {"placement": np.zeros((4, 4)).tolist()}, "a rotation, a translation and a scale"),
+        ("pose", {"placement": np.diag([-1, 1, 1, 1]).tolist()}, "a rotation, a translation and a scale"),
+        ("pose", {"placement": np.diag([2, 1, 1, 1]).tolist()}, "a rotation, a translation and a scale"),
+        ("pose", {"placement": PLACEMENT.T.tolist()}, "a rotation, a translation and a scale"),
         ("pose", {"part_of": None}, 'later_poses[0]: needs "part_of"'),
         ("pose", {"part_of": [3]}, "does not exist"),
         ("pose", {"source": "open.xyz"}, '"source" must be an object'),

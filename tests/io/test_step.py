@@ -13,32 +13,32 @@ from partwise.geometry.measures import primitive_distances
 from partwise.geometry.triangles import face_areas
 from partwise.io.datasets import find_examples
 from partwise.io.loading import read_shape
-from partwise.io.step_faces import read_step_faces
+from partwise.io.step import read_step_faces
 from partwise.parts import Part, Parts, Primitive, Source
 
-TURN, QUARTER = 2 * np.pi, np.pi / 2
+TAU, QUARTER = 2 * np.pi, np.pi / 2
 FRAME = {"axis": (0.0, 0.6, 0.8), "across": (1.0, 0.0, 0.0)}
 AREAS = [
     (Primitive("plane", extent=((-2, 2), (-1, 3))), 16),
-    (Primitive("cylinder", radius=2, side="hole", extent=((0, TURN), (0, 5))), TURN * 10),
+    (Primitive("cylinder", radius=2, side="hole", extent=((0, TAU), (0, 5))), TAU * 10),
     (Primitive("cylinder", radius=2, side="boss", extent=((0, 1), (0, 5))), 10),
-    (Primitive("cone", half_angle=np.pi / 4, side="boss", extent=((0, TURN), (0, 2))), 4 * np.pi * 2**0.5),
+    (Primitive("cone", half_angle=np.pi / 4, side="boss", extent=((0, TAU), (0, 2))), 4 * np.pi * 2**0.5),
     (Primitive("cone", half_angle=np.pi / 4, side="hole", extent=((0, np.pi), (1, 2))), 1.5 * np.pi * 2**0.5),
-    (Primitive("sphere", radius=2, side="boss", extent=((0, TURN), (-QUARTER, QUARTER))), 16 * np.pi),
-    (Primitive("sphere", radius=2, side="hole", extent=((0, QUARTER), (0, QUARTER))), TURN),
-    (Primitive("torus", radius=3, minor_radius=1, side="boss", extent=((0, TURN), (0, TURN))), 3 * TURN**2),
+    (Primitive("sphere", radius=2, side="boss", extent=((0, TAU), (-QUARTER, QUARTER))), 16 * np.pi),
+    (Primitive("sphere", radius=2, side="hole", extent=((0, QUARTER), (0, QUARTER))), TAU),
+    (Primitive("torus", radius=3, minor_radius=1, side="boss", extent=((0, TAU), (0, TAU))), 3 * TAU**2),
     (
         Primitive("torus", radius=3, minor_radius=1, side="hole", extent=((0, 2), (QUARTER, np.pi))),
         2 * (3 * QUARTER - 1),
     ),
-    (Primitive("torus", radius=1, minor_radius=2, side="boss", extent=((0, TURN), (0, QUARTER))), TURN * (np.pi + 4)),
+    (Primitive("torus", radius=1, minor_radius=2, side="boss", extent=((0, TAU), (0, QUARTER))), TAU * (np.pi + 4)),
 ]
-PRIMITIVES = [replace(own, point=(20.0 * number, 1, 2), **FRAME) for number, (own, _) in enumerate(AREAS)]
+PRIMITIVES = [replace(primitive, point=(20.0 * number, 1, 2), **FRAME) for number, (primitive, _) in enumerate(AREAS)]
 
 
 def written(path, primitives, plate, name=None):
     parts = Parts(
-        tuple(Part(name, primitive=own) for own in primitives),
+        tuple(Part(name, primitive=primitive) for primitive in primitives),
         np.zeros(plate.face_count, int),
         Source.from_shape(plate),
     )
@@ -54,14 +54,17 @@ def test_each_kind_of_face_comes_back_with_its_numbers_its_area_and_its_side(tmp
     corners = shape.vertices[shape.corners].reshape(-1, 3, 3)
     for index, part in enumerate(truth.parts):
         number, faces = round(part.primitive.point[0] / 20), truth.part_of == index
-        true, own = PRIMITIVES[number], corners[faces]
+        true, points = PRIMITIVES[number], corners[faces]
         assert part.primitive.type == true.type and part.primitive.radius == pytest.approx(true.radius)
-        assert max(primitive_distances(each, own.reshape(-1, 3)).max() for each in (true, part.primitive)) < 1e-4
+        assert (
+            max(primitive_distances(surface, points.reshape(-1, 3)).max() for surface in (true, part.primitive)) < 1e-4
+        )
         assert face_areas(shape)[faces].sum() == pytest.approx(AREAS[number][1], rel=0.03)
     refitted = {
-        round(own.point[0] / 20): (own.type, own.side) for own in (part.primitive for part in partwise.fit(shape).parts)
+        round(primitive.point[0] / 20): (primitive.type, primitive.side)
+        for primitive in (part.primitive for part in partwise.fit(shape).parts)
     }
-    assert refitted == {number: (own.type, own.side) for number, own in enumerate(PRIMITIVES)}
+    assert refitted == {number: (primitive.type, primitive.side) for number, primitive in enumerate(PRIMITIVES)}
 
 
 def test_a_fit_comes_back_where_it_was(tmp_path):

@@ -20,7 +20,7 @@ def test_components_are_placed_in_order(write, as_3mf, model, monkeypatch, chunk
     assert (shape.up, shape.metres_per_unit) == ("z", 0.0254)
 
 
-def test_the_look(write, as_3mf, model, png):
+def test_appearance(write, as_3mf, model, png):
     shape = read_shape(write("a.3mf", as_3mf(model, {"3D/Textures/oak.png": png})))
     red, blue, oak = shape.materials.items
     assert (red.colour, blue.colour, oak.texture) == ((1, 0, 0, 1), (0, 0, 1, 0.2), png)
@@ -96,7 +96,7 @@ def test_prusaslicers_volumes(write, refusal, as_3mf):
         settings(volume_type="SupportEnforcer"),
         settings(name="box"),
     ]
-    ranges = "".join(f'<volume firstid="{i}" lastid="{i}">{each}</volume>' for i, each in enumerate(volumes))
+    ranges = "".join(f'<volume firstid="{i}" lastid="{i}">{volume}</volume>' for i, volume in enumerate(volumes))
     config = f'<config><object id="1">{settings(name="case")}{ranges}</object></config>'
     copy = '<object id="2"><components><component objectid="1"/></components></object>'
     model = model_of(f'<object id="1">{triangles_at(*range(7))}</object>{copy}', 1, 2)

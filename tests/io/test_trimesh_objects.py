@@ -40,7 +40,7 @@ def test_a_scene_keeps_nodes_instances_and_outward_faces():
 
 
 @pytest.mark.parametrize("extras", [{}, {"made_by": {"command": "label"}}])
-def test_a_scene_from_our_own_glb_is_predicted(extras):
+def test_a_scene_from_a_result_glb_is_predicted(extras):
     glb = stool().export(file_type="glb", tree_postprocessor=lambda tree: tree["scenes"][0].update(extras=extras))
     shape = shape_from_trimesh(trimesh.load(io.BytesIO(glb), file_type="glb"))
     assert (shape.predicted, shape.up) == (bool(extras), "y")

@@ -12,7 +12,7 @@ from partwise.io.labels import read_grammar
 from partwise.parts import Joint
 
 TRIANGLE = "v 0 0 0\nv 1 0 0\nv 0 1 0\n"
-PIECE = TRIANGLE + "f 1 2 3\n"
+MESH = TRIANGLE + "f 1 2 3\n"
 NAMED = TRIANGLE + "g seat\nf 1 2 3\ng leg\nf 1 2 3\n"
 BOX = '<box size="1 1 1"/>'
 MARK = "<!-- partwise-0123456789abcdef -->"
@@ -84,7 +84,7 @@ def test_fixed_links_merge_and_a_helper_stays(write):
 
 
 def test_origins_compose_about_fixed_axes(write):
-    write("a.obj", PIECE)
+    write("a.obj", MESH)
     inside = '<origin xyz="1 2 3" rpy="0.3 0.5 0.7"/><axis xyz="0 1 0"/>'
     text = pair('<mesh filename="a.obj" scale="2 3 4"/>', "revolute", inside, origin='xyz="0 0 1" rpy="1 0 2"')
     example = only(write("a.urdf", text))
@@ -141,7 +141,7 @@ def test_a_package_is_one_example(write, tmp_path, name):
 def mobility(write):
     """A table with a drawer, whose tree has no `table_base` and leaves a mesh out."""
     for name in "top", "drawer", "extra":
-        write(f"7/textured_objs/{name}.obj", PIECE)
+        write(f"7/textured_objs/{name}.obj", MESH)
     write("7/point_sample/pts-10000.pts", "not even read")
     write("7/mobility_vhacd.urdf", "not even read")
     base = {"name": "drawer_base", "children": [{"name": "drawer", "objs": ["drawer"]}, {"name": "leg", "objs": ["x"]}]}
@@ -178,7 +178,7 @@ def test_partnet_mobility_has_its_trees_labels(mobility, refusal):
 def test_every_table_label_agrees_with_the_grammar(write, tmp_path, dropped):
     terminals, tree = read_grammar("table").terminals, []
     for number, terminal in enumerate(terminals):
-        write(f"objs/{number}.obj", PIECE)
+        write(f"objs/{number}.obj", MESH)
         node = {"objs": [str(number)]}
         for word in reversed(terminal.replace(dropped, "").split("/")):
             node = {"children": [{"name": word, **node}]}
@@ -201,7 +201,7 @@ def test_urdfs_hide_no_other_examples(write, tmp_path):
     assert skipped == ["skeleton", "wrapper"]
 
 
-def test_our_own_urdf(write, tmp_path, refusal):
+def test_partwises_urdf(write, tmp_path, refusal):
     write("a.urdf-meshes/lid.obj", NAMED)
     write("a.urdf-meshes/stale.obj", NAMED)
     write("a.parts.urdf", MARK + pair(mesh("a.urdf-meshes/lid.obj")))
@@ -273,7 +273,7 @@ A, B, C = (link(name, solid()) for name in "abc")
 def test_refusals(write, refusal, text, cause):
     for name, content in {"empty.obj": "", "a.max": "x", "cloud.obj": TRIANGLE}.items():
         write(f"set/arm/{name}", content)
-    far = write("far.obj", PIECE)
+    far = write("far.obj", MESH)
     path = write("set/arm/a.urdf", text.replace("FAR", str(far)))
     path.with_name("linked.obj").symlink_to(far)
     assert cause in refusal(path, only)
@@ -288,25 +288,25 @@ def test_a_xacro_file_and_too_many_faces(write, refusal, monkeypatch):
 def test_reading_imports_nothing_heavy(mobility):
     code = f"""
 import pathlib, sys
-from partwise.files.examples import find_examples
+from partwise.io.datasets import find_examples
 list(find_examples([pathlib.Path({str(mobility)!r})], truth="links"))
 assert not {{"scipy", "torch", "trimesh"}} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_quaternions_turn_joints_and_visuals_as_rpy_does(write):
-    def read(joint_turn, visual_turn):
-        inside = f'<origin xyz="0,5 0 0" {joint_turn}/><axis xyz="1 0 0"/>'
-        return only(write("a.urdf", pair('<box size="1 2 3"/>', "continuous", inside, origin=visual_turn)))
+def test_quaternions_rotate_joints_and_visuals_as_rpy_does(write):
+    def read(joint_rotation, visual_rotation):
+        inside = f'<origin xyz="0,5 0 0" {joint_rotation}/><axis xyz="1 0 0"/>'
+        return only(write("a.urdf", pair('<box size="1 2 3"/>', "continuous", inside, origin=visual_rotation)))
 
     quaternion = " ".join(map(str, Rotation.from_euler("xyz", [0.1, 0.2, 0.3]).as_quat()))
-    turned, usual = (
+    rotated, usual = (
         read('quat_xyzw="0 0 2 2"', f'quat_xyzw="{quaternion}"'),
         read('rpy="0 0 1.570796327"', 'rpy=".1 .2 .3"'),
     )
-    assert np.allclose(turned.shape.vertices, usual.shape.vertices)
-    assert np.allclose([turned.parts.joints[1].origin, turned.parts.joints[1].axis], [[0.5, 0, 0], [0, 1, 0]])
+    assert np.allclose(rotated.shape.vertices, usual.shape.vertices)
+    assert np.allclose([rotated.parts.joints[1].origin, rotated.parts.joints[1].axis], [[0.5, 0, 0], [0, 1, 0]])
 
 
 def test_a_capsule(write):
@@ -316,5 +316,5 @@ def test_a_capsule(write):
 
 
 def test_a_mesh_named_in_the_wrong_case(write):
-    write("meshes/lid.obj", PIECE)
+    write("meshes/lid.obj", MESH)
     assert only(write("a.urdf", pair(mesh("Meshes/LID.OBJ")))).shape.face_count == 7

@@ -15,7 +15,7 @@ def prefixed(text):
 
 def test_prefixed_tags(write, sample, as_3mf):
     for name, text, pack in ("a.dae", sample("scene.dae"), str), ("a.3mf", sample("build.model"), as_3mf):
-        plain, shape = (read_shape(write(name, pack(each))) for each in (text, prefixed(text)))
+        plain, shape = (read_shape(write(name, pack(xml))) for xml in (text, prefixed(text)))
         assert (shape.vertices.tolist(), shape.materials.items) == (plain.vertices.tolist(), plain.materials.items)
     robot = '<robot><link name="a"><visual><geometry><box size="2 4 6"/></geometry></visual></link></robot>'
     assert read_urdf(write("a.urdf", prefixed(robot))).shape.vertices.max(axis=0).tolist() == [1, 2, 3]

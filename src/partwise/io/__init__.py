@@ -1,1 +1,1 @@
-"""Files in: one reader a format, behind `meshes`; the `parts_file`; and folders of `examples`."""
+"""Files: one reader for each format behind `loading.read_shape`, the parts file, datasets, and atomic writes."""

@@ -1,4 +1,7 @@
-"""Between linear light, in which glTF and materials give colours, and the sRGB bytes of pictures and scans."""
+"""Colours, texture images and materials, between the conventions of files and those of a Shape.
+
+Materials are held whole, in glTF's terms, so that a model looks the same after it is split.
+"""
 
 import json
 import warnings
@@ -17,91 +20,88 @@ from partwise.shape import Floats, Ints, Material, Texture
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-
-def srgb_to_linear(colours: ArrayLike) -> Floats:
-    """(..., 3) sRGB from 0 to 255, to linear light from 0 to 1."""
-    encoded = np.asarray(colours) / 255
-    return np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
-
-
-def linear_to_srgb(colours: Floats) -> Ints:
-    """(N, 3) or (N, 4) linear light and alpha from 0 to 1, to (N, 4) uint8 sRGB and alpha."""
-    light = colours[:, :3].clip(0, 1)
-    encoded = np.where(light <= 0.0031308, light * 12.92, 1.055 * light ** (1 / 2.4) - 0.055)
-    rgba = np.full((len(colours), 4), 255, np.uint8)
-    rgba[:, : colours.shape[1]] = np.rint(np.nan_to_num(np.hstack([encoded, colours[:, 3:]]), nan=1).clip(0, 1) * 255)
-    return rgba
-
-
-# MERGED: Colours as files spell them, to those that a Shape holds.
-
-WHITE = 255
-_WHITE_16_BIT = 65_535
-_SCALE_SAMPLE_SIZE = 100_000
-
-
-def to_rgba8(channels: NDArray[Any]) -> Ints:
-    """(N, 3 or 4) RGB and perhaps alpha, to (N, 4) uint8.
-
-    The values tell their own scale, 1, 255 or 65,535, since files often declare one and use another.
-    """
-    colours = np.full((len(channels), 4), WHITE, np.uint8)
-    colours[:, :3] = _quantise_channels(channels[:, :3])
-    if channels[:, 3:].any():  # Scanners leave an alpha that they do not use at 0.
-        colours[:, 3:] = _quantise_channels(channels[:, 3:4])
-    return colours
-
-
-def is_eight_bit(channels: NDArray[Any], colours: Ints) -> bool:
-    """Whether (N, 3) channels say no more than the (N, 3) bytes that were made of them, on whatever scale."""
-    scales = (1, 256, 257) if channels.dtype.kind in "iu" else (1, 1 / WHITE, 256, 257)
-    return any(
-        all(np.allclose(a, b * float(scale), 0, scale / 50) for a, b in zip(channels.T, colours.T, strict=True))
-        for scale in scales
-    )
-
-
-def unpack_argb(values: NDArray[Any]) -> Ints:
-    """(N, 4) uint8 from (N,) 0xAARRGGBB: whole numbers of any type, or else the bits of 32-bit floats."""
-    known = values[np.isfinite(values)]
-    # As bits, a colour is a whole number in this range only if its alpha is near 77 or 205.
-    is_whole = known.any() and ((known == known.round()) & (known >= -(2.0**31)) & (known < 2.0**32)).all()
-    packed = np.nan_to_num(values).astype(np.int64).astype("<u4") if is_whole else values.astype("<f4")
-    return packed.view(np.uint8).reshape(-1, 4)[:, [2, 1, 0, 3]]
-
-
-def linear_base_colour(srgb: Floats, alpha: float) -> tuple[float, float, float, float]:
-    """Linear RGBA, from (3,) sRGB between 0 and 1."""
-    red, green, blue = srgb_to_linear(srgb * WHITE).tolist()
-    return red, green, blue, alpha
-
-
-def _quantise_channels(values: NDArray[Any]) -> Floats:
-    known = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0)
-    full = _infer_white_level(known, values.dtype.kind == "f")
-    known = known.clip(0, full)
-    return known // 256 if full == _WHITE_16_BIT else np.rint(known * (WHITE / full))
-
-
-def _infer_white_level(values: Floats, is_float: bool) -> int:
-    """The value of white. Most values decide it, since baked light and HDR pass white by any amount."""
-    if values.max(initial=0) < 2:
-        return 1
-    lit = values[values > 0]
-    lit = lit[:: len(lit) // _SCALE_SAMPLE_SIZE + 1]
-    level = np.quantile(lit, 0.5 if (lit % 1).any() else 0.99, method="lower")
-    return 1 if level < 2 and is_float else WHITE if level <= WHITE + 1 else _WHITE_16_BIT
-
-
-# MERGED: The image files of textures. Only what is an image may be passed on, whatever a mesh calls it.
+WHITE, _WHITE_16_BIT = 255, 65_535
+_WHITE_LEVEL_SAMPLES = 100_000
+_WHITE_LEVEL_QUANTILE = 0.99  # Of integer channels. Fractional ones take the median.
 
 _IMAGE_FORMATS = "PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "TGA"
 _GLTF_MEDIA_TYPES = {"PNG": "image/png", "JPEG": "image/jpeg", "MPO": "image/jpeg", "WEBP": "image/webp"}
 _KTX2_MAGIC = b"\xabKTX 20\xbb\r\n\x1a\n"
 
+MAX_UV_SETS = 8
+_DEFAULT_ROUGHNESS = 0.7
+_UNIT_RANGE_FACTORS = "baseColorFactor", "emissiveFactor", "metallicFactor", "roughnessFactor"
+_KEPT_EXTENSIONS = "KHR_materials_", "KHR_texture_transform"  # Others may refer to things that are not kept.
+
+
+class MaterialRequirements(NamedTuple):
+    """What a material needs of a primitive: how many sets of texture coordinates, and whether tangents."""
+
+    uv_sets: int
+    tangents: bool
+
+
+def srgb_to_linear(colours: ArrayLike) -> Floats:
+    """Decode (..., 3) sRGB from 0 to 255, to linear RGB from 0 to 1."""
+    encoded = np.asarray(colours) / 255
+    return np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
+
+
+def linear_to_srgb(colours: Floats) -> Ints:
+    """Encode (N, 3 or 4) linear RGB and alpha from 0 to 1, as (N, 4) uint8 sRGB and alpha."""
+    linear = colours[:, :3].clip(0, 1)
+    encoded = np.where(linear <= 0.0031308, linear * 12.92, 1.055 * linear ** (1 / 2.4) - 0.055)
+    rgba = np.full((len(colours), 4), WHITE, np.uint8)
+    rgba[:, : colours.shape[1]] = np.rint(np.nan_to_num(np.hstack([encoded, colours[:, 3:]]), nan=1).clip(0, 1) * 255)
+    return rgba
+
+
+def linear_base_colour(srgb: Floats, alpha: float) -> tuple[float, float, float, float]:
+    """A material's linear RGBA, from (3,) sRGB between 0 and 1."""
+    red, green, blue = srgb_to_linear(srgb * WHITE).tolist()
+    return red, green, blue, alpha
+
+
+def to_rgba8(channels: NDArray[Any]) -> Ints:
+    """Quantise (N, 3 or 4) RGB and perhaps alpha to (N, 4) uint8, on a scale that is inferred from the values."""
+    colours = np.full((len(channels), 4), WHITE, np.uint8)
+    colours[:, :3] = _quantise_channels(channels[:, :3])
+    if channels[:, 3:].any():  # Scanners leave an unused alpha at 0.
+        colours[:, 3:] = _quantise_channels(channels[:, 3:4])
+    return colours
+
+
+def _quantise_channels(channels: NDArray[Any]) -> Floats:
+    """White is 1, 255 or 65,535, whatever a file declares. A quantile decides, as baked light and HDR pass white."""
+    values, white = np.nan_to_num(channels.astype(np.float32), copy=False, posinf=0), 1
+    if values.max(initial=0) >= 2:
+        positive = values[values > 0]
+        sample = positive[:: len(positive) // _WHITE_LEVEL_SAMPLES + 1]
+        level = np.quantile(sample, 0.5 if (sample % 1).any() else _WHITE_LEVEL_QUANTILE, method="lower")
+        if level >= 2 or channels.dtype.kind != "f":
+            white = WHITE if level <= WHITE + 1 else _WHITE_16_BIT
+    values = values.clip(0, white)
+    return values // 256 if white == _WHITE_16_BIT else np.rint(values * (WHITE / white))
+
+
+def is_eight_bit(channels: NDArray[Any], colours: Ints) -> bool:
+    """Whether (N, 3) channels, on any scale, lost nothing when they were quantised to the (N, 3) bytes `colours`."""
+    scales = (1, 256, 257) if channels.dtype.kind in "iu" else (1, 1 / WHITE, 256, 257)
+    pairs = list(zip(channels.T, colours.T, strict=True))
+    return any(all(np.allclose(raw, byte * float(scale), 0, scale / 50) for raw, byte in pairs) for scale in scales)
+
+
+def unpack_argb(values: NDArray[Any]) -> Ints:
+    """Unpack (N,) 0xAARRGGBB to (N, 4) uint8 RGBA, from integers of any type or else from the bits of float32."""
+    finite = values[np.isfinite(values)]
+    # The float with a colour's bits is an integer in this range only if the alpha is near 77 or 205.
+    is_integral = finite.any() and ((finite == finite.round()) & (finite >= -(2.0**31)) & (finite < 2.0**32)).all()
+    packed = np.nan_to_num(values).astype(np.int64).astype("<u4") if is_integral else values.astype("<f4")
+    return packed.view(np.uint8).reshape(-1, 4)[:, [2, 1, 0, 3]]
+
 
 def is_image(file: IO[bytes]) -> bool:
-    """By its header alone. One with more pixels than Pillow will unpack is not."""
+    """Whether the header is an image's, within Pillow's limit on pixels. No other file may be embedded in a result."""
     if file.read(len(_KTX2_MAGIC)) == _KTX2_MAGIC:
         return True
     with suppress(Exception), _open_image(file):  # Pillow's errors for damaged files have no narrower base.
@@ -110,7 +110,7 @@ def is_image(file: IO[bytes]) -> bool:
 
 
 def to_gltf_image(data: bytes) -> tuple[bytes, str] | None:
-    """The file and its media type: unchanged if glTF can hold it, and else as PNG. None if it is no sound image."""
+    """An image file and its media type: unchanged if glTF can hold it, and else as PNG. None if it is damaged."""
     if data.startswith(_KTX2_MAGIC):
         return data, "image/ktx2"
     with suppress(Exception), _open_image(BytesIO(data)) as image:
@@ -136,67 +136,53 @@ def _open_image(file: IO[bytes]) -> Iterator["Image"]:
         yield image
 
 
-# MERGED: Materials to and from glTF's terms, which are kept whole so that a model looks the same after it is split.
-
-MAX_UV_SETS = 8
-_UNIT_RANGE_FACTORS = "baseColorFactor", "emissiveFactor", "metallicFactor", "roughnessFactor"
-_KEPT_EXTENSIONS = "KHR_materials_", "KHR_texture_transform"  # Others may refer to things that are not kept.
-
-
-class MaterialRequirements(NamedTuple):
-    """What a material asks of a primitive: how many sets of texture coordinates, and whether tangents."""
-
-    uv_sets: int
-    tangents: bool
-
-
 def material_from_gltf(name: str, definition: Json, texture_at: Callable[[Any], Texture | None]) -> Material:
-    """`texture_at` gives what a texture's "index" stands for. One for which it has nothing is left out."""
+    """Convert a glTF material. `texture_at` resolves a texture's "index"; one that gives None is left out."""
     maps: dict[Texture, int] = {}
 
-    def renumbered(index: Any) -> int | None:
+    def renumber(index: Any) -> int | None:
         return maps.setdefault(texture, len(maps)) if (texture := texture_at(index)) else None
 
-    definition = remap_textures(definition, renumbered)
-    base = definition.get("pbrMetallicRoughness", {})
-    older = definition.get("extensions", {}).get("KHR_materials_pbrSpecularGlossiness", {})
+    definition = remap_textures(definition, renumber)
+    metallic = definition.get("pbrMetallicRoughness", {})
+    specular = definition.get("extensions", {}).get("KHR_materials_pbrSpecularGlossiness", {})
     colour = None
-    if factor := older.get("diffuseFactor") or base.get("baseColorFactor"):
+    if factor := specular.get("diffuseFactor") or metallic.get("baseColorFactor"):
         red, green, blue, alpha = map(float, factor)
         colour = red, green, blue, alpha
-    shown = older.get("diffuseTexture") or base.get("baseColorTexture")
-    image = list(maps)[shown["index"]].image if shown else None
+    base_texture = specular.get("diffuseTexture") or metallic.get("baseColorTexture")
+    image = list(maps)[base_texture["index"]].image if base_texture else None
     return Material(name, colour, image, json.dumps(definition, allow_nan=False), tuple(maps))
 
 
 def material_to_gltf(material: Material) -> tuple[Json, tuple[Texture, ...]]:
-    """The glTF material, and the textures that it counts. A plain one is matt, and double-sided for flipped faces."""
+    """A glTF material, and the textures that it indexes. A plain one is matt, and double-sided for flipped faces."""
     if material.gltf is not None:
         return json.loads(material.gltf), material.maps
-    base: Json = {"metallicFactor": 0, "roughnessFactor": 0.7}
-    definition: Json = {"name": material.name, "pbrMetallicRoughness": base, "doubleSided": True}
+    pbr: Json = {"metallicFactor": 0, "roughnessFactor": _DEFAULT_ROUGHNESS}
+    definition: Json = {"name": material.name, "pbrMetallicRoughness": pbr, "doubleSided": True}
     if material.colour:
-        base["baseColorFactor"] = np.nan_to_num(material.colour, nan=1).tolist()
+        pbr["baseColorFactor"] = np.nan_to_num(material.colour, nan=1).tolist()
         if material.colour[3] < 1:
             definition["alphaMode"] = "BLEND"
     if not material.texture:
         return definition, ()
-    base["baseColorTexture"] = {"index": 0}
+    pbr["baseColorTexture"] = {"index": 0}
     return definition, (Texture(material.texture),)
 
 
-def remap_textures(definition: Json, renumbered: Callable[[Any], int | None]) -> Json:
-    """A copy with each texture's index changed, or the texture left out, and with stray factors put in range."""
+def remap_textures(definition: Json, renumber: Callable[[Any], int | None]) -> Json:
+    """Copy a glTF material with its textures renumbered, or dropped for None, and its factors clipped to range."""
     copy: Json = {}
     for key, value in definition.items():
         if key in _UNIT_RANGE_FACTORS:
             value = np.clip(value, 0, 1).tolist()
         elif isinstance(value, dict) and key != "extras":
             if key == "extensions":
-                value = {name: own for name, own in value.items() if name.startswith(_KEPT_EXTENSIONS)}
-            value = remap_textures(value, renumbered)
+                value = {name: extension for name, extension in value.items() if name.startswith(_KEPT_EXTENSIONS)}
+            value = remap_textures(value, renumber)
             if key.endswith("Texture"):
-                value["index"] = renumbered(value.get("index")) if _uv_set(value) in range(MAX_UV_SETS) else None
+                value["index"] = renumber(value.get("index")) if _uv_set(value) in range(MAX_UV_SETS) else None
                 if value["index"] is None:
                     continue
         copy[key] = value
@@ -204,17 +190,16 @@ def remap_textures(definition: Json, renumbered: Callable[[Any], int | None]) ->
 
 
 @lru_cache(maxsize=1024)
-def material_requirements(gltf: str) -> MaterialRequirements:
-    """From a material's JSON."""
-    objects = list(_nested_objects(json.loads(gltf)))
+def material_requirements(material_json: str) -> MaterialRequirements:
+    objects = list(_nested_objects(json.loads(material_json)))
     return MaterialRequirements(
-        uv_sets=max((int(_uv_set(own)) + 1 for key, own in objects if key.endswith("Texture")), default=0),
+        uv_sets=max((int(_uv_set(texture)) + 1 for key, texture in objects if key.endswith("Texture")), default=0),
         tangents=any(key.lower().endswith(("normaltexture", "anisotropy")) for key, _ in objects),
     )
 
 
 def material_extensions(definition: Json) -> set[str]:
-    return {name for key, own in _nested_objects(definition) if key == "extensions" for name in own}
+    return {name for key, names in _nested_objects(definition) if key == "extensions" for name in names}
 
 
 def _uv_set(texture: Json) -> Any:

@@ -1,4 +1,4 @@
-"""A script that turns a LAZ file on its standard input into LAS point records, and fails if their count is false."""
+"""A script that decompresses a LAZ file on its standard input to LAS point records. It fails on a false count."""
 
 import io
 import sys
@@ -16,22 +16,22 @@ def decompress(data: bytes, layout: bytes, start: int, count: int) -> None:
     source, vlr = io.BytesIO(data), lazrs.LazVlr(layout)
     source.seek(start)
     chunks = lazrs.read_chunk_table(source, vlr)
-    offset, held = start + 8, 0
+    offset, chunk_total = start + 8, 0
     for _, size in chunks:
-        first = offset + vlr.item_size()  # A layered chunk gives its own count, after its first point.
-        held += int.from_bytes(data[first : first + 4], "little") if size > vlr.item_size() else 0
+        count_at = offset + vlr.item_size()  # A layered chunk gives its count after its first point.
+        chunk_total += int.from_bytes(data[count_at : count_at + 4], "little") if size > vlr.item_size() else 0
         offset += size
-    if layout[0] == _LAYERED_COMPRESSOR and held != count:
+    if layout[0] == _LAYERED_COMPRESSOR and chunk_total != count:
         sys.exit(1)
 
     source.seek(start)
-    unpacker = lazrs.LasZipDecompressor(source, layout)
+    decompressor = lazrs.LasZipDecompressor(source, layout)
     source.truncate(offset)  # Too high a count would take the table of chunks for points.
-    for done in range(0, count, _BATCH_POINTS):
-        unpacker.decompress_many(records := bytearray(min(_BATCH_POINTS, count - done) * vlr.item_size()))
+    for first in range(0, count, _BATCH_POINTS):
+        decompressor.decompress_many(records := bytearray(min(_BATCH_POINTS, count - first) * vlr.item_size()))
         sys.stdout.buffer.write(records)
     with suppress(OSError, lazrs.LazrsError):
-        unpacker.read_raw_bytes_into(bytearray(_MAX_PADDING + 1))
+        decompressor.read_raw_bytes_into(bytearray(_MAX_PADDING + 1))
         sys.exit(int(layout[0] != _LAYERED_COMPRESSOR))  # Too low a count leaves bytes over.
 
 

@@ -8,52 +8,41 @@ import numpy as np
 
 from partwise.errors import PartwiseError
 from partwise.geometry.ragged import concatenate_ranges
+from partwise.io import parsing
 from partwise.io.appearance import WHITE, to_rgba8
-from partwise.io.parsing import (
-    RaggedRows,
-    as_indices,
-    check_element_limit,
-    decode_text,
-    pad_degenerate_faces,
-    parse_rows,
-    strip_comments,
-)
 from partwise.io.point_fields import extract_normals
 from partwise.shape import Floats, Ints, Shape
 
 # The keyword is optional, and ModelNet glues the counts to it.
 _HEADER = re.compile(
-    r"\s*+(?:(?P<letters>(?:ST)?C?N?C?)OFF)?\s*+(?P<vertices>\d{1,18})\s+(?P<faces>\d{1,18})"
+    r"\s*+(?:(?P<prefix>(?:ST)?C?N?C?)OFF)?\s*+(?P<vertices>\d{1,18})\s+(?P<faces>\d{1,18})"
     r"(?:[ \t]+(?P<edges>\d{1,18}))?[ \t]*$",
     re.MULTILINE | re.ASCII,
 )
 
 
 def read_off(data: bytes, path: Path) -> Shape:
-    text = strip_comments(decode_text(data))
+    text = parsing.strip_comments(parsing.decode_text(data))
     if not (header := _HEADER.match(text)):
         raise PartwiseError("does not start as a text OFF file in three dimensions does, with its counts")
     vertex_count, face_count = int(header["vertices"]), int(header["faces"])
     if (declared := vertex_count + face_count) <= len(text):  # Any more is a false count, and is reported as one.
-        check_element_limit(face_count or vertex_count, "faces" if face_count else "points")
-    rows = parse_rows(text[header.end() :])
-    if len(rows.sizes) not in (declared, declared + int(header["edges"] or 0)):  # A few programs list the edges.
-        fault = "is cut short" if len(rows.sizes) < declared else "has false counts"
-        raise PartwiseError(
-            f"{fault}: it declares {vertex_count} vertices and {face_count} faces, but has {len(rows.sizes)} such lines"
-        )
+        parsing.check_element_limit(face_count or vertex_count, "faces" if face_count else "points")
+    rows = parsing.parse_rows(text[header.end() :])
+    if (lines := len(rows.sizes)) not in (declared, declared + int(header["edges"] or 0)):  # Some programs list edges.
+        fault = "is cut short" if lines < declared else "has false counts"
+        counts = f"{vertex_count} vertices and {face_count} faces"
+        raise PartwiseError(f"{fault}: it declares {counts}, but has {lines} such lines")
 
-    vertices, faces = rows.section(0, vertex_count), rows.section(vertex_count, declared)
-    sizes = as_indices(rows.values[faces.starts])
+    vertices, faces = rows.slice(0, vertex_count), rows.slice(vertex_count, declared)
+    sizes = parsing.as_indices(rows.values[faces.starts])
     if (short := np.flatnonzero((sizes < 0) | (sizes >= faces.sizes))).size:  # Longer lines end in a colour.
         raise PartwiseError(f"face {short[0] + 1} does not list the {sizes[short[0]]} corners that it declares")
-    corners = as_indices(rows.values[concatenate_ranges(faces.starts + 1, sizes)])
-
-    letters = header["letters"] or ""
-    normals, colours, uvs = _vertex_attributes(vertices, letters)
+    corners = parsing.as_indices(rows.values[concatenate_ranges(faces.starts + 1, sizes)])
+    normals, colours, uvs = _vertex_attributes(vertices, header["prefix"] or "")
     if not face_count:
-        return Shape.from_points(vertices.leading(3, "vertex"), normals, colours=colours)
-    mesh = Shape(vertices.leading(3, "vertex"), *pad_degenerate_faces(corners, sizes))
+        return Shape.from_points(vertices.first_columns(3, "vertex"), normals, colours=colours)
+    mesh = Shape(vertices.first_columns(3, "vertex"), *parsing.pad_degenerate_faces(corners, sizes))
     return replace(
         mesh,
         uvs=None if uvs is None else uvs[mesh.corners],
@@ -62,25 +51,25 @@ def read_off(data: bytes, path: Path) -> Shape:
     )
 
 
-def _vertex_attributes(vertices: RaggedRows, letters: str) -> tuple[Floats | None, Ints | None, Floats | None]:
-    """The (V, 3) normals, (V, 4) colours and (V, 2) UVs that the keyword's letters promise and every line has."""
-    if not letters or not len(vertices.sizes):
+def _vertex_attributes(vertices: parsing.RaggedRows, prefix: str) -> tuple[Floats | None, Ints | None, Floats | None]:
+    """The (V, 3) normals, (V, 4) colours and (V, 2) UVs that the keyword's prefix declares and every line has."""
+    if not prefix or not len(vertices.sizes):
         return None, None, None
-    extras, normals, uvs = vertices.leading(max(3, vertices.sizes.min()), "vertex")[:, 3:], None, None
-    if "ST" in letters and extras.shape[1] >= 2:
+    extras, normals, uvs = vertices.first_columns(max(3, vertices.sizes.min()), "vertex")[:, 3:], None, None
+    if "ST" in prefix and extras.shape[1] >= 2:
         extras, uvs = extras[:, :-2], extras[:, -2:]
-    if "N" in letters and extras.shape[1] >= 3:
-        normals, others = extract_normals(extras)  # The format has them before the colour, and some programs after.
-        normals, extras = (extras[:, :3], extras[:, 3:]) if normals is None else (normals, others)
-    return normals, to_rgba8(extras[:, :4]) if "C" in letters and extras.shape[1] >= 3 else None, uvs
+    if "N" in prefix and extras.shape[1] >= 3:
+        normals, rest = extract_normals(extras)  # The format has them before the colour, and some programs after.
+        normals, extras = (extras[:, :3], extras[:, 3:]) if normals is None else (normals, rest)
+    return normals, to_rgba8(extras[:, :4]) if "C" in prefix and extras.shape[1] >= 3 else None, uvs
 
 
-def _face_colours(faces: RaggedRows, sizes: Ints, mesh: Shape) -> Ints | None:
-    """(C, 4) from the three or four numbers after each face's corners. One alone indexes a map that we do not have."""
-    spare = faces.sizes - sizes - 1
-    if not (painted := spare >= 3).any():
+def _face_colours(faces: parsing.RaggedRows, sizes: Ints, mesh: Shape) -> Ints | None:
+    """(C, 4) from the three or four numbers after each face's corners. One alone indexes an external colour map."""
+    channel_counts = faces.sizes - sizes - 1
+    if not (is_coloured := channel_counts >= 3).any():
         return None
     colours = np.full((len(sizes), 4), WHITE, np.uint8)
-    firsts = (faces.starts + sizes + 1)[painted]
-    colours[painted] = to_rgba8(faces.values[firsts[:, None] + np.arange(min(4, spare[painted].min()))])
+    starts, width = (faces.starts + sizes + 1)[is_coloured], min(4, channel_counts[is_coloured].min())
+    colours[is_coloured] = to_rgba8(faces.values[starts[:, None] + np.arange(width)])
     return np.repeat(colours, mesh.face_sizes, axis=0)

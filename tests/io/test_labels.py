@@ -77,5 +77,5 @@ def test_spelt_out_paths_stay_whole():
 
 
 @pytest.mark.parametrize("nodes", [[("leg_1",), ("leg_2",)], [("mesh0",), ("mesh1",)], [("stool",), ("Cube", 0)]])
-def test_names_that_tell_no_faces_apart(nodes):
+def test_names_that_distinguish_no_faces(nodes):
     assert labels(nodes, [0, 1]) is None

@@ -55,7 +55,7 @@ def test_ply_textures(write, png):
     comments = "comment TextureFile lost.png\ncomment TextureFile oak wood.png\n"
     body = vertices("0 0", "1 0", "0 1") + "3 2 1 0 1\n3 0 1 2 0\n"
     materials = read_shape(write("a.ply", ply("s t", "texnumber", body, comments))).materials
-    assert ([each.texture for each in materials.items], materials.of_face.tolist()) == ([None, png], [1, 0])
+    assert ([material.texture for material in materials.items], materials.of_face.tolist()) == ([None, png], [1, 0])
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def test_our_glb_beside_its_source_is_not_a_second_example(write, tmp_path):
     assert found(tmp_path, trust_predictions=True) == [("a.obj", ["seat", "leg"])]
 
 
-def test_a_folder_of_our_own_output(write, tmp_path, refusal):
+def test_a_folder_of_results(write, tmp_path, refusal):
     scene = trimesh.Scene({"seat": trimesh.creation.box()})
     scene.add_geometry(trimesh.creation.box(), node_name="leg_1")
     write("a.glb", scene.export(file_type="glb", tree_postprocessor=lambda t: t["asset"].update(generator="partwise")))

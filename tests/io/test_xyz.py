@@ -5,7 +5,7 @@ import pytest
 
 from partwise.errors import PartwiseError
 from partwise.io.loading import read_shape
-from partwise.io.xyz import is_point_table, read_xyz
+from partwise.io.xyz import is_point_table
 
 RNG, COUNT = np.random.default_rng(0), 40
 POINTS = RNG.uniform(0, 9, (COUNT, 3)).round(3)
@@ -140,16 +140,16 @@ def test_the_values_give_the_columns(write, layout, separator):
 )
 def test_unclear_columns_are_refused_until_they_are_given(write, refusal, text, columns):
     assert "--columns" in refusal(path := write("a.csv", text))
-    assert read_xyz(text.encode(), path, columns.split(",")).vertices.tolist() == POINTS.tolist()
+    assert read_shape(path, columns=columns).vertices.tolist() == POINTS.tolist()
 
 
 def test_given_columns_override_the_header_and_must_exist(write):
     path = write("a.csv", "x,y,z,a,b,c\n" + table(POINTS, FRACTIONS))
-    cloud = read_xyz(path.read_bytes(), path, ["y", "x", "3", "a", "b", "c"])
+    cloud = read_shape(path, columns=["y", "x", "3", "a", "b", "c"])
     assert (cloud.vertices.tolist(), cloud.normals.tolist()) == (POINTS[:, [1, 0, 2]].tolist(), FRACTIONS.tolist())
-    for columns, cause in ("x y", "three"), ("x y w", "no column 'w'"), ("0 1 2", "no column"), ("x y 1", "twice"):
+    for columns, cause in ("x y", "x, y and z"), ("x y w", "no column 'w'"), ("0 1 2", "no column"), ("x y 1", "twice"):
         with pytest.raises(PartwiseError, match=cause):
-            read_xyz(path.read_bytes(), path, columns.split())
+            read_shape(path, columns=columns.split())
 
 
 @pytest.mark.parametrize("header", ["", "x,y,z\n", "Longitude,Latitude,Altitude\n", "x (deg),y (deg),z (m)\n"])
