@@ -3,7 +3,7 @@
     python benchmarks/scale.py [--sizes 10000 ...] [--tasks split ...] [--keep DIR]
 
 The shapes are generated, and saved as binary PLY with no groups. The peer is trimesh, which only reads the same file,
-finds its connected pieces and writes it again. Needs Linux, and about 2 GB of disk. Prints a Markdown table.
+finds its connected components and writes it again. Needs Linux, and about 2 GB of disk. Prints a Markdown table.
 """
 
 import argparse
@@ -36,7 +36,7 @@ PEER = (
 )
 
 
-def subdivided(shape, count):
+def subdivide(shape, count):
     """About `count` triangles, joined as the shape's are, and the face that each came from."""
     corners, face = triangulate(shape)
     cuts = max(1, round(np.sqrt(count / len(face))))
@@ -46,9 +46,9 @@ def subdivided(shape, count):
     upward = np.column_stack([number[i, j], number[i + 1, j], number[i, j + 1]])[i + j < cuts]
     downward = np.column_stack([number[i + 1, j], number[i + 1, j + 1], number[i, j + 1]])[i + j < cuts - 1]
     weights, triangles = np.column_stack([cuts - i - j, i, j]), shape.corners[corners]
-    # Random codes for the corners give a point on an edge one code from both sides.
-    codes = np.random.default_rng(0).integers(1 << 48, size=len(shape.vertices))[triangles] @ weights.T
-    _, first, vertex = np.unique(codes.ravel(), return_index=True, return_inverse=True)
+    # Random keys for the corners give a point on an edge one key from both sides.
+    keys = np.random.default_rng(0).integers(1 << 48, size=len(shape.vertices))[triangles] @ weights.T
+    _, first, vertex = np.unique(keys.ravel(), return_index=True, return_inverse=True)
     vertices = (weights / cuts @ shape.vertices[triangles]).reshape(-1, 3)[first]
     faces = vertex.reshape(len(face), -1)[:, np.vstack([upward, downward])].reshape(-1, 3)
     return Shape.from_arrays(vertices, faces), np.repeat(face, cuts * cuts)
@@ -66,7 +66,7 @@ def write_inputs(task, form, size, folder):
             points, _, face = sample_surface(example.shape, size, rng, noise=0.002)
             trimesh.PointCloud(transform_points(motions[example.parts.part_of[face]], points)).export(path)
         else:
-            mesh, face = subdivided(example.shape, size)
+            mesh, face = subdivide(example.shape, size)
             link = np.zeros(len(mesh.vertices), np.int64)
             link[mesh.corners] = np.repeat(example.parts.part_of[face], 3)
             vertices = transform_points(motions[link], mesh.vertices)

@@ -38,8 +38,8 @@ def inputs(task, form, seed=0):
             apply_pose(example.shape, example.parts.part_of, forward_kinematics(joints, [0, angle])) for angle in (0, 1)
         ]
     if form == "cloud":
-        return [Shape.from_points([*sample_surface(own, 4000, rng, 0.001).points, [np.nan] * 3]) for own in shapes]
-    return [Shape.from_arrays(own.vertices, [*own.corners[triangulate(own).corners], [0, 0, 0]]) for own in shapes]
+        return [Shape.from_points([*sample_surface(pose, 4000, rng, 0.001).points, [np.nan] * 3]) for pose in shapes]
+    return [Shape.from_arrays(pose.vertices, [*pose.corners[triangulate(pose).corners], [0, 0, 0]]) for pose in shapes]
 
 
 @cache
@@ -99,10 +99,10 @@ def test_the_parts_file_gives_the_answer_back(task, form, tmp_path):
     assert not parts.made_by.edited and encode_parts(parts) == path.read_bytes()
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1000, (4e6, -2e5, 300)), (0.001, (0, 0.5, 0))])
-def test_scale_place_and_order_do_not_matter(task, form, scale, shift):
+@pytest.mark.parametrize(("scale", "offset"), [(1000, (4e6, -2e5, 300)), (0.001, (0, 0.5, 0))])
+def test_scale_place_and_order_do_not_matter(task, form, scale, offset):
     shapes, parts = inputs(task, form), answer(task, form)
-    moved = [shuffled(replace(own, vertices=own.vertices * scale + shift), 0) for own in shapes]
+    moved = [shuffled(replace(pose, vertices=pose.vertices * scale + offset), 0) for pose in shapes]
     other = getattr(partwise, task)(*(shape for shape, _ in moved))
 
     weights = element_weights(shapes[0])
@@ -121,4 +121,4 @@ def test_scale_place_and_order_do_not_matter(task, form, scale, shift):
 
 def test_a_shape_with_no_size_is_refused(task, form):
     with pytest.raises(PartwiseError):
-        getattr(partwise, task)(*(replace(own, vertices=np.ones_like(own.vertices)) for own in inputs(task, form)))
+        getattr(partwise, task)(*(replace(pose, vertices=np.ones_like(pose.vertices)) for pose in inputs(task, form)))

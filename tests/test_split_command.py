@@ -143,14 +143,14 @@ def test_eval_of_a_split_passes_over_what_the_truth_leaves_unmarked():
     assert (score.miou, score.rand_error) == (1, 0)
 
 
-def test_the_command_loads_nothing_of_naming():
-    code = """
-import json, sys, partwise.cli
-assert partwise.cli.main(["split", "in/boxes.obj"]) == 0
-print(json.dumps(list(sys.modules)))
-"""
-    loaded = json.loads(subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1])
-    assert not {"partwise.labelling", "sklearn", "PIL"} & set(loaded)
+def modules_loaded_by(*words):
+    script = "import json, sys, partwise.cli as c; assert not c.main(sys.argv[1:]); print(json.dumps([*sys.modules]))"
+    return set(json.loads(subprocess.check_output([sys.executable, "-c", script, *words], text=True).splitlines()[-1]))
+
+
+def test_a_single_file_loads_only_what_it_needs():
+    unneeded = {"partwise.labelling", "partwise.io.datasets", "torch", "sklearn", "numba", "PIL", "rich", "cloudpickle"}
+    assert not modules_loaded_by("split", "in/boxes.obj") & (unneeded | {"asyncio", "scipy.optimize"})
 
 
 def test_a_second_run_still_shows_the_table(capsys):
@@ -177,7 +177,7 @@ def test_json_is_all_that_is_printed_whatever_happens(capsys):
     capsys.readouterr()
     assert main(["split", "in", "--json"]) == 1
     summary = json.loads(capsys.readouterr().out)
-    assert [(own["input"], own["status"], own["parts"], len(own["files"])) for own in summary["inputs"]] == [
+    assert [(row["input"], row["status"], row["parts"], len(row["files"])) for row in summary["inputs"]] == [
         (str(odd), "failed", None, 0),
         (str(Path("in/boxes.obj")), "done", 2, 2),
         (str(Path("in/scan.xyz")), "skipped", 3, 2),
@@ -191,7 +191,7 @@ def test_the_summary_says_what_was_passed_over(capsys):
     Path("in/rig.fbx").write_text("x")
     assert main(["split", "in", "--json"]) == 0
     printed = capsys.readouterr()
-    assert [own["input"] for own in json.loads(printed.out)["passed_over"]] == [str(Path("in/rig.fbx"))]
+    assert [row["input"] for row in json.loads(printed.out)["passed_over"]] == [str(Path("in/rig.fbx"))]
     assert f"Passed over {Path('in/rig.fbx')}: partwise does not read FBX files" in printed.err
 
 
@@ -200,9 +200,8 @@ def test_export_writes_corrected_parts_in_other_formats():
     path = Path("parts/boxes.parts.json")
     path.write_text(path.read_text().replace("part_1", "lid"))
     assert main(["export", "in/boxes.obj", str(path), "--to", "stl", "glb", "--separate", "-o", "out"]) == 0
-    assert sorted(own.name for own in Path("out").rglob("lid*")) == ["lid.glb", "lid.stl"]
+    assert sorted(file.name for file in Path("out").rglob("lid*")) == ["lid.glb", "lid.stl"]
 
 
-def test_the_parent_of_a_batch_does_not_load_pytorch():
-    script = "import sys, partwise.cli as c; sys.exit(c.main(['split', 'in', '--jobs', '1']) or 'torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+def test_the_parent_of_a_batch_does_not_load_the_task():
+    assert not modules_loaded_by("split", "in", "--jobs", "1") & {"partwise.segmentation", "scipy.spatial"}

@@ -1,4 +1,4 @@
-"""MERGED."""
+"""`python -m partwise` is the `partwise` command."""
 
 from partwise.cli import main
 

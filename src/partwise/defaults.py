@@ -2,27 +2,26 @@
 
 CATEGORIES = "chair", "table", "lamp", "storage", "vase", "knife"
 CATEGORIES_TEXT = f"{', '.join(CATEGORIES[:-1])} or {CATEGORIES[-1]}"
-MIN_POINTS_TO_RECOGNISE = 200
-"""The category of a sparser cloud would only be a guess."""
+MIN_POINTS_TO_RECOGNISE = 200  # The category of a sparser cloud would only be a guess.
 DEFAULT_PROPOSALS = 10_000
 MAX_PROPOSALS = 100_000
 PAPER_POINTS, PAPER_EPOCHS = 10_000, 400
 MAX_TRAINING_WORKERS = 6
 SEED_LIMIT = 1 << 62
+SINGLE_THREAD_ENV = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 ANNOTATE_EFFORT = 0.4
 OUTPUT_FOLDER = "parts"
 MESH_FORMAT = "glb"
 CLOUD_FORMAT = "ply"
 
 # The first of each is the default.
-SPLIT_METHODS = "merge", "network", "both"
 GEOMETRIC_METHODS = "geometry", "network", "both"
 COLOUR_MODES = "part", "type", "residual"
-TASKS = "split", "fit", "articulate"
 PRESETS = "laptop", "paper"
 BACKBONES = "pointnet++", "dgcnn"
 HEADS = "embeddings", "masks"
 REWARDS = "held-out", "gap"
 
+NETWORK_TASKS = "split", "fit", "articulate"  # Those for which `train` makes a point network.
 SEARCH_FOLDER = "search"
 SEARCH_FILES = "search.state", "trees.txt", "search.png"

@@ -1,12 +1,12 @@
 import os
 import signal
 import time
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from partwise.api.task_table import TASKS, Option, Task
 from partwise.batch.runner import run_batch
 from partwise.errors import PartwiseError
 from partwise.parts import MadeBy, Part, Parts, Source
@@ -31,7 +31,7 @@ def write():
 
 
 @pytest.fixture
-def toy(tmp_path):
+def toy(tmp_path, monkeypatch):
     """Runs a batch of a task that needs no model. It keeps a `log`, and misbehaves as a file's name says."""
     log = tmp_path / "log"
 
@@ -39,14 +39,13 @@ def toy(tmp_path):
         with log.open("a") as file:
             file.write(f"{line}\n")
 
-    def load(model=None, name="whole"):
-        if not name:
+    def load(model, part_name):
+        if not part_name:
             raise PartwiseError("needs a name")
         note("load")
 
-        def task(shapes, told):
-            shape = shapes[0]
-            note(f"{' '.join(own.name for own in shapes)}")
+        def task(shape):
+            note(shape.name)
             is_first_try = log.read_text().count(shape.name) == 1
             if shape.name == "crash.obj" or (shape.name == "unlucky.obj" and is_first_try):
                 os.kill(os.getpid(), signal.SIGKILL)
@@ -58,17 +57,20 @@ def toy(tmp_path):
                 time.sleep(60)
             print("noise")
             return Parts(
-                (Part(name),),
+                (Part(part_name),),
                 np.zeros(shape.element_count, int),
                 Source.from_shape(shape),
-                MadeBy("split", None, __version__),
+                MadeBy("toy", None, __version__),
             )
 
         return task
 
-    def run(sources, output="parts", settings=None, **options):
+    options = Option("model", "a file"), Option("part_name", "of the one part", default="whole")
+    monkeypatch.setitem(TASKS, "toy", Task("toy", "make one part", "Toyed with", load, options))
+
+    def run(sources, output="parts", **options):
         log.write_text("")
-        return list(run_batch("split", partial(load, **settings or {}), sources, output, **options))
+        return list(run_batch("toy", sources, output, **options))
 
     run.log = lambda: log.read_text().splitlines()
     return run

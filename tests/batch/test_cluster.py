@@ -21,8 +21,8 @@ def scheduler():
     nowhere = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(
         n_workers=0, host="127.0.0.1", protocol="tcp", scheduler_kwargs=nowhere, dashboard_address=None
-    ) as own:
-        yield own
+    ) as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="module")

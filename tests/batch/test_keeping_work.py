@@ -89,12 +89,21 @@ def test_other_later_poses_are_another_input_and_further_ones_are_not(boxes):
     assert statuses(results) == ["done", "failed", "done"] and "shut.obj and ajar.obj at another" in results[1].error
 
 
-def test_a_result_that_appears_during_the_work_survives(write, toy, monkeypatch):
+@pytest.mark.parametrize(("during", "error"), [("another", "at another path"), ("edited", "has been corrected")])
+def test_a_result_that_changes_during_the_work_survives(write, toy, monkeypatch, during, error):
     write("monday/scan.obj")
     write("tuesday/scan.obj", text=OTHER)
-    toy("monday")
-    monkeypatch.setattr("partwise.batch.worker.read_previous_parts", lambda stem: None)
-    assert "at another path" in toy("tuesday")[0].error
+    toy("monday", "other")
+    toy("tuesday")
+    path = Path("parts/scan.parts.json")
+    texts = {"another": Path("other", path.name).read_text(), "edited": path.read_text().replace("whole", "slice")}
+
+    def finish_the_task(shape, parts, physics):
+        path.write_text(texts[during])
+        return parts
+
+    monkeypatch.setattr("partwise.batch.worker.with_up_and_units", finish_the_task)
+    assert error in toy("tuesday", part_name="new")[0].error and path.read_text() == texts[during]
 
 
 @pytest.fixture
@@ -200,7 +209,7 @@ def test_a_renamed_obj_keeps_its_materials_and_a_deleted_parts_file_keeps_nothin
     assert names_in("parts") == {"t.parts.json", "t.parts.glb", "final.obj", "t.parts.mtl"}
 
 
-def test_another_up_axis_outdates_only_the_formats_that_it_turns(split):
+def test_another_up_axis_outdates_only_the_formats_that_it_rotates(split):
     split("--parts 1 --to glb --to stl --separate")
     split("--parts 1 --to csv --up z")
     assert names_in("parts") == {"t.parts.json", "t.parts.csv", "t.parts", "t.parts/part_1.stl"}
@@ -241,8 +250,9 @@ def test_the_drafts_of_a_killed_run_are_cleared_even_by_one_that_skips_everythin
     script = """if True:
         import os
         from pathlib import Path
-        from partwise.files.atomic import write_together
-        write_together({Path("parts/b/1"): lambda: b"1", Path("parts/2"): lambda: os._exit(9)}, (), Path("parts"))
+        from partwise.io.writing import write_files_atomically
+        files = {Path("parts/b/1"): lambda: b"1", Path("parts/2"): lambda: os._exit(9)}
+        write_files_atomically(files, (), Path("parts"))
     """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9 and names_in("parts") > before
     assert statuses(toy("in")) == ["skipped"] and names_in("parts") == before

@@ -35,7 +35,7 @@ def test_the_output_folder_is_not_input(write):
 
 def test_each_folder_of_poses_is_one_object_in_natural_order(write):
     write("in/door/pose10.obj", "in/door/pose2.obj", "in/door/Pose1.obj", "in/deep/box/pose1.obj", "in/deep/box/z.obj")
-    items = plan_batch([Path("b.obj"), Path("in"), Path("a.obj")], Path("out"), in_poses=True)
+    items = plan_batch([Path("b.obj"), Path("in"), Path("a.obj")], Path("out"), takes_poses=True)
     assert [([file.stem for file in item.files], item.stem.as_posix()) for item in items] == [
         (["b", "a"], "out/b"),
         (["pose1", "z"], "out/deep/box/pose1"),

@@ -18,14 +18,14 @@ from partwise.errors import PartwiseError
 def test_no_bad_file_stops_the_rest_or_gets_another_blamed(write, toy, capfd):
     write("in/a.obj", "in/bug.obj", "in/crash.obj", "in/unlucky.obj", "in/z.obj")
     write("in/empty.obj", text="")
-    heard = []
-    results = {own.source.stem: own for own in toy("in", jobs=2, progress=lambda *done: heard.append(done))}
+    reports = []
+    results = {result.source.stem: result for result in toy("in", jobs=2, progress=lambda *done: reports.append(done))}
     assert [name for name, result in results.items() if result.status == "done"] == ["a", "unlucky", "z"]
     assert "bug.obj: a fault in partwise, KeyError: 'oops'" in results["bug"].error
     assert "crash.obj: its process crashed" in results["crash"].error
     assert results["empty"].error.endswith("empty.obj: is empty")
     assert results["z"].cached_parts is None and results["z"].parts.name_of(0) == "whole"
-    assert heard == [(done, 6) for done in range(7)] and not capfd.readouterr().out
+    assert reports == [(done, 6) for done in range(7)] and not capfd.readouterr().out
 
 
 def test_a_process_loads_once_and_the_results_do_not_depend_on_the_jobs(write, toy, contents):
@@ -41,10 +41,10 @@ def test_a_process_loads_once_and_the_results_do_not_depend_on_the_jobs(write, t
 def test_a_bad_setting_is_refused_once(write, toy):
     write("a.obj")
     with pytest.raises(PartwiseError, match="needs a name"):
-        toy(["missing.obj", "a.obj"], settings={"name": ""}, jobs=1)
+        toy(["missing.obj", "a.obj"], part_name="", jobs=1)
 
 
-def test_files_that_are_too_large_together_take_turns(write):
+def test_files_that_are_too_large_together_run_one_after_another(write):
     write("a.obj", "b.obj", "d.obj", "e.obj")
     with Path("c.obj").open("wb") as file:
         file.truncate(100 << 20)
@@ -57,10 +57,10 @@ def test_files_that_are_too_large_together_take_turns(write):
             future.set_result(item.stem.name)
             return future
 
-    dealt = schedule(
+    results = schedule(
         print, plan_batch([Path()], Path()), AtOnce(), ResourceLimits(4, 4 << 30), lambda: events.append(".")
     )
-    assert "".join(dealt) == "abcde" and "".join(events) == "ab..c.de.."
+    assert "".join(results) == "abcde" and "".join(events) == "ab..c.de.."
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
@@ -68,7 +68,8 @@ def test_an_ended_command_leaves_no_process_and_nothing_half_written(write, endi
     write("in/a.obj", "in/b.obj")
     Path("parts").mkdir()
     script = """if True:
-        import os, sys, time, partwise.cli, partwise.batch.runner as tasks
+        import os, sys, time, partwise.cli
+        from partwise.api.task_table import TASKS
 
         def stall_while_writing(**settings):
             import pathlib
@@ -76,7 +77,7 @@ def test_an_ended_command_leaves_no_process_and_nothing_half_written(write, endi
             os.fsync = lambda file: [time.sleep(0.01) for _ in range(6000)]
             write_atomically(pathlib.Path("parts/a.parts.glb"), b"half")
 
-        tasks._load_split_task = stall_while_writing
+        TASKS["split"] = TASKS["split"]._replace(loader=stall_while_writing)
         sys.exit(partwise.cli.main(["split", "in", "--jobs", "1"]))
     """
     with subprocess.Popen([sys.executable, "-c", script]) as command:

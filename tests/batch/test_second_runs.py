@@ -3,12 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import partwise
 
 MESH = "mtllib a.mtl\nusemtl paint\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n"
-FIRST = {"settings": {"model": "model"}, "to": ["glb", "ply"]}
+FIRST = {"model": "model", "to": ["glb", "ply"]}
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +34,7 @@ def test_what_is_current_is_skipped_wherever_it_has_moved(toy, tmp_path):
     assert tmp_path.name not in Path("parts/a.parts.json").read_text()
     Path("in").rename("moved")
     Path("model").rename("same")
-    (result,) = toy("moved", settings={"model": "same"}, to="PLY")
+    (result,) = toy("moved", model="same", to="PLY")
     assert (result.status, result.part_count, toy.log()) == ("skipped", 1, [])
     assert Path("parts/a.parts.ply") in result.written
 
@@ -48,7 +49,7 @@ def test_what_is_current_is_skipped_wherever_it_has_moved(toy, tmp_path):
         export_other_parts,
         lambda: {"to": "csv"},
         lambda: {"part_colours": True},
-        lambda: {"settings": {"model": "model", "name": "other"}},
+        lambda: {"part_name": "other"},
         lambda: {"force": True},
     ],
 )
@@ -59,6 +60,23 @@ def test_anything_else_is_redone(toy, change):
 def test_a_new_version_redoes_it(toy, monkeypatch):
     monkeypatch.setattr("partwise.batch.runner.__version__", "99")
     assert toy("in", **FIRST)[0].status == "done"
+
+
+def test_a_retrained_bundled_model_redoes_it(toy, monkeypatch, tmp_path):
+    monkeypatch.setattr("partwise.batch.cache.BUNDLED", tmp_path)
+    statuses = []
+    for seed in 0, 0, 1:
+        Path("split.safetensors").write_bytes(b"header" * 100 + np.random.default_rng(seed).bytes(10_000))
+        statuses.append(toy("in", **FIRST)[0].status)
+    assert statuses == ["done", "skipped", "done"]
+
+
+def test_the_old_parts_file_is_parsed_once(toy, monkeypatch):
+    parsed = []
+    monkeypatch.setattr(
+        "partwise.api.output_files.read_parts", lambda path: parsed.append(path) or partwise.read_parts(path)
+    )
+    assert toy("in", part_name="other")[0].status == "done" and len(parsed) == 1
 
 
 def test_a_file_that_is_left_from_other_options_is_not_taken_for_current(toy):

@@ -1,4 +1,1 @@
-"""The public functions. They take paths, trimesh objects or arrays.
-
-The four tasks are in `naming`, `splitting`, `fitting` and `articulating`, and `tasks` has what they share.
-"""
+"""The public functions. They take paths, trimesh objects or arrays. Start at `task_table`, and then `tasks`."""

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from partwise import defaults
-from partwise.api.labelling import label
+from partwise.api.output_files import FORCE_ADVICE
 from partwise.api.saving import save
+from partwise.api.tasks import label
 from partwise.errors import PartwiseError, prefix_errors
 from partwise.export.obj import encode_obj
 from partwise.io.loading import read_shape
@@ -13,8 +14,7 @@ from partwise.io.writing import write_atomically
 from partwise.parts import Parts
 from partwise.synth.categories import GENERATORS
 
-_DEMO_SEEDS = {"chair": 7432, "table": 26, "lamp": 11, "storage": 14, "vase": 19, "knife": 5}
-"""Shapes that show many labels."""
+_DEMO_SEEDS = {"chair": 7432, "table": 26, "lamp": 11, "storage": 14, "vase": 19, "knife": 5}  # These show many labels.
 
 
 def demo(
@@ -30,7 +30,7 @@ def demo(
     data = encode_obj(GENERATORS[category](_DEMO_SEEDS[category]).shape)
     with prefix_errors(mesh):
         if mesh.exists() and mesh.read_bytes() != data and not force:
-            raise PartwiseError("is not the demo's own; choose another folder with -o, or replace it with --force")
+            raise PartwiseError(f"was not written by the demo; {FORCE_ADVICE}")
     write_atomically(mesh, data)
     shape = read_shape(mesh)
     parts = label(shape)

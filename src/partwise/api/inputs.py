@@ -1,6 +1,7 @@
-"""Whatever a caller has, as shapes and examples."""
+"""Shapes, parts, grammars and examples from whatever a caller has: paths, trimesh objects or arrays."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -11,7 +12,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from partwise.errors import PartwiseError, prefix_errors
 from partwise.grammar import Grammar
-from partwise.io.datasets import GroundTruthKind, find_examples
 from partwise.io.labels import parts_from_names, read_grammar
 from partwise.io.loading import read_shape, shape_from_trimesh
 from partwise.io.parts_file import read_parts
@@ -23,6 +23,7 @@ from partwise.shape import FaceTable, Shape
 if TYPE_CHECKING:
     import trimesh
 
+    from partwise.io.datasets import GroundTruthKind
 
 _MeshArrays: TypeAlias = tuple[ArrayLike, ArrayLike] | tuple[ArrayLike, ArrayLike, ArrayLike]
 """(V, 3) vertices and (F, n) faces, and perhaps (F,) the group of each face."""
@@ -66,11 +67,10 @@ def as_parts(labels: LabelSource, shape: Shape) -> Parts:
     elif not isinstance(labels, Parts):
         index: dict[str | None, int] = {}
         part_of = np.array([index.setdefault(label, len(index)) for label in labels], np.int64)
-        if odd := [label for label in index if not isinstance(label, str | None)]:
-            raise PartwiseError(f"a label must be text, or None where it is unknown, and not {odd[0]}")
-        labels = Parts(
-            tuple(Part(label=str(label) if label else None) for label in index), part_of, Source.from_shape(shape)
-        )
+        if invalid := [label for label in index if not isinstance(label, str | None)]:
+            raise PartwiseError(f"a label must be text, or None where it is unknown, and not {invalid[0]}")
+        parts = tuple(Part(label=str(label) if label else None) for label in index)
+        labels = Parts(parts, part_of, Source.from_shape(shape))
     labels.check_fits(shape)
     return labels
 
@@ -85,9 +85,11 @@ def as_examples(
     sources: "ExampleSource | Iterable[ExampleSource]",
     trust_predictions: bool,
     skipped: Callable[[str, str], None],
-    truth: GroundTruthKind = "parts",
+    truth: "GroundTruthKind" = "parts",
 ) -> Iterator[Example]:
-    """Those in memory in the order given, and then those on disk."""
+    """The examples in memory in the order given, and then those on disk."""
+    from partwise.io.datasets import find_examples  # The tasks do not need the readers of data sets.
+
     paths: list[Path] = []
     listed: Iterable[Any] = [sources] if isinstance(sources, str) or not isinstance(sources, Iterable) else sources
     for number, source in enumerate(listed, 1):
@@ -101,18 +103,18 @@ def as_examples(
                 raise PartwiseError("its labels are partwise's own predictions; trust_predictions=True takes them")
         yield example
     yield from find_examples(
-        paths, trust_predictions=trust_predictions, truth=truth, skipped=lambda p, why: skipped(str(p), why)
+        paths, trust_predictions=trust_predictions, truth=truth, skipped=lambda path, why: skipped(str(path), why)
     )
 
 
-def _is_face_array(rows: Any) -> bool:
-    """Faces are, and the labels of a cloud's points are not."""
-    return isinstance(rows, np.ndarray | list | tuple) and len(rows) > 0 and np.ndim(rows[0]) > 0
+def prefix_if_path(source: object) -> AbstractContextManager[None]:
+    """`prefix_errors` for a file, and nothing for what is in memory."""
+    return prefix_errors(source) if isinstance(source, str | PathLike) else nullcontext()
 
 
 def _as_shape_and_parts(source: Any) -> tuple[Shape, Parts]:
     if isinstance(source, tuple | list):
-        if len(source) != 2 or (isinstance(source[0], np.ndarray) and _is_face_array(source[1])):
+        if len(source) != 2 or (isinstance(source[0], np.ndarray) and _has_rows(source[1])):
             raise PartwiseError("must be a pair of a shape and its labels, such as ((vertices, faces), labels)")
         shape = as_shape(source[0])
         return shape, as_parts(source[1], shape)
@@ -120,3 +122,8 @@ def _as_shape_and_parts(source: Any) -> tuple[Shape, Parts]:
     if (parts := parts_from_names(shape)) is None:
         raise PartwiseError("its group and node names are not labels; give it as a pair with its labels")
     return shape, parts
+
+
+def _has_rows(items: Any) -> bool:
+    """Faces have, and the labels of a cloud's points have not."""
+    return isinstance(items, np.ndarray | list | tuple) and len(items) > 0 and np.ndim(items[0]) > 0

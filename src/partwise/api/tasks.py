@@ -1,23 +1,23 @@
-"""What `label`, `split`, `fit` and `articulate` share.
-
-Each has a `load_` function, which checks its options, reads its model, and gives a function from a shape to its parts.
-So a batch refuses a bad option once, and not for every file.
-"""
+"""The four tasks as functions, and the loader of each. A loader imports its task, so that no task waits for another."""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial, wraps
-from numbers import Real
-from os import PathLike
-from typing import TYPE_CHECKING, ParamSpec, TypeAlias
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias
 
 import numpy as np
 
 from partwise import defaults
-from partwise.api.inputs import ShapeSource, as_shape
-from partwise.errors import PartwiseError, prefix_errors
+from partwise.api.inputs import ShapeSource, as_shape, prefix_if_path
+from partwise.api.models import ModelSource, resolve_model
+from partwise.api.task_table import TASKS, Task
+from partwise.axes import AxisHints
+from partwise.errors import PartwiseError
+from partwise.extras import require_extra
 from partwise.io.read_options import AnyPath
 from partwise.parts import Parts, check_part_count
 from partwise.shape import Shape
@@ -25,99 +25,70 @@ from partwise.shape import Shape
 if TYPE_CHECKING:
     from partwise.autogpart.network import PartNetwork
 
+_MAX_POSES = 100
 
 NetworkSource: TypeAlias = "PartNetwork | AnyPath"
+ShapeFunction: TypeAlias = Callable[[Shape], Parts]
+TaskFunction: TypeAlias = Callable[[Sequence[Shape], Callable[[str], None]], Parts]
+"""Takes an object's poses or its one shape, and a callback for notes."""
 _Arguments = ParamSpec("_Arguments")
 
 
-def reject_unpacked_mesh(task: Callable[_Arguments, Parts]) -> Callable[_Arguments, Parts]:
-    """Refuse `task(vertices, faces)`, which would take the vertices for a cloud and the faces for something else."""
+def _reject_unpacked_mesh(function: Callable[_Arguments, Parts]) -> Callable[_Arguments, Parts]:
+    """Refuse `function(vertices, faces)`, which would take the vertices for a cloud and the faces for an option."""
 
-    @wraps(task)
+    @wraps(function)
     def checked(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> Parts:
-        if len(arguments) > 1 and _is_vertex_face_pair(arguments[1], arguments[0]):
-            name = task.__name__
-            raise PartwiseError(
-                f"a mesh of arrays is one argument: write {name}((vertices, faces)), with both brackets"
-            )
-        return task(*arguments, **options)
+        if len(arguments) > 1 and _are_vertices_and_faces(arguments[0], arguments[1]):
+            call = f"{function.__name__}((vertices, faces))"
+            raise PartwiseError(f"a mesh of arrays is one argument: write {call}, with both brackets")
+        return function(*arguments, **options)
 
     return checked
 
 
-def _is_vertex_face_pair(faces: object, vertices: object) -> bool:
-    """Rows of indices into rows of floats. Two clouds of whole numbers may be two poses."""
-    with suppress(TypeError, ValueError):
-        if isinstance(faces, np.ndarray | list) and isinstance(vertices, np.ndarray | list):
-            table = np.asarray(faces)
-            is_indices = (
-                table.ndim == 2 and table.dtype.kind in "iu" and 0 <= table.min() <= table.max() <= len(vertices)
-            )
-            return is_indices and np.asarray(vertices).dtype.kind == "f"
-    return False
+@_reject_unpacked_mesh
+def label(
+    shape: ShapeSource,
+    model: ModelSource | None = None,
+    *,
+    category: str | None = None,
+    up: str | None = None,
+    front: str | None = None,
+    level: int | None = None,
+    k: int = defaults.DEFAULT_PROPOSALS,
+) -> Parts:
+    """Name the parts of a mesh or a cloud in any orientation. The result's `recognition` says what it was taken for.
+
+    Args:
+        shape: a path, a trimesh object, `(vertices, faces)`, `(vertices, faces, groups)`, or an array of points.
+        model: from `learn`, or the path of its file.
+        category: a bundled model, in place of `model`. With neither, the category is found from the shape, and an
+            object of none of them gets unnamed parts.
+        up, front: the axes along which the object stands and faces, such as "z" and "-y". By default they are found.
+        level: the depth of the labels, from 1 for the main parts. By default they are the finest.
+        k: how many of the guide's best labellings the likelihoods choose among.
+    """
+    return run_task("label", shape, model=model, category=category, up=up, front=front, level=level, k=k)
 
 
-def run_task(task: Callable[[Shape], Parts], mesh: ShapeSource) -> Parts:
-    """Its errors name the file, if `mesh` is one."""
-    shape = as_shape(mesh)
-    with prefix_errors(mesh) if isinstance(mesh, str | PathLike) else nullcontext():
-        return task(shape)
-
-
-def _resolve_method(method: str | None, model: "NetworkSource | None", methods: Sequence[str], with_model: str) -> str:
-    """The first of `methods` needs no point network, and is the default. Given a `model`, `with_model` is."""
-    if method is None:
-        return methods[0] if model is None else with_model
-    if method not in methods:
-        raise PartwiseError(f"there is no method {method!r}, only {', '.join(methods)}")
-    if method == methods[0] and model is not None:
-        raise PartwiseError(f"a model is a point network, so its method is `network` or `both`, not `{method}`")
-    return method
-
-
-# MERGED: `split`: the unnamed parts of any object.
-
-
-@reject_unpacked_mesh
+@_reject_unpacked_mesh
 def split(
     shape: ShapeSource, parts: int | None = None, *, method: str | None = None, model: "NetworkSource | None" = None
 ) -> Parts:
-    """Cut any object into parts, in any pose and units. The result's `at` gives other numbers of parts at no cost.
+    """Cut any object into parts, in any orientation and units. The result's `at` gives other numbers at no cost.
 
     Args:
         shape: a path, a trimesh object, `(vertices, faces)`, `(vertices, faces, groups)`, or an array of points:
             (N, 3), or (N, 6) with normals.
         parts: how many. By default the model chooses.
-        method: "merge"; "network", for the point network's answer alone; or "both", to merge with its advice.
+        method: "merge"; "network", for the point network's answer alone; or "both", to merge with its embeddings.
         model: a point network from `train`, or the path of its file. The default method is then "network".
     """
-    return run_task(load_splitter(parts, method, model), shape)
+    return run_task("split", shape, parts=parts, method=method, model=model)
 
 
-def load_splitter(count: int | None, method: str | None, model: "NetworkSource | None") -> Callable[[Shape], Parts]:
-    if count is not None:
-        check_part_count(count)
-    method = _resolve_method(method, model, defaults.SPLIT_METHODS, with_model="network")
-    if method == "merge":
-        return partial(_split_by_merging, count=count)
-    from partwise.segmentation.model import bundled_splitter
-    from partwise.segmentation.point_network import load_split_network, split_by_network, with_embeddings
-
-    if method == "both":
-        return partial(with_embeddings(bundled_splitter(), load_split_network(model)).split, count=count)
-    return partial(split_by_network, load_split_network(model), count=count)
-
-
-def _split_by_merging(shape: Shape, count: int | None) -> Parts:
-    from partwise.segmentation.model import bundled_splitter  # Bad input should not wait for PyTorch.
-
-    return bundled_splitter().split(shape, count)
-
-
-# MERGED: `fit`: the CAD surfaces of a part.
-
-
-@reject_unpacked_mesh
+@_reject_unpacked_mesh
 def fit(
     shape: ShapeSource,
     *,
@@ -129,39 +100,16 @@ def fit(
     """Find the planes, cylinders, cones, spheres and tori of a mesh or a cloud. Each part has a `primitive`.
 
     Args:
-        shape: as for `split`, in any pose and units.
+        shape: as for `split`, in any orientation and units.
         tolerance: how far a point may lie from its surface, in the shape's units. By default it is estimated.
-        snap: make parallel, square, coaxial, coplanar and equal what is so within the residuals.
+        snap: make parallel, perpendicular, coaxial, coplanar and equal what is so within the residuals.
         method: "geometry"; "network", for the point network's segments alone; or "both", to start from those.
         model: a point network from `train`, or the path of its file. The default method is then "both".
     """
-    return run_task(load_fitter(tolerance, snap, method, model), shape)
+    return run_task("fit", shape, tolerance=tolerance, snap=snap, method=method, model=model)
 
 
-def load_fitter(
-    tolerance: float | None, snap: bool, method: str | None, model: "NetworkSource | None"
-) -> Callable[[Shape], Parts]:
-    if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
-        raise PartwiseError(f"the tolerance must be a length above 0, not {tolerance!r}")
-    method = _resolve_method(method, model, defaults.GEOMETRIC_METHODS, with_model="both")
-    from partwise.fitting.pipeline import FitMethod, fit_shape  # Here, so that only a fit waits for Numba.
-
-    chosen = FitMethod()
-    if method != "geometry":
-        from partwise.fitting.point_network import load_fit_network, network_fit_method  # And only these for PyTorch.
-
-        chosen = network_fit_method(load_fit_network(model), is_alone=method == "network")
-    return partial(fit_shape, method=chosen, tolerance=tolerance and float(tolerance), snap=snap)
-
-
-# MERGED: `articulate`: the links and joints of an object, from its poses.
-
-_MAX_POSES = 100
-_ArticulateFunction: TypeAlias = Callable[[Sequence[Shape], Callable[[str], None]], Parts]
-"""Takes the poses, and a function to tell notes to."""
-
-
-@reject_unpacked_mesh
+@_reject_unpacked_mesh
 def articulate(
     *poses: ShapeSource,
     method: str | None = None,
@@ -173,17 +121,52 @@ def articulate(
     The parts are those of the first pose's faces or points, and `later_poses` has the others'.
 
     Args:
-        poses: meshes or clouds, as for `split`. They need not correspond, and may be turned and shifted as a whole.
+        poses: meshes or clouds, as for `split`. They need not correspond, and may be rotated and moved as a whole.
         method: "geometry"; "network", for the point network's segments alone, with no joints; or "both".
         model: a point network from `train`, or the path of its file. With no `method`, geometry finds the links
             and joints, and the network decides the points that two links suit about equally.
-        told: is given a line if much of the surface could not be followed from pose to pose.
+        told: is given a line if much of the surface could not be tracked from pose to pose.
     """
-    check_pose_count(len(poses))
-    articulator = load_articulator(method, model)
-    shapes = [as_shape(pose) for pose in poses]
-    named = [replace(own, name=f"pose {n}") if own.name == Shape.name else own for n, own in enumerate(shapes, 1)]
-    return articulator(named, told)
+    return run_task("articulate", *poses, on_note=told, method=method, model=model)
+
+
+def run_task(
+    name: str, *sources: ShapeSource, on_note: Callable[[str], None] = lambda line: None, **options: Any
+) -> Parts:
+    """Run a task of the table on one shape, or on an object's poses."""
+    task = TASKS[name]
+    if task.takes_poses:
+        check_pose_count(len(sources))
+    function = load_task(task, task.defaults | options)
+    shapes = [as_shape(source) for source in sources]
+    if not task.takes_poses:
+        with prefix_if_path(sources[0]):
+            return function(shapes, on_note)
+    named = [replace(pose, name=f"pose {n}") if pose.name == Shape.name else pose for n, pose in enumerate(shapes, 1)]
+    return function(named, on_note)
+
+
+def load_task(task: Task, options: Mapping[str, Any]) -> TaskFunction:
+    loader = pkgutil.resolve_name(task.loader) if isinstance(task.loader, str) else task.loader
+    function = loader(**resolve_method(task, options))
+    return function if task.takes_poses else lambda shapes, on_note: function(shapes[0])
+
+
+def resolve_method(task: Task, options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The options with their `method` checked, or chosen. One that runs a point network needs PyTorch."""
+    if not task.method_with_model:
+        return options
+    methods = next(option.choices or () for option in task.options if option.name == "method")
+    method, has_model = options["method"], options["model"] is not None
+    if method is None:
+        method = task.method_with_model if has_model else methods[0]
+    elif method not in methods:
+        raise PartwiseError(f"there is no method {method!r}, only {', '.join(methods)}")
+    if method != methods[0]:
+        require_extra("a point network", "torch")
+    elif has_model:
+        raise PartwiseError(f"a model is a point network, so its method is `network` or `both`, not `{method}`")
+    return {**options, "method": method}
 
 
 def check_pose_count(count: int) -> None:
@@ -191,13 +174,63 @@ def check_pose_count(count: int) -> None:
         raise PartwiseError(f"needs from 2 to {_MAX_POSES} poses of one object, and was given {count}")
 
 
-def load_articulator(method: str | None, model: "NetworkSource | None") -> _ArticulateFunction:
-    method = _resolve_method(method, model, defaults.GEOMETRIC_METHODS, with_model="ties")
+def load_labeller(
+    model: ModelSource | None, category: str | None, up: str | None, front: str | None, level: int | None, k: int
+) -> ShapeFunction:
+    hints = AxisHints(up, front)
+    if not 1 <= k <= defaults.MAX_PROPOSALS:
+        raise PartwiseError(f"k must be from 1 to {defaults.MAX_PROPOSALS:,}, not {k:,}")
+    if level is not None and (not isinstance(level, Integral) or level < 1):
+        raise PartwiseError(f"the level must be a whole number of 1 or more, not {level!r}")
+    from partwise.labelling.inference import label_shape
+
+    if loaded := resolve_model(model, category):
+        loaded.recogniser.check(hints)
+    return partial(label_shape, model=loaded, hints=hints, k=k, level=level)
+
+
+def load_splitter(parts: int | None, method: str, model: "NetworkSource | None") -> ShapeFunction:
+    if parts is not None:
+        check_part_count(parts)
+    from partwise.segmentation.model import bundled_splitter
+
+    if method == "merge":
+        return partial(bundled_splitter().split, count=parts)
+    from partwise.segmentation.point_network import load_split_network, split_by_network, with_embeddings
+
+    if method == "both":
+        return partial(with_embeddings(bundled_splitter(), load_split_network(model)).split, count=parts)
+    return partial(split_by_network, load_split_network(model), count=parts)
+
+
+def load_fitter(tolerance: float | None, snap: bool, method: str, model: "NetworkSource | None") -> ShapeFunction:
+    if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
+        raise PartwiseError(f"the tolerance must be a length above 0, not {tolerance!r}")
+    from partwise.fitting.pipeline import FitMethod, fit_shape
+
+    chosen = FitMethod()
+    if method != "geometry":
+        from partwise.fitting.point_network import load_fit_network, network_fit_method
+
+        chosen = network_fit_method(load_fit_network(model), is_alone=method == "network")
+    return partial(fit_shape, method=chosen, tolerance=tolerance and float(tolerance), snap=snap)
+
+
+def load_articulator(method: str, model: "NetworkSource | None") -> TaskFunction:
     from partwise.articulation.pipeline import articulate_shapes
 
     if method == "geometry":
         return articulate_shapes
-    # Here, so that only these wait for PyTorch.
     from partwise.articulation.point_network import articulate_by_network, load_articulate_network
 
     return partial(articulate_by_network, load_articulate_network(model), method=method)
+
+
+def _are_vertices_and_faces(vertices: object, faces: object) -> bool:
+    """Rows of floats, and rows of indices into them. Two clouds of whole numbers may be two poses."""
+    with suppress(TypeError, ValueError):
+        if isinstance(faces, np.ndarray | list) and isinstance(vertices, np.ndarray | list):
+            rows = np.asarray(faces)
+            is_indices = rows.ndim == 2 and rows.dtype.kind in "iu" and 0 <= rows.min() <= rows.max() <= len(vertices)
+            return is_indices and np.asarray(vertices).dtype.kind == "f"
+    return False

@@ -1,97 +1,113 @@
-"""What `search` and `train` share: the tasks, the settings and the examples."""
+"""`learn`, `train` and `search`. They need the `learn` extra, and import it only when they are called."""
+
+from __future__ import annotations
 
 import hashlib
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import partial
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 from numpy.random import Generator
 from numpy.typing import ArrayLike
-from torch import nn
 
 from partwise import defaults
-from partwise.api.inputs import ExampleSource, as_examples
-from partwise.api.output_files import check_model_output
-from partwise.articulation.point_network import ArticulateTask
-from partwise.autogpart.cross_validation import CrossValidation, SearchCheckpoint, Weights, assign_domains
-from partwise.autogpart.data import NetworkTask
-from partwise.autogpart.network import PartNetwork, encode_network, read_network
-from partwise.autogpart.plot import encode_search_plot
+from partwise.api.inputs import ExampleSource, GrammarSource, as_examples, as_grammar
+from partwise.api.output_files import FORCE_ADVICE, check_model_output
 from partwise.autogpart.presets import PRESETS, Preset
-from partwise.autogpart.search import SearchResult, search_trees
-from partwise.autogpart.training import CloudPool, train_network
-from partwise.autogpart.trees import SupervisionTarget, Tree, parse_tree
+from partwise.axes import AxisHints
 from partwise.errors import PartwiseError, prefix_errors
-from partwise.fitting.point_network import FitTask
+from partwise.extras import require_extra
 from partwise.io.datasets import GroundTruthKind
 from partwise.io.parsing import decode_text
 from partwise.io.read_options import AnyPath
 from partwise.io.writing import check_writable, write_atomically
-from partwise.nn.store import (
-    NetworkCard,
-)
-from partwise.parallel.workers import ProgressCallback, WorkerPool
+from partwise.nn.store import NetworkCard
+from partwise.parallel.workers import ProgressCallback, WorkerPool, single_threaded
 from partwise.parts import Example
-from partwise.segmentation.point_network import SplitTask
 from partwise.shape import Floats, Ints
 
-_NETWORK_TASKS: Mapping[str, NetworkTask] = {task.name: task for task in (SplitTask(), FitTask(), ArticulateTask())}
-_GROUND_TRUTH_KINDS: Mapping[str, GroundTruthKind] = {"split": "parts", "fit": "cad_faces", "articulate": "links"}
+if TYPE_CHECKING:
+    from torch import nn
+
+    from partwise.autogpart.data import NetworkTask
+    from partwise.autogpart.network import PartNetwork
+    from partwise.autogpart.search import SearchResult
+    from partwise.autogpart.trees import Tree
+    from partwise.labelling.model import LabellingModel
+
+_MAX_EFFORT = 100
+_GROUND_TRUTH_KINDS: dict[str, GroundTruthKind] = {"split": "parts", "fit": "cad_faces", "articulate": "links"}
 
 
-def load_network(path: AnyPath, backbone: nn.Module | None = None) -> PartNetwork:
-    """Read what `train` wrote. If that was given your own `backbone`, give one like it here, to take the weights."""
-    return read_network(Path(path), _NETWORK_TASKS, backbone)
+def learn(
+    examples: ExampleSource | Iterable[ExampleSource],
+    output: AnyPath | None = None,
+    *,
+    grammar: GrammarSource | None = None,
+    up: str | None = None,
+    front: str | None = None,
+    preset: str = defaults.PRESETS[0],
+    points: int | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    effort: float = 1.0,
+    jobs: int | None = None,
+    trust_predictions: bool = False,
+    force: bool = False,
+    progress: Callable[[str, float], None] = lambda stage, done: None,
+    skipped: Callable[[str, str], None] = lambda origin, reason: None,
+) -> LabellingModel:
+    """Learn to name the parts of one kind of object. The model's `card` says how well it expects to do.
 
+    Args:
+        examples: a folder, or a list of folders, mesh files, trimesh scenes whose node names are labels, and pairs of a
+            mesh or a cloud and its labels (`Parts`, or a label for each face or point).
+        output: where to write the model.
+        grammar: a file, a list of its lines, or a bundled one's name. By default it is inferred from the examples.
+        up, front: the axes along which all the examples stand and face. The model finds a shape's orientation without
+            them, but needs them to report it, or to be given it.
+        preset: "laptop", or "paper" for NGSP's published networks, which take hours and label far more slowly.
+        points, epochs: for "paper": the guide's points, with which all other counts scale; each network's epochs.
+        effort: scales the training time.
+        jobs: how many processes train. The model does not depend on it.
+        trust_predictions: take partwise's output for truth too.
+        force: replace `output` even if it is not a model.
+        progress: is given a stage's name, and the fraction of it that is done.
+        skipped: is given each file that is no example, and why.
+    """
+    require_extra("learning", "torch", "sklearn")
+    if seed < 0 or not 0 < effort <= _MAX_EFFORT or (jobs is not None and jobs < 1):
+        limits = f"the effort above 0 and at most {_MAX_EFFORT}, and the jobs 1 or more"
+        raise PartwiseError(f"the seed must be 0 or more, {limits}")
+    from partwise.labelling.dataset import build_training_set
+    from partwise.labelling.model import encode_labelling_model
 
-def _build_preset_and_network(
-    task: str,
-    preset: str | Preset,
-    backbone: str | nn.Module | None,
-    changes: Mapping[str, Any],
-    effort: float,
-    seed: int,
-    jobs: int | None,
-) -> tuple[Preset, PartNetwork]:
-    """The settings, and an untrained network."""
-    if task not in _NETWORK_TASKS:
-        raise PartwiseError(f"there is no task {task!r}, only {', '.join(_NETWORK_TASKS)}")
-    if isinstance(preset, str) and preset not in PRESETS:
-        raise PartwiseError(f"there is no preset {preset!r}, only {' and '.join(PRESETS)}")
-    if not 0 <= seed < 1 << 62 or (jobs is not None and jobs < 1):
-        raise PartwiseError("the seed must be from 0 to 2**62, and the jobs 1 or more")
-    own = backbone if isinstance(backbone, nn.Module) else None
-    given = {**changes, "backbone": backbone if own is None else None}
-    plan = PRESETS[preset] if isinstance(preset, str) else preset
-    plan = replace(plan, **{name: value for name, value in given.items() if value is not None}).with_effort(effort)
-    name = plan.backbone if own is None else f"{type(own).__module__}.{type(own).__name__}"
-    return plan, PartNetwork(_NETWORK_TASKS[task], NetworkCard("untrained", name, plan.size, plan.head, []), own, seed)
-
-
-def _read_examples(
-    task: str, sources: Any, trust_predictions: bool, skipped: Callable[[str, str], None]
-) -> list[Example]:
-    examples = list(as_examples(sources, trust_predictions, skipped, _GROUND_TRUTH_KINDS[task]))
-    if not any(own.parts.is_marked[np.unique(own.parts.part_of)].sum() > 1 for own in examples):
-        first = f"{examples[0].origin}: has one part, and no example beside it has more" if examples else "no examples"
-        raise PartwiseError(f"{first}, so there is nothing to learn")
-    return examples
-
-
-# MERGED: `train`: a point network for `split`, `fit` or `articulate`, from your own examples.
+    learner = _select_learner(preset, points, epochs)
+    hints, path = AxisHints(up, front), None if output is None else Path(output)
+    if path:
+        check_model_output(path, force)
+    grammar = None if grammar is None else as_grammar(grammar)
+    given = as_examples(examples, trust_predictions, skipped)
+    with single_threaded():  # Threads change the rounding, and so how a shape is cut.
+        training = build_training_set(given, grammar, skipped, effort, with_points=preset == "paper")
+        hints = AxisHints(hints.up or training.up, hints.front)
+        model = learner(training, path.stem if path else "learnt", hints, seed, effort, jobs, progress)
+    if path:
+        write_atomically(path, encode_labelling_model(model))
+    return model
 
 
 def train(
     task: str,
-    examples: "ExampleSource | Iterable[ExampleSource]",
+    examples: ExampleSource | Iterable[ExampleSource],
     output: AnyPath | None = None,
     *,
     supervise: AnyPath | Iterable[AnyPath] = (),
@@ -107,7 +123,7 @@ def train(
     progress: Callable[[str, float], None] = lambda stage, done: None,
     skipped: Callable[[str, str], None] = lambda origin, reason: None,
 ) -> PartNetwork:
-    """Train a network that the task's own function takes as its `model`. The rest is as for `search`.
+    """Train a network that the task's function takes as its `model`. The rest is as for `search`.
 
     Args:
         examples: as for `learn`, but their parts need no labels.
@@ -115,68 +131,42 @@ def train(
         supervise: trees such as "svd(centre(N))", or text files of them, whose names end in `.txt`.
         force: replace `output` even if it is not a model.
     """
+    require_extra("training", "torch")
+    from partwise.autogpart.network import encode_network
+    from partwise.autogpart.training import CloudPool, train_network
+    from partwise.autogpart.trees import SupervisionTarget
+
     trees = _parse_trees(supervise)
-    plan, network = _build_preset_and_network(
-        task, preset, backbone, {"head": head, "side_weight": side_weight}, effort, seed, jobs
-    )
-    path = None if output is None else Path(output)
-    if path:
+    plan, network = _untrained_network(task, preset, backbone, effort, seed, jobs, head=head, side_weight=side_weight)
+    if path := None if output is None else Path(output):
         check_model_output(path, force)
     read = _read_examples(task, examples, trust_predictions, skipped)
+    steps = plan.steps(plan.training, len(read))
 
-    with (
-        tempfile.TemporaryDirectory(prefix="partwise-", ignore_cleanup_errors=True) as folder,
-        WorkerPool(jobs) as workers,
-    ):
+    def job(rng: Generator, report: ProgressCallback) -> Any:
+        everything, job_seed = np.arange(len(pool.example)), int(rng.integers(defaults.SEED_LIMIT))
+        train_network(network, targets, pool.open(), everything, steps, plan, job_seed, report)
+        return network.weights()
+
+    scratch = tempfile.TemporaryDirectory(prefix="partwise-", ignore_cleanup_errors=True)
+    with scratch as folder, WorkerPool(jobs) as workers:
         drawing = partial(progress, "Drawing clouds")
         pool = CloudPool.build(Path(folder, "clouds"), network, read, plan.train_views, seed, workers.map, drawing)
         sample = pool.calibration_sample(network.task)
         targets = [SupervisionTarget.fit(tree, sample) for tree in trees]
         if constant := [target.tree for target in targets if target.is_constant]:
             raise PartwiseError(f"the tree `{constant[0]}` has one value at every point, and so teaches nothing")
-        job = partial(_training_job, network, targets, pool, plan.steps(plan.training, len(read)), plan)
         network.load(*workers.run([job], np.random.default_rng(seed), partial(progress, "Training")))
-    name, data = path.stem if path else "trained", f"{len(read)} example{'s' * (len(read) > 1)}"
+    name, data = path.stem if path else "trained", f"{len(read)} example{'s' if len(read) > 1 else ''}"
     network.card = replace(network.card, name=name, trees=[str(tree) for tree in trees], data=data)
     if path:
         write_atomically(path, encode_network(network))
     return network
 
 
-def _parse_trees(given: AnyPath | Iterable[AnyPath]) -> list[Tree]:
-    trees = []
-    for text in map(str, [given] if isinstance(given, str | PathLike) else given):
-        if text.lower().endswith(".txt"):
-            with prefix_errors(text):
-                lines = decode_text(Path(text).read_bytes()).splitlines()
-                if not (own := [parse_tree(line) for line in lines if line.strip()]):
-                    raise PartwiseError("holds no tree")
-            trees += own
-        else:
-            trees.append(parse_tree(text))
-    return trees
-
-
-def _training_job(
-    network: PartNetwork,
-    targets: Sequence[SupervisionTarget],
-    pool: CloudPool,
-    steps: int,
-    preset: Preset,
-    rng: Generator,
-    report: ProgressCallback,
-) -> Weights:
-    everything, seed = np.arange(len(pool.example)), int(rng.integers(1 << 62))
-    train_network(network, targets, pool.open(), everything, steps, preset, seed, report)
-    return network.weights()
-
-
-# MERGED: `search`: the side supervision with which a point network generalises.
-
-
 def search(
     task: str,
-    domains: "AnyPath | Sequence[ExampleSource | Iterable[ExampleSource]]",
+    domains: AnyPath | Sequence[ExampleSource | Iterable[ExampleSource]],
     output: AnyPath = defaults.SEARCH_FOLDER,
     *,
     preset: str | Preset = defaults.PRESETS[0],
@@ -194,7 +184,7 @@ def search(
     progress: Callable[[str, float], None] = lambda stage, done: None,
     skipped: Callable[[str, str], None] = lambda origin, reason: None,
 ) -> SearchResult:
-    """Find the side supervision with which a network does best on a domain that it has not seen.
+    """Find the intermediate supervision with which a network does best on an unseen domain (AutoGPart).
 
     Args:
         domains: two or more, each a folder or a list of examples. They should differ as new data will. For "fit",
@@ -208,47 +198,162 @@ def search(
         force: start again, whatever `output` holds.
         progress, skipped, trust_predictions: as for `learn`.
     """
+    require_extra("a search", "torch", "sklearn", "matplotlib")
+    from partwise.autogpart.cross_validation import CrossValidation, SearchCheckpoint, assign_domains
+    from partwise.autogpart.plot import encode_search_plot
+    from partwise.autogpart.search import search_trees
+    from partwise.autogpart.training import CloudPool
+
     changes = {"head": head, "reward": reward, "rounds": rounds, "side_weight": side_weight}
-    plan, network = _build_preset_and_network(task, preset, backbone, changes, effort, seed, jobs)
-    folder = Path(output)
-    state, trees, plot = files = [folder / name for name in defaults.SEARCH_FILES]
+    plan, network = _untrained_network(task, preset, backbone, effort, seed, jobs, **changes)
+    state, trees, plot = files = [Path(output, name) for name in defaults.SEARCH_FILES]
     for path in files:
         check_writable(path)
         if path.exists() and not force and not state.exists():
-            raise PartwiseError(f"{path}: exists; choose another folder with -o, or replace it with --force")
+            raise PartwiseError(f"{path}: exists; {FORCE_ADVICE}")
     given = [domains] if isinstance(domains, str | PathLike) else domains
     if len(given) < 2 and (network.task.domain_features is None or not given):
         raise PartwiseError("a search needs two or more domains, one folder each, so that one can be left out")
     examples, domain = _read_domains(task, given, trust_predictions, skipped)
-    if len(given) == 1 and (mix := network.task.domain_features):
-        domain = assign_domains(np.array([_example_mix(mix, example) for example in examples]), plan.folds)
-    fold = domain % plan.folds
-    identity = {
-        "task": task,
-        "seed": int(seed),
-        "examples": _digest_examples(examples, domain),
-        "layers": _architecture_signature(network),
-    }
-    journal = SearchCheckpoint(state, asdict(plan) | identity, [network.weights()] * (fold.max() + 2))
+    if len(given) == 1 and (features := network.task.domain_features):
+        domain = assign_domains(np.array([*_features_of_examples(features, examples)]), plan.folds)
+    fold, digest = domain % plan.folds, _digest_examples(examples, domain)
+    identity = {"task": task, "seed": int(seed), "examples": digest, "layers": _architecture_signature(network)}
+    checkpoint = SearchCheckpoint(state, asdict(plan) | identity, [network.weights()] * (fold.max() + 2))
 
-    with _lock_folder(folder) as scratch, ExitStack() as stack:
-        journal = journal if force else journal.resume()
+    with _lock_folder(Path(output)) as scratch, ExitStack() as stack:
+        checkpoint = checkpoint if force else checkpoint.resume()
         map_jobs = (executor or stack.enter_context(WorkerPool(jobs))).map
         drawing = partial(progress, "Drawing clouds")
         pool = CloudPool.build(scratch, network, examples, plan.search_views, seed, map_jobs, drawing)
-        if force:  # Not before now, when the examples have proved usable.
+        if force:  # Only now that the examples have proved usable.
             for path in reversed(files):
                 path.unlink(missing_ok=True)
-        judge = CrossValidation(network, pool, fold, plan, seed, journal, map_jobs, progress)
-        findings = search_trees(judge, plan, np.random.default_rng(seed))
+        validation = CrossValidation(network, pool, fold, plan, seed, checkpoint, map_jobs, progress)
+        findings = search_trees(validation, plan, np.random.default_rng(seed))
         write_atomically(plot, encode_search_plot(findings))
         write_atomically(trees, "".join(f"{tree}\n" for tree in findings.trees).encode())
     return findings
 
 
+def load_network(path: AnyPath, backbone: nn.Module | None = None) -> PartNetwork:
+    """Read what `train` wrote. If that was given a module as its `backbone`, give one like it, to take the weights."""
+    require_extra("a point network", "torch")
+    from partwise.autogpart.network import read_network
+
+    return read_network(Path(path), _network_tasks(), backbone)
+
+
+def _select_learner(preset: str, points: int | None, epochs: int | None) -> Callable[..., LabellingModel]:
+    _check_preset(preset)
+    if preset != "paper":
+        if (points, epochs) != (None, None):
+            raise PartwiseError("points and epochs are settings of the paper preset; the effort scales this one")
+        from partwise.labelling.training import train_fast_model
+
+        return train_fast_model
+    if epochs is not None and (not isinstance(epochs, Integral) or epochs < 1):
+        raise PartwiseError(f"the epochs must be a whole number of 1 or more, not {epochs!r}")
+    from partwise.labelling.paper.sizes import PointNetSizes
+    from partwise.labelling.paper.training import train_paper_model
+
+    sizes = PointNetSizes() if points is None else PointNetSizes(points)
+    return partial(train_paper_model, sizes=sizes, epochs=epochs or defaults.PAPER_EPOCHS)
+
+
+def _check_preset(name: str) -> None:
+    if name not in defaults.PRESETS:
+        raise PartwiseError(f"there is no preset {name!r}, only {' and '.join(defaults.PRESETS)}")
+
+
+def _network_tasks() -> dict[str, NetworkTask]:
+    from partwise.articulation.point_network import ArticulateTask
+    from partwise.fitting.point_network import FitTask
+    from partwise.segmentation.point_network import SplitTask
+
+    return {task.name: task for task in (SplitTask(), FitTask(), ArticulateTask())}
+
+
+def _untrained_network(
+    task: str,
+    preset: str | Preset,
+    backbone: str | nn.Module | None,
+    effort: float,
+    seed: int,
+    jobs: int | None,
+    **changes: Any,
+) -> tuple[Preset, PartNetwork]:
+    """The preset with those `changes` that are not None, and a new network for it."""
+    from torch import nn
+
+    from partwise.autogpart.network import PartNetwork
+
+    if task not in defaults.NETWORK_TASKS:
+        raise PartwiseError(f"there is no task {task!r}, only {', '.join(defaults.NETWORK_TASKS)}")
+    if isinstance(preset, str):
+        _check_preset(preset)
+        preset = PRESETS[preset]
+    if not 0 <= seed < defaults.SEED_LIMIT or (jobs is not None and jobs < 1):
+        raise PartwiseError("the seed must be from 0 to 2**62, and the jobs 1 or more")
+    module, changes["backbone"] = (backbone, None) if isinstance(backbone, nn.Module) else (None, backbone)
+    plan = replace(preset, **{name: value for name, value in changes.items() if value is not None}).with_effort(effort)
+    name = plan.backbone if module is None else f"{type(module).__module__}.{type(module).__name__}"
+    card = NetworkCard("untrained", name, plan.size, plan.head, [])
+    return plan, PartNetwork(_network_tasks()[task], card, module, seed)
+
+
+def _parse_trees(given: AnyPath | Iterable[AnyPath]) -> list[Tree]:
+    from partwise.autogpart.trees import parse_tree
+
+    trees = []
+    for text in map(str, [given] if isinstance(given, str | PathLike) else given):
+        if not text.lower().endswith(".txt"):
+            trees.append(parse_tree(text))
+            continue
+        with prefix_errors(text):
+            if not (lines := [line for line in decode_text(Path(text).read_bytes()).splitlines() if line.strip()]):
+                raise PartwiseError("holds no tree")
+            trees += map(parse_tree, lines)
+    return trees
+
+
+def _read_examples(
+    task: str, sources: Any, trust_predictions: bool, skipped: Callable[[str, str], None]
+) -> list[Example]:
+    examples = list(as_examples(sources, trust_predictions, skipped, _GROUND_TRUTH_KINDS[task]))
+    if not any(example.parts.is_marked[np.unique(example.parts.part_of)].sum() > 1 for example in examples):
+        first = f"{examples[0].origin}: has one part, and no example beside it has more" if examples else "no examples"
+        raise PartwiseError(f"{first}, so there is nothing to learn")
+    return examples
+
+
+def _read_domains(
+    task: str, domains: Sequence[Any], trust_predictions: bool, skipped: Callable[[str, str], None]
+) -> tuple[list[Example], Ints]:
+    """All the examples, and the domain of each."""
+    examples, domain = [], []
+    first_seen: dict[str, tuple[int, str]] = {}
+    for number, sources in enumerate(domains):
+        for example in _read_examples(task, sources, trust_predictions, skipped):
+            first_number, origin = first_seen.setdefault(_digest_examples([example], []), (number, example.origin))
+            if first_number != number:
+                raise PartwiseError(f"{example.origin}: is in two domains, as {origin} too, so it cannot be left out")
+            examples.append(example)
+            domain.append(number)
+    return examples, np.array(domain)
+
+
+def _features_of_examples(features: Callable[[Example], Floats], examples: Iterable[Example]) -> Iterator[Floats]:
+    for example in examples:
+        with prefix_errors(example.origin):
+            yield features(example)
+
+
 @contextmanager
 def _lock_folder(folder: Path) -> Iterator[Path]:
-    """Keeps other searches out of the folder, and gives the path of a scratch file in it."""
+    """Keep other searches out of the folder, and give the path of a scratch file in it."""
+    from filelock import FileLock, Timeout
+
     scratch, lock = folder.resolve() / ".clouds", FileLock(folder / ".lock")
     with prefix_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -264,28 +369,8 @@ def _lock_folder(folder: Path) -> Iterator[Path]:
         lock.release()
 
 
-def _read_domains(
-    task: str, domains: Sequence[Any], trust_predictions: bool, skipped: Callable[[str, str], None]
-) -> tuple[list[Example], Ints]:
-    """All the examples, and the domain of each."""
-    examples, domain = [], []
-    homes: dict[str, tuple[int, str]] = {}
-    for number, sources in enumerate(domains):
-        for example in _read_examples(task, sources, trust_predictions, skipped):
-            home, origin = homes.setdefault(_digest_examples([example], []), (number, example.origin))
-            if home != number:
-                raise PartwiseError(f"{example.origin}: is in two domains, as {origin} too, so it cannot be left out")
-            examples.append(example)
-            domain.append(number)
-    return examples, np.array(domain)
-
-
-def _example_mix(mix: Callable[[Example], Floats], example: Example) -> Floats:
-    with prefix_errors(example.origin):
-        return mix(example)
-
-
 def _digest_examples(examples: Iterable[Example], domain: ArrayLike) -> str:
+    """It is stored in a search's state, so it must not change."""
     digest = hashlib.sha256(np.asarray(domain, np.int64).tobytes())
     for example in examples:
         shape, parts = example.shape, example.parts
@@ -298,11 +383,7 @@ def _digest_examples(examples: Iterable[Example], domain: ArrayLike) -> str:
 
 
 def _architecture_signature(network: nn.Module) -> list[str]:
-    """Its kinds of layer and their sizes, but not its weights: a user's script draws those anew each time."""
-    kinds = [type(module).__name__ for module in network.modules() if not _is_ours(module)]
-    return kinds + [str(tuple(tensor.shape)) for tensor in network.state_dict().values()]
-
-
-def _is_ours(module: nn.Module) -> bool:
-    """A saved search must not depend on the names of our classes."""
-    return type(module).__module__.startswith("partwise.")
+    """Its layers' classes and sizes. Not its weights, which a script draws anew, nor the names of our classes."""
+    classes = [type(module) for module in network.modules()]
+    names = [kind.__name__ for kind in classes if not kind.__module__.startswith("partwise.")]
+    return names + [str(tuple(tensor.shape)) for tensor in network.state_dict().values()]

@@ -1,4 +1,4 @@
-"""What there is to do, and where each result goes."""
+"""The objects of a batch, and where the results of each go."""
 
 import os
 import re
@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from partwise.errors import PartwiseError
-from partwise.io.datasets import find_shape_files
 
 
 class BatchItem(NamedTuple):
@@ -26,19 +25,14 @@ class BatchItem(NamedTuple):
     stem: Path
     protected: tuple[Path, ...] = ()
 
-    @property
-    def inputs(self) -> list[Path]:
-        """All that its results must not replace."""
-        return [*self.files, *self.protected]
-
 
 def plan_batch(
     sources: Sequence[Path],
     output: Path,
-    in_poses: bool = False,
+    takes_poses: bool = False,
     passed_over: Callable[[str, str], None] = lambda path, reason: None,
 ) -> list[BatchItem]:
-    """Each object once. With `in_poses`, the named files are one object, and so are the files of each folder."""
+    """Each object once. With `takes_poses`, the named files are one object, and so are each folder's."""
     reasons: dict[Path, str] = {}
     folders = [source for source in sources if source.is_dir()]
     try:
@@ -51,30 +45,33 @@ def plan_batch(
                 passed_over(str(path), reason)
 
     found: dict[Path, BatchItem] = {}
-    for files, folder in _group_files(sources, in_folders, in_poses):
+    for files, folder in _group_files(sources, in_folders, takes_poses):
         within = files[0].relative_to(folder) if folder else Path(files[0].name)
-        found.setdefault(_abspath(files[0]), BatchItem(files, folder, within.with_suffix("")))
+        absolute = Path(os.path.abspath(files[0]))  # noqa: PTH100 (keeps links)
+        found.setdefault(absolute, BatchItem(files, folder, within.with_suffix("")))
     stems = _disambiguate_stems({first: item.stem for first, item in found.items()})
     return _protect_inputs([item._replace(stem=output / stems[first]) for first, item in found.items()])
 
 
 def _group_files(
-    sources: Sequence[Path], in_folders: dict[Path, list[Path]], in_poses: bool
+    sources: Sequence[Path], in_folders: dict[Path, list[Path]], takes_poses: bool
 ) -> Iterator[tuple[tuple[Path, ...], Path | None]]:
-    if in_poses and (named := tuple(source for source in sources if source not in in_folders)):
+    if takes_poses and (named := tuple(source for source in sources if source not in in_folders)):
         yield named, None
     for source in sources:
         if source in in_folders:
             objects = defaultdict(list)
             for file in sorted(in_folders[source], key=_natural_sort_key):
-                objects[file.parent if in_poses else file].append(file)
+                objects[file.parent if takes_poses else file].append(file)
             yield from ((tuple(files), source) for files in objects.values())
-        elif not in_poses:
+        elif not takes_poses:
             yield (source,), None
 
 
 def _find_inputs(folder: Path, output: Path, reasons: dict[Path, str]) -> list[Path]:
-    """Those outside the output folder. `reasons` gains what is passed over, and why."""
+    """The shape files below `folder` and outside `output`. `reasons` gains what is passed over, and why."""
+    from partwise.io.datasets import find_shape_files  # A single file does not need the readers of data sets.
+
     meshes = find_shape_files(folder, reasons.__setitem__)
     if _realpath(folder) not in _realpath(output).parents:
         return meshes
@@ -92,7 +89,7 @@ def _natural_sort_key(path: Path) -> list[list[str | int]]:
 
 
 def _disambiguate_stems(stems: dict[Path, Path]) -> dict[Path, Path]:
-    """The stem of each absolute path. Those that would collide are told apart by folder, and then by suffix."""
+    """The stem of each absolute path. Those that would collide are distinguished by folder, and then by suffix."""
 
     def clashing() -> list[Path]:
         counts = Counter(str(stem).casefold() for stem in stems.values())  # Some file systems ignore case.
@@ -102,8 +99,8 @@ def _disambiguate_stems(stems: dict[Path, Path]) -> dict[Path, Path]:
     for file in clashing():
         folders[str(stems[file]).casefold()].add(file.parent)
     if files := [file for file in clashing() if len(folders[str(stems[file]).casefold()]) > 1]:
-        shared = os.path.commonpath([file.parent for file in files])
-        stems |= {file: file.relative_to(shared).with_suffix("") for file in files}
+        common = os.path.commonpath([file.parent for file in files])
+        stems |= {file: file.relative_to(common).with_suffix("") for file in files}
     stems |= {file: stems[file].with_name(file.name) for file in clashing()}
     if files := clashing():
         raise PartwiseError(f"{files[0]}: its results would have the same name as another file's; give it on its own")
@@ -111,18 +108,15 @@ def _disambiguate_stems(stems: dict[Path, Path]) -> dict[Path, Path]:
 
 
 def _protect_inputs(items: list[BatchItem]) -> list[BatchItem]:
+    """Give each item the inputs whose names look like its results."""
     by_stem = defaultdict(list)
     for file in (file for item in items for file in item.files):
         for suffix in re.finditer(r"\.parts\b", real := os.path.realpath(file)):
             by_stem[real[: suffix.start()]].append(file)
-    return (
-        [item._replace(protected=tuple(by_stem[os.path.realpath(item.stem)])) for item in items] if by_stem else items
-    )
+    if not by_stem:
+        return items
+    return [item._replace(protected=tuple(by_stem[os.path.realpath(item.stem)])) for item in items]
 
 
 def _realpath(path: Path) -> Path:
     return Path(os.path.realpath(path))  # `Path.resolve` raises on a loop of links.
-
-
-def _abspath(path: Path) -> Path:
-    return Path(os.path.abspath(path))  # noqa: PTH100 (keeps links)

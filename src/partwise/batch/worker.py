@@ -1,46 +1,36 @@
-"""What became of one file."""
+"""All that happens to one input, in whichever process: read it, and then skip it, or run the task and save."""
 
-import secrets
-import sys
+import os
 import time
 import traceback
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal, Self, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from partwise.api.output_files import (
-    check_outputs,
-    check_same_input,
-    existing_asset_meshes,
-    read_previous_parts,
-    result_path,
-)
+from partwise.api.inputs import prefix_if_path
+from partwise.api.output_files import Destination, existing_asset_meshes, location_digests, relative_path, result_path
 from partwise.api.saving import SaveOptions, with_up_and_units, write_result
-from partwise.api.tasks import check_pose_count
-from partwise.batch.cache import RunRequest, digest_values
+from partwise.api.task_table import Task
+from partwise.api.tasks import TaskFunction, check_pose_count, load_task
+from partwise.batch.cache import digest_values, up_to_date_files
 from partwise.batch.planning import BatchItem
 from partwise.errors import PartwiseError, prefix_errors
 from partwise.geometry.measures import part_fractions
 from partwise.io.loading import read_shape
-from partwise.io.parts_file import PARTS_SUFFIX, answer_digest, is_corrected, read_parts
+from partwise.io.parts_file import answer_digest, is_corrected, read_parts
 from partwise.io.read_options import ReadOptions
 from partwise.parallel.processes import FatalError
-from partwise.parts import MadeBy, Parts, Recognition, Source
-from partwise.physics import Physics
+from partwise.parallel.workers import single_threaded
+from partwise.parts import MadeBy, Parts, Recognition, RunRecord, Source
 from partwise.shape import Floats, Shape
-
-_Status = Literal["done", "skipped", "failed"]
 
 
 @dataclass(frozen=True, eq=False)
 class BatchResult:
-    """It is small enough to pass between processes, so `parts` is read from the parts file unless it is `cached_parts`.
+    """What became of one input. From another process it comes without `cached_parts`, and `parts` reads the file.
 
     Attributes:
         source: the file, or the first of an object's poses.
@@ -53,7 +43,7 @@ class BatchResult:
     """
 
     source: Path
-    status: _Status
+    status: Literal["done", "skipped", "failed"]
     seconds: float = 0
     error: str | None = None
     written: list[Path] = field(default_factory=list)
@@ -64,10 +54,6 @@ class BatchResult:
     is_corrected: bool = False
     notes: list[str] = field(default_factory=list)
     cached_parts: Parts | None = field(default=None, repr=False)
-
-    @classmethod
-    def from_error(cls, source: Path, error: str) -> Self:
-        return cls(source, "failed", error=error)
 
     @property
     def part_count(self) -> int:
@@ -80,139 +66,111 @@ class BatchResult:
         return self.cached_parts or read_parts(self.written[0])
 
 
-# MERGED: All that happens to one file, in whichever process: read it, and then skip it, or run the task and save.
-
-TaskFunction: TypeAlias = Callable[[Sequence[Shape], Callable[[str], None]], Parts]
-"""Takes an object's poses or its one shape, and a function to tell notes to."""
-
-
 @dataclass(frozen=True)
 class BatchJob:
-    """What all the files of a batch share. Its copies in other processes are equal, by their `name`.
+    """What all the inputs of a batch share. Its copies in other processes are equal, by their `key`.
 
     Attributes:
-        request: a digest of the version, the model and the options, but for the formats.
-        options: those of the task that are not its defaults, as words of a command line.
+        request: a digest of the version, the models and the options, but for the formats.
+        recorded_options: words of a command line, among which a file is a Path.
         keeps_corrections: whether a corrected result counts as done, and not as an error.
     """
 
-    command: str
-    load: Callable[[], TaskFunction] = field(compare=False)
-    save_options: SaveOptions = field(compare=False)
-    read_options: ReadOptions
+    task: Task = field(compare=False)
+    options: dict[str, Any] = field(compare=False)
+    saving: SaveOptions = field(compare=False)
+    reading: ReadOptions
+    force: bool
     request: str
-    options: tuple[str | Path, ...]
+    recorded_options: tuple[str | Path, ...]
     keeps_corrections: bool
-    name: str = field(default_factory=secrets.token_hex)
-
-    @property
-    def is_articulated(self) -> bool:
-        return self.command == "articulate"
+    key: bytes = field(default_factory=lambda: os.urandom(16))
 
 
-def process_item(job: BatchJob, item: BatchItem) -> BatchResult:
-    """Raises only a `FatalError`. Any other error is the file's own."""
+def process_item(job: BatchJob, item: BatchItem, is_remote: bool) -> BatchResult:
+    """Raises only a `FatalError`. Any other error fails this input alone."""
     source, start = item.files[0], time.perf_counter()
     try:
         result = _run_or_skip(job, item)
     except FatalError:
         raise
     except PartwiseError as error:
-        result = BatchResult.from_error(source, str(error))
+        result = BatchResult(source, "failed", error=str(error))
     except MemoryError:
-        result = BatchResult.from_error(source, f"{source}: needs more memory than there is")
+        result = BatchResult(source, "failed", error=f"{source}: needs more memory than there is")
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         fault = f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
-        result = BatchResult.from_error(source, f"{source}: a fault in partwise, {fault}")
-    return replace(result, seconds=time.perf_counter() - start)
-
-
-def process_item_remotely(job: BatchJob, item: BatchItem) -> BatchResult:
-    return replace(process_item(job, item), cached_parts=None)
+        result = BatchResult(source, "failed", error=f"{source}: a fault in partwise, {fault}")
+    return replace(result, seconds=time.perf_counter() - start, cached_parts=None if is_remote else result.cached_parts)
 
 
 def _run_or_skip(job: BatchJob, item: BatchItem) -> BatchResult:
-    if job.is_articulated:
-        with _input_error_context(job, item):
+    origin: Path | None = item.files[0]
+    if job.task.takes_poses:  # Its errors name their poses, but in a tree those names recur in every folder.
+        origin = item.files[0].parent if item.folder else None
+        with prefix_if_path(origin):
             check_pose_count(len(item.files))
-    with prefix_errors(parts_path := Path(f"{item.stem}{PARTS_SUFFIX}")):
-        may_be_done = not job.save_options.force and parts_path.is_file()
+    destination = Destination(item.stem, [*item.files, *item.protected], job.force)
+    with prefix_errors(destination.parts_path):
+        may_be_done = not job.force and destination.parts_path.is_file()
     if not may_be_done:
         _load_task(job)  # A bad model is refused before any file is blamed.
-    with job.read_options.activate():
-        shapes = [read_shape(file) for file in item.files]
-    formats = job.save_options.formats_for(shapes[0])
-    named = item.files[:1] if item.folder else item.files  # A folder is one object, whichever poses it holds.
-    sources = [Source.from_shape(shape) for shape in shapes]
-    order = RunRequest(job.command, job.request, digest_values(shapes), named, job.options, formats, item.stem)
-    earlier = read_previous_parts(item.stem) if may_be_done else None
-    if earlier and (files := order.up_to_date_files(earlier, sources[0], job.keeps_corrections)):
-        with prefix_errors(parts_path):
-            earlier.check_fits(shapes[0])
-        return _make_result("skipped", item, shapes[0], earlier, files, [])
+    with job.reading.activate():
+        shape, *later_poses = shapes = [read_shape(file) for file in item.files]
+    formats, sources = job.saving.formats_for(shape), [Source.from_shape(pose) for pose in shapes]
+    run, previous = _run_record(job, item, shapes, formats), destination.previous() if may_be_done else None
+    if previous and (files := up_to_date_files(previous, destination, job.task.name, run, sources[0])):
+        corrected = is_corrected(previous)
+        if job.keeps_corrections or not corrected:
+            with prefix_errors(destination.parts_path):
+                previous.check_fits(shape)
+            return replace(_summarise(item, shape, previous, files), status="skipped", is_corrected=corrected)
 
-    _check_before_running(job, item, order, shapes[0])
-    if earlier:
-        check_same_input(earlier, sources, order.run, item.stem)
-    task, notes = _load_task(job), [f"{shape.name}: {line}" for shape in shapes[1:] for line in shape.notes]
-    with _limit_threads():
-        with _input_error_context(job, item):
-            parts = with_up_and_units(shapes[0], task(shapes, notes.append), job.save_options.physics)
-        saving = replace(job.save_options, poses=shapes[1:] if parts.later_poses else [], told=notes.append)
-        run = replace(order.run, answer=answer_digest(parts))
-        files = write_result(shapes[0], parts, item.stem, saving, item.inputs, run, with_parts=True)
-    return _make_result("done", item, shapes[0], parts, [*files, *existing_asset_meshes(item.stem, formats)], notes)
+    # What `write_result` would refuse after the slow work is refused now.
+    with prefix_if_path(origin):
+        job.saving.physics.check(shape, formats)
+    files = [result_path(item.stem, kind) for kind in formats if not job.saving.is_separate(kind)]
+    files = [destination.parts_path, *files, *existing_asset_meshes(item.stem, formats)]
+    destination.check(files, MadeBy(job.task.name), sources, run)
+
+    task, notes = _load_task(job), [f"{pose.name}: {line}" for pose in later_poses for line in pose.notes]
+    with single_threaded():  # As in a child process, so that a file gets the same answer alone as among many.
+        with prefix_if_path(origin):
+            parts = with_up_and_units(shape, task(shapes, notes.append), job.saving.physics)
+        poses, run = later_poses if parts.later_poses else [], replace(run, answer=answer_digest(parts))
+        files = write_result(shape, parts, poses, destination, job.saving, notes.append, run)
+    return replace(_summarise(item, shape, parts, [*files, *existing_asset_meshes(item.stem, formats)]), notes=notes)
 
 
 @lru_cache(maxsize=1)
 def _load_task(job: BatchJob) -> TaskFunction:
     try:
-        return job.load()
+        return load_task(job.task, job.options)
     except PartwiseError as error:
         raise FatalError(str(error)) from error
 
 
-def _check_before_running(job: BatchJob, item: BatchItem, order: RunRequest, shape: Shape) -> None:
-    """What `write_result` would refuse after the slow work is refused now."""
-    with _input_error_context(job, item):
-        (job.save_options.physics or Physics()).check(shape, order.formats)
-    files = [result_path(item.stem, kind) for kind in order.formats if not job.save_options.is_separate(kind)]
-    paths = [order.parts_path, *files, *existing_asset_meshes(item.stem, order.formats)]
-    check_outputs(paths, item.stem, item.inputs, MadeBy(job.command), job.save_options.force)
+def _run_record(job: BatchJob, item: BatchItem, shapes: list[Shape], formats: list[str]) -> RunRecord:
+    """The record of a run, so far as it is known before the work."""
+    content = digest_values(shapes)
+    named = item.files[:1] if item.folder else item.files  # A folder is one object, whichever poses it holds.
+    words = tuple(relative_path(word, item.stem) if isinstance(word, Path) else word for word in job.recorded_options)
+    request, locations = digest_values(job.request, content), location_digests(named, item.stem)
+    return RunRecord(request, formats=tuple(formats), content=content, locations=locations, options=words)
 
 
-def _input_error_context(job: BatchJob, item: BatchItem) -> AbstractContextManager[None]:
-    """The errors of `articulate` name their poses, but in a tree those names recur in every folder."""
-    if not job.is_articulated:
-        return prefix_errors(item.files[0])
-    return prefix_errors(item.files[0].parent) if item.folder else nullcontext()
-
-
-def _limit_threads() -> AbstractContextManager[object]:
-    """As in a child process, so that a file alone gets the same answer as among many."""
-    if "torch" not in sys.modules:
-        return threadpool_limits(1)
-    from partwise.parallel.workers import single_threaded
-
-    return single_threaded()
-
-
-def _make_result(
-    status: _Status, item: BatchItem, shape: Shape, parts: Parts, written: list[Path], notes: list[str]
-) -> BatchResult:
-    from partwise.geometry.outliers import retract_outliers  # here, so that bad input does not wait for SciPy
+def _summarise(item: BatchItem, shape: Shape, parts: Parts, written: list[Path]) -> BatchResult:
+    from partwise.geometry.outliers import retract_outliers  # The parent of a batch should not wait for SciPy.
 
     inliers = retract_outliers(shape)
     return BatchResult(
         item.files[0],
-        status,
+        "done",
         written=written,
         fractions=part_fractions(inliers, parts),
         size=float(np.ptp(inliers.vertices[shape.is_finite], axis=0).max()),
         metres_per_unit=parts.source.metres_per_unit or shape.metres_per_unit,
         recognition=parts.recognition,
-        is_corrected=status == "skipped" and is_corrected(parts),
-        notes=notes,
         cached_parts=parts,
     )

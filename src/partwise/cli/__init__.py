@@ -1,25 +1,41 @@
 """The `partwise` command: parse, call, print."""
 
+import gc
+import os
 import signal
+import sys
 from collections.abc import Sequence
 
+from partwise import defaults
+from partwise.api.task_table import TASKS
+from partwise.cli import console
 from partwise.cli.arguments import build_parser
 from partwise.errors import PartwiseError
+
+_INTERRUPTED = 128 + signal.SIGINT
+_ALLOCATIONS_PER_COLLECTION = 100_000  # At Python's default of 700, the collector takes a tenth of a short run.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 for an answer and 1 for bad input. A mistyped command exits with 2."""
     options = vars(build_parser().parse_args(argv))
-    from partwise.cli import commands, console  # After parsing, so that `--help` loads nothing.
+    task = TASKS.get(name := options.pop("command"))
+    if task and "numpy" not in sys.modules:  # This process is the command's alone.
+        os.environ.update(defaults.SINGLE_THREAD_ENV)  # A task runs on one thread, so BLAS need not start more.
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    from partwise.cli import commands  # After parsing, so that `--help` loads nothing.
     from partwise.io.read_options import ReadOptions
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that training processes end with this one.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that child processes are stopped in good order.
     try:
         with ReadOptions.of(options.pop("columns", None), options.pop("assets", ())).activate():
-            return getattr(commands, f"run_{options.pop('command')}")(**options)
+            if task:
+                return commands.run_task(task, **options)
+            getattr(commands, f"run_{name}")(**options)
+            return 0
     except PartwiseError as error:
         console.print_note(f"error: {error}")
         return 1
     except KeyboardInterrupt:
         console.print_note("interrupted")
-        return 130
+        return _INTERRUPTED

@@ -1,41 +1,35 @@
-"""The terminal. Results go to standard output, and all else to standard error."""
+"""The terminal. Results go to standard output, and all else to standard error. Only a progress bar imports rich."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn, TimeRemainingColumn
-
-
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        """`partwise label folder | head` still labels the whole folder."""
-        with Path(os.devnull).open("w") as nowhere:
-            os.dup2(nowhere.fileno(), self.file.fileno())
-
-
-_stdout, _stderr = _Console(), _Console(stderr=True)
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    _stdout.out("\n".join(_escape_unprintable(line, _stdout) for line in lines), highlight=False)
+    _print(lines, sys.stdout)
 
 
 def print_note(line: str) -> None:
-    _stderr.out(_escape_unprintable(line, _stderr), highlight=False)
+    _print([line], sys.stderr)
 
 
 @contextmanager
 def progress_display() -> Iterator[Callable[[str, float], None]]:
-    """Gives a function that takes a stage and the share done: a bar on a terminal, and a line a quarter in a log."""
-    bars = Progress(*Progress.get_default_columns()[:-1], TimeElapsedColumn(), console=_stderr)
+    """Gives a function of a stage and the fraction done: a bar on a terminal, and a line a quarter in a log."""
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    bars = Progress(*Progress.get_default_columns()[:-1], TimeElapsedColumn(), console=Console(stderr=True))
     tasks: dict[str, TaskID] = {}
     logged: set[tuple[str, int]] = set()
 
     def update(stage: str, done: float) -> None:
-        if _stderr.is_terminal:
+        if bars.console.is_terminal:
             if stage not in tasks:
                 bars.start()
                 tasks[stage] = bars.add_task(stage, total=1)
@@ -55,32 +49,43 @@ class FileProgressBar:
     """How many of the files are finished, on a terminal and for more than one. It leaves no trace."""
 
     def __init__(self) -> None:
-        columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()
-        self._bar = Progress(*columns, console=_stderr, transient=True, redirect_stdout=False, redirect_stderr=False)
-        self._task = self._bar.add_task("files")
         self.total = 0
+        self._bar: Progress | None = None
 
     def update(self, finished: int, total: int) -> None:
+        if total > 1 and not self.total:
+            from rich.console import Console
+            from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
+
+            if (console := Console(stderr=True)).is_interactive:
+                columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()
+                self._bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+                self._bar.add_task("files", total=total)
+                self._bar.start()
         self.total = total
-        self._bar.update(self._task, completed=finished, total=total)
-        if total > 1 and _stderr.is_interactive:
-            self._bar.start()
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], completed=finished)
 
     def close(self) -> None:
-        if self._bar.live.is_started:
+        if self._bar:
             self._bar.stop()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Results are on another stream, and would land in the middle of the bar."""
-        was_shown = self._bar.live.is_started
+        """Hide the bar while lines are printed, which would otherwise land in the middle of it."""
         self.close()
         yield
-        if was_shown:
+        if self._bar:
             self._bar.start()
 
 
-def _escape_unprintable(line: str, console: Console) -> str:
+def _print(lines: Iterable[str], stream: TextIO | None) -> None:
     """A label or a file's name stays text: it cannot move the cursor, start a line, or fail to encode."""
-    plain = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
-    return plain.encode(console.encoding, "replace").decode(console.encoding)
+    if stream is None:  # It was closed before Python started.
+        return
+    escaped = ("".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line) for line in lines)
+    encoding = stream.encoding or "utf-8"
+    try:
+        print("\n".join(escaped).encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+    except BrokenPipeError:  # `partwise label folder | head` still labels the whole folder.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -6,28 +6,21 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from partwise.api.saving import abbreviate_list
+from partwise.api.task_table import Task
 from partwise.axes import axis_name
+from partwise.batch.worker import BatchResult
 from partwise.defaults import CATEGORIES_TEXT, MIN_POINTS_TO_RECOGNISE
-from partwise.export.dimensions import (
-    ANGLE_DIMENSIONS,
-    EXTENT_DIMENSIONS,
-    CadFeature,
-    format_direction,
-    format_number,
-    format_percent,
-    format_point,
-    group_cad_features,
-)
+from partwise.export import dimensions
+from partwise.export.dimensions import format_direction, format_number, format_percent, format_point
+from partwise.export.frames import align_to_datum
 from partwise.grammar import ROOT, Grammar, label_basename, parent_label, path_prefixes
 from partwise.metrics import LabellingScore, SplitScore
-from partwise.nn.store import (
-    ModelCard,
-    NetworkCard,
-)
+from partwise.nn.store import ModelCard, NetworkCard
 from partwise.parts import INVALID_PART, LEFTOVER_PART, PRIMITIVE_TYPES, REVOLUTE, Part, Parts, Primitive
 from partwise.shape import Floats
 
@@ -35,9 +28,10 @@ if TYPE_CHECKING:
     from partwise.autogpart.search import SearchResult
     from partwise.labelling.card import LabellingCard
 
-
-_MAX_ROWS = 12
-_MAX_PATHS = 8
+_MAX_ROWS, _MAX_PATHS, _MAX_FEATURES, _MAX_PLACEMENTS = 12, 8, 20, 4
+_TYPICAL_RMS_QUANTILE = 0.8
+_MAX_EXACT_RMS = 2e-4  # Of the widest face. A mesh that fits worse is taken for a scan, whose extents are rough.
+_SLACK_PER_WIDTH, _SLACK_PER_RMS = 0.015, 3  # By which equal extents of a scan may differ.
 _MODEL_PURPOSES = {
     "recogniser": "the category and pose of any object",
     "encoder": "codes for the regions of any object, which `learn` starts from",
@@ -45,28 +39,31 @@ _MODEL_PURPOSES = {
     "articulate": "links and joints of any object",
 }
 
+T = TypeVar("T")
 
-def labelling_report(source: str, parts: Parts, shares: Floats, was_told_axes: bool) -> list[str]:
-    """What the object was taken for, and its parts. `shares` is (parts,)."""
-    found = parts.recognition
-    if not found or found.category:
-        return parts_tree(source, parts)
-    reason = f"{'Standing as it was said to, it' if was_told_axes else 'It'} looks like no {CATEGORIES_TEXT}"
-    if parts.source.element == "point" and len(parts.part_of) < MIN_POINTS_TO_RECOGNISE:
-        reason = f"Fewer than {MIN_POINTS_TO_RECOGNISE} points do not show what it is"
-    return [
-        *split_table(f"{source}: unknown object", replace(parts, tree=None), shares),
-        f"{reason}, so its parts have no names.",
-        f"`partwise learn` teaches a new kind of object, and --category {found.nearest} takes it for the nearest.",
-    ]
+
+def task_report(task: Task, options: Mapping[str, Any], result: BatchResult) -> list[str]:
+    """The report that suits the task's kind of result."""
+    title, parts, fractions = str(result.source), result.parts, result.fractions
+    if task.result in ("surfaces", "joints") and (unit := dimensions.UNIT_NAMES.get(result.metres_per_unit or 0)):
+        title += f", in {unit}"
+    if task.result == "labels":
+        return _labelling_report(title, parts, fractions, has_hints=bool(options.get("up") or options.get("front")))
+    if task.result == "surfaces":
+        if options.get("align"):
+            title, parts = f"{title}, aligned", align_to_datum(parts, fractions)
+        return _surface_table(title, parts, fractions)
+    if task.result == "joints" and options.get("method") != "network":
+        return _joint_table(title, parts, fractions, result.size)
+    return _parts_table(title, parts, fractions)
 
 
 def parts_tree(title: str, parts: Parts) -> list[str]:
     """The labels as a tree. Each terminal has its number of parts, and the range of their confidences."""
     if found := parts.recognition:
         axes = [f"{name} {axis_name(axis)}" for name, axis in (("up", found.up), ("front", found.front)) if axis]
-        sureness = "" if found.confidence is None else f" ({found.confidence:.2f})"
-        title = ", ".join([f"{title}: {found.category}{sureness}", *axes])
+        confidence = "" if found.confidence is None else f" ({found.confidence:.2f})"
+        title = ", ".join([f"{title}: {found.category}{confidence}", *axes])
     by_label: dict[str, list[Part]] = {}
     for part in parts.parts:
         if part.label:
@@ -74,48 +71,22 @@ def parts_tree(title: str, parts: Parts) -> list[str]:
     if not by_label:
         return [title, "No part could be labelled."]
     notes = {}
-    for label, own in by_label.items():
-        confidences = sorted({f"{part.confidence:.2f}" for part in own})
-        notes[label] = f"{len(own):>3}   {' to '.join(dict.fromkeys([confidences[0], confidences[-1]]))}"
+    for label, members in by_label.items():
+        confidences = sorted({f"{part.confidence:.2f}" for part in members})
+        notes[label] = f"{len(members):>3}   {' to '.join(dict.fromkeys([confidences[0], confidences[-1]]))}"
     return [title, *_label_tree_lines(notes)]
 
 
-def split_table(title: str, parts: Parts, shares: Floats) -> list[str]:
-    """The largest parts with their (parts,) shares, and the other numbers of parts that the shape can be cut into."""
-    ranked = [index for index in np.argsort(-shares, kind="stable").tolist() if parts.parts[index].name != INVALID_PART]
-    shown = ranked if len(ranked) <= _MAX_ROWS else ranked[: _MAX_ROWS - 1]
-    rows = [(parts.name_of(index), shares[index]) for index in shown]
-    if rest := ranked[len(shown) :]:
-        rows.append((f"{len(rest)} more", shares[rest].sum()))
-    width = max(len(name) for name, _ in rows)
-    measure = "points" if parts.source.element == "point" else "area"
-    lines = [f"{title}: {format_count(len(ranked), 'part')}, by share of the {measure}"]
-    lines += [f"  {name:{width}}  {'<0.1%' if 0 < share < 0.001 else f'{share:.1%}':>6}" for name, share in rows]
-    if invalid := int(np.isin(parts.part_of, ranked, invert=True).sum()):
-        lines.append(f"One more part, `{INVALID_PART}`, holds {format_count(invalid, 'point')} with no position.")
-    if parts.tree:
-        most = parts.tree.leaf_count
-        lines.append(f"--parts takes 1 to {most}." if most > 1 else "It cannot be cut any finer.")
-    return lines
-
-
 def score_table(score: LabellingScore | SplitScore) -> list[str]:
+    total = f"{_format_scores(score)} on {format_count(score.shapes, 'shape')}"
     if isinstance(score, SplitScore):
-        return [
-            f"{_format_scores(score)} on {format_count(score.shapes, 'shape')}",
-            f"Parts a shape: {score.parts:.1f} predicted, and {score.true_parts:.1f} true",
-        ]
+        return [total, f"Parts a shape: {score.parts:.1f} predicted, and {score.true_parts:.1f} true"]
     notes = {label: f"{100 * iou:5.1f}" for label, iou in score.ious.items()}
-    return [
-        "IoU by label",
-        *_label_tree_lines(notes),
-        "",
-        f"{_format_scores(score)} on {format_count(score.shapes, 'shape')}",
-    ]
+    return ["IoU by label", *_label_tree_lines(notes), "", total]
 
 
 def learning_report(card: "LabellingCard", grammar: Grammar) -> list[str]:
-    from partwise.labelling.card import MIN_RELIABLE_EXAMPLES  # Here, so that splitting loads nothing of naming.
+    from partwise.labelling.card import MIN_RELIABLE_EXAMPLES  # Here, so that `split` loads nothing of labelling.
 
     notes = {}
     for label in grammar.terminals:
@@ -126,20 +97,17 @@ def learning_report(card: "LabellingCard", grammar: Grammar) -> list[str]:
     if card.preset != "paper":
         lines += [f"Never mixed: {' | '.join(map(label_basename, choice))}" for choice in grammar.choices]
     if card.scarce:
-        lines.append(
-            f"Too few examples (under {MIN_RELIABLE_EXAMPLES}) of {format_count(len(card.scarce), 'label')}; add more."
-        )
+        labels = format_count(len(card.scarce), "label")
+        lines.append(f"Too few examples (under {MIN_RELIABLE_EXAMPLES}) of {labels}; add more.")
     if card.too_coarse:
         coarse = ", ".join(f"{label} ({format_count(count, 'example')})" for label, count in card.too_coarse.items())
         lines.append(f"Not learnt, because there are finer labels below: {coarse}")
     if card.unseen:
         lines.append(f"No example, so never given: {', '.join(card.unseen)}")
     if card.expected is None:
-        why = (
-            "The paper preset holds no example out"
-            if card.preset == "paper"
-            else "With one example nothing can be held out"
-        )
+        why = "With one example nothing can be held out"
+        if card.preset == "paper":
+            why = "The paper preset holds no example out"
         return [*lines, f"{why}, so there is no score to expect."]
     lines.append(f"Expected, by cross-validation on {card.expected.shapes} shapes: {_format_scores(card.expected)}.")
     if card.scarce:
@@ -148,15 +116,12 @@ def learning_report(card: "LabellingCard", grammar: Grammar) -> list[str]:
 
 
 def search_report(findings: "SearchResult") -> list[str]:
-    lines = ["Gain in reward over no side loss, in points"]
+    lines, count = ["Gain in reward over no side loss, in points"], len(findings.finalists)
     for trees, gain in findings.finalists:
         lines += [f"  {f'{100 * gain:+.2f}' if tree is trees[0] else 'and':>6}  {tree}" for tree in trees]
     if findings.gain <= 0:
         return [*lines, "None did better than no side loss. The first is the least harmful."]
-    return [
-        *lines,
-        f"The first is chosen. As the best of {len(findings.finalists)} noisy figures, its gain is flattered.",
-    ]
+    return [*lines, f"The first is chosen. As the best of {count} noisy figures, its gain is flattered."]
 
 
 def model_summary(card: "LabellingCard | ModelCard | NetworkCard") -> list[str]:
@@ -164,13 +129,30 @@ def model_summary(card: "LabellingCard | ModelCard | NetworkCard") -> list[str]:
         trees = "; ".join(card.trees) or "none"
         title = [f"{card.name}: a point network, {card.backbone} with {card.head}", f"  Trees: {trees}"]
     elif isinstance(card, ModelCard):
-        title = [
-            f"{card.name}: {_MODEL_PURPOSES[card.name]}",
-            f"  Saw:   {', '.join(card.categories)}",
-        ]
+        title = [f"{card.name}: {_MODEL_PURPOSES[card.name]}", f"  Saw:   {', '.join(card.categories)}"]
     else:
         title = [f"{card.name}: {format_count(len(card.examples) - len(card.unseen), 'label')}"]
     return [*title, f"  Data:  {card.data}", f"  Terms: {card.terms}"]
+
+
+def format_paths(paths: Sequence[Path]) -> str:
+    return abbreviate_list(paths, len(_head(paths, _MAX_PATHS)))
+
+
+def format_count(number: int, noun: str) -> str:
+    plural = {"torus": "tori", "freeform": "freeform"}.get(noun, noun + ("es" if noun.endswith("s") else "s"))
+    return f"{number} {noun if number == 1 else plural}"
+
+
+def _head(items: Sequence[T], limit: int) -> Sequence[T]:
+    """All the items if they are within the limit, or else one fewer, to leave room for a count of the rest."""
+    return items if len(items) <= limit else items[: limit - 1]
+
+
+def _format_scores(score: LabellingScore | SplitScore) -> str:
+    if isinstance(score, SplitScore):
+        return f"mIoU {100 * score.miou:.1f} and Rand error {100 * score.rand_error:.1f}"
+    return f"mIoU {100 * score.miou:.1f} and accuracy {100 * score.accuracy:.1f}"
 
 
 def _label_tree_lines(notes: Mapping[str, str]) -> list[str]:
@@ -189,59 +171,79 @@ def _label_tree_lines(notes: Mapping[str, str]) -> list[str]:
     return [f"{branch:{width}} {note}".rstrip() for branch, note in rows]
 
 
-def _format_scores(score: LabellingScore | SplitScore) -> str:
-    if isinstance(score, SplitScore):
-        return f"mIoU {100 * score.miou:.1f} and Rand error {100 * score.rand_error:.1f}"
-    return f"mIoU {100 * score.miou:.1f} and accuracy {100 * score.accuracy:.1f}"
+def _labelling_report(source: str, parts: Parts, fractions: Floats, has_hints: bool) -> list[str]:
+    """What the object was taken for, and its parts."""
+    found = parts.recognition
+    if not found or found.category:
+        return parts_tree(source, parts)
+    reason = f"{'Standing as it was said to, it' if has_hints else 'It'} looks like no {CATEGORIES_TEXT}"
+    if parts.source.element == "point" and len(parts.part_of) < MIN_POINTS_TO_RECOGNISE:
+        reason = f"Fewer than {MIN_POINTS_TO_RECOGNISE} points do not show what it is"
+    return [
+        *_parts_table(f"{source}: unknown object", replace(parts, tree=None), fractions),
+        f"{reason}, so its parts have no names.",
+        f"`partwise learn` teaches a new kind of object, and --category {found.nearest} takes it for the nearest.",
+    ]
 
 
-def format_paths(paths: Sequence[Path]) -> str:
-    shown = paths if len(paths) <= _MAX_PATHS else paths[: _MAX_PATHS - 1]
-    return ", ".join(map(str, shown)) + f" and {len(paths) - len(shown)} more" * (len(shown) < len(paths))
+def _parts_table(title: str, parts: Parts, fractions: Floats) -> list[str]:
+    """The largest parts with their (parts,) fractions of the shape, and the numbers of parts it can be cut into."""
+    ranked = [i for i in np.argsort(-fractions, kind="stable").tolist() if parts.parts[i].name != INVALID_PART]
+    rows = [(parts.name_of(index), fractions[index]) for index in _head(ranked, _MAX_ROWS)]
+    if rest := ranked[len(rows) :]:
+        rows.append((f"{len(rest)} more", fractions[rest].sum()))
+    width = max(len(name) for name, _ in rows)
+    measure = "points" if parts.source.element == "point" else "area"
+    lines = [f"{title}: {format_count(len(ranked), 'part')}, by share of the {measure}"]
+    lines += [f"  {name:{width}}  {'<0.1%' if 0 < size < 0.001 else f'{size:.1%}':>6}" for name, size in rows]
+    if invalid := int(np.isin(parts.part_of, ranked, invert=True).sum()):
+        lines.append(f"One more part, `{INVALID_PART}`, holds {format_count(invalid, 'point')} with no position.")
+    if parts.tree:
+        leaves = parts.tree.leaf_count
+        lines.append(f"--parts takes 1 to {leaves}." if leaves > 1 else "It cannot be cut any finer.")
+    return lines
 
 
-def format_count(number: int, noun: str) -> str:
-    plural = {"torus": "tori", "freeform": "freeform"}.get(noun, noun + ("es" if noun.endswith("s") else "s"))
-    return f"{number} {noun if number == 1 else plural}"
-
-
-# MERGED: A fit as lines of text: equal features together, and where each is.
-
-_MAX_FEATURES, _MAX_PLACEMENTS = 20, 4
-
-
-def fit_table(title: str, parts: Parts, shares: Floats) -> list[str]:
-    """With the (parts,) shares of the area or of the points."""
+def _surface_table(title: str, parts: Parts, fractions: Floats) -> list[str]:
+    """A fit's equal features together, the largest first, and where each is."""
     primitives = [None if part.name in (LEFTOVER_PART, INVALID_PART) else part.primitive for part in parts.parts]
-    size = max((_face_width(own) for own in primitives if own and own.extent), default=1.0) or 1.0
-    magnitude = math.floor(math.log10(size * 1.0001))
-    usual = float(np.quantile([own.rms for own in primitives if own and own.rms] or [0], 0.8))
-    slack = 0.015 * size + 3 * usual if parts.source.element == "point" or usual > 2e-4 * size else 0
-    digits = min(max(3, 4 - magnitude), 1 - math.floor(math.log10(usual or 1e-99)))
-    rough = min(digits, max(1, 2 - magnitude)) if slack else None
-    features = group_cad_features(primitives, 10.0**-digits, slack)
-    features.sort(key=lambda feature: -round(shares[feature.members].sum(), 6))
+    fitted = [primitive for primitive in primitives if primitive]
+    digits, rough_digits, slack = _precision(fitted, is_cloud=parts.source.element == "point")
+    features = dimensions.group_cad_features(primitives, 10.0**-digits, slack)
+    features.sort(key=lambda feature: -round(fractions[feature.members].sum(), 6))
 
-    counts = Counter(own.type for own in primitives if own)
+    counts = Counter(primitive.type for primitive in fitted)
     summary = ", ".join(format_count(counts[kind], kind) for kind in PRIMITIVE_TYPES if counts[kind])
     lines = [f"{title}: {summary or 'no surface fits'}", "   share      rms"]
+
+    def add_row(fraction: float, rms: str, text: str) -> None:
+        lines.append(f"  {format_percent(fraction)} {rms:>8}  {text}")
+
     for feature in features[:_MAX_FEATURES]:
-        own = [primitive for index in feature.members if (primitive := primitives[index]) and primitive.is_surface]
-        rms = f"{max(primitive.rms or 0 for primitive in own):.2g}" if own else ""
-        lines.append(
-            f"  {format_percent(shares[feature.members].sum())} {rms:>8}  {_format_feature(feature, digits, rough)}"
-        )
-        shown = own if len(own) <= _MAX_PLACEMENTS else own[: _MAX_PLACEMENTS - 1]
-        lines += [f"{'':21}{_format_placement(primitive, digits)}" for primitive in shown]
-        lines += [f"{'':21}and {len(own) - len(shown)} more"] * (len(shown) < len(own))
+        surfaces = [surface for index in feature.members if (surface := primitives[index]) and surface.is_surface]
+        rms = f"{max(surface.rms or 0 for surface in surfaces):.2g}" if surfaces else ""
+        add_row(fractions[feature.members].sum(), rms, _format_feature(feature, digits, rough_digits))
+        placements = [_format_placement(surface, digits) for surface in _head(surfaces, _MAX_PLACEMENTS)]
+        if len(placements) < len(surfaces):
+            placements.append(f"and {len(surfaces) - len(placements)} more")
+        lines += [f"{'':21}{placement}" for placement in placements]
     if rest := [index for feature in features[_MAX_FEATURES:] for index in feature.members]:
-        lines.append(
-            f"  {format_percent(shares[rest].sum()):17}{format_count(len(rest), 'smaller face')}; --to csv lists all"
-        )
-    for part, share in zip(parts.parts, shares, strict=True):
+        add_row(fractions[rest].sum(), "", f"{format_count(len(rest), 'smaller face')}; --to csv lists all")
+    for part, fraction in zip(parts.parts, fractions, strict=True):
         if part.name == LEFTOVER_PART:
-            lines.append(f"  {format_percent(share):17}left over: outliers, and faces too small to fit")
+            add_row(fraction, "", "left over: outliers, and faces too small to fit")
     return lines
+
+
+def _precision(primitives: list[Primitive], is_cloud: bool) -> tuple[int, int | None, float]:
+    """The decimals of a dimension; those of an extent, if it is rough; and by how much equal extents may differ."""
+    size = max((_face_width(primitive) for primitive in primitives if primitive.extent), default=1.0) or 1.0
+    magnitude = math.floor(math.log10(size * 1.0001))  # A width of 99.999 counts as 100.
+    rms = float(np.quantile([primitive.rms for primitive in primitives if primitive.rms] or [0], _TYPICAL_RMS_QUANTILE))
+    digits = min(max(3, 4 - magnitude), 1 - math.floor(math.log10(rms or 1e-99)))
+    if is_cloud or rms > _MAX_EXACT_RMS * size:
+        return digits, min(digits, max(1, 2 - magnitude)), _SLACK_PER_WIDTH * size + _SLACK_PER_RMS * rms
+    return digits, None, 0
 
 
 def _face_width(primitive: Primitive) -> float:
@@ -251,57 +253,49 @@ def _face_width(primitive: Primitive) -> float:
         return u1 - u0
     if primitive.type == "sphere":
         return (primitive.radius or 0) * min(2, v1 - v0)
-    reach = primitive.radius or v1 * math.tan(primitive.half_angle or 0)
-    return max(reach * min(2, u1 - u0), 0 if primitive.type == "torus" else v1 - v0)
+    radius = primitive.radius or v1 * math.tan(primitive.half_angle or 0)
+    return max(radius * min(2, u1 - u0), 0 if primitive.type == "torus" else v1 - v0)
 
 
-def _format_feature(feature: CadFeature, digits: int, rough: int | None) -> str:
-    """`rough` is the digits of an extent, where it is not exact."""
+def _format_feature(feature: dimensions.CadFeature, digits: int, rough_digits: int | None) -> str:
     words = [format_count(len(feature.members), feature.kind)]
     for name, size in feature.dimensions.items():
-        text = format_number(size, 3 if name in ANGLE_DIMENSIONS else digits)
-        if name in EXTENT_DIMENSIONS or name in ANGLE_DIMENSIONS:
-            text = (
-                re.sub(r"(\.\d+?)0+$", r"\1", text)
-                if rough is None
-                else format_number(size, 1 if name in ANGLE_DIMENSIONS else rough)
-            )
-        words.append(f"{name.replace('_', ' ')} {text}{'°' * (name in ANGLE_DIMENSIONS)}")
+        is_angle = name in dimensions.ANGLE_DIMENSIONS
+        text = format_number(size, 3 if is_angle else digits)
+        if is_angle or name in dimensions.EXTENT_DIMENSIONS:
+            trimmed = re.sub(r"(\.\d+?)0+$", r"\1", text)
+            text = trimmed if rough_digits is None else format_number(size, 1 if is_angle else rough_digits)
+        words.append(f"{name.replace('_', ' ')} {text}{'°' if is_angle else ''}")
     return ", ".join(words)
 
 
 def _format_placement(primitive: Primitive, digits: int) -> str:
-    point = format_point(primitive.point or (), digits)
+    where = {"plane": "at", "cylinder": "from", "cone": "apex"}.get(primitive.type, "centre")
+    text = f"{where} {format_point(primitive.point or (), digits)}"
     if primitive.type == "sphere":
-        return f"centre {point}"
-    where = {"plane": "at", "cylinder": "from", "cone": "apex", "torus": "centre"}[primitive.type]
-    return (
-        f"{where} {point} {'facing' if primitive.type == 'plane' else 'along'} {format_direction(primitive.axis or ())}"
-    )
+        return text
+    return f"{text} {'facing' if primitive.type == 'plane' else 'along'} {format_direction(primitive.axis or ())}"
 
 
-# MERGED: Links and their joints as lines of text.
-
-
-def joint_table(title: str, parts: Parts, shares: Floats, size: float) -> list[str]:
-    """With the (parts,) shares of the first pose's area or points. Lengths are given to a thousandth of its `size`."""
+def _joint_table(title: str, parts: Parts, fractions: Floats, size: float) -> list[str]:
+    """Each link's fraction of the first pose, and its joint. Lengths are given to a thousandth of the `size`."""
     if not parts.is_jointed:
         return [f"{title}: nothing moved, so there is no joint"]
-    digits, joints = 3 - math.floor(math.log10(size)), sum(map(bool, parts.joints))
-    width = max(len(parts.name_of(index)) for index in range(len(parts.parts)))
-    lines = [f"{title}: {format_count(joints + 1, 'link')}, {format_count(joints, 'joint')}"]
-    for index, (joint, share) in enumerate(zip(parts.joints, shares, strict=True)):
-        if parts.name_of(index) == INVALID_PART:
+    digits, count = 3 - math.floor(math.log10(size)), sum(map(bool, parts.joints))
+    names = [parts.name_of(index) for index in range(len(parts.parts))]
+    lines = [f"{title}: {format_count(count + 1, 'link')}, {format_count(count, 'joint')}"]
+    for name, joint, fraction in zip(names, parts.joints, fractions, strict=True):
+        if name == INVALID_PART:
             continue
-        line = f"  {format_percent(share) if share else '':6}  {parts.name_of(index):{width}}"
+        line = f"  {format_percent(fraction) if fraction else '':6}  {name:{max(map(len, names))}}"
         if joint and joint.limits:
-            turns = joint.type == REVOLUTE
-            low, high = (
-                f"{format_number(math.degrees(own), 1)}°" if turns else format_number(own, digits)
-                for own in joint.limits
-            )
-            line += f"  {joint.type} on {parts.name_of(joint.parent)}, {low} to {high}"
-            line += f", {'about' if turns else 'along'} {format_direction(joint.axis, 3)}"
-            line += f" through {format_point(joint.origin, digits)}" * turns
+            axis = format_direction(joint.axis, 3)
+            if joint.type == REVOLUTE:
+                low, high = (f"{format_number(math.degrees(limit), 1)}°" for limit in joint.limits)
+                placement = f"about {axis} through {format_point(joint.origin, digits)}"
+            else:
+                low, high = (format_number(limit, digits) for limit in joint.limits)
+                placement = f"along {axis}"
+            line += f"  {joint.type} on {names[joint.parent]}, {low} to {high}, {placement}"
         lines.append(line.rstrip())
     return lines

@@ -23,9 +23,9 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any, NamedTuple, TypeAlias, cast
 
+from partwise.defaults import SINGLE_THREAD_ENV
 from partwise.errors import PartwiseError
 
-SINGLE_THREAD_ENV = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _IDLE_SECONDS = 60
 _GRACE_SECONDS = 2  # In which a stopped child may delete a file that it had half written.
 _CPU_QUOTA_FILES = ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]  # Of cgroups v2 and v1.

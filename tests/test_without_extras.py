@@ -1,0 +1,56 @@
+"""Without the `learn` extra, all that needs it says so in one line before any work, and the rest still imports."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+import partwise
+from partwise.cli import main
+
+MODULES = "torch", "sklearn", "matplotlib"
+ADVICE = "needs the `learn` extra: run pip install '.[learn]'"
+NETWORK_OPTIONS = ["--method network", "--method both", "--model missing.model"]
+
+
+@pytest.fixture
+def hide(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("partwise.batch.runner.ProcessExecutor", None)  # No process may start.
+    Path("in").mkdir()
+    for name in "ab":
+        Path(f"in/{name}.xyz").touch()  # Reading either would be another error.
+    return lambda module: monkeypatch.setitem(sys.modules, module, None)
+
+
+@pytest.mark.parametrize(
+    ("command", "module"),
+    [
+        *((f"{task} in {option}", "torch") for task in ("split", "fit", "articulate") for option in NETWORK_OPTIONS),
+        *(("learn in -o out", module) for module in ("torch", "sklearn")),
+        *(("search split in in", module) for module in MODULES),
+        ("train split in -o out", "torch"),
+    ],
+)
+def test_a_command_gets_one_line(command, module, hide, capsys):
+    hide(module)
+    assert main(command.split()) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert ADVICE in line and [path.name for path in Path().iterdir()] == ["in"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: partwise.split("in/a.xyz", method="both"),
+        lambda: partwise.fit("in/a.xyz", model="missing.model"),
+        lambda: partwise.articulate("in/a.xyz", "in/b.xyz", method="network"),
+        lambda: partwise.split_files("in", method="network"),
+        lambda: partwise.load_network("missing.model"),
+    ],
+)
+def test_a_function_raises_at_once(call, hide):
+    hide("torch")
+    with pytest.raises(partwise.PartwiseError) as raised:
+        call()
+    assert ADVICE in str(raised.value)
