@@ -20,10 +20,11 @@ from partwise.geometry.sampling import subsample
 from partwise.geometry.transforms import make_transform, rotation_about_line, transform_points
 from partwise.geometry.vectors import dot, norm, unit
 from partwise.nn import ops
-from partwise.nn.perceptron import Perceptron
+from partwise.nn.layers import MLP, Weights
 from partwise.nn.store import ARTICULATOR, bundled_path, decoding
 from partwise.shape import Bools, Floats, Ints
 
+SCORER_WIDTHS, STAGE_WIDTHS = (55, 96, 48, 2), (40, 64, 24, 1)
 INLIER_SCORE, OUTLIER_SCORE = 0.7, 0.4  # A point is exclusive to a body if it is its inlier, and all others' outlier.
 _MIN_EXCLUSIVE_FRACTION, _MIN_MATCHED_WEIGHT, _MIN_ICP_PROBABILITY = 0.001, 0.4, 0.6
 _ORBIT_CELL_SIZES, _CONVERGED_PROBABILITY = (0.012, 0.04), 0.995
@@ -129,18 +130,15 @@ class PointBodyFeatures(NamedTuple):
 class ArticulationModel(NamedTuple):
     """The MLPs of matching: the scorer of joint hypotheses, and the stages that label points."""
 
-    scorer: Perceptron
-    stages: list[Perceptron]
+    scorer: MLP
+    stages: list[MLP]
 
     @classmethod
     def read(cls, path: Path) -> Self:
         with decoding(path, ARTICULATOR) as (header, arrays):
-            stages = [Perceptron.read(arrays, f"stage{number}") for number in range(header["stages"])]
-            return cls(Perceptron.read(arrays, "judge"), stages)
-
-    def arrays(self) -> dict[str, Floats]:
-        stages = [stage.arrays(f"stage{number}") for number, stage in enumerate(self.stages)]
-        return {name: array for arrays in (self.scorer.arrays("judge"), *stages) for name, array in arrays.items()}
+            weights = Weights(arrays)
+            stages = [MLP(weights / "stages" / number, *STAGE_WIDTHS) for number in range(header["stages"])]
+            return cls(MLP(weights / "scorer", *SCORER_WIDTHS), stages)
 
     def score_hypotheses(self, features: Floats, bodies: list[BodyMotion]) -> Floats:
         """A `HypothesisScorer`. The outputs are a rank by closeness to a true joint, and the logit of being one."""
@@ -166,7 +164,7 @@ def bundled_articulation_model() -> ArticulationModel:
     return ArticulationModel.read(bundled_path("articulate"))
 
 
-def predict_stage(stage: Perceptron, features: Floats) -> Floats:
+def predict_stage(stage: MLP, features: Floats) -> Floats:
     """(F, n, K) features to (n, K) probabilities."""
     return _softmax(stage(features.reshape(len(features), -1).T).reshape(features.shape[1:]))
 
