@@ -7,7 +7,7 @@ from random import Random
 
 from lookalikes import appliances, boxes, fixtures, seats, stands, tools, vessels
 from partwise.shape import Shape
-from partwise.synth.solids import assemble_example
+from partwise.synth.generation import assemble_example, choose
 
 _THEMES = seats, fixtures, appliances, boxes, stands, vessels, tools
 _WEIGHTS = {kind: weight for theme in _THEMES for kind, weight in theme.WEIGHTS.items()}
@@ -18,7 +18,7 @@ TOOLS = [kind.__name__ for kind in tools.WEIGHTS]
 def make_lookalike(seed: int) -> Shape:
     """Named for its kind and its seed, such as `toilet-7`."""
     random = Random(seed)
-    (kind,) = random.choices(list(_WEIGHTS), list(_WEIGHTS.values()))
+    kind = choose(random, _WEIGHTS)
     stretch = random.uniform(0.92, 1.08)
     solids = [solid.scaled((1, stretch, 1)) for solid in kind(random)]
-    return assemble_example([("other", solids)], f"{kind.__name__}-{seed}").shape
+    return assemble_example("lookalike", [("other", solids)], f"{kind.__name__}-{seed}").shape

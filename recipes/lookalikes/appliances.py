@@ -32,11 +32,11 @@ def refrigerator(random: Random) -> Solids:
             yield box((0.04 - x, y, 0.04 - depth), (x - 0.04, y + 0.008, -0.13))
             yield tray((2 * x - 0.16, 0.11), 0.08, 0.006).moved((0, y + 0.05, -0.05))
     splits = random.choice([[], [0.35 * top], [0.7 * top]]) if top > 1 else []
-    soft, reach = random.choice([0, 0.5, 0.9]), random.uniform(0.04, 0.07)
+    soft, standoff = random.choice([0, 0.5, 0.9]), random.uniform(0.04, 0.07)
     for low, high in pairwise([0.06, *splits, top]):
         grip, y, length = 0.05 if is_wide else 0.06 - x, (low + high) / 2, random.uniform(0.15, 0.35) * (high - low)
         leaf = pad((0.003 if is_wide else -x, low + 0.01, 0), (x, high, door), soft)
-        handle = pull((grip, y - length, door - 0.01), (grip, y + length, door - 0.01), (0, 0, reach), 0.025)
+        handle = pull((grip, y - length, door - 0.01), (grip, y + length, door - 0.01), (0, 0, standoff), 0.025)
         yield from mirrored(leaf, handle) if is_wide else (leaf, handle)
 
 
@@ -131,10 +131,10 @@ def loudspeaker(random: Random) -> Solids:
     x, count = random.uniform(0.08, 0.18), random.randint(1, 4)
     top = x * (2 * count + random.uniform(0.2, 1))
     yield from _casing(x, top, x * random.uniform(1.6, 3), random)
-    for place in range(count):
-        radius = 0.8 * x * 0.8**place
+    for index in range(count):
+        radius = 0.8 * x * 0.8**index
         cone = np.multiply([(1, -0.6), (1, 0.1), (0.85, 0.1), (0.3, -0.4), (0.1, -0.25)], radius)
-        yield facing(revolve(cone), (0, top - (count - place - 0.5) * 2 * x, 0))
+        yield facing(revolve(cone), (0, top - (count - index - 0.5) * 2 * x, 0))
 
 
 def printer(random: Random) -> Solids:

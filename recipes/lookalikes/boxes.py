@@ -92,11 +92,11 @@ def window(random: Random) -> Solids:
 
 def radiator(random: Random) -> Solids:
     count, pitch, depth = random.randint(8, 22), random.uniform(0.04, 0.07), random.uniform(0.03, 0.16)
-    x, top, turn = count * pitch / 2, random.uniform(0.45, 0.9), random.choice([0, 0, 0, 90])
-    fin = rod((0, 0, 0), (0, top, 0), 1).scaled((random.uniform(0.5, 0.9) * pitch, 1, 0.03 if turn else depth))
+    x, top, angle = count * pitch / 2, random.uniform(0.45, 0.9), random.choice([0, 0, 0, 90])
+    fin = rod((0, 0, 0), (0, top, 0), 1).scaled((random.uniform(0.5, 0.9) * pitch, 1, 0.03 if angle else depth))
     pipes = bars((-x - 0.04, 0.05, 0), (-x - 0.04, top - 0.05, 0), (2 * x + 0.08, 0, 0), 2, 0.035)
     yield from (
-        solid.turned("z", turn) for solid in (*pipes, *(fin.moved((at, 0, 0)) for at in np.linspace(-x, x, count)))
+        solid.turned("z", angle) for solid in (*pipes, *(fin.moved((at, 0, 0)) for at in np.linspace(-x, x, count)))
     )
 
 

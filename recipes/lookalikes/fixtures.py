@@ -20,7 +20,8 @@ from lookalikes.forms import (
     tray,
     wheel,
 )
-from partwise.synth.solids import Point, box, chaikin, extrude, revolve, shaft
+from partwise.synth.curves import Point, chaikin
+from partwise.synth.solids import box, extrude, revolve, shaft
 
 
 def _spout(at: Point, height: float) -> Solids:
@@ -36,8 +37,8 @@ def bathtub(random: Random) -> Solids:
         outside = chaikin([(0.55, 0.1), (0.88, 0.12), (0.92, top - 0.04), (1, top)])
         feet = posts((0.5 * plan[0], 0.5 * plan[1]), 0, 0.14, 0.07, 1)
         solids = [oval(plan, [*outside, *inside], random.uniform(0.2, 0.6)), *feet]
-    turn = random.choice([0, 90, 90])
-    yield from (solid.turned("y", turn) for solid in (*solids, *_spout((0, top - 0.01, -0.46 * plan[1]), 0.15)))
+    angle = random.choice([0, 90, 90])
+    yield from (solid.turned("y", angle) for solid in (*solids, *_spout((0, top - 0.01, -0.46 * plan[1]), 0.15)))
 
 
 def basin(random: Random) -> Solids:

@@ -8,8 +8,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partwise.synth.solids import Point, SectionSize, Solid, box, chaikin, loft, revolve, rounded_box, tube
-from partwise.synth.supports import SIDES
+from partwise.synth.curves import Point, chaikin
+from partwise.synth.generation import SIDES
+from partwise.synth.solids import SectionSize, Solid, box, loft, revolve, rounded_box, tube
 
 Solids: TypeAlias = Iterator[Solid]
 Weights: TypeAlias = dict[Callable[[Random], Solids], float]
@@ -31,11 +32,11 @@ def block(plan: SectionSize, low: float, high: float, softness: float = 0) -> So
 
 
 def oval(plan: SectionSize, profile: ArrayLike, squareness: float = 0) -> Solid:
-    """(n, 2) shares of the `plan` and heights, over an ellipse that nears a rectangle as `squareness` nears 1."""
+    """(n, 2) fractions of the `plan` and heights, over an ellipse that nears a rectangle as `squareness` nears 1."""
     angles = (np.arange(24) + 0.5) * np.pi / 12
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
     outline = np.sign(circle) * np.abs(circle) ** (1 - squareness) * plan / 2
-    return loft(np.array([np.insert(share * outline, 1, y, axis=1) for share, y in np.asarray(profile)]))
+    return loft(np.array([np.insert(scale * outline, 1, y, axis=1) for scale, y in np.asarray(profile)]))
 
 
 def hollowed(profile: ArrayLike, wall: float, floor: float) -> ArrayLike:
@@ -95,9 +96,9 @@ def posts(plan: SectionSize, low: float, high: float, thickness: float, rounding
         yield rod((x, low, z), (x, high, z), thickness, rounding)
 
 
-def bars(start: Point, end: Point, reach: Point, count: int, thickness: float) -> Solids:
+def bars(start: Point, end: Point, span: Point, count: int, thickness: float) -> Solids:
     """Parallel rods, which set out from even steps between two points."""
-    first = rod((0, 0, 0), reach, thickness, 0)
+    first = rod((0, 0, 0), span, thickness, 0)
     return (first.moved(foot) for foot in np.linspace(start, end, count))
 
 
@@ -108,4 +109,4 @@ def mirrored(*solids: Solid) -> Solids:
 
 def around(solids: Iterable[Solid], count: int) -> Solids:
     """At even steps about the Y axis."""
-    return (solid.turned("y", 360 * place / count) for solid in solids for place in range(count))
+    return (solid.turned("y", 360 * index / count) for solid in solids for index in range(count))

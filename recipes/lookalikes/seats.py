@@ -6,12 +6,13 @@ from random import Random
 import numpy as np
 
 from lookalikes.forms import Solids, Weights, bars, bent, block, hollowed, mirrored, oval, pad, posts, pull, rod, wheel
-from partwise.synth.solids import bar, box, chaikin, joined, shaft
+from partwise.synth.curves import chaikin
+from partwise.synth.solids import bar, box, joined, shaft
 
 
 def sofa(random: Random) -> Solids:
-    places, depth = random.choices([2, 3, 4], [4, 5, 1])[0], random.uniform(0.75, 1)
-    x, seat, top = places * random.uniform(0.3, 0.36) + 0.08, random.uniform(0.38, 0.48), random.uniform(0.65, 0.95)
+    seat_count, depth = random.choices([2, 3, 4], [4, 5, 1])[0], random.uniform(0.75, 1)
+    x, seat, top = seat_count * random.uniform(0.3, 0.36) + 0.08, random.uniform(0.38, 0.48), random.uniform(0.65, 0.95)
     low, soft, back = random.choice([0.02, 0.06, 0.12, 0.2]), random.uniform(0.1, 0.9), random.uniform(0.1, 0.25)
     arm, elbow, frame = random.uniform(0.07, 0.28), min(top, seat + random.uniform(0.1, 0.35)), random.choice([0, soft])
     yield pad((-x, low, 0), (x, seat - 0.12, depth), frame / 2)
@@ -22,7 +23,7 @@ def sofa(random: Random) -> Solids:
         if random.random() < 0.25:
             yield from mirrored(shaft((x + arm / 2, elbow, 0), (x + arm / 2, elbow, depth), (1.3 * arm,) * 2))
     pillow, lean = random.choice([0, 1, 1]) * (top - seat + random.uniform(0, 0.12)), random.uniform(0, 20)
-    for left, right in pairwise(np.linspace(-x, x, random.choice([1, places, places]) + 1)):
+    for left, right in pairwise(np.linspace(-x, x, random.choice([1, seat_count, seat_count]) + 1)):
         yield pad((left, seat - 0.13, back), (right, seat, depth + 0.02), soft)
         if pillow:
             yield pad((left, 0, 0), (right, pillow, 0.16), soft).turned("x", -lean).moved((0, seat - 0.03, back))
@@ -86,11 +87,11 @@ def cot(random: Random) -> Solids:
 
 def ladder(random: Random) -> Solids:
     steps, x, tread = random.randint(3, 8), random.uniform(0.2, 0.27), random.uniform(0.03, 0.12)
-    top, spread = steps * random.uniform(0.23, 0.3), steps * random.uniform(0.05, 0.09)
+    top, splay = steps * random.uniform(0.23, 0.3), steps * random.uniform(0.05, 0.09)
     for side in random.choice([[1], [1, -1], [1, -1]]):
-        yield from mirrored(bar((x, 0, side * spread), (x, top, 0), (0.025, 0.06)))
-        for share in np.arange(1, steps + 1)[:: 1 if side > 0 else random.choice([1, 3])] / steps:
-            yield block((2 * x, tread), -0.03, 0).moved((0, share * top, side * spread * (1 - share)))
+        yield from mirrored(bar((x, 0, side * splay), (x, top, 0), (0.025, 0.06)))
+        for fraction in np.arange(1, steps + 1)[:: 1 if side > 0 else random.choice([1, 3])] / steps:
+            yield block((2 * x, tread), -0.03, 0).moved((0, fraction * top, side * splay * (1 - fraction)))
     if random.random() < 0.4:
         yield pull((-x, top, 0), (x, top, 0), (0, 0.5, -0.12), 0.03)
 

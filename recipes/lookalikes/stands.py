@@ -5,16 +5,17 @@ from random import Random
 import numpy as np
 
 from lookalikes.forms import Solids, Weights, around, bent, facing, hollowed, hoop, mirrored, oval, rod
-from partwise.synth.solids import Solid, box, chaikin, extrude, joined, revolve, shaft, uv_sphere
+from partwise.synth.curves import chaikin
+from partwise.synth.solids import Solid, box, extrude, joined, revolve, shaft, uv_sphere
 from partwise.synth.supports import column, pedestal_foot, star_legs
 
 
-def _stand(top: float, reach: float, thickness: float, random: Random) -> Solids:
+def _stand(top: float, extent: float, thickness: float, random: Random) -> Solids:
     if top < 0.6 or random.random() < 0.55:
-        yield from (pedestal_foot(reach, 0.2 * reach, random), rod((0, 0.005, 0), (0, top, 0), thickness))
+        yield from (pedestal_foot(extent, 0.2 * extent, random), rod((0, 0.005, 0), (0, top, 0), thickness))
     else:
         hub = random.uniform(0.05, 0.3)
-        yield from star_legs(random.randint(3, 4), 1.4 * reach, hub, 0, thickness, random)
+        yield from star_legs(random.randint(3, 4), 1.4 * extent, hub, 0, thickness, random)
         yield rod((0, hub - 0.01, 0), (0, top, 0), thickness)
 
 
@@ -34,10 +35,10 @@ def fan(random: Random) -> Solids:
 
 
 def coat_stand(random: Random) -> Solids:
-    top, reach, thick = random.uniform(1.6, 1.9), random.uniform(0.12, 0.25), random.uniform(0.012, 0.025)
+    top, extent, thick = random.uniform(1.6, 1.9), random.uniform(0.12, 0.25), random.uniform(0.012, 0.025)
     yield from _stand(top, random.uniform(0.16, 0.24), random.uniform(0.03, 0.06), random)
     for y in top - 0.15 - 0.25 * np.arange(random.randint(1, 3)):
-        hook = bent([(0, y, 0), (0, y + random.uniform(-0.1, 0.08), 0.8 * reach), (0, y + 0.13, reach)], thick)
+        hook = bent([(0, y, 0), (0, y + random.uniform(-0.1, 0.08), 0.8 * extent), (0, y + 0.13, extent)], thick)
         yield from around([hook.turned("y", random.uniform(0, 90))], random.randint(3, 6))
 
 
@@ -74,8 +75,8 @@ def road_sign(random: Random) -> Solids:
     for y in top - radius * (0.7 + 2.1 * np.arange(random.choice([1, 1, 2]))):
         sides = random.choice([3, 4, 4, 8, 24])
         plate = revolve([(1, 0), (1, 0.015)], sides).turned("y", 90).scaled((radius, 1, radius))
-        shares = {3: (0.6, 1, 0.6), 4: (random.uniform(0.8, 1.8), 1, random.uniform(0.4, 1))}.get(sides, (1, 1, 1))
-        yield facing(plate.scaled(shares), (0, y, 0.025))
+        scales = {3: (0.6, 1, 0.6), 4: (random.uniform(0.8, 1.8), 1, random.uniform(0.4, 1))}.get(sides, (1, 1, 1))
+        yield facing(plate.scaled(scales), (0, y, 0.025))
 
 
 def microphone(random: Random) -> Solids:
@@ -89,10 +90,10 @@ def microphone(random: Random) -> Solids:
 
 
 def tap(random: Random) -> Solids:
-    top, reach, thick = random.uniform(0.1, 0.35), random.uniform(0.1, 0.22), random.uniform(0.018, 0.032)
+    top, extent, thick = random.uniform(0.1, 0.35), random.uniform(0.1, 0.22), random.uniform(0.018, 0.032)
     body = random.uniform(0.05, 0.1)
     yield revolve([(0.032, 0), (0.032, 0.008), (0.024, 0.01), (0.022, body)], 16)
-    yield bent([(0, 0.02, 0), (0, top, 0), (0, top * random.uniform(0.85, 1.1), reach), (0, 0.7 * top, reach)], thick)
+    yield bent([(0, 0.02, 0), (0, top, 0), (0, top * random.uniform(0.85, 1.1), extent), (0, 0.7 * top, extent)], thick)
     if random.random() < 0.5:
         yield bent([(0, 0.7 * body, 0), (0.05, 0.7 * body, 0), (0.07, body + 0.015, 0)], 0.015)
     else:
@@ -103,28 +104,28 @@ def tap(random: Random) -> Solids:
         yield box((-0.11, 0, -0.028), (0.11, 0.012, 0.028))
 
 
-def _foliage(centre: tuple[float, float, float], radius: float, scatter: np.random.Generator) -> Solid:
+def _foliage(centre: tuple[float, float, float], radius: float, rng: np.random.Generator) -> Solid:
     leaf = extrude(np.multiply([(-0.2, -0.1), (0.2, -0.1), (0, 0.25)], radius), "y", 0, 0.002)
-    turns = np.linalg.qr(scatter.normal(size=(45, 3, 3)))[0]
-    turns *= np.linalg.det(turns)[:, None, None]
-    places = centre + radius * scatter.normal(0, 0.45, (45, 1, 3))
-    return joined(leaf._replace(vertices=vertices) for vertices in leaf.vertices @ turns + places)
+    rotations = np.linalg.qr(rng.normal(size=(45, 3, 3)))[0]
+    rotations *= np.linalg.det(rotations)[:, None, None]
+    centres = centre + radius * rng.normal(0, 0.45, (45, 1, 3))
+    return joined(leaf._replace(vertices=vertices) for vertices in leaf.vertices @ rotations + centres)
 
 
 def tree(random: Random) -> Solids:
-    fork, spread, rise = random.uniform(0.2, 2.5), random.uniform(0.6, 1.8), random.uniform(1.5, 3.5)
+    fork, breadth, rise = random.uniform(0.2, 2.5), random.uniform(0.6, 1.8), random.uniform(1.5, 3.5)
     girth, kind = random.uniform(0.12, 0.4), random.choice(["conifer", "clumps", "leaves", "leaves"])
     yield shaft((0, 0, 0), (0, fork + 0.6 * rise, 0), (1.3 * girth, girth, 0.8 * girth, 0.3 * girth))
     if kind == "conifer":
-        for low, share in np.linspace((0.3 * fork, 1), (fork + 0.6 * rise, 0.35), random.randint(3, 7)):
-            yield revolve([(share * spread, low), (0.02, low + 0.6 * rise)], random.choice([7, 16]))
+        for low, fraction in np.linspace((0.3 * fork, 1), (fork + 0.6 * rise, 0.35), random.randint(3, 7)):
+            yield revolve([(fraction * breadth, low), (0.02, low + 0.6 * rise)], random.choice([7, 16]))
         return
-    scatter = np.random.default_rng(random.getrandbits(32))
+    rng = np.random.default_rng(random.getrandbits(32))
     for _ in range(random.randint(6, 12)):
-        tip = random.gauss(0, spread / 2), fork + rise * random.uniform(0.2, 1), random.gauss(0, spread / 2)
-        radius = spread * random.uniform(0.4, 0.7)
+        tip = random.gauss(0, breadth / 2), fork + rise * random.uniform(0.2, 1), random.gauss(0, breadth / 2)
+        radius = breadth * random.uniform(0.4, 0.7)
         yield shaft((0, fork, 0), tip, (0.4 * girth, 0.03))
-        yield uv_sphere(tip, radius, 8) if kind == "clumps" else _foliage(tip, radius, scatter)
+        yield uv_sphere(tip, radius, 8) if kind == "clumps" else _foliage(tip, radius, rng)
 
 
 def wine_glass(random: Random) -> Solids:

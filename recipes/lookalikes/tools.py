@@ -6,14 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lookalikes.forms import Solids, Weights, bars, block, facing, hollowed, hoop, oval, rod
-from partwise.synth.solids import Solid, bar, box, chaikin, extrude, revolve, shaft, tube
+from partwise.synth.curves import chaikin
+from partwise.synth.solids import Solid, bar, box, extrude, revolve, shaft, tube
 
 
 def _strip(rows: ArrayLike, thickness: float) -> Solid:
     """Bent sheet through (n, 3) heights, offsets to the front, and widths."""
     y, z, widths = chaikin(rows).T
     sizes = np.column_stack([widths, np.full_like(y, thickness)])
-    return tube(np.column_stack([0 * y, y, z]), sizes, rounding=0.5, across=(1, 0, 0))
+    return tube(np.column_stack([0 * y, y, z]), sizes, rounding=0.5, across="x")
 
 
 def _cutlery_handle(length: float, random: Random) -> Solids:
@@ -70,11 +71,11 @@ def screwdriver(random: Random) -> Solids:
 
 
 def hammer(random: Random) -> Solids:
-    reach, thick = random.uniform(0.045, 0.07), random.uniform(0.024, 0.045)
+    extent, thick = random.uniform(0.045, 0.07), random.uniform(0.024, 0.045)
     yield _grip(random.uniform(0.24, 0.34), 0.03, random).scaled((1, 1, 0.8))
-    yield rod((0, 0, 0), (reach, 0, 0), thick, random.choice([0, 1]))
+    yield rod((0, 0, 0), (extent, 0, 0), thick, random.choice([0, 1]))
     drop, taper = random.choice([(0, 1), (0, 0.3), (0.025, 0.3)])
-    yield bar((0.01, 0, 0), (-reach, -drop, 0), (thick, thick), taper=taper, bow=(0, drop / 3, 0))
+    yield bar((0.01, 0, 0), (-extent, -drop, 0), (thick, thick), taper=taper, bow=(0, drop / 3, 0))
 
 
 def pen(random: Random) -> Solids:
@@ -92,7 +93,7 @@ def brush(random: Random) -> Solids:
     if random.random() < 0.5:
         yield block((width, 0.014), -0.003, 0.03, 0.5)
         yield tube(
-            [(0, 0.03, 0), (0, random.uniform(0.06, 0.09), 0)], [(width, 0.012), (1.1 * width, 0.016)], across=(1, 0, 0)
+            [(0, 0.03, 0), (0, random.uniform(0.06, 0.09), 0)], [(width, 0.012), (1.1 * width, 0.016)], across="x"
         )
     else:
         top = 0.015 + 1.2 * width
@@ -127,7 +128,7 @@ def spanner(random: Random) -> Solids:
     outline = [*np.column_stack([np.cos(angles), np.sin(angles)]), (0.45, -0.2), (-0.45, -0.2)]
     jaw = extrude(np.multiply(outline, radius), "z", -thick, thick).turned("z", 15)
     ends = jaw, random.choice([jaw, facing(hoop(0.75 * radius, 0.5 * radius), (0, 0, 0))])
-    yield from (end.moved((0, length + 0.6 * radius, 0)).turned("z", 180 * place) for place, end in enumerate(ends))
+    yield from (end.moved((0, length + 0.6 * radius, 0)).turned("z", 180 * index) for index, end in enumerate(ends))
 
 
 def stick(random: Random) -> Solids:

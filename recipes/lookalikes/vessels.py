@@ -5,7 +5,8 @@ from random import Random
 import numpy as np
 
 from lookalikes.forms import Solids, Weights, block, hollowed, hoop, mirrored, pull, rod
-from partwise.synth.solids import Solid, bar, box, chaikin, extrude, revolve, tube, uv_sphere
+from partwise.synth.curves import chaikin
+from partwise.synth.solids import Solid, bar, box, extrude, revolve, tube, uv_sphere
 
 
 def _lid(radius: float, y: float, random: Random) -> Solids:
@@ -14,11 +15,11 @@ def _lid(radius: float, y: float, random: Random) -> Solids:
     yield uv_sphere((0, y + rise + 0.008, 0), 0.012, 8)
 
 
-def _ear(low: tuple[float, float], high: tuple[float, float], reach: float) -> Solid:
+def _ear(low: tuple[float, float], high: tuple[float, float], extent: float) -> Solid:
     """A handle between two points of a profile, on the +X side."""
-    out = max(low[0], high[0]) + reach
-    path = chaikin([(*high, 0), (out, high[1] + 0.2 * reach, 0), (out, low[1] + 0.3 * reach, 0), (*low, 0)])
-    return tube(path, (0.4 * reach, 0.25 * reach), across=(0, 0, 1))
+    out = max(low[0], high[0]) + extent
+    path = chaikin([(*high, 0), (out, high[1] + 0.2 * extent, 0), (out, low[1] + 0.3 * extent, 0), (*low, 0)])
+    return tube(path, (0.4 * extent, 0.25 * extent), across="z")
 
 
 def bottle(random: Random) -> Solids:
@@ -119,8 +120,8 @@ def pedal_bin(random: Random) -> Solids:
 def plate(random: Random) -> Solids:
     radius, well = random.uniform(0.08, 0.15), random.uniform(0.5, 0.75)
     profile = np.multiply([(well, 0), (well + 0.12, 0.7), (1, 1)], (radius, random.uniform(0.012, 0.03)))
-    one = revolve([*profile, *(profile[::-1] + np.array([0, 0.004]))], random.choice([4, 24, 24, 24]))
-    yield from (one.moved((0, 0.004 * place, 0)) for place in range(random.choice([1, 1, 1, 6])))
+    dish = revolve([*profile, *(profile[::-1] + np.array([0, 0.004]))], random.choice([4, 24, 24, 24]))
+    yield from (dish.moved((0, 0.004 * index, 0)) for index in range(random.choice([1, 1, 1, 6])))
 
 
 def traffic_cone(random: Random) -> Solids:

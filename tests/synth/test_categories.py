@@ -26,7 +26,7 @@ def examples(category):
 def solids_of(shape):
     faces = shape.corners.reshape(-1, 3)
     groups = range(len(shape.groups.items))
-    return [trimesh.Trimesh(shape.vertices, faces[shape.groups.of_face == own], process=False) for own in groups]
+    return [trimesh.Trimesh(shape.vertices, faces[shape.groups.of_face == k], process=False) for k in groups]
 
 
 def test_a_seed_gives_one_shape_and_each_seed_another(category, examples):
@@ -34,7 +34,7 @@ def test_a_seed_gives_one_shape_and_each_seed_another(category, examples):
     assert len({example.shape.vertices.tobytes() for example in examples}) == len(examples)
 
 
-def test_every_terminal_turns_up_and_no_choice_is_broken(category, examples):
+def test_every_terminal_occurs_and_no_choice_is_broken(category, examples):
     grammar = read_grammar(bundled_grammars()[category])
     used = [{part.label for part in example.parts.parts} for example in examples]
     counts = Counter(label for labels in used for label in labels)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import trimesh
 
-from partwise.synth.solids import bar, box, chaikin, extrude, revolve, rounded_box, shaft, tube
+from partwise.synth.curves import chaikin
+from partwise.synth.solids import bar, box, extrude, revolve, rounded_box, shaft, tube
 
 CIRCLE = np.array([(np.cos(angle), 0, np.sin(angle)) for angle in np.arange(32) * np.pi / 16])
 
@@ -12,7 +13,7 @@ CIRCLE = np.array([(np.cos(angle), 0, np.sin(angle)) for angle in np.arange(32) 
     [
         (bar((0, 0, 0), (0, 0, 3), (2, 1)), (2, 1, 3), 6),
         (bar((3, 0, 0), (0, 0, 0), (2, 1)), (3, 2, 1), 6),
-        (bar((0, 0, 0), (0, 3, 0), (2, 1), across=(0, 0, 1)), (1, 3, 2), 6),
+        (bar((0, 0, 0), (0, 3, 0), (2, 1), axis=(0, 0, 1)), (1, 3, 2), 6),
         (shaft((0, 0, 0), (0, 3, 0), (2, 2)), (2, 3, 2), 3 * np.pi),
         (rounded_box((0, 0, 0), (0, 0, 3), (2, 1), 0.1), (2, 1, 3), 6),
         (box((2, 0, 3), (0, 1, 0)), (2, 1, 3), 6),
@@ -38,7 +39,7 @@ def test_a_mirrored_solid_still_faces_outwards():
     np.testing.assert_allclose(mesh.bounds, [[0, 1, 1], [1, 3, 2]], atol=1e-9)
 
 
-def test_an_eased_line_keeps_its_ends_and_cuts_its_corner():
+def test_a_chaikin_curve_keeps_its_ends_and_cuts_its_corner():
     curve = chaikin([(0, 0), (1, 0), (1, 1)])
     np.testing.assert_array_equal(curve[[0, -1]], [(0, 0), (1, 1)])
     assert np.linalg.norm(curve - (1, 0), axis=1).min() > 0.1

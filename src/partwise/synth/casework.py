@@ -1,7 +1,10 @@
-"""What cabinets and desks share: carcasses, doors, drawers and handles, labelled by the last word of a terminal."""
+"""The carcasses, doors, drawers and handles of cabinets and desks, labelled by the last word of a grammar's terminal.
+
+`carcass` builds a case in a `Cuboid`, in the style of a `Joinery`, and `fill_cell` fills it according to a `Layout`:
+a tree of `rows` and `columns` whose leaves are compartments.
+"""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from random import Random
@@ -9,29 +12,23 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from partwise.synth.solids import (
-    Solid,
-    SolidPart,
-    SolidParts,
-    box,
-    chaikin,
-    extrude,
-    joined,
-    loft,
-    revolve,
-    shaft,
-    tube,
-    uv_sphere,
-)
-from partwise.synth.supports import SIDES
+from partwise.synth.curves import chaikin, stack_xyz
+from partwise.synth.generation import SIDES, SolidPart, SolidParts, choose, move_parts, place
+from partwise.synth.solids import Solid, box, extrude, joined, loft, revolve, shaft, tube, uv_sphere
 
-# MERGED: Boxes square to the axes, which are carved into boards and compartments.
+VENEER = 0.0006
+"""Stands in for the sheets of no thickness that edge banding and the two faces of a panel often are."""
 
 _UNIT_CUBE = box((0, 0, 0), (1, 1, 1))
 _BOUNDS = {"x": ("left", "right"), "y": ("low", "high"), "z": ("rear", "front")}
+_HANDLE_WEIGHTS = {"bar": 5, "square": 2, "staple": 3, "bow": 4, "knob": 4, "ball": 1, "tab": 1, "none": 1.5}
+_FRONT_STYLE_WEIGHTS = {"slab": 8, "bevelled": 1.5, "routed": 2, "five_piece": 3, "nine_piece": 2, "raised": 1.5}
+_HANDLE_HEIGHT = 1.05
 
 
 class Cuboid(NamedTuple):
+    """An axis-aligned box of space, to be carved into boards and compartments."""
+
     left: float
     right: float
     low: float
@@ -63,26 +60,20 @@ class Cuboid(NamedTuple):
         return self._replace(**bounds)
 
     def shrink(self, x: float = 0, y: float = 0, z: float = 0, **margins: float) -> Self:
-        """Shrunk at both ends of an axis, or at the bounds that are named. Negative margins grow it."""
-        both = {"x": x, "y": y, "z": z}
-        moved = {
-            bound: getattr(self, bound) + inward * (both[axis] + margins.get(bound, 0))
-            for axis, bounds in _BOUNDS.items()
-            for inward, bound in zip((1, -1), bounds, strict=True)
-        }
-        return self.with_bounds(**moved)
+        """Move both bounds of an axis, or the named bounds, inwards. Negative margins grow the box."""
+        insets = [both + margins.get(bound, 0) for bound, both in zip(self._fields, (x, x, y, y, z, z), strict=True)]
+        return type(self)(*(at + sign * inset for at, sign, inset in zip(self, (1, -1) * 3, insets, strict=True)))
 
     def slab(self, bound: str, thickness: float) -> Self:
         """The slice just inside a bound, or just outside it if `thickness` is negative."""
-        place = self._fields.index(bound)
-        ends = sorted((self[place], self[place] + (-thickness if place % 2 else thickness)))
-        return self.with_span("xyz"[place // 2], *ends)
+        index = self._fields.index(bound)
+        ends = sorted((self[index], self[index] + (-thickness if index % 2 else thickness)))
+        return self.with_span("xyz"[index // 2], *ends)
 
     def slabs(self, axis: str, thickness: float) -> list[Self]:
         return [self.slab(bound, thickness) for bound in _BOUNDS[axis]]
 
     def corner_posts(self, thickness: float) -> list[Self]:
-        """Four upright posts."""
         return [post for end in self.slabs("x", thickness) for post in end.slabs("z", thickness)]
 
     def rim(self, thickness: float, through: str = "y") -> list[Self]:
@@ -96,15 +87,15 @@ class Cuboid(NamedTuple):
     def with_span(self, axis: str, start: float, end: float) -> Self:
         return self.with_bounds(**dict(zip(_BOUNDS[axis], (start, end), strict=True)))
 
-    def split(self, axis: str, shares: Sequence[float], gap: float = 0) -> list[Self]:
+    def split(self, axis: str, weights: Sequence[float], gap: float = 0) -> list[Self]:
         start, end = self.span(axis)
-        steps = [share / sum(shares) * (end - start - gap * (len(shares) - 1)) + gap for share in shares]
+        steps = [weight / sum(weights) * (end - start - gap * (len(weights) - 1)) + gap for weight in weights]
         starts = accumulate(steps[:-1], initial=start)
-        return [self.with_span(axis, own, own + step - gap) for own, step in zip(starts, steps, strict=True)]
+        return [self.with_span(axis, at, at + step - gap) for at, step in zip(starts, steps, strict=True)]
 
     def dividers(self, axis: str, count: int, thickness: float) -> list[Self]:
-        """The boards that would part it evenly."""
-        return [own.slab(_BOUNDS[axis][1], -thickness) for own in self.split(axis, [1] * (count + 1), thickness)[:-1]]
+        """The boards that would divide it evenly."""
+        return [bay.slab(_BOUNDS[axis][1], -thickness) for bay in self.split(axis, [1] * (count + 1), thickness)[:-1]]
 
     def solid(self) -> Solid:
         vertices = _UNIT_CUBE.vertices * (self.width, self.height, self.depth) + (self.left, self.low, self.rear)
@@ -119,108 +110,37 @@ class Cuboid(NamedTuple):
         return extrude(outline if along == "x" else outline[:, ::-1], through, *self.span(through))
 
 
-# MERGED: Handles, lying along X about the origin of a face at Z = 0, and cut into solids as modellers cut them.
-
-_HANDLE_WEIGHTS = {"bar": 5, "square": 2, "staple": 3, "bow": 4, "knob": 4, "ball": 1, "tab": 1, "none": 1.5}
-
-
-@lru_cache(maxsize=4)
-def _handle_solids(kind: str, length: float, gauge: float, reach: float) -> tuple[Solid, ...]:
-    """`gauge` is the thickness of its rod, and `reach` how far it stands out."""
-    half = length / 2
-    match kind:
-        case "bar":
-            feet = [side * max(0.7 * half, half - 0.04) for side in SIDES]
-            posts = [shaft((x, 0, 0), (x, 0, reach), (0.8 * gauge,) * 2) for x in feet]
-            return shaft((-half, 0, reach), (half, 0, reach), (gauge, gauge)), *posts
-        case "square":
-            posts = [box((side * half, -gauge / 2, 0), (side * (half - gauge), gauge / 2, reach)) for side in SIDES]
-            return box((-half, -gauge / 2, reach), (half, gauge / 2, reach + 0.7 * gauge)), *posts
-        case "staple":
-            elbow = chaikin([(half, 0, 0), (half, 0, reach), (0.72 * half, 0, reach)], 1)
-            bends = [tube(elbow * (side, 1, 1), gauge, across=(0, 1, 0)) for side in SIDES]
-            return tube([(-0.72 * half, 0, reach), (0.72 * half, 0, reach)], gauge), *bends
-        case "bow":
-            along = np.linspace(-1, 1, 10)
-            path = np.column_stack([half * along, 0 * along, reach * (1 - along**2)])
-            lengths = [
-                tube(path[start : start + 4], (1.2 * gauge, 0.7 * gauge), across=(0, 1, 0)) for start in (0, 3, 6)
-            ]
-            return *lengths, *(shaft((x, 0, 0), (x, 0, 0.5 * gauge), (1.5 * gauge,) * 2) for x in (-half, half))
-        case "knob":
-            profile = np.multiply([(0.8, 0), (0.5, 0.45), (1.4, 0.65), (1.4, 0.85), (0.6, 1)], (gauge, reach))
-            return (revolve(profile, 12).turned("x", 90),)
-        case "ball":
-            return uv_sphere((0, 0, reach), 1.3 * gauge, 8), shaft((0, 0, 0), (0, 0, reach), (gauge, gauge))
-        case "tab":
-            return (box((-half, -0.7 * gauge, 0), (half, 0.7 * gauge, 0.6 * reach)),)
-    return ()
-
-
-# MERGED: One object's way with boards, doors and drawers.
-
-VENEER = 0.0006
-"""Stands in for the sheets of no thickness that edge banding and the two faces of a panel often are."""
-
-_FRONT_STYLE_WEIGHTS = {"slab": 8, "bevelled": 1.5, "routed": 2, "five_piece": 3, "nine_piece": 2, "raised": 1.5}
-
-
-@dataclass(frozen=True)
 class Joinery:
-    """Fronts are inset, or overlay the carcass and show a `reveal` of it. A `frame` of 0 means no face frame."""
+    """The style of one object's boards, doors and drawers. It is drawn at random, and a generator then adjusts it.
 
-    board: float
-    face: str
-    stile: float
-    inset: bool
-    reveal: float
-    frame: float
-    handle_kind: str
-    handle_length: float
-    handle_gauge: float
-    handle_standoff: float
-    handle_in_one: bool
-    handles_lie_flat: bool
-    handle_height: float
-    grips_midway: bool
-    drawer_body: str
-    drawer_shortfall: float
-    drawer_in_one_part: bool
-    lined_fronts: bool
-    slides: bool
-    hinges: bool
-    banded: bool
-    hollow: bool
-    open_probability: float
+    Fronts are inset, or overlay the carcass and show a `reveal` of it. A `frame` of 0 means no face frame.
+    """
 
-    @classmethod
-    def draw(cls, random: Random) -> Self:
+    def __init__(self, random: Random) -> None:
         chunky = random.uniform(1.4, 2.3) if random.random() < 0.15 else 1
-        return cls(
-            board=chunky * random.uniform(0.014, 0.023),
-            face=random.choices([*_FRONT_STYLE_WEIGHTS], [*_FRONT_STYLE_WEIGHTS.values()])[0],
-            stile=random.choice([random.uniform(0.045, 0.085)] * 3 + [random.uniform(0.01, 0.03)]),
-            inset=random.random() < 0.45,
-            reveal=random.uniform(0.0005, 0.004),
-            frame=0,
-            handle_kind=random.choices([*_HANDLE_WEIGHTS], [*_HANDLE_WEIGHTS.values()])[0],
-            handle_length=random.uniform(0.08, 0.2) if random.random() < 0.6 else random.uniform(0.2, 0.55),
-            handle_gauge=chunky * random.uniform(0.007, 0.014),
-            handle_standoff=random.uniform(0.02, 0.038),
-            handle_in_one=random.random() < 0.35,
-            handles_lie_flat=random.random() < 0.25,
-            handle_height=random.choice([0.5, 0.5, 0.8]),
-            grips_midway=random.random() < 0.3,
-            drawer_body=random.choices(["boards", "none", "block"], [16, 3, 1])[0],
-            drawer_shortfall=random.triangular(0.02, 0.3, 0.04),
-            drawer_in_one_part=False,
-            lined_fronts=random.random() < 0.4,
-            slides=random.random() < 0.2,
-            hinges=random.random() < 0.15,
-            banded=random.random() < 0.1,
-            hollow=random.random() < 0.2,
-            open_probability=random.choices([0, 0.35, 0.9], [15, 4, 1])[0],
-        )
+        self.board = chunky * random.uniform(0.014, 0.023)
+        self.face = choose(random, _FRONT_STYLE_WEIGHTS)
+        self.stile = random.choice([random.uniform(0.045, 0.085)] * 3 + [random.uniform(0.01, 0.03)])
+        self.inset = random.random() < 0.45
+        self.reveal = random.uniform(0.0005, 0.004)
+        self.frame = 0.0
+        self.handle_kind = choose(random, _HANDLE_WEIGHTS)
+        self.handle_length = random.uniform(0.08, 0.2) if random.random() < 0.6 else random.uniform(0.2, 0.55)
+        self.handle_gauge = chunky * random.uniform(0.007, 0.014)
+        self.handle_standoff = random.uniform(0.02, 0.038)
+        self.handle_in_one = random.random() < 0.35
+        self.handles_lie_flat = random.random() < 0.25
+        self.handle_height = random.choice([0.5, 0.5, 0.8])
+        self.grips_midway = random.random() < 0.3
+        self.drawer_body = choose(random, {"boards": 16, "none": 3, "block": 1})
+        self.drawer_shortfall = random.triangular(0.02, 0.3, 0.04)
+        self.drawer_in_one_part = False
+        self.lined_fronts = random.random() < 0.4
+        self.slides = random.random() < 0.2
+        self.hinges = random.random() < 0.15
+        self.banded = random.random() < 0.1
+        self.hollow = random.random() < 0.2
+        self.open_probability = choose(random, {0: 15, 0.35: 4, 0.9: 1})
 
     def panel(self, space: Cuboid) -> list[Solid]:
         """A board whose front edge shows."""
@@ -241,15 +161,15 @@ class Joinery:
                 return [_moulded_board(space, [(0, 1), (stile, 1), (1.1 * stile, 0.5)])]
             case "five_piece" | "glazed":
                 pane = field.slab("rear", 0.004) if self.face == "glazed" else field
-                return [own.solid() for own in (*space.rim(stile, "z"), pane)]
+                return [board.solid() for board in (*space.rim(stile, "z"), pane)]
         corners = [corner for side in space.slabs("x", stile) for corner in side.slabs("y", stile)]
         frame = [*corners, *space.shrink(y=stile).slabs("x", stile), *space.shrink(x=stile).slabs("y", stile)]
         raised = _moulded_board(field, [(0, 0.3), (0.3 * stile, 1.6)])
         outer = raised if self.face == "raised" else field.slab("front", VENEER).solid()
-        return [*(own.solid() for own in frame), field.slab("rear", -VENEER).solid(), outer]
+        return [*(board.solid() for board in frame), field.slab("rear", -VENEER).solid(), outer]
 
     def door(self, face: Cuboid, hinge: int, grip: float, random: Random) -> SolidPart:
-        """Hung on its left (-1) or right (1), or sliding (0). Its handle is as near the height `grip` as fits."""
+        """A door hinged on its left (-1) or right (1), or sliding (0), with a handle near the height `grip`."""
         length = min(self.handle_length, 0.7 * (face.width if self.handles_lie_flat else face.height))
         is_knob = self.handle_kind in ("knob", "ball")
         from_side, from_end = 0.035, 0.05
@@ -260,11 +180,11 @@ class Joinery:
         x = face.left + from_side if hinge > 0 else face.right - from_side
         y = min(max(grip, face.low + from_end), face.high - from_end)
         pull = [solid if self.handles_lie_flat else solid.turned("z", 90) for solid in self._handle(length)]
-        solids = self.leaf(face) + [solid.moved((x, y, self._handle_z(face, x, y))) for solid in pull]
+        solids = self.leaf(face) + place(pull, (x, y, self._handle_z(face, x, y)))
 
         pivot = np.array([face.right if hinge > 0 else face.left, 0, face.front])
-        for share in (0.15, 0.8) if self.hinges and hinge else ():
-            start = pivot + np.array([0, face.low + share * face.height, 0])
+        for fraction in (0.15, 0.8) if self.hinges and hinge else ():
+            start = pivot + np.array([0, face.low + fraction * face.height, 0])
             solids.append(shaft(start, start + np.array([0, min(0.06, 0.1 * face.height), 0]), (0.012, 0.012)))
         if hinge and random.random() < self.open_probability:
             angle = hinge * random.uniform(10, 100)
@@ -272,17 +192,15 @@ class Joinery:
         return "cabinet_door", solids
 
     def drawer(self, face: Cuboid, cell: Cuboid, random: Random) -> SolidParts:
-        """Behind a `face`, running back into a `cell`."""
+        """A drawer behind a `face`, running back into a `cell`."""
         body = cell.with_bounds(front=face.rear).shrink(x=0.012 if self.slides else 0.003, low=0.003)
         body = body.shrink(rear=self.drawer_shortfall * body.depth, high=(0.04 if self.inset else 0.2) * body.height)
-        pieces = [*self._drawer_boards(face, body), *self._drawer_handles(face)]
+        parts = [*self._drawer_boards(face, body), *self._drawer_handles(face)]
         is_open = self.drawer_body != "none" and random.random() < self.open_probability
         travel = 0, 0, is_open * random.uniform(0.1, 0.75) * body.depth
-        moved = [(label, [solid.moved(travel) for solid in solids]) for label, solids in pieces]
         if self.drawer_in_one_part:
-            yield "drawer", [solid for _, solids in moved for solid in solids]
-        else:
-            yield from moved
+            parts = [("drawer", [solid for _, solids in parts for solid in solids])]
+        return move_parts(parts, travel)
 
     def _drawer_boards(self, face: Cuboid, body: Cuboid) -> list[tuple[str, list[Solid]]]:
         front = self.leaf(face)
@@ -305,8 +223,8 @@ class Joinery:
         is_paired = face.width > 0.6 and self.handle_length < 0.13
         y = face.low + self.handle_height * face.height
         pull = self._handle(min(self.handle_length, 0.7 * face.width))
-        places = [face.left + share * face.width for share in ((0.22, 0.78) if is_paired else (0.5,))]
-        return [("handle", [own.moved((x, y, self._handle_z(face, x, y))) for own in pull]) for x in places if pull]
+        centres = [face.left + fraction * face.width for fraction in ((0.22, 0.78) if is_paired else (0.5,))]
+        return [("handle", place(pull, (x, y, self._handle_z(face, x, y)))) for x in centres if pull]
 
     def _handle(self, length: float) -> list[Solid]:
         solids = _handle_solids(self.handle_kind, length, self.handle_gauge, self.handle_standoff)
@@ -319,20 +237,9 @@ class Joinery:
         return face.front - is_sunk * 0.5 * face.depth
 
 
-def _moulded_board(space: Cuboid, steps: list[tuple[float, float]]) -> Solid:
-    """A board whose face is worked in `steps`, each a distance from the edge and a share of the thickness."""
-    loops = [(space.shrink(x=margin, y=margin), space.rear + share * space.depth) for margin, share in [(0, 0), *steps]]
-    corners = [[(s.left, s.low, z), (s.right, s.low, z), (s.right, s.high, z), (s.left, s.high, z)] for s, z in loops]
-    return loft(np.array(corners))
+class LayoutSplit(NamedTuple):
+    """A division of a space along one axis, in proportion to the `weights`."""
 
-
-# MERGED: Carcasses, and the partitions, shelves, doors and drawers that fill them.
-
-_HANDLE_HEIGHT = 1.05
-
-
-@dataclass(frozen=True)
-class LayoutSplit:
     axis: str
     cells: Sequence["Layout"]
     weights: Sequence[float]
@@ -342,23 +249,23 @@ Layout: TypeAlias = str | LayoutSplit
 """One compartment ("door", "sliding", "drawer", "false_front", "shelves" or "empty"), or several."""
 
 
-def rows(cells: Sequence[Layout], shares: Sequence[float] = ()) -> Layout:
-    """From the bottom up, and equal unless `shares` are given."""
-    return cells[0] if len(cells) == 1 else LayoutSplit("y", cells, shares or [1] * len(cells))
+def rows(cells: Sequence[Layout], weights: Sequence[float] = ()) -> Layout:
+    """Cells from the bottom up, equal in height unless `weights` are given."""
+    return cells[0] if len(cells) == 1 else LayoutSplit("y", cells, weights or [1] * len(cells))
 
 
-def columns(cells: Sequence[Layout], shares: Sequence[float] = ()) -> Layout:
-    return cells[0] if len(cells) == 1 else LayoutSplit("x", cells, shares or [1] * len(cells))
+def columns(cells: Sequence[Layout], weights: Sequence[float] = ()) -> Layout:
+    return cells[0] if len(cells) == 1 else LayoutSplit("x", cells, weights or [1] * len(cells))
 
 
 def drawer_stack(count: int, random: Random) -> Layout:
     """A stack that is even, graduated, or deep at the bottom."""
-    graduated = [1 - 0.1 * place for place in range(count)]
+    graduated = [1 - 0.1 * index for index in range(count)]
     return rows(["drawer"] * count, random.choice([(), (), graduated, [random.uniform(1.4, 2)] + [1] * (count - 1)]))
 
 
 def boards(label: str, spaces: Iterable[Cuboid]) -> SolidParts:
-    """Each space as a plain board, and an instance of its own."""
+    """Each space as a plain board that is a separate part."""
     return ((label, space.solid()) for space in spaces)
 
 
@@ -370,10 +277,10 @@ def carcass(
     *,
     top: bool = True,
     back: float = 0.008,
-    back_setin: float = 0,
+    back_inset: float = 0,
     kick: float = 0,
 ) -> SolidParts:
-    """A furnished box with a `back` of that thickness, if any. Its sides run on for `kick` below its bottom."""
+    """A case filled to a `layout`, with a `back` of that thickness, if any. Its sides run on for `kick` below it."""
     board = joinery.board
     capped = random.random() < 0.3
     cap_bottom = capped and not kick
@@ -382,23 +289,23 @@ def carcass(
     yield "bottom_panel", joinery.panel(space.shrink(x=board * (not cap_bottom)).slab("low", board))
     if top:
         yield "top_panel", joinery.panel(space.shrink(x=board * (not capped)).slab("high", board))
-    inside = space.shrink(x=board, low=board, high=board * top, rear=back_setin)
+    inside = space.shrink(x=board, low=board, high=board * top, rear=back_inset)
     if back:
-        is_nailed_on = not back_setin and random.random() < 0.25
+        is_nailed_on = not back_inset and random.random() < 0.25
         yield "back_panel", (space.slab("rear", -back) if is_nailed_on else inside.slab("rear", back)).solid()
         inside = inside.shrink(rear=back * (not is_nailed_on))
     yield from fill_cell(layout, inside, space, joinery, random)
 
 
 def fill_cell(layout: Layout, cell: Cuboid, cover: Cuboid, joinery: Joinery, random: Random) -> SolidParts:
-    """Fill a `cell`. Fronts that overlay it share out the width and height of `cover`."""
+    """Fill a `cell` recursively. Fronts that overlay it divide the width and height of `cover` between them."""
     if isinstance(layout, str):
         yield from _fill_compartment(layout, cell, cover, joinery, random)
         return
     axis, partition = layout.axis, _partition_label(layout, joinery, random)
     gap = (joinery.frame or joinery.board) if partition else 0
     cells = cell.split(axis, layout.weights, gap)
-    betweens = [cell.with_span(axis, one.span(axis)[1], other.span(axis)[0]) for one, other in pairwise(cells)]
+    betweens = [cell.with_span(axis, first.span(axis)[1], second.span(axis)[0]) for first, second in pairwise(cells)]
     for between in betweens if partition else ():
         if partition.startswith("frame"):
             yield partition, between.slab("front", joinery.board if joinery.frame else 0.06).solid()
@@ -406,30 +313,27 @@ def fill_cell(layout: Layout, cell: Cuboid, cover: Cuboid, joinery: Joinery, ran
             yield partition, joinery.panel(between)
     start, end = cover.span(axis)
     cuts = pairwise([start, *(sum(between.span(axis)) / 2 for between in betweens), end])
-    for own, space, cut in zip(layout.cells, cells, cuts, strict=True):
-        yield from fill_cell(own, space, cover.with_span(axis, *cut), joinery, random)
+    for child, space, cut in zip(layout.cells, cells, cuts, strict=True):
+        yield from fill_cell(child, space, cover.with_span(axis, *cut), joinery, random)
 
 
 def _partition_label(split: LayoutSplit, joinery: Joinery, random: Random) -> str:
-    """The label of what parts its cells, which is empty if nothing does."""
+    """The label of the partitions between a split's cells, or "" if there are none."""
     if split.axis == "x":
         return "frame_vertical_bar" if joinery.frame else "vertical_divider_panel"
     if joinery.frame:
         return "frame_horizontal_bar"
     if all(cell == "drawer" for cell in split.cells):
-        return random.choices(["", "frame_horizontal_bar", "shelf"], [6, 2, 1.5])[0]
+        return choose(random, {"": 6, "frame_horizontal_bar": 2, "shelf": 1.5})
     return "shelf"
 
 
 def _fill_compartment(kind: str, cell: Cuboid, cover: Cuboid, joinery: Joinery, random: Random) -> SolidParts:
     thickness = min(joinery.board, 0.025)
-    face = (
-        cell.slab("front", thickness)
-        if joinery.inset
-        else cover.with_bounds(front=cell.front).slab("front", -thickness)
-    )
-    face = face.shrink(x=joinery.reveal, y=joinery.reveal)
-    if kind == "shelves" or (kind in ("door", "sliding") and not joinery.hollow):
+    overlay = cover.with_bounds(front=cell.front).slab("front", -thickness)
+    face = (cell.slab("front", thickness) if joinery.inset else overlay).shrink(x=joinery.reveal, y=joinery.reveal)
+    # Shelves behind a face frame span the whole carcass, so the frame's builder adds them.
+    if kind == "shelves" or (kind in ("door", "sliding") and not joinery.hollow and not joinery.frame):
         count = max(round(cell.height / random.uniform(0.3, 0.42)) - 1, kind == "shelves" and cell.height > 0.3)
         setback = {"shelves": 0.004, "door": 1.2 * joinery.board, "sliding": 2 * thickness}[kind]
         room = cell.shrink(x=-0.6 * joinery.frame, front=setback)
@@ -440,11 +344,51 @@ def _fill_compartment(kind: str, cell: Cuboid, cover: Cuboid, joinery: Joinery, 
     elif kind == "false_front":
         yield "vertical_front_panel", joinery.leaf(face)
     elif kind == "sliding":
-        for place, leaf in enumerate(cell.split("x", [1] * (2 + (cell.width > 1.7)), -0.03)):
-            yield joinery.door(leaf.shrink(front=place % 2 * thickness).slab("front", thickness), 0, grip, random)
+        for index, leaf in enumerate(cell.split("x", [1] * (2 + (cell.width > 1.7)), -0.03)):
+            yield joinery.door(leaf.shrink(front=index % 2 * thickness).slab("front", thickness), 0, grip, random)
     elif kind == "door" and face.width > 0.58:
         for hinge, leaf in zip((-1, 1), face.split("x", (1, 1), 0.003), strict=True):
             yield joinery.door(leaf, hinge, grip, random)
     elif kind == "door":
         x = face.centre[0]
         yield joinery.door(face, random.choice((-1, 1)) if abs(x) < 0.05 else 1 if x > 0 else -1, grip, random)
+
+
+@lru_cache(maxsize=4)
+def _handle_solids(kind: str, length: float, gauge: float, standoff: float) -> tuple[Solid, ...]:
+    """A handle along X on a face at Z = 0, cut into solids as modellers cut it. `gauge` is its rod's thickness."""
+    half = length / 2
+    match kind:
+        case "bar":
+            feet = [side * max(0.7 * half, half - 0.04) for side in SIDES]
+            posts = [shaft((x, 0, 0), (x, 0, standoff), (0.8 * gauge,) * 2) for x in feet]
+            return shaft((-half, 0, standoff), (half, 0, standoff), (gauge, gauge)), *posts
+        case "square":
+            posts = [box((side * half, -gauge / 2, 0), (side * (half - gauge), gauge / 2, standoff)) for side in SIDES]
+            return box((-half, -gauge / 2, standoff), (half, gauge / 2, standoff + 0.7 * gauge)), *posts
+        case "staple":
+            elbow = chaikin([(half, 0, 0), (half, 0, standoff), (0.72 * half, 0, standoff)], 1)
+            bends = [tube(elbow * (side, 1, 1), gauge, across="y") for side in SIDES]
+            return tube([(-0.72 * half, 0, standoff), (0.72 * half, 0, standoff)], gauge), *bends
+        case "bow":
+            along = np.linspace(-1, 1, 10)
+            path = stack_xyz(half * along, 0, standoff * (1 - along**2))
+            lengths = [tube(path[start : start + 4], (1.2 * gauge, 0.7 * gauge), across="y") for start in (0, 3, 6)]
+            return *lengths, *(shaft((x, 0, 0), (x, 0, 0.5 * gauge), (1.5 * gauge,) * 2) for x in (-half, half))
+        case "knob":
+            profile = np.multiply([(0.8, 0), (0.5, 0.45), (1.4, 0.65), (1.4, 0.85), (0.6, 1)], (gauge, standoff))
+            return (revolve(profile, 12).turned("x", 90),)
+        case "ball":
+            return uv_sphere((0, 0, standoff), 1.3 * gauge, 8), shaft((0, 0, 0), (0, 0, standoff), (gauge, gauge))
+        case "tab":
+            return (box((-half, -0.7 * gauge, 0), (half, 0.7 * gauge, 0.6 * standoff)),)
+    return ()
+
+
+def _moulded_board(space: Cuboid, steps: list[tuple[float, float]]) -> Solid:
+    """A board whose face is worked in `steps`, each a distance from the edge and a fraction of the thickness."""
+    loops = []
+    for margin, fraction in [(0, 0), *steps]:
+        left, right, low, high, rear, _ = space.shrink(x=margin, y=margin)
+        loops.append(stack_xyz([left, right, right, left], [low, low, high, high], rear + fraction * space.depth))
+    return loft(np.array(loops))

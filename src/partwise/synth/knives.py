@@ -1,30 +1,19 @@
 """Seeded knives, daggers and swords with true parts, labelled as PartNet labels them.
 
 The blade points up from Y = 0 and the handle hangs below it. The blade is thin in X, and its edge faces +Z.
+`make_knife` draws a type from `_KNIFE_TYPES` and a `_KnifeSpec` to suit it, and one function builds each part.
 """
 
-from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from partwise.parts import Example
-from partwise.shape import Floats
-from partwise.synth.solids import (
-    Solid,
-    SolidPart,
-    SolidParts,
-    assemble_example,
-    chaikin,
-    loft,
-    prefix_labels,
-    revolve,
-    shaft,
-    tube,
-    uv_sphere,
-)
-from partwise.synth.supports import SIDES
+from partwise.synth.curves import chaikin, stack_xyz
+from partwise.synth.generation import SIDES, SolidPart, SolidParts, assemble_example, choose, place, prefix_labels
+from partwise.synth.solids import Solid, loft, revolve, shaft, square_tube, tube, uv_sphere
 
 _Range: TypeAlias = tuple[float, float]
 
@@ -81,191 +70,162 @@ _KNIFE_TYPES = {
 }
 
 
-@dataclass(frozen=True)
 class _KnifeSpec:
-    """What a knife's pieces must agree on. The grip is `width` in Z by `thickness` in X, and `length` long."""
+    """The dimensions that a knife's parts must agree on. The grip is `thickness` (X) by `length` (Y) by `width` (Z)."""
 
-    kind: str
-    symmetric: bool
-    low_poly: bool
-    length: float
-    width: float
-    thickness: float
-    rounding: float
-    blade_thickness: float
-    blade_width: float
-    spine: float
+    def __init__(self, kind: str, random: Random) -> None:
+        self.kind, self.symmetric, self.low_poly = kind, kind in ("dagger", "sword"), random.random() < 0.25
+        is_long, is_table = kind in ("sword", "sabre"), kind == "table"
+        self.length = random.uniform(0.14, 0.24) if is_long else random.uniform(0.09, 0.135)
+        width = self.length * random.uniform(0.14, 0.25) * (0.75 if is_long or is_table else 1)
+        self.width = width = width * (1.2 if self.low_poly else 1)
+        self.thickness = width * (random.uniform(0.65, 1) if self.symmetric or is_long else random.uniform(0.45, 0.85))
+        self.blade_thickness = width * random.uniform(0.04, 0.13) * (2 if self.symmetric or self.low_poly else 1)
+        if is_table:
+            self.thickness = max(1.2 * self.blade_thickness, width * random.uniform(0.12, 0.6))
+        self.blade_width = width * random.uniform(*_KNIFE_TYPES[kind].width)
+        is_flush = kind in ("chef", "bread", "cleaver", "table") and self.blade_width > width
+        self.spine = -(width if is_flush else self.blade_width) / 2
+        self.rounding = random.choice([0.15, 0.5, 1, 1])
 
-    def sweep_grip(self, path: Floats | list[tuple[float, float, float]], sizes: Floats | list[list[float]]) -> Solid:
-        """A length of the handle's own section, whose `sizes` are shares of its thickness and width."""
+    def sweep_grip(self, path: ArrayLike, sizes: ArrayLike) -> Solid:
+        """Sweep the handle's section along a path. `sizes` are fractions of its thickness and width."""
         sections = np.multiply(sizes, (self.thickness, self.width))
-        return tube(path, sections, rounding=self.rounding, across=(1, 0, 0), sides=8 if self.low_poly else 16)
+        return tube(path, sections, rounding=self.rounding, across="x", sides=8 if self.low_poly else 16)
 
 
 def make_knife(seed: int) -> Example:
     """A kitchen, table or outdoor knife with one edge, or a dagger or sword with two."""
     random = Random(seed)
-    kind = random.choices([*_KNIFE_TYPES], [pattern.weight for pattern in _KNIFE_TYPES.values()])[0]
-    pattern, plan = _KNIFE_TYPES[kind], _draw_spec(kind, random)
-    pieces: list[SolidPart] = [("blade_side/blade", _blade(plan, random))]
+    kind = choose(random, {kind: pattern.weight for kind, pattern in _KNIFE_TYPES.items()})
+    pattern, spec = _KNIFE_TYPES[kind], _KnifeSpec(kind, random)
+    parts: list[SolidPart] = [("blade_side/blade", _blade(spec, random))]
     top = 0.0
     if random.random() < pattern.bolster_probability:
-        top = -plan.length * random.uniform(0.08, 0.2)
-        pieces.append(("blade_side/bolster", _bolster(plan, top, random)))
-    hilt = list(_handle(plan, top, random))
+        top = -spec.length * random.uniform(0.08, 0.2)
+        parts.append(("blade_side/bolster", _bolster(spec, top, random)))
+    hilt = list(_handle(spec, top, random))
     if random.random() < pattern.guard_probability:
-        hilt.append(("guard", [solid.moved((0, top, 0)) for solid in _guard(plan, random)]))
-    pieces += prefix_labels("handle_side", hilt)
-    return assemble_example(
-        prefix_labels(f"cutting_instrument/{'dagger' if plan.symmetric else 'knife'}", pieces), f"knife {seed}"
-    )
+        hilt.append(("guard", place(_guard(spec, random), (0, top, 0))))
+    parts += prefix_labels("handle_side", hilt)
+    branch = "dagger" if spec.symmetric else "knife"
+    return assemble_example(f"cutting_instrument/{branch}", parts, f"knife {seed}")
 
 
-def _draw_spec(kind: str, random: Random) -> _KnifeSpec:
-    symmetric, crude = kind in ("dagger", "sword"), random.random() < 0.25
-    long = kind in ("sword", "sabre")
-    length = random.uniform(0.14, 0.24) if long else random.uniform(0.09, 0.135)
-    width = length * random.uniform(0.14, 0.25) * (0.75 if long or kind == "table" else 1) * (1.2 if crude else 1)
-    thickness = width * (random.uniform(0.65, 1) if symmetric or long else random.uniform(0.45, 0.85))
-    steel = width * random.uniform(0.04, 0.13) * (2 if symmetric or crude else 1)
-    if kind == "table":
-        thickness = max(1.2 * steel, width * random.uniform(0.12, 0.6))
-    blade_width = width * random.uniform(*_KNIFE_TYPES[kind].width)
-    flush = kind in ("chef", "bread", "cleaver", "table") and blade_width > width
-    spine = -(width if flush else blade_width) / 2
-    rounding = random.choice([0.15, 0.5, 1, 1])
-    return _KnifeSpec(kind, symmetric, crude, length, width, thickness, rounding, steel, blade_width, spine)
-
-
-def _blade(plan: _KnifeSpec, random: Random) -> Solid:
-    pattern = _KNIFE_TYPES[plan.kind]
+def _blade(spec: _KnifeSpec, random: Random) -> Solid:
+    pattern = _KNIFE_TYPES[spec.kind]
     rows = np.array(_BLADE_OUTLINES[random.choice(pattern.outlines)])
     rows[1:-1, 0] **= random.uniform(0.7, 1.3)
-    along, spine, edge = chaikin(rows, 0 if plan.low_poly else 2).T
+    along, spine, edge = chaikin(rows, 0 if spec.low_poly else 2).T
     if random.random() < pattern.serration_probability:
         fine = np.linspace(0, 1, 2 * random.randint(14, 26) + 1)
         along, spine, edge = fine, np.interp(fine, along, spine), np.interp(fine, along, edge)
         teeth = 0.1 * (edge - spine) * (np.arange(len(along)) % 2)
-        spine, edge = (spine + 1.5 * teeth * (along < 0.6), edge) if plan.kind == "hunting" else (spine, edge - teeth)
-    sweep = 0 if plan.symmetric else random.uniform(0, 1.6) if plan.kind == "sabre" else random.gauss(0, 0.08)
-    spine, edge = (plan.spine + plan.blade_width * (line - sweep * along**2) for line in (spine, edge))
-    y = along * plan.length * random.uniform(*pattern.length)
+        spine, edge = (spine + 1.5 * teeth * (along < 0.6), edge) if spec.kind == "hunting" else (spine, edge - teeth)
+    sweep = 0 if spec.symmetric else random.uniform(0, 1.6) if spec.kind == "sabre" else random.gauss(0, 0.08)
+    spine, edge = (spec.spine + spec.blade_width * (line - sweep * along**2) for line in (spine, edge))
+    y = along * spec.length * random.uniform(*pattern.length)
     if random.random() < 0.4:  # the tang, which a modeller often runs on into the handle
-        tang = 0.2 * plan.width
-        y = np.r_[-plan.length * random.uniform(0.05, 0.4), -0.01 * plan.length, y]
+        tang = 0.2 * spec.width
+        y = np.r_[-spec.length * random.uniform(0.05, 0.4), -0.01 * spec.length, y]
         along, spine, edge = np.r_[0, 0, along], np.r_[-tang, -tang, spine], np.r_[tang, tang, edge]
 
-    bevel = random.uniform(0.2, 0.49) if plan.symmetric else random.choice([0.03, 0.2, 0.45, 0.9])
-    back = bevel if plan.symmetric else 0.01
-    x = np.outer(plan.blade_thickness / 2 * (1 - 0.7 * along**4), [0, 1, 1, 0, -1, -1])
+    bevel = random.uniform(0.2, 0.49) if spec.symmetric else random.choice([0.03, 0.2, 0.45, 0.9])
+    back = bevel if spec.symmetric else 0.01
+    x = np.outer(spec.blade_thickness / 2 * (1 - 0.7 * along**4), [0, 1, 1, 0, -1, -1])
     z = spine[:, None] + np.outer(edge - spine, [1, 1 - bevel, back, 0, back, 1 - bevel])
-    return loft(np.stack([x, np.broadcast_to(y[:, None], x.shape), z], axis=2))
+    return loft(stack_xyz(x, y[:, None], z))
 
 
-def _bolster(plan: _KnifeSpec, low: float, random: Random) -> Solid:
-    """It thins from the handle to the blade, and may run down the heel."""
-    width = plan.blade_width if random.random() < 0.5 and plan.kind != "cleaver" else plan.width
-    thin = min(1, random.choice([1.5 * plan.blade_thickness / plan.thickness, 1]))
-    collar = plan.sweep_grip(
-        [(0, y, 0) for y in (low, low / 2, -low / 8)], [[1, 1], [1, 1], [thin, width / plan.width]]
-    )
-    if width > plan.width:
-        collar.vertices[collar.vertices[:, 1] > 0, 2] += plan.spine + width / 2
+def _bolster(spec: _KnifeSpec, low: float, random: Random) -> Solid:
+    """A collar that thins from the handle to the blade, and may run down the heel."""
+    width = spec.blade_width if random.random() < 0.5 and spec.kind != "cleaver" else spec.width
+    thin = min(1, random.choice([1.5 * spec.blade_thickness / spec.thickness, 1]))
+    sizes = np.array([(1, 1), (1, 1), (thin, width / spec.width)])
+    collar = spec.sweep_grip(stack_xyz(0, [low, low / 2, -low / 8], 0), sizes)
+    if width > spec.width:
+        collar.vertices[collar.vertices[:, 1] > 0, 2] += spec.spine + width / 2
     return collar
 
 
-def _handle(plan: _KnifeSpec, top: float, random: Random) -> SolidParts:
-    grips = (
-        _GRIP_WIDTHS[:5]
-        if plan.kind == "table"
-        else _GRIP_WIDTHS
-        if plan.kind in ("hunting", "dagger")
-        else _GRIP_WIDTHS[:-2]
-    )
-    grip = random.choice([*grips, _GRIP_WIDTHS[-1]] if plan.kind in ("sword", "sabre") else grips)
+def _handle(spec: _KnifeSpec, top: float, random: Random) -> SolidParts:
+    grips = _GRIP_WIDTHS if spec.kind in ("hunting", "dagger") else _GRIP_WIDTHS[:-2]
+    grip = random.choice([*grips, _GRIP_WIDTHS[-1]] if spec.kind in ("sword", "sabre") else grips)
     rows = np.column_stack([np.linspace(0, 1, len(grip)), grip])
-    along, swell = chaikin(rows, 0 if plan.low_poly or len(grip) in (2, len(_GRIP_WIDTHS[-1])) else 1).T
-    has_butt = random.random() < _KNIFE_TYPES[plan.kind].butt_probability
-    if not (has_butt or plan.low_poly) and random.random() < 0.7:
+    along, swell = chaikin(rows, 0 if spec.low_poly or len(grip) in (2, len(_GRIP_WIDTHS[-1])) else 1).T
+    has_butt = random.random() < _KNIFE_TYPES[spec.kind].butt_probability
+    if not (has_butt or spec.low_poly) and random.random() < 0.7:
         along, swell = np.r_[along, 1.03, 1.05], np.r_[swell, swell[-1] * 0.8, swell[-1] * 0.4]
     # A one-edged knife's handle is shaped on the fingers' side, and its end drops that way.
     drop = (swell - 1) / 2 + random.uniform(0, 0.6) * random.choice([0, 1]) * along**2.5
-    path = np.column_stack([0 * along, top - along * plan.length, 0 * along])
-    sizes = np.column_stack([np.sqrt(swell), swell]) if not plan.symmetric else np.outer(swell, (1, 1))
-    offsets = np.zeros_like(drop) if plan.symmetric else drop * plan.width
+    path = stack_xyz(0, top - along * spec.length, 0)
+    sizes = np.column_stack([np.sqrt(swell), swell]) if not spec.symmetric else np.outer(swell, (1, 1))
+    offsets = np.zeros_like(drop) if spec.symmetric else drop * spec.width
 
-    def shaped(solid: Solid) -> Solid:
+    def bend(solid: Solid) -> Solid:
         return solid.moved(np.outer(np.interp(-solid.vertices[:, 1], -path[:, 1], offsets), (0, 0, 1)))
 
-    scaled = not plan.symmetric and plan.kind != "table" and random.random() < 0.3
-    if scaled:
-        scale = plan.sweep_grip(path, sizes * (0.45, 1))
-        solids = [
-            tube(
-                path,
-                np.column_stack([0 * swell + plan.thickness / 4, swell * plan.width]),
-                rounding=0,
-                sides=4,
-                across=(1, 0, 0),
-            )
-        ]
-        solids += [scale.moved((side * 0.28 * plan.thickness, 0, 0)) for side in SIDES]
+    has_scales = not spec.symmetric and spec.kind != "table" and random.random() < 0.3
+    if has_scales:
+        scale = spec.sweep_grip(path, sizes * (0.45, 1))
+        tang = square_tube(path, np.column_stack([0 * swell + spec.thickness / 4, swell * spec.width]), across="x")
+        solids = [tang, *(scale.moved((side * 0.28 * spec.thickness, 0, 0)) for side in SIDES)]
     else:
-        solids = [plan.sweep_grip(path, sizes)]
-    if not plan.symmetric and random.random() < (0.85 if scaled else 0.2):
-        head = plan.width * random.uniform(0.15, 0.3)
-        for y in top - plan.length * np.linspace(0.2, 0.8, random.randint(2, 3)):
-            solids.append(shaft((-0.55 * plan.thickness, y, 0), (0.55 * plan.thickness, y, 0), (head, head)))
-    elif plan.kind in ("dagger", "sword", "sabre", "hunting") and random.random() < 0.25:
-        for y in top - plan.length * np.linspace(0.1, 0.9, random.randint(3, 8)):
+        solids = [spec.sweep_grip(path, sizes)]
+    if not spec.symmetric and random.random() < (0.85 if has_scales else 0.2):
+        head = spec.width * random.uniform(0.15, 0.3)
+        for y in top - spec.length * np.linspace(0.2, 0.8, random.randint(2, 3)):
+            solids.append(shaft((-0.55 * spec.thickness, y, 0), (0.55 * spec.thickness, y, 0), (head, head)))
+    elif spec.kind in ("dagger", "sword", "sabre", "hunting") and random.random() < 0.25:
+        for y in top - spec.length * np.linspace(0.1, 0.9, random.randint(3, 8)):
             band = [[1.12 * np.interp(-y, -path[:, 1], swell)]]
-            solids.append(plan.sweep_grip([(0, y + side * 0.02 * plan.length, 0) for side in SIDES], band))
-    yield "handle", [shaped(solid) for solid in solids]
+            solids.append(spec.sweep_grip([(0, y + side * 0.02 * spec.length, 0) for side in SIDES], band))
+    yield "handle", [bend(solid) for solid in solids]
     if has_butt:
-        yield "butt", _butt(plan, swell[-1], random).moved((0, path[-1, 1], offsets[-1]))
+        yield "butt", _butt(spec, swell[-1], random).moved((0, path[-1, 1], offsets[-1]))
 
 
-def _butt(plan: _KnifeSpec, swell: float, random: Random) -> Solid:
-    """Below the origin: a cap that carries the handle's line on, or on a weapon a pommel."""
-    weapon = 3 if plan.symmetric else 0.5 * (plan.kind in ("hunting", "sabre"))
-    kind = random.choices(["cap", "ball", "wheel", "turned", "ring"], [3, weapon, weapon / 2, weapon, weapon / 4])[0]
-    radius = plan.width * random.uniform(0.6, 1.05)
+def _butt(spec: _KnifeSpec, swell: float, random: Random) -> Solid:
+    """The handle's end, below the origin: a cap that continues its line, or on a weapon a pommel."""
+    weapon = 3 if spec.symmetric else 0.5 * (spec.kind in ("hunting", "sabre"))
+    kind = choose(random, {"cap": 3, "ball": weapon, "wheel": weapon / 2, "turned": weapon, "ring": weapon / 4})
+    radius = spec.width * random.uniform(0.6, 1.05)
     if kind == "cap":
-        depth, flare = plan.width * random.uniform(0.25, 0.7), swell * random.uniform(1, 1.25)
-        return plan.sweep_grip([(0, y * depth, 0) for y in (0.05, -0.7, -1)], [[flare], [flare], [0.7 * flare]])
+        depth, flare = spec.width * random.uniform(0.25, 0.7), swell * random.uniform(1, 1.25)
+        return spec.sweep_grip([(0, y * depth, 0) for y in (0.05, -0.7, -1)], [[flare], [flare], [0.7 * flare]])
     if kind == "ball":
-        return uv_sphere((0, -0.65 * radius, 0), radius, 6 if plan.low_poly else 12)
+        return uv_sphere((0, -0.65 * radius, 0), radius, 6 if spec.low_poly else 12)
     if kind == "turned":
         profile = [(0.5, 0.05), (random.uniform(0.8, 1.3), -random.uniform(0.3, 1.1)), (random.uniform(0.1, 0.7), -1.6)]
         return revolve(chaikin(profile, random.randint(0, 1)) * radius, random.choice([4, 6, 12]))
     hole = 0.65 if kind == "ring" else 0.3
-    half = (0.4 if kind == "wheel" else 0.2) * plan.thickness / radius
+    half = (0.4 if kind == "wheel" else 0.2) * spec.thickness / radius
     disc = revolve(np.array([(hole, -half), (1, -half), (1, half), (hole, half)]) * radius, 12, ring=kind == "ring")
     return disc.turned("z", 90).moved((0, -0.85 * radius, 0))
 
 
-def _guard(plan: _KnifeSpec, random: Random) -> list[Solid]:
-    """About the origin: a plate, or quillons that may curl, end in knobs, or sweep round the knuckles."""
-    half = max(plan.blade_width, plan.width) / 2
-    depth = plan.width * random.uniform(0.15, 0.55)
-    if random.random() < (0.15 if plan.symmetric else 0.5):
-        reach = half * random.uniform(1.15, 2)
-        across = reach if plan.kind == "sabre" else 0.65 * plan.thickness
-        plate = revolve([(1, -depth / 3), (1, depth / 3)], random.choice([4, 8, 16])).scaled((across, 1, reach))
-        return [plate.moved((0, 0, 0 if plan.symmetric else random.uniform(0, reach - half)))]
-    reach = half * (random.uniform(1.6, 4) if plan.symmetric else random.uniform(1.3, 2.2))
-    along = np.linspace(-1, 1, 5 if plan.low_poly else 9)
-    curl = random.choice([0, 0, random.uniform(-0.3, 0.55)]) * along ** (2 if plan.symmetric else random.randint(2, 3))
-    path = reach * np.column_stack([0 * along, curl, along])
+def _guard(spec: _KnifeSpec, random: Random) -> list[Solid]:
+    """A guard about the origin: a plate, or quillons that may curl, end in knobs, or sweep round the knuckles."""
+    half = max(spec.blade_width, spec.width) / 2
+    depth = spec.width * random.uniform(0.15, 0.55)
+    if random.random() < (0.15 if spec.symmetric else 0.5):
+        extent = half * random.uniform(1.15, 2)
+        across = extent if spec.kind == "sabre" else 0.65 * spec.thickness
+        plate = revolve([(1, -depth / 3), (1, depth / 3)], random.choice([4, 8, 16])).scaled((across, 1, extent))
+        return [plate.moved((0, 0, 0 if spec.symmetric else random.uniform(0, extent - half)))]
+    extent = half * (random.uniform(1.6, 4) if spec.symmetric else random.uniform(1.3, 2.2))
+    along = np.linspace(-1, 1, 5 if spec.low_poly else 9)
+    curl = random.choice([0, 0, random.uniform(-0.3, 0.55)]) * along ** (2 if spec.symmetric else random.randint(2, 3))
+    path = extent * stack_xyz(0, curl, along)
     taper = 1 + random.uniform(-0.65, 0.3) * np.abs(along)
-    sizes = np.outer(taper, (plan.thickness * random.uniform(0.8, 1.3), depth))
-    solids = [tube(path, sizes, rounding=plan.rounding, across=(1, 0, 0))]
-    if plan.symmetric and random.random() < 0.3:
+    sizes = np.outer(taper, (spec.thickness * random.uniform(0.8, 1.3), depth))
+    solids = [tube(path, sizes, rounding=spec.rounding, across="x")]
+    if spec.symmetric and random.random() < 0.3:
         solids += [uv_sphere(end, 0.65 * sizes[0].max(), 8) for end in path[[0, -1]]]
-    if plan.symmetric and random.random() < 0.3:
-        solids.append(uv_sphere((0, 0, 0), 1, 8).scaled((0.75 * plan.thickness, 1.3 * depth, half)))
-    if plan.kind in ("sabre", "hunting") and random.random() < 0.2:
-        out = max(reach, 1.7 * plan.width)
-        bow = chaikin([path[-1], (0, -0.3 * plan.length, out), (0, -plan.length, out), (0, -0.97 * plan.length, 0)])
-        solids.append(tube(bow, (plan.thickness / 2, depth / 2), across=(1, 0, 0)))
+    if spec.symmetric and random.random() < 0.3:
+        solids.append(uv_sphere((0, 0, 0), 1, 8).scaled((0.75 * spec.thickness, 1.3 * depth, half)))
+    if spec.kind in ("sabre", "hunting") and random.random() < 0.2:
+        out = max(extent, 1.7 * spec.width)
+        bow = chaikin([path[-1], (0, -0.3 * spec.length, out), (0, -spec.length, out), (0, -0.97 * spec.length, 0)])
+        solids.append(tube(bow, (spec.thickness / 2, depth / 2), across="x"))
     return solids

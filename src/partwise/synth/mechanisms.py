@@ -17,25 +17,23 @@ _CUBE_FACES = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], 
 
 
 class _MechanismBuilder:
-    """A mechanism in the making. Link 0 stands still."""
+    """Collects a mechanism's links and joints. Link 0 is the fixed base."""
 
     def __init__(self, base: list[Solid]) -> None:
         self.solids, self.parts = [base], [Part("base")]
 
-    def add(
-        self, name: str, solids: list[Solid], kind: str, parent: int, at: Floats, axis: Floats, reach: float
-    ) -> int:
+    def add(self, name: str, solids: list[Solid], kind: str, parent: int, at: Floats, axis: Floats, end: float) -> int:
+        """Add a link whose joint runs from 0 to `end`, and return its index."""
         self.solids.append(solids)
-        joint = Joint(kind, parent, as_vector(at), as_vector(unit(axis)), (0.0, float(reach)))
+        joint = Joint(kind, parent, as_vector(at), as_vector(unit(axis)), (0.0, float(end)))
         self.parts.append(Part(f"{name}_{len(self.parts)}", joint=joint))
         return len(self.parts) - 1
 
     def example(self, name: str) -> Example:
-        shape = Shape.from_arrays(*joined(solid for own in self.solids for solid in own), name=f"{name}.obj")
-        sizes = [sum(len(solid.triangles) for solid in own) for own in self.solids]
-        return Example(
-            shape, Parts(tuple(self.parts), np.repeat(range(len(sizes)), sizes), Source.from_shape(shape)), name
-        )
+        shape = Shape.from_arrays(*joined(solid for link in self.solids for solid in link), name=f"{name}.obj")
+        sizes = [sum(len(solid.triangles) for solid in link) for link in self.solids]
+        part_of = np.repeat(range(len(sizes)), sizes)
+        return Example(shape, Parts(tuple(self.parts), part_of, Source.from_shape(shape)), name)
 
 
 def make_cabinet(seed: int, columns: tuple[str, ...] | None = None) -> Example:
@@ -45,9 +43,8 @@ def make_cabinet(seed: int, columns: tuple[str, ...] | None = None) -> Example:
     size, wall = rng.uniform([0.4, 0.5, 0.35], [0.7, 1.2, 0.7]) * [len(columns) ** 0.6, 1, 1], rng.uniform(0.012, 0.035)
     links, gap = _MechanismBuilder(_open_box(np.zeros(3), size, wall, open_side=2)), rng.uniform(0.002, 0.008)
     edges, is_inset = np.linspace(wall / 2, size[0] - wall / 2, len(columns) + 1), rng.random() < 0.5
-    links.solids[0] += [
-        _block([x - wall / 2, wall, wall], [x + wall / 2, size[1] - wall, size[2]]) for x in edges[1:-1]
-    ]
+    for x in edges[1:-1]:
+        links.solids[0].append(_block([x - wall / 2, wall, wall], [x + wall / 2, size[1] - wall, size[2]]))
     for kind, left, right in zip(columns, edges[:-1] + wall / 2, edges[1:] - wall / 2, strict=True):
         levels = np.linspace(wall, size[1] - wall, 1 + rng.integers(2, 4) if kind == "drawers" else 2)
         if kind != "drawers" and rng.random() < 0.6:
@@ -69,7 +66,7 @@ def make_cabinet(seed: int, columns: tuple[str, ...] | None = None) -> Example:
 
 
 def make_carton(seed: int) -> Example:
-    """A box whose lid is hinged at the back, and has a flap of its own at the front."""
+    """A box whose lid is hinged at the back, and has a hinged flap at the front."""
     rng = np.random.default_rng(seed)
     size, wall = rng.uniform([0.7, 0.3, 0.6], [1.1, 0.6, 0.9]), rng.uniform(0.008, 0.025)
     links, (width, height, depth) = _MechanismBuilder(_open_box(np.zeros(3), size, wall, open_side=1)), size
@@ -89,7 +86,7 @@ def make_arm(seed: int) -> Example:
         heading = unit(_Y + rng.normal(0, 0.6, 3))
         axis, end = unit(np.cross(heading, rng.normal(size=3))), tip + heading * rng.uniform(0.35, 0.55)
         size = rng.uniform(0.1, 0.18), rng.uniform(0.05, 0.1)
-        solids = [bar(tip, end, size, taper=0.7, across=axis), shaft(tip - 0.1 * axis, tip + 0.1 * axis, (0.1, 0.1))]
+        solids = [bar(tip, end, size, taper=0.7, axis=axis), shaft(tip - 0.1 * axis, tip + 0.1 * axis, (0.1, 0.1))]
         parent, tip = links.add("arm", solids, REVOLUTE, parent, tip, axis, 1.2), end
     return links.example(f"arm-{seed}")
 
@@ -103,11 +100,11 @@ def _open_box(low: Floats, high: Floats, wall: float, open_side: int) -> list[So
     """The five boards of a box that is open at the high end of one axis. They are in order of axis, low end first."""
     boards, low, high = [], low.copy(), high.copy()
     for axis, is_high in [(axis, end) for axis in range(3) for end in (False, True) if not end or axis != open_side]:
-        own = np.arange(3) == axis
+        is_axis = np.arange(3) == axis
         if is_high:
-            boards.append(_block(np.where(own, high - wall, low), high))
-            high = high - wall * own
+            boards.append(_block(np.where(is_axis, high - wall, low), high))
+            high = high - wall * is_axis
         else:
-            boards.append(_block(low, np.where(own, low + wall, high)))
-            low = low + wall * own
+            boards.append(_block(low, np.where(is_axis, low + wall, high)))
+            low = low + wall * is_axis
     return boards

@@ -1,4 +1,4 @@
-"""Pairs of poses to learn from: of shapes with joints, and of other shapes whose parts are given plausible ones."""
+"""Pairs of poses to train on: of shapes with joints, and of other shapes whose parts are given plausible joints."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,23 +17,19 @@ from partwise.synth.scans import simulate_scan
 
 _PROBE_COUNT = 6000
 _MIN_LINK_FRACTION, _MIN_DISPLACEMENT = 0.012, 0.05
-"""A move is worth drawing if its link has this share of the surface, and a tenth of it leaves by this many radii."""
+"""A joint may move if its link has this fraction of the surface, and a tenth of it moves away by this many radii."""
+_MAX_ANGLE = 1.9  # radians
+_AJAR_PROBABILITY, _FURTHER_JOINT_PROBABILITY, _CLOSING_PROBABILITY = 0.3, 0.85, 0.2
+"""That joints start partly open, that each joint after the first also moves, and that the two poses are swapped."""
 
 
 class PoseChange(NamedTuple):
-    """Two poses of a shape with L links. Links whose joint stays put are one body with their parent.
+    """Two poses of a shape with L links. A link whose joint does not move is one rigid body with its parent."""
 
-    Attributes:
-        link_of: (elements,) the link of each face or point.
-        link_transforms: (2, L, 4, 4) from the shape as it stands to each pose.
-        body_of: (L,) from 0, which stands still.
-        joints: of each body, in the first pose, with its two values.
-    """
-
-    link_of: Ints
-    link_transforms: Floats
-    body_of: Ints
-    joints: list[Joint | None]
+    link_of: Ints  # (elements,) the link of each face or point
+    link_transforms: Floats  # (2, L, 4, 4) from the shape as it stands to each pose
+    body_of: Ints  # (L,) where body 0 is fixed
+    joints: list[Joint | None]  # of each body, in the first pose, with its two values
 
 
 class PoseCloud(NamedTuple):
@@ -44,54 +40,54 @@ class PoseCloud(NamedTuple):
 
 
 def draw_pose_change(example: Example, rng: Generator, most: int = 4) -> PoseChange:
-    """Up to `most` joints move, by enough to show. If none can, the move has one body."""
+    """Move up to `most` joints, each by enough to show. If none can move, the result has one body."""
     points, element = _sample_probes(example.shape, rng)
     radius = float(norm(points - points.mean(axis=0)).max())
     joints, link_of = example.parts.joints, example.parts.part_of
     if not example.parts.is_jointed:
         joints = _draw_plausible_joints(points, link_of[element], len(joints), radius, rng)
-    values, moves, is_ajar = np.zeros((2, len(joints))), 0, rng.random() < 0.3
+    values, moved, is_ajar = np.zeros((2, len(joints))), 0, rng.random() < _AJAR_PROBABILITY
     for link in rng.permutation(len(joints)).tolist():
-        own = points[link_of[element] == link]
-        if (joint := joints[link]) and len(own) >= _MIN_LINK_FRACTION * len(points) and moves < most:
+        link_points = points[link_of[element] == link]
+        if (joint := joints[link]) and len(link_points) >= _MIN_LINK_FRACTION * len(points) and moved < most:
             far_end = max(joint.limits or (rng.choice([-np.pi, np.pi]),), key=abs)
-            far_end = np.clip(far_end, -1.9, 1.9) if joint.type == REVOLUTE else far_end
+            far_end = np.clip(far_end, -_MAX_ANGLE, _MAX_ANGLE) if joint.type == REVOLUTE else far_end
             start, end = far_end * rng.uniform(0, 0.4) * is_ajar, far_end * rng.uniform(0.15, 0.85)
-            gaps = KDTree(own).query(transform_points(joint_transform(joint, end - start), own))[0]
-            if np.quantile(gaps, 0.9) > _MIN_DISPLACEMENT * radius and (not moves or rng.random() < 0.85):
-                values[:, link], moves = (start, end), moves + 1
-    return make_pose_change(joints, link_of, values[::-1] if rng.random() < 0.2 else values)
+            distances = KDTree(link_points).query(transform_points(joint_transform(joint, end - start), link_points))[0]
+            is_visible = np.quantile(distances, 0.9) > _MIN_DISPLACEMENT * radius
+            if is_visible and (not moved or rng.random() < _FURTHER_JOINT_PROBABILITY):
+                values[:, link], moved = (start, end), moved + 1
+    return make_pose_change(joints, link_of, values[::-1] if rng.random() < _CLOSING_PROBABILITY else values)
 
 
 def make_pose_change(joints: Sequence[Joint | None], link_of: Ints, values: Floats) -> PoseChange:
-    """`values` is (2, L)."""
-    placings = np.array([forward_kinematics(joints, own) for own in values])
+    """The change between (2, L) joint values, by forward kinematics."""
+    transforms = np.array([forward_kinematics(joints, pose) for pose in values])
     body_of, moved = np.zeros(len(joints), np.int64), list[Joint | None]([None])
     for link in topological_order(joints):
         if joint := joints[link]:
             body_of[link], change = body_of[joint.parent], float(values[1, link] - values[0, link])
             if change:
-                origin, tip = transform_points(
-                    placings[0, link], np.array([joint.origin, np.add(joint.origin, joint.axis)])
-                )
+                ends = np.array([joint.origin, np.add(joint.origin, joint.axis)])
+                origin, tip = transform_points(transforms[0, link], ends)
                 line = as_vector(origin), as_vector(tip - origin)
                 moved.append(Joint(joint.type, int(body_of[link]), *line, values=(0.0, change)))
                 body_of[link] = len(moved) - 1
-    return PoseChange(link_of, placings, body_of, moved)
+    return PoseChange(link_of, transforms, body_of, moved)
 
 
-def apply_pose(shape: Shape, link_of: Ints, placings: Floats) -> Shape:
-    """The same faces or points, each carried by its link's (4, 4) placing. No two faces share a vertex."""
+def apply_pose(shape: Shape, link_of: Ints, transforms: Floats) -> Shape:
+    """The same faces or points, each moved by its link's (4, 4) transform. No two faces share a vertex."""
     if shape.is_cloud:
-        return Shape.from_points(transform_points(placings[link_of], shape.vertices))
-    corners = transform_points(placings[np.repeat(link_of, shape.face_sizes)], shape.vertices[shape.corners])
+        return Shape.from_points(transform_points(transforms[link_of], shape.vertices))
+    corners = transform_points(transforms[np.repeat(link_of, shape.face_sizes)], shape.vertices[shape.corners])
     return Shape(corners, np.arange(len(corners)), shape.face_starts, name=shape.name)
 
 
 def sample_pose_clouds(
-    shape: Shape, move: PoseChange, forms: Mapping[str, float], rng: Generator
+    shape: Shape, change: PoseChange, forms: Mapping[str, float], rng: Generator
 ) -> tuple[PoseCloud, PoseCloud]:
-    """Both poses, sampled apart. A mesh takes one of the `forms`, by their chances.
+    """Sample both poses independently. A mesh takes one of the `forms`, by their probabilities.
 
     They are "plain", "noisy", "rough" (sparse or very noisy), "scan", and "glimpse" (a scan from a few sides).
     """
@@ -99,34 +95,31 @@ def sample_pose_clouds(
     noise = 0.0 if form == "plain" else float(np.exp(rng.normal(np.log(0.003), 0.4)))
     if form == "rough":
         count, noise = int(rng.integers(2000, 9000)), rng.uniform(0.002, 0.018)
-    seen: list[PoseCloud] = []
+    clouds: list[PoseCloud] = []
     element: Ints
-    for half, placings in enumerate(move.link_transforms):
+    for half, transforms in enumerate(change.link_transforms):
         if shape.is_cloud:
             element = np.flatnonzero(shape.is_finite)[half::2]
-            points = transform_points(placings[move.link_of[element]], shape.vertices[element])
+            points = transform_points(transforms[change.link_of[element]], shape.vertices[element])
         elif form in ("scan", "glimpse"):
             views, pixels = rng.integers(*(6, 11) if form == "scan" else (3, 6)), round(1.3 * count**0.5)
-            points, _, element = simulate_scan(
-                apply_pose(shape, move.link_of, placings), rng, int(views), pixels, noise
-            )
+            posed = apply_pose(shape, change.link_of, transforms)
+            points, _, element = simulate_scan(posed, rng, int(views), pixels, noise)
         else:
             points, _, element = sample_surface(shape, count, rng, noise)
-            points = transform_points(placings[move.link_of[element]], points)
-        seen.append(PoseCloud(points, remap_indices(move.body_of[move.link_of], element)))
-    return seen[0], seen[1]
+            points = transform_points(transforms[change.link_of[element]], points)
+        clouds.append(PoseCloud(points, remap_indices(change.body_of[change.link_of], element)))
+    return clouds[0], clouds[1]
 
 
 def stretch_example(example: Example, rng: Generator) -> Example:
-    """Longer or shorter along each of the file's axes. A joint that lies along one of those still fits."""
+    """Scale at random along each of the file's axes. A joint that lies along one of those still fits."""
     factors = np.exp(rng.normal(0, 0.15, 3))
 
-    def moved(joint: Joint) -> Joint:
-        return replace(
-            joint, origin=as_vector(factors * np.array(joint.origin)), axis=as_vector(factors * np.array(joint.axis))
-        )
+    def stretch(joint: Joint) -> Joint:
+        return replace(joint, origin=as_vector(factors * joint.origin), axis=as_vector(factors * joint.axis))
 
-    parts = tuple(replace(part, joint=part.joint and moved(part.joint)) for part in example.parts.parts)
+    parts = tuple(replace(part, joint=part.joint and stretch(part.joint)) for part in example.parts.parts)
     shape = replace(example.shape, vertices=example.shape.vertices * factors, normals=None)
     return replace(example, shape=shape, parts=replace(example.parts, parts=parts))
 
@@ -141,25 +134,24 @@ def _sample_probes(shape: Shape, rng: Generator) -> tuple[Floats, Ints]:
 
 
 def _draw_plausible_joints(points: Floats, part: Ints, count: int, radius: float, rng: Generator) -> list[Joint | None]:
-    """Any part but the largest may turn about an edge of its contact with the rest, or slide away from the rest."""
+    """Any part but the largest may rotate about an edge of its contact with the rest, or slide away from the rest."""
     joints, sizes = list[Joint | None]([None] * count), np.bincount(part, minlength=count)
     base = int(sizes.argmax())
     movable = np.flatnonzero((sizes > _MIN_LINK_FRACTION * len(part)) & (sizes >= 10) & (np.arange(count) != base))
     for link in rng.permutation(movable)[: rng.integers(1, 5)]:
-        own, rest = points[part == link], points[part != link]
-        gaps = KDTree(rest).query(own)[0]
-        contact = own[gaps <= max(np.quantile(gaps, 0.05), gaps.min() + 0.02 * radius)]
-        axes = np.linalg.eigh(np.cov(own.T))[1].T
-        outward = axes @ (own.mean(axis=0) - rest.mean(axis=0))
+        link_points, rest = points[part == link], points[part != link]
+        distances = KDTree(rest).query(link_points)[0]
+        contact = link_points[distances <= max(np.quantile(distances, 0.05), distances.min() + 0.02 * radius)]
+        axes = np.linalg.eigh(np.cov(link_points.T))[1].T
+        outward = axes @ (link_points.mean(axis=0) - rest.mean(axis=0))
         if rng.random() < 0.3:
             along = int(np.abs(outward).argmax())
-            line = as_vector(own.mean(axis=0)), as_vector(axes[along] * np.copysign(1, outward[along]))
+            line = as_vector(link_points.mean(axis=0)), as_vector(axes[along] * np.copysign(1, outward[along]))
             joints[link] = Joint(PRISMATIC, base, *line, (0.0, 0.6 * radius))
         else:
             along, across = rng.permutation(3)[:2]
             pivot = contact[(contact @ axes[across] * rng.choice([-1, 1])).argmax()]
-            opens = np.cross(axes[along], own.mean(axis=0) - pivot) @ (outward @ axes)
-            joints[link] = Joint(
-                REVOLUTE, base, as_vector(pivot), as_vector(axes[along] * np.copysign(1, opens)), (0, 1.5)
-            )
+            opens = np.cross(axes[along], link_points.mean(axis=0) - pivot) @ (outward @ axes)
+            line = as_vector(pivot), as_vector(axes[along] * np.copysign(1, opens))
+            joints[link] = Joint(REVOLUTE, base, *line, (0, 1.5))
     return joints

@@ -1,4 +1,4 @@
-"""What chairs, tables, cabinets and lamps all stand on: legs in several styles, casters, columns and feet."""
+"""The legs, casters, columns and feet that chairs, tables, cabinets and lamps stand on."""
 
 from dataclasses import dataclass
 from random import Random
@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from partwise.geometry.vectors import norm, unit
-from partwise.synth.solids import Point, Solid, bar, box, chaikin, revolve, shaft, tube, uv_sphere
-
-SIDES = (-1, 1)
+from partwise.synth.curves import Point, chaikin
+from partwise.synth.generation import choose, place
+from partwise.synth.solids import Solid, bar, box, revolve, shaft, square_tube, tube, uv_sphere
 
 
 @dataclass(frozen=True)
 class LegStyle:
-    """One object's way with legs, posts and rungs. `turned_diameters` are a turned rod's diameters, as shares of the usual."""
+    """The style of one object's legs, posts and rungs. `turned_diameters` are fractions of the nominal thickness."""
 
     kind: str
     taper: float
@@ -23,7 +23,7 @@ class LegStyle:
 
     @classmethod
     def draw(cls, random: Random, kind: str | None = None) -> Self:
-        kind = kind or random.choices(["square", "eased", "round", "turned"], [4, 2, 3, 2])[0]
+        kind = kind or choose(random, {"square": 4, "chamfered": 2, "round": 3, "turned": 2})
         beads = [random.choice([0.55, 0.7, 1, 1.15]) for _ in range(random.randint(4, 8))]
         swells = 1, 1, *beads, 1.1, 1.05, 0.95, 0.85, 0.75, *random.sample(beads, 2), 0.6
         return cls(kind, 1 if random.random() < 0.55 else random.uniform(0.45, 0.9), swells)
@@ -31,19 +31,15 @@ class LegStyle:
     def leg(self, top: Point, foot: Point, thickness: float) -> Solid:
         if self.kind == "turned":
             return shaft(top, foot, tuple(thickness * np.array(self.turned_diameters)))
-        return self._rod(top, foot, thickness, self.taper)
+        if self.kind == "round":
+            return shaft(top, foot, (thickness, self.taper * thickness))
+        if self.kind == "chamfered":
+            return bar(top, foot, (thickness, thickness), taper=self.taper)
+        return square_tube(np.array([top, foot]), [[thickness], [self.taper * thickness]])
 
     def rung(self, start: Point, end: Point, thickness: float) -> Solid:
-        if self.kind == "turned":
-            return shaft(start, end, tuple(thickness * np.array([0.7, 1, 1.25, 1, 0.7])))
-        return self._rod(start, end, thickness, 1)
-
-    def _rod(self, start: Point, end: Point, thickness: float, taper: float) -> Solid:
-        if self.kind == "round":
-            return shaft(start, end, (thickness, taper * thickness))
-        if self.kind == "eased":
-            return bar(start, end, (thickness, thickness), taper=taper)
-        return tube(np.array([start, end]), [[thickness], [taper * thickness]], rounding=0, sides=4)
+        """A leg with no taper, which swells in its middle if it is turned."""
+        return LegStyle(self.kind, 1, (0.7, 1, 1.25, 1, 0.7)).leg(start, end, thickness)
 
 
 def cabriole_leg(top: Point, foot: Point, thickness: float, outward: Point) -> Solid:
@@ -55,7 +51,7 @@ def cabriole_leg(top: Point, foot: Point, thickness: float, outward: Point) -> S
 
 
 def caster(x: float, z: float, height: float, random: Random) -> list[Solid]:
-    """From the floor up to `height`: a stem with a ball, with twin wheels, or with a wheel in a fork."""
+    """A caster from the floor up to `height`: a stem with a ball, with twin wheels, or with a wheel in a fork."""
     radius, kind = 0.4 * height, random.choice(["ball", "twin", "fork"])
     stem = shaft((0, 1.2 * radius, 0), (0, 1.05 * height, 0), (0.5 * radius, 0.5 * radius))
     if kind == "ball":
@@ -64,27 +60,28 @@ def caster(x: float, z: float, height: float, random: Random) -> list[Solid]:
         spans = [(-1, -0.3), (0.3, 1)] if kind == "twin" else [(-0.35, 0.35)]
         solids = [shaft((a * radius, radius, 0), (b * radius, radius, 0), (2 * radius, 2 * radius)) for a, b in spans]
         solids.append(box(np.array([-0.5, 0.8, -0.4]) * radius, np.array([0.5, 2.15, 0.6]) * radius))
-    return [solid.moved((x, 0, z)) for solid in (stem, *solids)]
+    return place((stem, *solids), (x, 0, z))
+
+
+def rod(radius: float, low: float, high: float, sides: int = 12) -> Solid:
+    """A cylinder on the Y axis."""
+    return revolve([(radius, low), (radius, high)], sides)
 
 
 def column(low: float, high: float, diameter: float, random: Random) -> list[Solid]:
-    """On the Y axis: plain, square, telescopic, waisted or turned."""
+    """A column on the Y axis: plain, square, telescopic, waisted or turned."""
     kind, radius = random.choice(["plain", "plain", "square", "telescopic", "waisted", "turned"]), diameter / 2
     if kind == "telescopic":
         joint = low + random.uniform(0.35, 0.7) * (high - low)
-        return [
-            revolve([(radius, low), (radius, joint)], 16),
-            revolve([(0.6 * radius, low + 0.01), (0.6 * radius, high)], 16),
-        ]
+        return [rod(radius, low, joint, 16), rod(0.6 * radius, low + 0.01, high, 16)]
     if kind == "waisted":
-        shares = chaikin([[random.uniform(1.3, 2.5)], [0.8], [0.7], [random.uniform(1, 2.2)]])[:, 0]
+        scales = chaikin([[random.uniform(1.3, 2.5)], [0.8], [0.7], [random.uniform(1, 2.2)]])[:, 0]
     elif kind == "turned":
-        shares = chaikin([[random.uniform(0.5, 1.6)] for _ in range(random.randint(5, 9))], 1)[:, 0]
+        scales = chaikin([[random.uniform(0.5, 1.6)] for _ in range(random.randint(5, 9))], 1)[:, 0]
     else:
-        shares = np.ones(2)
-    return [
-        revolve(np.column_stack([radius * shares, np.linspace(low, high, len(shares))]), 4 if kind == "square" else 16)
-    ]
+        scales = np.ones(2)
+    profile = np.column_stack([radius * scales, np.linspace(low, high, len(scales))])
+    return [revolve(profile, 4 if kind == "square" else 16)]
 
 
 def pedestal_foot(radius: float, height: float, random: Random) -> Solid:
@@ -97,17 +94,13 @@ def pedestal_foot(radius: float, height: float, random: Random) -> Solid:
         chaikin([(1, 0), (1, 0.15), (0.3, 0.3), (0.12, 1)]),
         [(1, 0), (1, 0.5), (0.7, 0.5), (0.65, 1)],
     ]
-    return revolve(np.multiply(random.choice(profiles), (radius, height)), random.choices([24, 4, 8], [7, 2, 1])[0])
+    return revolve(np.multiply(random.choice(profiles), (radius, height)), choose(random, {24: 7, 4: 2, 8: 1}))
 
 
-def star_legs(count: int, reach: float, hub: float, tip: float, thickness: float, random: Random) -> list[Solid]:
-    """The arms of a star base, from the Y axis at the height `hub` out to `reach` at the height `tip`.
-
-    The first points along +Z.
-    """
+def star_legs(count: int, radius: float, hub: float, tip: float, thickness: float, random: Random) -> list[Solid]:
+    """A star base's arms, from the Y axis at height `hub` out to `radius` at height `tip`. The first lies along +Z."""
     drop = hub - tip
-    bends = random.choice([[], [(0, hub, 0.6 * reach)], [(0, hub + 0.2 * drop, 0.4 * reach), (0, tip, 0.7 * reach)]])
-    path = chaikin([(0, hub, 0), *bends, (0, tip, reach)])
+    bends = random.choice([[], [(0, hub, 0.6 * radius)], [(0, hub + 0.2 * drop, 0.4 * radius), (0, tip, 0.7 * radius)]])
+    path = chaikin([(0, hub, 0), *bends, (0, tip, radius)])
     sizes = np.outer(np.linspace(1, random.uniform(0.55, 1), len(path)), (1, random.uniform(0.6, 1.5))) * thickness
-    spoke = tube(path, sizes, rounding=random.choice([0.15, 1]), across=(1, 0, 0))
-    return [spoke.turned("y", 360 * place / count) for place in range(count)]
+    return tube(path, sizes, rounding=random.choice([0.15, 1]), across="x").polar_array(count)

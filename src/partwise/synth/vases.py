@@ -1,33 +1,23 @@
-"""Turned forms that vases and lamps share: silhouettes, thin shells, and the ribs and twists worked into them."""
+"""Seeded vases, flowerpots and planters with true parts, labelled as PartNet labels them.
+
+`make_vase` draws a `_Vessel`, and the functions after it build its container, feet, lid and contents. Plants come last:
+one function for each growth habit, and then their leaves and stems. Lamps borrow the vases' profiles.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import product
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from partwise.parts import Example
 from partwise.shape import Floats
-from partwise.synth.solids import (
-    Solid,
-    SolidParts,
-    UnitProfile,
-    add_flutes,
-    assemble_example,
-    box,
-    chaikin,
-    draw_side_count,
-    joined,
-    loft,
-    prefix_labels,
-    radius_at,
-    revolve,
-    tube,
-    uv_sphere,
-)
-from partwise.synth.supports import SIDES
+from partwise.synth.curves import UnitProfile, chaikin, radius_at, stack_xyz
+from partwise.synth.generation import SIDES, SolidParts, assemble_example, choose, draw_side_count, place
+from partwise.synth.solids import Solid, box, joined, loft, revolve, tube, uv_sphere
 
 VASE_PROFILES: dict[str, UnitProfile] = {
     "baluster": [(0.5, 0), (0.7, 0.2), (1.1, 0.65), (0.9, 0.8), (0.35, 0.87), (0.55, 1)],
@@ -48,18 +38,6 @@ SQUAT_PROFILES: dict[str, UnitProfile] = {
     "urn": [(0.25, 0), (0.95, 0.12), (0.95, 0.4), (0.65, 0.65), (0.8, 0.9), (1.1, 1)],
     "cauldron": [(0.55, 0), (1.05, 0.25), (1, 0.65), (0.7, 0.85), (0.9, 1)],
 }
-
-
-def jitter_profile(form: UnitProfile, radius: float, height: float, random: Random) -> Floats:
-    """One potter's take on a form, smooth or angular, as (n, 2) radii and rising heights."""
-    radii, heights = np.asarray(form, float).T
-    radii = radii * [random.uniform(0.85, 1.15) for _ in radii]
-    rows = np.column_stack([radius * radii, height * heights ** random.uniform(0.8, 1.25)])
-    return chaikin(rows, random.choices([0, 1, 2], [1, 2, 6])[0] if len(rows) > 2 else 0)
-
-
-# MERGED: What grows in pots and stands in vases. Every plant is rooted at the origin.
-
 _GOLDEN_ANGLE = 137.5
 _BLOSSOM_PROFILES = (
     [(0.15, 0), (0.6, 0.3), (0.65, 0.9), (0.35, 1.5), (0.1, 0.8)],  # tulip
@@ -68,205 +46,6 @@ _BLOSSOM_PROFILES = (
     [(0.15, 0), (0.8, 0.3), (0.9, 0.9), (0.4, 1.3)],  # rose
     [(0.1, 0), (0.3, 0.5), (0.25, 2.5), (0.05, 3.5)],  # spike
 )
-
-
-@dataclass(frozen=True)
-class _PlantSpace:
-    """A plant must climb `depth` through an `opening` of this radius before it can spread to its `size`."""
-
-    depth: float
-    opening: float
-    size: float
-
-
-def _house_plant(bed: _PlantSpace, most: int, random: Random) -> list[Solid]:
-    """A house plant of at most `most` solids, which must be 12 or more."""
-    habits = {
-        _rosette: 6,
-        _stalked_leaves: 4,
-        _tree: 6,
-        _bush: 3,
-        _fern: 2,
-        _palm: 2,
-        _cactus: 2,
-        _flowers: 2,
-        _vine: 1,
-    }
-    grow = random.choices([*habits], [*habits.values()])[0]
-    return list(grow(bed, most, random))
-
-
-def _cut_stems(bed: _PlantSpace, random: Random) -> list[Solid]:
-    """Flowers, twigs or long leaves to stand in a vase."""
-    return list(random.choices([_flowers, _twigs, _stalked_leaves], [6, 2, 1])[0](bed, 48, random))
-
-
-def _leaf(length: float, width: float, rise: float, droop: float, *, thickness: float = 0, steps: int = 6) -> Solid:
-    """It leaves the origin towards +Z, `rise` radians above level, and bends down by `droop` on its way."""
-    along = np.linspace(0, 1, steps + 1)
-    slope = rise - droop * along
-    onward = np.column_stack([0 * slope, np.sin(slope), np.cos(slope)])
-    face = np.column_stack([0 * slope, np.cos(slope), -np.sin(slope)])
-    spine = (np.cumsum(onward, axis=0) - onward[0]) * length / steps
-    half = width / 2 * np.sin(np.pi * (0.06 + 0.93 * along) ** 0.85)[:, None]
-    edge, belly = half * (1, 0, 0), half * face * (thickness + 0.02)
-    return loft(np.stack([spine + edge, spine + belly, spine - edge, spine - belly], axis=1))
-
-
-def _foliage(centres: Floats, length: float, random: Random) -> Solid:
-    """Small leaves that face every way, one at each of the (n, 3) `centres`, as one mesh."""
-    card = _leaf(length, length * random.uniform(0.12, 0.8), 0, 0, steps=2)
-    angles = [[random.uniform(-1, 1), random.uniform(-1, 1), random.uniform(0, 2 * np.pi)] for _ in centres]
-    placed = card.vertices @ Rotation.from_euler("zxy", angles).as_matrix().transpose(0, 2, 1) + centres[:, None]
-    return joined(Solid(vertices, card.triangles) for vertices in placed)
-
-
-def _crown(centre: Floats, radius: float, leaves: int, random: Random) -> Solid:
-    """A mass of foliage: loose `leaves`, or a lumpy ball when there are none."""
-    if leaves:
-        scatter = np.array([[random.gauss(0, 0.4) for _ in range(3)] for _ in range(leaves)]).clip(-0.8, 0.8)
-        return _foliage(centre + radius * scatter, radius * random.uniform(1.8, 3.5) / leaves**0.4, random)
-    lump, roughness = uv_sphere((0, 0, 0), radius, 10), random.uniform(0, 0.2)
-    swell = np.array([[1 + random.uniform(-roughness, roughness)] for _ in lump.vertices])
-    return Solid(lump.vertices * swell + centre, lump.triangles)
-
-
-def _stem_path(bed: _PlantSpace, spread: float, random: Random) -> Floats:
-    """A path that clears the rim, and then leans up to `spread` radians towards +Z."""
-    share, length = random.uniform(0.1, 1), bed.size * random.uniform(0.5, 1)
-    rim, lean = np.array([0, bed.depth, 0.7 * share * bed.opening]), share * spread
-    middle, tip = (rim + part * length * np.array([0, np.cos(part * lean), np.sin(part * lean)]) for part in (0.55, 1))
-    return chaikin([rim * (0, 0, 0.4), rim, middle, tip], 1)
-
-
-def _tapered_rod(path: Floats, thickness: float, taper: float = 0.6) -> Solid:
-    return tube(path, thickness * np.linspace(1, taper, len(path))[:, None], sides=4 if taper > 0.5 else 8)
-
-
-def _rosette(bed: _PlantSpace, most: int, random: Random) -> Iterator[Solid]:
-    """Leaves straight from the soil: broad ones, swords, grass, or a succulent's thick ones."""
-    slimness, thickness, lowest, droop, count = random.choice(
-        [(0.3, 0, 0.9, 2, 14), (0.12, 0, 0.5, 0.7, 36), (0.035, 0, 1, 1.8, 56), (0.28, 0.5, 0.4, -0.3, 24)]
-    )
-    count = min(most, round(count * random.uniform(0.4, 1.1)))
-    length = bed.depth + bed.size * (0.55 if thickness else 1.1)
-    for place in range(count):
-        own, rise = length * random.uniform(0.65, 1), lowest + (1.55 - lowest) * place / count
-        leaf = _leaf(own, slimness * own, rise, droop * random.uniform(0.3, 1), thickness=thickness)
-        yield leaf.moved((0, 0, random.uniform(0, 0.3) * bed.opening)).turned("y", _GOLDEN_ANGLE * place)
-
-
-def _stalked_leaves(bed: _PlantSpace, most: int, random: Random) -> Iterator[Solid]:
-    spread, length, slimness = random.uniform(0.4, 1.3), random.uniform(0.3, 0.6) * bed.size, random.uniform(0.25, 0.8)
-    for place in range(random.randint(4, most // 2)):
-        path = _stem_path(bed, spread, random)
-        leaf = _leaf(length, slimness * length, random.uniform(-0.2, 1.1), random.uniform(0.3, 1.5)).moved(path[-1])
-        yield from (solid.turned("y", _GOLDEN_ANGLE * place) for solid in (_tapered_rod(path, 0.015 * bed.size), leaf))
-
-
-def _flowers(bed: _PlantSpace, most: int, random: Random) -> Iterator[Solid]:
-    spread, size = random.uniform(0.2, 1), bed.size * random.uniform(0.07, 0.16)
-    blossom = add_flutes(revolve(np.multiply(random.choice(_BLOSSOM_PROFILES), size), 12), 6, random.uniform(0, 0.5))
-    if random.random() < 0.3:
-        petal = _leaf(1.6 * size, 0.9 * size, random.uniform(0.3, 1.2), 0.8, steps=3)
-        blossom = joined([uv_sphere((0, 0, 0), 0.3 * size, 6), *(petal.turned("y", 72 * place) for place in range(5))])
-    leaf = _leaf(bed.size * random.uniform(0.2, 0.45), bed.size * random.uniform(0.05, 0.14), 1, 1.2, steps=4)
-    thickness, leaves = bed.size * random.uniform(0.01, 0.025), random.randint(0, 2)
-    for place in range(random.randint(1, most // 4)):
-        path = _stem_path(bed, spread, random)
-        _, up, out = path[-1] - path[-2]
-        solids = [_tapered_rod(path, thickness), blossom.turned("x", np.degrees(np.arctan2(out, up))).moved(path[-1])]
-        solids += [leaf.turned("y", random.uniform(-90, 90)).moved(node) for node in path[2 : 2 + leaves]]
-        yield from (solid.turned("y", _GOLDEN_ANGLE * place) for solid in solids)
-
-
-def _twigs(bed: _PlantSpace, most: int, random: Random) -> Iterator[Solid]:
-    spread, leafy = random.uniform(0.1, 0.7), random.random() < 0.5
-    for place in range(random.randint(3, most // 4)):
-        path = _stem_path(bed, spread, random)
-        path[3:] += [[random.gauss(0, 0.03 * bed.size) for _ in range(3)] for _ in path[3:]]
-        yield _tapered_rod(path, 0.02 * bed.size).turned("y", _GOLDEN_ANGLE * place)
-        if leafy:
-            yield _foliage(chaikin(path[2:], 1), 0.15 * bed.size, random).turned("y", _GOLDEN_ANGLE * place)
-
-
-def _fern(bed: _PlantSpace, most: int, random: Random) -> Iterator[Solid]:
-    """Arching fronds with leaflets down both sides, as on a fern or a parlour palm."""
-    spread, length = random.uniform(0.5, 1.6), bed.size * random.uniform(0.15, 0.3)
-    leaflet = _leaf(length, length * random.uniform(0.12, 0.3), 0.5, 0.6, steps=2)
-    pair = joined(leaflet.turned("y", angle) for angle in (-65, 65))
-    for place in range(random.randint(most // 10 + 2, most // 5 + 2)):
-        path = _stem_path(bed, spread, random)
-        frond = joined(pair.moved(node) for node in chaikin(path[2:], 2)[3:])
-        yield from (solid.turned("y", _GOLDEN_ANGLE * place) for solid in (_tapered_rod(path, 0.012 * bed.size), frond))
-
-
-def _vine(bed: _PlantSpace, most: int, random: Random) -> Iterator[Solid]:
-    """Shoots that spill over the rim."""
-    for place in range(random.randint(4, most // 5 + 2)):
-        out, crest = bed.opening * random.uniform(1.5, 2.2), bed.depth + bed.opening * random.uniform(0.4, 1.6)
-        end = bed.depth - bed.opening * random.uniform(0, 1.2)
-        path = chaikin([(0, 0, 0), (0, crest, 0.2 * out), (0, crest, 0.9 * out), (0, end, out)])
-        shoot = _tapered_rod(path, 0.04 * bed.opening), _foliage(path[1:], 0.6 * bed.opening, random)
-        yield from (solid.turned("y", _GOLDEN_ANGLE * place) for solid in shoot)
-
-
-def _trunk_path(bed: _PlantSpace, random: Random) -> Floats:
-    sway, height = random.choice([0, 0.03, 0.12]) * bed.size, bed.depth + bed.size * random.uniform(0.5, 1)
-    bends = [(random.gauss(0, sway), share * height, random.gauss(0, sway)) for share in (0.45, 0.75, 1)]
-    return chaikin([(0, 0, 0), (0, 0.2 * height, 0), *bends], 1)
-
-
-def _palm(bed: _PlantSpace, most: int, random: Random) -> Iterator[Solid]:
-    path, slimness = _trunk_path(bed, random), random.uniform(0.06, 0.3)
-    yield _tapered_rod(path, bed.opening * random.uniform(0.2, 0.6), 0.5)
-    for place in range(random.randint(7, min(most - 1, 36))):
-        length = bed.size * random.uniform(0.45, 0.75)
-        frond = _leaf(length, slimness * length, random.uniform(0.2, 1.5), random.uniform(0.6, 1.8))
-        yield frond.turned("y", _GOLDEN_ANGLE * place).moved(path[random.choice([-1, -1, -2])])
-
-
-def _tree(bed: _PlantSpace, most: int, random: Random) -> Iterator[Solid]:
-    """A clipped standard with one crown, or a fig or a bonsai with one on each branch."""
-    path, thickness = _trunk_path(bed, random), bed.opening * random.uniform(0.12, 0.5)
-    branches = random.choice([0, random.randint(2, min(most // 2 - 1, 7))])
-    radius = bed.size * random.uniform(0.3, 0.5) / (1 + branches) ** 0.25
-    leaves = random.choice([0, 3, 3, 10]) * most // (1 + branches)
-    yield _tapered_rod(path, thickness, 0.5)
-    yield _crown(path[-1], radius, leaves, random)
-    for place in range(branches):
-        fork, angle = path[random.randint(-4, -2)], np.radians(_GOLDEN_ANGLE * place)
-        tip = fork + bed.size * random.uniform(0.2, 0.45) * np.array([np.sin(angle), 0.7, np.cos(angle)])
-        yield _tapered_rod(np.array([fork, tip]), thickness / 2)
-        yield _crown(tip, radius, leaves, random)
-
-
-def _bush(bed: _PlantSpace, most: int, random: Random) -> Iterator[Solid]:
-    radius, tallness = bed.opening + bed.size * random.uniform(0.1, 0.35), random.triangular(0.6, 2, 0.8)
-    centre = np.array([0, bed.depth + 0.75 * radius * tallness, 0])
-    yield _tapered_rod(np.array([(0, 0, 0), centre]), 0.15 * bed.opening)
-    crown = _crown(np.zeros(3), radius, random.choice([0, 1, 3, 8]) * most, random)
-    yield crown.scaled((1, tallness, 1)).moved(centre)
-
-
-def _cactus(bed: _PlantSpace, most: int, random: Random) -> Iterator[Solid]:
-    count = random.choice([1, 1, random.randint(2, most // 3)])
-    radius = bed.opening * random.uniform(0.45, 0.9) / np.sqrt(count)
-    height = bed.depth + radius * random.uniform(1.5, 7)
-    form = chaikin([(0.7, 0), (1.05, 0.3), (1, 0.9), (0.1, 1)], 1)
-    column = add_flutes(revolve(form * (radius, height), 16), 8, random.uniform(0.05, 0.3))
-    yield column
-    for place in range(1, min(count, 7)):
-        pup = column.scaled((1, random.uniform(0.5, 1), 1)).turned("x", random.uniform(3, 20))
-        yield pup.moved((0, 0, 0.5 * bed.opening)).turned("y", _GOLDEN_ANGLE * place)
-    for place in range(random.randint(1, 3) if count == 1 and height > 4 * radius else 0):
-        y, out = height * random.uniform(0.35, 0.6), 2.4 * radius
-        path = chaikin([(0, y, 0), (0, y, out), (0, y + 0.35 * height, out)])
-        yield _tapered_rod(path, 1.3 * radius, 0.5).turned("y", _GOLDEN_ANGLE * place)
-
-
-# MERGED: Seeded vases, flowerpots and planters with true parts, labelled as PartNet labels them.
-
 _POT_PROFILES: tuple[UnitProfile, ...] = (
     [(0.68, 0), (1, 1)],
     [(0.75, 0), (1, 1)],
@@ -278,36 +57,48 @@ _POT_PROFILES: tuple[UnitProfile, ...] = (
 )
 
 
-@dataclass(frozen=True)
+class _PlantSpace(NamedTuple):
+    """A plant rises from the origin by `depth`, through an `opening` of this radius, and then grows to its `size`."""
+
+    depth: float
+    opening: float
+    size: float
+
+
 class _Vessel:
-    """A container whose bottom is at Y = 0. It is turned from `profile`, then made `stretch` times as long in X.
+    """A container whose bottom is at Y = 0. It is revolved from `profile`, then made `stretch` times as long in X."""
 
-    Its `flutes` are a count, a depth and a twist.
-    """
+    def __init__(self, random: Random) -> None:
+        kind = choose(random, {"tall": 43, "squat": 19, "pot": 31, "trough": 7})
+        radius, sides, stretch = random.uniform(0.05, 0.2), draw_side_count(random), 1.0
+        if kind == "tall":
+            form = random.choice([*VASE_PROFILES.values()])
+            tallness = random.uniform(2.6, 5.5) * random.choice([1, 1, 1.4])
+        elif kind == "squat":
+            form, tallness = random.choice([*SQUAT_PROFILES.values()]), random.uniform(1.5, 2.8)
+        elif kind == "pot":
+            form, tallness = random.choice(_POT_PROFILES), random.triangular(0.5, 3.2, 1.7)
+        else:
+            form, tallness = random.choice(_POT_PROFILES[:3]), random.uniform(1.1, 2.6)
+            sides, stretch = random.choice([4, 4, 4, 16]), random.uniform(1.6, 4.5)
+        profile = jitter_profile(form, radius, tallness * radius, random)
+        if random.random() < 0.1:
+            heights = np.linspace(0, profile[-1, 1], 2 * random.randint(5, 18) + 1)
+            ribs = 1 + random.uniform(0.03, 0.08) * (np.arange(len(heights)) % 2)
+            profile = np.column_stack([np.interp(heights, profile[:, 1], profile[:, 0]) * ribs, heights])
+        self.profile, self.sides, self.stretch, self.for_soil = profile, sides, stretch, kind in ("pot", "trough")
+        self.bottom, self.mouth, self.height = float(profile[0, 0]), float(profile[-1, 0]), float(profile[-1, 1])
+        self.wall = min(radius * random.uniform(0.03, 0.14), 0.4 * profile[:, 0].min())
+        self.flutes: tuple[int, float, float] | None = None  # count, depth and twist
+        if stretch == 1 and sides >= 16 and len(profile) < 24 and random.random() < 0.2:
+            # A straight wall has too few rings to follow a twist.
+            twist = random.uniform(0.4, 1.6) / self.height if len(profile) > 8 and random.random() < 0.4 else 0
+            self.flutes = random.choice([4, 6, 8, 12]), random.uniform(0.06, 0.2), twist
 
-    profile: Floats
-    wall: float
-    sides: int
-    stretch: float
-    for_soil: bool
-    flutes: tuple[int, float, float] | None
-
-    @property
-    def height(self) -> float:
-        return float(self.profile[-1, 1])
-
-    @property
-    def mouth(self) -> float:
-        return float(self.profile[-1, 0])
-
-    @property
-    def bottom(self) -> float:
-        return float(self.profile[0, 0])
-
-    def revolve(self, profile: Floats | list[tuple[float, float]], *, ring: bool = False) -> Solid:
-        """The halves move apart rather than scale, so that a trough's ends are no thicker than its sides."""
+    def revolve(self, profile: ArrayLike, *, ring: bool = False) -> Solid:
+        """Revolve a profile in this style. A trough's halves move apart, as scaling would thicken its ends."""
         if self.flutes:
-            return add_flutes(revolve(profile, 48, ring=ring), *self.flutes)
+            return revolve(profile, 48, ring=ring).fluted(*self.flutes)
         solid = revolve(profile, self.sides, ring=ring)
         apart = np.sign(solid.vertices[:, :1].round(9)) * ((self.stretch - 1) * self.mouth, 0, 0)
         return solid.moved(apart)
@@ -322,51 +113,33 @@ class _Vessel:
 def make_vase(seed: int) -> Example:
     """A vase, jar, flowerpot or planter, with or without something growing in it."""
     random = Random(seed)
-    vessel = _draw_vessel(random)
+    vessel = _Vessel(random)
     planted = random.random() < (0.78 if vessel.for_soil else 0.3)
     filled = random.random() < (0.9 if vessel.for_soil else 0.4) * (1 if planted else 0.15)
     level = vessel.height * (random.uniform(0.75, 0.96) if vessel.for_soil else random.uniform(0.4, 0.85))
     # Modellers often leave out the part of the cavity that nobody sees.
-    floor = random.choices([vessel.wall, 0.9 * level], [4, 1])[0]
+    floor = choose(random, {vessel.wall: 4, 0.9 * level: 1})
     if not filled and random.random() < 0.08:
         floor = 0.97 * vessel.height
 
-    pieces = [("body/container", list(_container(vessel, floor, random))), *_feet(vessel, random)]
+    parts = [("body/container", list(_container(vessel, floor, random))), *_feet(vessel, random)]
     if filled:
-        pieces.append(("containing_things/liquid_or_soil", _liquid_or_soil(vessel, floor, level, random)))
+        parts.append(("containing_things/liquid_or_soil", _liquid_or_soil(vessel, floor, level, random)))
     if planted:
         root = 0.97 * level if filled and vessel.for_soil else floor
-        pieces += (("containing_things/plant", plant) for plant in _plants(vessel, root, random))
+        parts += (("containing_things/plant", plant) for plant in _plants(vessel, root, random))
     elif not vessel.for_soil and vessel.mouth > 0.12 * vessel.height and random.random() < 0.22:
         # A lid on a narrower mouth would make a bottle.
-        pieces.append(("body/lid", _lid(vessel, random)))
-    return assemble_example(prefix_labels("pot", pieces), f"vase {seed}")
+        parts.append(("body/lid", _lid(vessel, random)))
+    return assemble_example("pot", parts, f"vase {seed}")
 
 
-def _draw_vessel(random: Random) -> _Vessel:
-    kind = random.choices(["tall", "squat", "pot", "trough"], [43, 19, 31, 7])[0]
-    radius, sides, stretch = random.uniform(0.05, 0.2), draw_side_count(random), 1.0
-    if kind == "tall":
-        form, tallness = random.choice([*VASE_PROFILES.values()]), random.uniform(2.6, 5.5) * random.choice([1, 1, 1.4])
-    elif kind == "squat":
-        form, tallness = random.choice([*SQUAT_PROFILES.values()]), random.uniform(1.5, 2.8)
-    elif kind == "pot":
-        form, tallness = random.choice(_POT_PROFILES), random.triangular(0.5, 3.2, 1.7)
-    else:
-        form, tallness = random.choice(_POT_PROFILES[:3]), random.uniform(1.1, 2.6)
-        sides, stretch = random.choice([4, 4, 4, 16]), random.uniform(1.6, 4.5)
-    profile = jitter_profile(form, radius, tallness * radius, random)
-    if random.random() < 0.1:
-        heights = np.linspace(0, profile[-1, 1], 2 * random.randint(5, 18) + 1)
-        ribs = 1 + random.uniform(0.03, 0.08) * (np.arange(len(heights)) % 2)
-        profile = np.column_stack([np.interp(heights, profile[:, 1], profile[:, 0]) * ribs, heights])
-    wall = min(radius * random.uniform(0.03, 0.14), 0.4 * profile[:, 0].min())
-    flutes = None
-    if stretch == 1 and sides >= 16 and len(profile) < 24 and random.random() < 0.2:
-        # A straight wall has too few rings to follow a twist.
-        twist = random.uniform(0.4, 1.6) / profile[-1, 1] if len(profile) > 8 and random.random() < 0.4 else 0
-        flutes = random.choice([4, 6, 8, 12]), random.uniform(0.06, 0.2), twist
-    return _Vessel(profile, wall, sides, stretch, kind in ("pot", "trough"), flutes)
+def jitter_profile(form: UnitProfile, radius: float, height: float, random: Random) -> Floats:
+    """A random variation of a profile, smooth or angular, as (n, 2) radii and rising heights."""
+    radii, heights = np.asarray(form, float).T
+    radii = radii * [random.uniform(0.85, 1.15) for _ in radii]
+    rows = np.column_stack([radius * radii, height * heights ** random.uniform(0.8, 1.25)])
+    return chaikin(rows, choose(random, {0: 1, 1: 2, 2: 6}) if len(rows) > 2 else 0)
 
 
 def _container(vessel: _Vessel, floor: float, random: Random) -> Iterator[Solid]:
@@ -388,14 +161,14 @@ def _container(vessel: _Vessel, floor: float, random: Random) -> Iterator[Solid]
 
 
 def _handles(vessel: _Vessel, random: Random) -> Iterator[Solid]:
-    """Always a pair, and on the shoulder: a single one would make a mug or a jug."""
+    """A pair of handles on the shoulder: a single one would make a mug or a jug."""
     high = vessel.height * random.uniform(0.75, 0.94)
     low = high - vessel.height * random.uniform(0.15, 0.35)
     upper, lower = (radius_at(vessel.profile, height) - vessel.wall / 2 for height in (high, low))
     widest = vessel.profile[:, 0].max()
     out, lift = max(upper, lower) + random.uniform(0.15, 0.5) * widest, random.uniform(0, 0.4) * (high - low)
     path = chaikin([(upper, high, 0), (out, high + lift, 0), (out, (high + low) / 2, 0), (lower, low, 0)])
-    handle = tube(path, widest * random.uniform(0.07, 0.14) * np.array([random.uniform(1, 2), 1]), across=(0, 0, 1))
+    handle = tube(path, widest * random.uniform(0.07, 0.14) * np.array([random.uniform(1, 2), 1]), across="z")
     return (handle.scaled((side, 1, 1)) for side in SIDES)
 
 
@@ -427,8 +200,19 @@ def _feet(vessel: _Vessel, random: Random) -> SolidParts:
             yield label, block.moved((side * (z + (vessel.stretch - 1) * vessel.mouth), 0, end * z))
 
 
+def _lid(vessel: _Vessel, random: Random) -> list[Solid]:
+    radius = vessel.mouth * random.uniform(1.02, 1.2)
+    rise, knob = radius * random.uniform(0.2, 0.9), radius * random.uniform(0.15, 0.3)
+    form = random.choice([[(1, 0), (1, 0.5), (0.6, 0.95), (0.1, 1)], [(1, 0), (1, 0.2), (0.35, 0.5), (0.12, 1)]])
+    solids = [vessel.revolve(chaikin(form, random.randint(0, 2)) * (radius, rise))]
+    if random.random() < 0.85:
+        finial = uv_sphere((0, 0.7, 0), 1).scaled((knob, knob * random.uniform(0.7, 1.8), knob))
+        solids.append(finial.moved((0, rise, 0)))
+    return place(solids, (0, 0.997 * vessel.height, 0))
+
+
 def _liquid_or_soil(vessel: _Vessel, floor: float, level: float, random: Random) -> Solid:
-    """All the way down, or just a disc for the surface. Soil may be heaped."""
+    """A filling all the way down, or just a disc for its surface. Soil may be heaped."""
     low = max(floor, random.choice([0, level - 0.02 * vessel.height]))
     profile = vessel.inner_profile(low, level) + np.array([0.1 * vessel.wall, 0])
     if vessel.for_soil and random.random() < 0.4:
@@ -442,22 +226,177 @@ def _plants(vessel: _Vessel, root: float, random: Random) -> Iterator[list[Solid
     size = max(vessel.height, 1.6 * vessel.mouth) * random.triangular(0.5, 3.2 if vessel.for_soil else 1.8, 1)
     bed = _PlantSpace(depth=vessel.height - root, opening=float(lining[:, 0].min()), size=size)
     if not vessel.for_soil and random.random() < 0.85:
-        yield [solid.moved((0, root, 0)) for solid in _cut_stems(bed, random)]
+        grow = choose(random, {_flowers: 6, _twigs: 2, _stalked_leaves: 1})
+        yield place(grow(bed, 48, random), (0, root, 0))
         return
     count = round(vessel.stretch) if vessel.stretch > 1 else 1
-    plant = _house_plant(bed, 60 // count, random)
+    habits = _rosette, _stalked_leaves, _tree, _bush, _fern, _palm, _cactus, _flowers, _vine
+    (grow,) = random.choices(habits, [6, 4, 6, 3, 2, 2, 2, 2, 1])
+    plant = list(grow(bed, 60 // count, random))  # every habit needs a `max_solids` of 12 or more
     for x in np.linspace(-1, 1, count) * (vessel.stretch - 1) * vessel.mouth:
-        turn = random.uniform(0, 360)
-        yield [solid.turned("y", turn).moved((x, root, 0)) for solid in plant]
+        angle = random.uniform(0, 360)
+        yield [solid.turned("y", angle).moved((x, root, 0)) for solid in plant]
 
 
-def _lid(vessel: _Vessel, random: Random) -> list[Solid]:
-    radius = vessel.mouth * random.uniform(1.02, 1.2)
-    rise, knob = radius * random.uniform(0.2, 0.9), radius * random.uniform(0.15, 0.3)
-    form = random.choice([[(1, 0), (1, 0.5), (0.6, 0.95), (0.1, 1)], [(1, 0), (1, 0.2), (0.35, 0.5), (0.12, 1)]])
-    solids = [vessel.revolve(chaikin(form, random.randint(0, 2)) * (radius, rise))]
-    if random.random() < 0.85:
-        solids.append(
-            uv_sphere((0, 0.7, 0), 1).scaled((knob, knob * random.uniform(0.7, 1.8), knob)).moved((0, rise, 0))
-        )
-    return [solid.moved((0, 0.997 * vessel.height, 0)) for solid in solids]
+def _rosette(bed: _PlantSpace, max_solids: int, random: Random) -> Iterator[Solid]:
+    """Leaves straight from the soil: broad ones, swords, grass, or a succulent's thick ones."""
+    slimness, thickness, lowest, droop, count = random.choice(
+        [(0.3, 0, 0.9, 2, 14), (0.12, 0, 0.5, 0.7, 36), (0.035, 0, 1, 1.8, 56), (0.28, 0.5, 0.4, -0.3, 24)]
+    )
+    count = min(max_solids, round(count * random.uniform(0.4, 1.1)))
+    length = bed.depth + bed.size * (0.55 if thickness else 1.1)
+    for index in range(count):
+        leaf_length, rise = length * random.uniform(0.65, 1), lowest + (1.55 - lowest) * index / count
+        leaf = _leaf(leaf_length, slimness * leaf_length, rise, droop * random.uniform(0.3, 1), thickness=thickness)
+        yield leaf.moved((0, 0, random.uniform(0, 0.3) * bed.opening)).turned("y", _GOLDEN_ANGLE * index)
+
+
+def _stalked_leaves(bed: _PlantSpace, max_solids: int, random: Random) -> Iterator[Solid]:
+    max_lean = random.uniform(0.4, 1.3)
+    length, slimness = random.uniform(0.3, 0.6) * bed.size, random.uniform(0.25, 0.8)
+    for index in range(random.randint(4, max_solids // 2)):
+        path = _stem_path(bed, max_lean, random)
+        leaf = _leaf(length, slimness * length, random.uniform(-0.2, 1.1), random.uniform(0.3, 1.5)).moved(path[-1])
+        yield from (solid.turned("y", _GOLDEN_ANGLE * index) for solid in (_tapered_rod(path, 0.015 * bed.size), leaf))
+
+
+def _flowers(bed: _PlantSpace, max_solids: int, random: Random) -> Iterator[Solid]:
+    max_lean, size = random.uniform(0.2, 1), bed.size * random.uniform(0.07, 0.16)
+    blossom = revolve(np.multiply(random.choice(_BLOSSOM_PROFILES), size), 12).fluted(6, random.uniform(0, 0.5))
+    if random.random() < 0.3:
+        petal = _leaf(1.6 * size, 0.9 * size, random.uniform(0.3, 1.2), 0.8, steps=3)
+        blossom = joined([uv_sphere((0, 0, 0), 0.3 * size, 6), *petal.polar_array(5)])
+    leaf = _leaf(bed.size * random.uniform(0.2, 0.45), bed.size * random.uniform(0.05, 0.14), 1, 1.2, steps=4)
+    thickness, leaves = bed.size * random.uniform(0.01, 0.025), random.randint(0, 2)
+    for index in range(random.randint(1, max_solids // 4)):
+        path = _stem_path(bed, max_lean, random)
+        _, up, out = path[-1] - path[-2]
+        solids = [_tapered_rod(path, thickness), blossom.turned("x", np.degrees(np.arctan2(out, up))).moved(path[-1])]
+        solids += [leaf.turned("y", random.uniform(-90, 90)).moved(node) for node in path[2 : 2 + leaves]]
+        yield from (solid.turned("y", _GOLDEN_ANGLE * index) for solid in solids)
+
+
+def _twigs(bed: _PlantSpace, max_solids: int, random: Random) -> Iterator[Solid]:
+    max_lean, leafy = random.uniform(0.1, 0.7), random.random() < 0.5
+    for index in range(random.randint(3, max_solids // 4)):
+        path = _stem_path(bed, max_lean, random)
+        path[3:] += [[random.gauss(0, 0.03 * bed.size) for _ in range(3)] for _ in path[3:]]
+        yield _tapered_rod(path, 0.02 * bed.size).turned("y", _GOLDEN_ANGLE * index)
+        if leafy:
+            yield _foliage(chaikin(path[2:], 1), 0.15 * bed.size, random).turned("y", _GOLDEN_ANGLE * index)
+
+
+def _fern(bed: _PlantSpace, max_solids: int, random: Random) -> Iterator[Solid]:
+    """Arching fronds with leaflets down both sides, as on a fern or a parlour palm."""
+    max_lean, length = random.uniform(0.5, 1.6), bed.size * random.uniform(0.15, 0.3)
+    leaflet = _leaf(length, length * random.uniform(0.12, 0.3), 0.5, 0.6, steps=2)
+    pair = joined(leaflet.turned("y", angle) for angle in (-65, 65))
+    for index in range(random.randint(max_solids // 10 + 2, max_solids // 5 + 2)):
+        path = _stem_path(bed, max_lean, random)
+        frond = joined(pair.moved(node) for node in chaikin(path[2:], 2)[3:])
+        yield from (solid.turned("y", _GOLDEN_ANGLE * index) for solid in (_tapered_rod(path, 0.012 * bed.size), frond))
+
+
+def _vine(bed: _PlantSpace, max_solids: int, random: Random) -> Iterator[Solid]:
+    """Shoots that spill over the rim."""
+    for index in range(random.randint(4, max_solids // 5 + 2)):
+        out, crest = bed.opening * random.uniform(1.5, 2.2), bed.depth + bed.opening * random.uniform(0.4, 1.6)
+        end = bed.depth - bed.opening * random.uniform(0, 1.2)
+        path = chaikin([(0, 0, 0), (0, crest, 0.2 * out), (0, crest, 0.9 * out), (0, end, out)])
+        shoot = _tapered_rod(path, 0.04 * bed.opening), _foliage(path[1:], 0.6 * bed.opening, random)
+        yield from (solid.turned("y", _GOLDEN_ANGLE * index) for solid in shoot)
+
+
+def _palm(bed: _PlantSpace, max_solids: int, random: Random) -> Iterator[Solid]:
+    path, slimness = _trunk_path(bed, random), random.uniform(0.06, 0.3)
+    yield _tapered_rod(path, bed.opening * random.uniform(0.2, 0.6), 0.5)
+    for index in range(random.randint(7, min(max_solids - 1, 36))):
+        length = bed.size * random.uniform(0.45, 0.75)
+        frond = _leaf(length, slimness * length, random.uniform(0.2, 1.5), random.uniform(0.6, 1.8))
+        yield frond.turned("y", _GOLDEN_ANGLE * index).moved(path[random.choice([-1, -1, -2])])
+
+
+def _tree(bed: _PlantSpace, max_solids: int, random: Random) -> Iterator[Solid]:
+    """A clipped standard with one crown, or a fig or a bonsai with one on each branch."""
+    path, thickness = _trunk_path(bed, random), bed.opening * random.uniform(0.12, 0.5)
+    branches = random.choice([0, random.randint(2, min(max_solids // 2 - 1, 7))])
+    radius = bed.size * random.uniform(0.3, 0.5) / (1 + branches) ** 0.25
+    leaves = random.choice([0, 3, 3, 10]) * max_solids // (1 + branches)
+    yield _tapered_rod(path, thickness, 0.5)
+    yield _crown(path[-1], radius, leaves, random)
+    for index in range(branches):
+        fork, angle = path[random.randint(-4, -2)], np.radians(_GOLDEN_ANGLE * index)
+        tip = fork + bed.size * random.uniform(0.2, 0.45) * np.array([np.sin(angle), 0.7, np.cos(angle)])
+        yield _tapered_rod(np.array([fork, tip]), thickness / 2)
+        yield _crown(tip, radius, leaves, random)
+
+
+def _bush(bed: _PlantSpace, max_solids: int, random: Random) -> Iterator[Solid]:
+    radius, tallness = bed.opening + bed.size * random.uniform(0.1, 0.35), random.triangular(0.6, 2, 0.8)
+    centre = np.array([0, bed.depth + 0.75 * radius * tallness, 0])
+    yield _tapered_rod(np.array([(0, 0, 0), centre]), 0.15 * bed.opening)
+    crown = _crown(np.zeros(3), radius, random.choice([0, 1, 3, 8]) * max_solids, random)
+    yield crown.scaled((1, tallness, 1)).moved(centre)
+
+
+def _cactus(bed: _PlantSpace, max_solids: int, random: Random) -> Iterator[Solid]:
+    count = random.choice([1, 1, random.randint(2, max_solids // 3)])
+    radius = bed.opening * random.uniform(0.45, 0.9) / np.sqrt(count)
+    height = bed.depth + radius * random.uniform(1.5, 7)
+    form = chaikin([(0.7, 0), (1.05, 0.3), (1, 0.9), (0.1, 1)], 1)
+    column = revolve(form * (radius, height), 16).fluted(8, random.uniform(0.05, 0.3))
+    yield column
+    for index in range(1, min(count, 7)):
+        pup = column.scaled((1, random.uniform(0.5, 1), 1)).turned("x", random.uniform(3, 20))
+        yield pup.moved((0, 0, 0.5 * bed.opening)).turned("y", _GOLDEN_ANGLE * index)
+    for index in range(random.randint(1, 3) if count == 1 and height > 4 * radius else 0):
+        y, out = height * random.uniform(0.35, 0.6), 2.4 * radius
+        path = chaikin([(0, y, 0), (0, y, out), (0, y + 0.35 * height, out)])
+        yield _tapered_rod(path, 1.3 * radius, 0.5).turned("y", _GOLDEN_ANGLE * index)
+
+
+def _leaf(length: float, width: float, rise: float, droop: float, *, thickness: float = 0, steps: int = 6) -> Solid:
+    """A leaf from the origin towards +Z, which starts `rise` radians above level and bends down by `droop`."""
+    along = np.linspace(0, 1, steps + 1)
+    slope = rise - droop * along
+    onward, face = stack_xyz(0, np.sin(slope), np.cos(slope)), stack_xyz(0, np.cos(slope), -np.sin(slope))
+    spine = (np.cumsum(onward, axis=0) - onward[0]) * length / steps
+    half = width / 2 * np.sin(np.pi * (0.06 + 0.93 * along) ** 0.85)[:, None]
+    edge, belly = half * (1, 0, 0), half * face * (thickness + 0.02)
+    return loft(np.stack([spine + edge, spine + belly, spine - edge, spine - belly], axis=1))
+
+
+def _foliage(centres: Floats, length: float, random: Random) -> Solid:
+    """Small leaves that face every way, one at each of the (n, 3) `centres`, as one mesh."""
+    card = _leaf(length, length * random.uniform(0.12, 0.8), 0, 0, steps=2)
+    angles = [[random.uniform(-1, 1), random.uniform(-1, 1), random.uniform(0, 2 * np.pi)] for _ in centres]
+    placed = card.vertices @ Rotation.from_euler("zxy", angles).as_matrix().transpose(0, 2, 1) + centres[:, None]
+    return joined(Solid(vertices, card.triangles) for vertices in placed)
+
+
+def _crown(centre: Floats, radius: float, leaves: int, random: Random) -> Solid:
+    """A mass of foliage: loose `leaves`, or a lumpy ball when there are none."""
+    if leaves:
+        offsets = np.array([[random.gauss(0, 0.4) for _ in range(3)] for _ in range(leaves)]).clip(-0.8, 0.8)
+        return _foliage(centre + radius * offsets, radius * random.uniform(1.8, 3.5) / leaves**0.4, random)
+    lump, roughness = uv_sphere((0, 0, 0), radius, 10), random.uniform(0, 0.2)
+    swell = np.array([[1 + random.uniform(-roughness, roughness)] for _ in lump.vertices])
+    return Solid(lump.vertices * swell + centre, lump.triangles)
+
+
+def _stem_path(bed: _PlantSpace, max_lean: float, random: Random) -> Floats:
+    """A path that clears the rim, and then leans up to `max_lean` radians towards +Z."""
+    fraction, length = random.uniform(0.1, 1), bed.size * random.uniform(0.5, 1)
+    rim, lean = np.array([0, bed.depth, 0.7 * fraction * bed.opening]), fraction * max_lean
+    middle, tip = (rim + part * length * np.array([0, np.cos(part * lean), np.sin(part * lean)]) for part in (0.55, 1))
+    return chaikin([rim * (0, 0, 0.4), rim, middle, tip], 1)
+
+
+def _trunk_path(bed: _PlantSpace, random: Random) -> Floats:
+    sway, height = random.choice([0, 0.03, 0.12]) * bed.size, bed.depth + bed.size * random.uniform(0.5, 1)
+    bends = [(random.gauss(0, sway), fraction * height, random.gauss(0, sway)) for fraction in (0.45, 0.75, 1)]
+    return chaikin([(0, 0, 0), (0, 0.2 * height, 0), *bends], 1)
+
+
+def _tapered_rod(path: Floats, thickness: float, taper: float = 0.6) -> Solid:
+    return tube(path, thickness * np.linspace(1, taper, len(path))[:, None], sides=4 if taper > 0.5 else 8)

@@ -1,4 +1,4 @@
-"""Tabletops, and the sizes that tables come in."""
+"""The components of tables: `Tabletop`, in the sizes that suit each use, and `LegSet`."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -6,11 +6,14 @@ from random import Random
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from partwise.shape import Floats
 from partwise.synth.casework import Cuboid, boards
-from partwise.synth.solids import Solid, SolidParts, extrude, joined, loft, revolve
-from partwise.synth.supports import SIDES, LegStyle, cabriole_leg, caster
+from partwise.synth.curves import circumscribed_polygon, stack_xyz, unit_circle
+from partwise.synth.generation import SIDES, SolidParts, choose, place
+from partwise.synth.solids import Solid, extrude, joined, loft, revolve
+from partwise.synth.supports import LegStyle, cabriole_leg, caster
 
 # Ranges of width, depth and height. Without a depth, the top is as deep as it is wide.
 _SIZE_RANGES = {
@@ -23,10 +26,9 @@ _SIZE_RANGES = {
     "low": ((0.6, 1.1), None, (0.3, 0.5)),
     "bar": ((0.55, 0.85), None, (0.95, 1.12)),
 }
-_EDGE_PROFILES = (
-    [(0, 0), (0, 1)],
-    [(0, 0), (0, 1)],
-    [(0, 0), (0, 1)],
+# Insets and heights round a top's edge. Half of all edges are square.
+_EDGE_PROFILES: tuple[list[tuple[float, float]], ...] = (
+    *3 * [[(0.0, 0.0), (0.0, 1.0)]],
     [(0.4, 0), (0, 0.3), (0, 0.7), (0.4, 1)],
     [(1, 0), (0, 0.65), (0, 1)],
     [(0, 0), (0, 0.5), (0.4, 0.6), (0.6, 1)],
@@ -41,12 +43,12 @@ class Tabletop:
     outline: str
 
     @classmethod
-    def draw(cls, random: Random, use: str, round_share: float) -> Self:
+    def draw(cls, random: Random, use: str, round_probability: float) -> Self:
         widths, depths, heights = _SIZE_RANGES[use]
-        is_round = random.random() < round_share
+        is_round = random.random() < round_probability
         width, height = random.uniform(*widths), random.uniform(*heights)
         depth = random.uniform(*depths) if depths and not (is_round and use == "side") else width
-        thickness = random.uniform(*random.choices([(0.008, 0.016), (0.018, 0.04), (0.04, 0.08)], [2, 10, 2])[0])
+        thickness = random.uniform(*choose(random, {(0.008, 0.016): 2, (0.018, 0.04): 10, (0.04, 0.08): 2}))
         outlines = ["round"] * 9 + ["octagonal"] if is_round else ["square"] * 5 + ["rounded"]
         return cls(Cuboid.centred(width, height - thickness, height, depth), random.choice(outlines))
 
@@ -55,12 +57,12 @@ class Tabletop:
         return self.outline in ("round", "octagonal")
 
     def below(self, overhang: float) -> Cuboid:
-        """From the floor to the underside, within the largest rectangle that the top covers."""
+        """The space from the floor to the underside, within the largest rectangle that the top covers."""
         margin = 0.15 * self.is_round
         inner = self.bounds.shrink(x=overhang + margin * self.bounds.width, z=overhang + margin * self.bounds.depth)
         return inner.with_bounds(low=0, high=self.bounds.low)
 
-    def pieces(self, random: Random) -> SolidParts:
+    def parts(self, random: Random) -> SolidParts:
         """One board or two layers, planks, or a board or a pane in a frame."""
         space, is_square = self.bounds, self.outline == "square"
         weights = [14, 1.5, 1.2 * is_square, 2.2 * (is_square or self.is_round)]
@@ -81,48 +83,31 @@ class Tabletop:
             margin = random.choice([0, 0.01])
             yield "tabletop_surface", [self.board(lower.shrink(x=margin, z=margin)), self.board(upper)]
         else:
-            profile = random.choice(_EDGE_PROFILES)
             size = min(space.height, 0.03)
-            loops = [self._loop(space, inset * size, space.low + share * space.height) for inset, share in profile]
-            yield "tabletop_surface", loft(np.array(loops))
+            edge = [(inset * size, space.low + rise * space.height) for inset, rise in random.choice(_EDGE_PROFILES)]
+            yield "tabletop_surface", loft(self._loops(space, edge))
 
     def board(self, space: Cuboid) -> Solid:
         """A board with the top's outline."""
-        return loft(np.array([self._loop(space, 0, y) for y in space.span("y")]))
+        return loft(self._loops(space, [(0, space.low), (0, space.high)]))
 
     def ring(self, space: Cuboid, breadth: float) -> Solid:
-        section = (0, space.low), (0, space.high), (breadth, space.high), (breadth, space.low)
-        return loft(np.array([self._loop(space, inset, y) for inset, y in section]), ring=True)
+        section = [(0, space.low), (0, space.high), (breadth, space.high), (breadth, space.low)]
+        return loft(self._loops(space, section), ring=True)
 
-    def _loop(self, space: Cuboid, inset: float, y: float) -> Floats:
-        sides = {"square": 4, "rounded": 20, "round": 36, "octagonal": 8}[self.outline]
-        angles = (np.arange(sides) + 0.5) * 2 * np.pi / sides
-        circle = np.column_stack([np.cos(angles), np.sin(angles)]) / np.cos(np.pi / sides)
-        half = np.array([space.width, space.depth]) / 2 - inset
-        radius = 0.18 * half.min() if self.outline == "rounded" else half
-        x, z = (np.sign(circle) * (half - radius) + circle * radius + space.centre[::2]).T
-        return np.column_stack([x, np.full(sides, y), z])
-
-
-def drop_leaves(top: Tabletop, random: Random) -> SolidParts:
-    """A plain top with a square or a rounded leaf on each long side, hanging down or raised."""
-    space = top.bounds
-    reach, angle = random.uniform(0.3, 0.55) * space.low, random.choice([90, 90, 90, 0])
-    turns = np.linspace(0, np.pi, 15)
-    rounded, square = np.column_stack([np.cos(turns), np.sin(turns)]), np.array([(1, 0), (1, 1), (-1, 1), (-1, 0)])
-    outline = random.choice([rounded, square])
-    leaf = extrude(np.multiply(outline, (space.right, reach)), "y", 0, space.height)
-    leaf = leaf.turned("x", angle).moved((0, space.low, space.front))
-    yield "tabletop_surface", space.solid()
-    yield from (("tabletop_dropleaf", leaf.scaled((1, 1, side))) for side in SIDES)
-
-
-# MERGED: Four legs, and what they stand on and are braced with.
+    def _loops(self, space: Cuboid, profile: ArrayLike) -> Floats:
+        """(n, sides, 3) copies of the top's outline in a `space`, at (n, 2) insets and heights."""
+        circle = circumscribed_polygon({"square": 4, "rounded": 20, "round": 36, "octagonal": 8}[self.outline])
+        insets, heights = np.asarray(profile, float).T
+        half = np.array([space.width, space.depth]) / 2 - insets[:, None, None]
+        radius = 0.18 * half.min(axis=2, keepdims=True) if self.outline == "rounded" else half
+        flat = np.sign(circle) * (half - radius) + circle * radius + space.centre[::2]
+        return stack_xyz(flat[..., 0], heights[:, None], flat[..., 1])
 
 
 @dataclass(frozen=True)
 class LegSet:
-    """Legs in the corners of a `bounds`, whose feet `splay` outwards and end `lift` above the floor."""
+    """Four legs in the corners of `bounds`, with their shoes and bracing. The feet `splay` outwards."""
 
     bounds: Cuboid
     leg_style: LegStyle
@@ -135,12 +120,13 @@ class LegSet:
     def draw(cls, random: Random, space: Cuboid, *, may_splay: bool = False) -> Self:
         thickness = min(random.triangular(0.022, 0.1, 0.045), 0.16 * space.depth)
         splay = random.uniform(0.04, 0.16) * space.high * (may_splay and random.random() < 0.25)
-        shoe = random.choices([None, "foot", "caster"], [15, 2.5, 1.5])[0]
+        shoe = choose(random, {None: 15, "foot": 2.5, "caster": 1.5})
         is_cabriole = not shoe and not splay and random.random() < 0.08
         return cls(space.shrink(x=splay, z=splay / 2), LegStyle.draw(random), thickness, splay, shoe, is_cabriole)
 
     @property
     def lift(self) -> float:
+        """The height of a shoe."""
         return {None: 0, "foot": 0.018, "caster": 0.07}[self.shoe]
 
     def on_leg(self, side: int, end: int, y: float) -> Floats:
@@ -149,16 +135,14 @@ class LegSet:
         return np.array([self.bounds.centre[0] + side * x, y, self.bounds.centre[2] + end * z])
 
     def legs(self, random: Random, *, block: float = 0, sides: tuple[int, ...] = SIDES) -> SolidParts:
-        """Each stays square for the top `block` of its length, where an apron meets it."""
+        """The legs. Each stays square for the top `block` of its length, where an apron meets it."""
         block *= not self.splay
         shoe = caster(0, 0, self.lift, random) if self.shoe == "caster" else []
         if self.shoe == "foot":
             shoe = [revolve([(0.6 * self.thickness, 0), (random.uniform(0.3, 0.6) * self.thickness, self.lift)], 12)]
-        is_cut = random.random() < 0.15
+        high, is_cut = self.bounds.high, random.random() < 0.15
         for side, end in product(sides, SIDES):
-            top, knee, foot = (
-                self.on_leg(side, end, y) for y in (self.bounds.high, self.bounds.high - block, self.lift)
-            )
+            top, knee, foot = (self.on_leg(side, end, y) for y in (high, high - block, self.lift))
             if self.is_cabriole:
                 solids = [cabriole_leg(knee, foot, self.thickness, (side, 0, end))]
             else:
@@ -169,11 +153,11 @@ class LegSet:
                 solids.append(LegStyle("square", 1, ()).leg(top, knee, self.thickness))
             yield "leg", solids if is_cut else joined(solids)
             if self.shoe:
-                yield self.shoe, [solid.moved(foot * (1, 0, 1)) for solid in shoe]
+                yield self.shoe, place(shoe, foot * (1, 0, 1))
 
     def stretchers(self, random: Random) -> SolidParts:
-        """At the ends alone, or in an H, a U, a box or a cross."""
-        kind = random.choices(["ends", "h", "u", "box", "cross"], [2, 4, 2, 3, 1.5])[0]
+        """Stretchers at the ends alone, or in an H, a U, a box or a cross."""
+        kind = choose(random, {"ends": 2, "h": 4, "u": 2, "box": 3, "cross": 1.5})
         y = self.lift + random.uniform(0.1, 0.35) * self.bounds.high
         rungs = [(self.on_leg(side, -1, y), self.on_leg(side * (-1 if kind == "cross" else 1), 1, y)) for side in SIDES]
         if kind == "h":
@@ -190,3 +174,14 @@ class LegSet:
         yield "shelf", [slat.solid() for slat in slats]
         rails = random.choice([2, 4] if len(slats) > 1 else [0, 0, 2, 4])
         yield from boards("bar_stretcher", space.slab("low", -0.025).rim(0.5 * self.thickness)[:rails])
+
+
+def drop_leaves(top: Tabletop, random: Random) -> SolidParts:
+    """A plain top with a square or a rounded leaf on each long side, hanging down or raised."""
+    space = top.bounds
+    width, angle = random.uniform(0.3, 0.55) * space.low, random.choice([90, 90, 90, 0])
+    outline = random.choice([unit_circle(np.linspace(0, np.pi, 15)), np.array([(1, 0), (1, 1), (-1, 1), (-1, 0)])])
+    leaf = extrude(np.multiply(outline, (space.right, width)), "y", 0, space.height)
+    leaf = leaf.turned("x", angle).moved((0, space.low, space.front))
+    yield "tabletop_surface", space.solid()
+    yield from (("tabletop_dropleaf", leaf.scaled((1, 1, side))) for side in SIDES)

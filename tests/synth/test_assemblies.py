@@ -3,9 +3,7 @@ import pytest
 import trimesh
 
 from partwise.geometry.reconstruction import surface_nets
-from partwise.geometry.sampling import sample_surface
 from partwise.synth.assemblies import make_assembly
-from partwise.synth.scans import simulate_scan
 
 
 def test_a_ball_comes_out_closed_and_of_the_right_volume():
@@ -23,11 +21,3 @@ def test_an_assembly_has_several_parts_and_repeats_with_its_seed(seed):
     assert len(part) == shape.face_count
     assert len(set(part)) == part.max() + 1 > 1
     assert (shape.vertices == again.vertices).all()
-
-
-def test_a_scan_lies_on_the_faces_that_it_names_and_misses_what_is_hidden(boxes):
-    shape, rng = boxes([((-1, -1, -1), (1, 1, 1)), ((-0.5, -0.5, -0.5), (0.5, 0.5, 0.5))]), np.random.default_rng(0)
-    points, normals, face = simulate_scan(shape, rng, noise=0)
-    assert np.abs((points * normals).sum(axis=1))[face >= 0] == pytest.approx(1, abs=1e-3)
-    assert (face < 0).mean() == pytest.approx(0.01, abs=0.001)
-    assert (sample_surface(shape, 5000, rng).face >= 6).mean() == pytest.approx(0.2, abs=0.02)
