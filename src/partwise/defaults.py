@@ -8,7 +8,6 @@ MAX_PROPOSALS = 100_000
 PAPER_POINTS, PAPER_EPOCHS = 10_000, 400
 MAX_TRAINING_WORKERS = 6
 SEED_LIMIT = 1 << 62
-SINGLE_THREAD_ENV = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 ANNOTATE_EFFORT = 0.4
 OUTPUT_FOLDER = "parts"
 MESH_FORMAT = "glb"
@@ -25,3 +24,6 @@ REWARDS = "held-out", "gap"
 NETWORK_TASKS = "split", "fit", "articulate"  # Those for which `train` makes a point network.
 SEARCH_FOLDER = "search"
 SEARCH_FILES = "search.state", "trees.txt", "search.png"
+
+# For a process that has yet to load NumPy. The last tells `single_threaded` that BLAS needs no limit.
+SINGLE_THREAD_ENV = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "PARTWISE")}

@@ -7,10 +7,11 @@ from queue import SimpleQueue
 
 import psutil
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from partwise.parallel import processes
 from partwise.parallel.processes import ProcessDiedError, ProcessExecutor, available_cores
-from partwise.parallel.workers import WorkerPool
+from partwise.parallel.workers import WorkerPool, single_threaded
 
 
 def test_events_arrive_in_order_before_the_reply_and_a_crash_fails_only_its_call():
@@ -50,3 +51,10 @@ def test_a_container_has_only_the_cores_of_its_quota(quota, cores, tmp_path, mon
     monkeypatch.setattr(processes, "_CPU_QUOTA_FILES", [[tmp_path / "cpu.max"]])
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(8), raising=False)
     assert available_cores() == cores
+
+
+def test_blas_is_limited_even_if_the_user_set_its_variables_too_late(monkeypatch):
+    for library in "OMP", "OPENBLAS", "MKL":
+        monkeypatch.setenv(f"{library}_NUM_THREADS", "1")
+    with threadpool_limits(2), single_threaded():
+        assert {pool["num_threads"] for pool in threadpool_info()} <= {1}

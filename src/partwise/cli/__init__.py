@@ -1,10 +1,13 @@
 """The `partwise` command: parse, call, print."""
 
+import atexit
 import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
+
+import lazy_loader
 
 from partwise import defaults
 from partwise.api.task_table import TASKS
@@ -13,7 +16,7 @@ from partwise.cli.arguments import build_parser
 from partwise.errors import PartwiseError
 
 _INTERRUPTED = 128 + signal.SIGINT
-_ALLOCATIONS_PER_COLLECTION = 100_000  # At Python's default of 700, the collector takes a tenth of a short run.
+_ALLOCATIONS_PER_COLLECTION = 100_000  # Python's default of 700 makes the collector slow down every import.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,8 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(argv))
     task = TASKS.get(name := options.pop("command"))
     if task and "numpy" not in sys.modules:  # This process is the command's alone.
-        os.environ.update(defaults.SINGLE_THREAD_ENV)  # A task runs on one thread, so BLAS need not start more.
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+        _tune_start_up()
     from partwise.cli import commands  # After parsing, so that `--help` loads nothing.
     from partwise.io.read_options import ReadOptions
 
@@ -39,3 +41,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         console.print_note("interrupted")
         return _INTERRUPTED
+
+
+def _tune_start_up() -> None:
+    """Most of a run on one file is starting and ending Python, NumPy and SciPy. Leave out what a task never uses."""
+    os.environ.update(defaults.SINGLE_THREAD_ENV)
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # No last collection.
+    import numpy
+
+    for name in "f2py", "testing":  # SciPy's `from numpy import *` would load these, which takes a tenth of a second.
+        setattr(numpy, name, lazy_loader.load(f"numpy.{name}", suppress_warning=True))

@@ -1,5 +1,6 @@
 """Training jobs side by side, one core each, with one figure of progress. The cores do not change the results."""
 
+import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,9 +10,8 @@ from functools import lru_cache, partial
 from typing import Any, Self, TypeAlias, TypeVar
 
 from numpy.random import Generator
-from threadpoolctl import ThreadpoolController
 
-from partwise.defaults import MAX_TRAINING_WORKERS, SEED_LIMIT
+from partwise.defaults import MAX_TRAINING_WORKERS, SEED_LIMIT, SINGLE_THREAD_ENV
 from partwise.errors import PartwiseError
 from partwise.parallel.processes import ProcessDiedError, available_cores
 from partwise.parallel.processes import ProcessExecutor as ProcessPoolExecutor
@@ -75,13 +75,16 @@ def single_threaded() -> Iterator[None]:
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
-        stack.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
+        if not SINGLE_THREAD_ENV.items() <= os.environ.items():
+            stack.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
         yield
 
 
 @lru_cache(maxsize=1)
-def _thread_pools(module_count: int) -> ThreadpoolController:
+def _thread_pools(module_count: int) -> Any:
     """Scanning the loaded libraries takes milliseconds, and only an import can add one."""
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController()
 
 
