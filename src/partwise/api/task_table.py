@@ -77,15 +77,19 @@ def model_options(default: str) -> tuple[Option, Option]:
 
 
 def axis_options(subject: str, default: str) -> tuple[Option, Option]:
-    text = f"x, y or z, or as --{{}}=-y: the axis along which {subject} {{}} (default: {default})"
-    up = Option("up", text.format("up", "stands"), "AXIS", scope="both")
-    return up, Option("front", text.format("front", "faces"), "AXIS")
+    up, front = (
+        f"x, y or z, or as --{name}=-y: the axis along which {subject} {verb} (default: {default})"
+        for name, verb in (("up", "stands"), ("front", "faces"))
+    )
+    return Option("up", up, "AXIS", scope="both"), Option("front", front, "AXIS")
 
 
 def surface_options(aligned: str) -> tuple[Option, Option]:
-    colour = Option("colour", "draw a picture too, coloured by this", flags=("--colour", "--color"), scope="output")
-    align = Option("align", f"give {aligned} in the frame of the main plane and axis", default=False, scope="output")
-    return colour._replace(choices=defaults.COLOUR_MODES), align
+    modes, spellings = defaults.COLOUR_MODES, ("--colour", "--color")
+    return (
+        Option("colour", "draw a picture too, coloured by this", choices=modes, flags=spellings, scope="output"),
+        Option("align", f"give {aligned} in the frame of the main plane and axis", default=False, scope="output"),
+    )
 
 
 _UNITS = Option("units", "the input's: m, cm, mm, in or ft (default: what it declares)", "U", scope="output")
@@ -97,7 +101,7 @@ PHYSICS_OPTIONS = (
     _UNITS,
     Option("size", "its longest side, in place of --units", "METRES", float, scope="output"),
     _UP,
-    _asset_option("density", "(default: 600, as furniture board)", "KG_M3", float),
+    _asset_option("density", f"(default: {defaults.DEFAULT_DENSITY:g}, as furniture board)", "KG_M3", float),
     _asset_option("mass", "of the whole, in place of --density", "KG", float),
     _asset_option("limits", _LIMITS_HELP, "RANGE", default=()),
 )

@@ -168,15 +168,15 @@ def run_batch(
         raise PartwiseError("the network alone gives no joints, so there is no URDF or MJCF; try --method both")
     resolve_method(task, options)  # Before any process starts.
 
-    paths, output = [Path(sources)] if isinstance(sources, str | os.PathLike) else [*map(Path, sources)], Path(output)
+    paths = [Path(sources)] if isinstance(sources, str | os.PathLike) else [*map(Path, sources)]
     if executor:  # Its workers have other working folders.
-        paths, output = [path.absolute() for path in paths], output.absolute()
+        paths, output = [path.absolute() for path in paths], Path(output).absolute()
         if isinstance(model := options.get("model"), str | os.PathLike) and Path(model).is_file():
             options["model"] = Path(model).absolute()
 
     def results() -> Batch:
         with reading.activate():
-            items = plan_batch(paths, output, task.takes_poses, passed_over)
+            items = plan_batch(paths, Path(output), task.takes_poses, passed_over)
         settings = options | {"model": digest_models(options.get("model"))}
         request = digest_values(name, __version__, settings, replace(saving, to=None))
         request = _earlier_request(name, options, saving) or request
