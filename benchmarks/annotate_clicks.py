@@ -1,10 +1,10 @@
 """Clicks that a simulated person needs to label 20 shapes in `annotate`, with and without the model's help.
 
-    python benchmarks/annotate_clicks.py --data DIR [SET/CATEGORY ...]
+    python benchregions/annotate_clicks.py --data DIR [SET/CATEGORY ...]
 
 The person knows the true labels. They cut each region in which another label has over 2% of the shape, and give each
 region its main label where it shows another or none. Both ways they use Shift for twins and "Label the rest" wherever
-that saves a click, and they right-click where the model's second guess is right.
+that saves a click, and they right-click where the model's second choice is right.
 Picking a label, learning and going on to the next shape are clicks too.
 """
 
@@ -45,34 +45,37 @@ class Person:
         np.add.at(self.truth, (annotation.cells.cell_of, true), weights / weights.sum())
 
     def finish(self):
-        """Returns the share of the area that ends up right."""
+        """Returns the fraction of the area that ends up right."""
         while self.cut_one() or self.label_one():
             self.clicks += 1
         self.annotation.confirm()
         self.clicks += 1
-        areas, labels = self.areas(), self.annotation.region_labels.labels
-        return sum(own[self.terminals.index(label)] for own, label in zip(areas, labels, strict=True) if label)
+        areas, labels = self.areas(), self.annotation.regions.labels
+        return sum(row[self.terminals.index(label)] for row, label in zip(areas, labels, strict=True) if label)
 
     def areas(self):
-        marks = self.annotation.region_labels
-        return sum_by(marks.region_of, self.truth, len(marks.parts))
+        regions = self.annotation.regions
+        return sum_by(regions.region_of, self.truth, len(regions.parts))
 
     def cell_in(self, region):
-        return int(np.argmax(self.annotation.region_labels.region_of == region))
+        return int(np.argmax(self.annotation.regions.region_of == region))
 
     def cut_one(self):
         areas = self.areas()
         for region in np.flatnonzero(areas.sum(axis=1) - areas.max(axis=1) > TOLERATED):
-            if self.annotation.cells.split_region(self.annotation.region_labels.region_of == region).any():
+            if self.annotation.cells.split_region(self.annotation.regions.region_of == region).any():
                 self.annotation.cut(self.cell_in(region))
                 return True
         return False
 
     def label_one(self):
         annotation, areas = self.annotation, self.areas()
-        confirmed = annotation.region_labels.labels
-        shown = [own or (guess and guess.label) for own, guess in zip(confirmed, annotation.suggested, strict=True)]
-        wanted = {region: self.terminals[own.argmax()] for region, own in enumerate(areas) if own.any()}
+        confirmed = annotation.regions.labels
+        shown = [
+            label or (suggestion and suggestion.label)
+            for label, suggestion in zip(confirmed, annotation.suggestions, strict=True)
+        ]
+        wanted = {region: self.terminals[row.argmax()] for region, row in enumerate(areas) if row.any()}
         wrong = [region for region in wanted if shown[region] != wanted[region]]
         if not wrong:
             return False
@@ -81,40 +84,40 @@ class Person:
         last = counts.most_common(1)[0][0]
         region = min(wrong, key=lambda r: (wanted[r] != self.chosen, wanted[r] == last, -areas[r].sum()))
         label, cell = wanted[region], self.cell_in(region)
-        is_on_offer = (guess := annotation.suggested[region]) and guess.runner_up == label
+        is_on_offer = (suggestion := annotation.suggestions[region]) and suggestion.runner_up == label
         if not is_on_offer:
             self.clicks += label != self.chosen
             self.chosen = label
-        is_all_that_is_left = all(confirmed[other] or own == label for other, own in wanted.items())
-        if is_all_that_is_left and label == self.chosen and not confirmed[region]:
+        is_last_label = all(confirmed[other] or target == label for other, target in wanted.items())
+        if is_last_label and label == self.chosen and not confirmed[region]:
             annotation.label_rest(label)
         else:
-            follow = all(wanted.get(other, label) == label for other in annotation.matching_regions(cell))
-            annotation.label(cell, label, follow)
+            with_matches = all(wanted.get(other, label) == label for other in annotation.matching_regions(cell))
+            annotation.label(cell, label, with_matches)
         return True
 
 
 def label_folder(examples, grammar, learn_after):
-    """For each shape in the order taken: its name, the clicks and the share that is right. And the seconds to learn."""
+    """For each shape in order: its name, the clicks and the fraction that is right. And the seconds to train."""
     rows, seconds = [], []
     with tempfile.TemporaryDirectory() as folder:
         for number, example in enumerate(examples):
             Path(folder, f"{number:02}.obj").write_bytes(encode_obj(example.shape))
-        with closing(AnnotationSession(Path(folder), None, None, defaults.ANNOTATE_EFFORT, False)) as course:
+        with closing(AnnotationSession(Path(folder), None, None, defaults.ANNOTATE_EFFORT, False)) as session:
             for done in range(len(examples)):
                 if learns := done in learn_after:
                     start = time.perf_counter()
-                    course.learn()
-                    while course.learning.done is not None:
+                    session.train()
+                    while session.training_progress is not None:
                         time.sleep(0.2)
                     seconds.append(time.perf_counter() - start)
-                    course.wait()
-                index = course.queue()[0]
-                with course.editing(index, course.open(index).revision) as annotation:
+                    session.wait()
+                index = session.queue()[0]
+                with session.editing(index, session.open(index).revision) as annotation:
                     person = Person(annotation, examples[index], grammar)
                     right = person.finish()
                 rows.append((index, person.clicks + learns, float(right)))
-                print(rows[-1], *course.learning.notes, file=sys.stderr)
+                print(rows[-1], *session.training_notes, file=sys.stderr)
     return rows, seconds
 
 

@@ -58,7 +58,7 @@ def true_parts(arrays):
 
 
 def two_poses(arrays, form, rng):
-    """Both inputs, their parts, and the second pose as a mesh. Clouds have noise, strays and 2% wrong labels."""
+    """Both inputs, their parts, and the second pose as a mesh. Clouds have noise, outliers and 2% wrong labels."""
     links, part_of = true_parts(arrays)
     joints, first = [link.joint for link in links], Shape.from_arrays(arrays["vertices"], arrays["faces"])
     motions = np.repeat(forward_kinematics(joints, joint_values_at(joints, 1))[part_of], 3, axis=0)
@@ -134,7 +134,9 @@ def measure(name, arrays, form, pictures):
             return (name, " ".join(str(error).split())), (seconds, False, False, False, False)
     misses, points = [], some_points(truth)
     for model in models:
-        visuals, colliders = (list(placed(model, in_pose(model, parts, scale, 1), own)) for own in (False, True))
+        visuals, colliders = (
+            list(placed(model, in_pose(model, parts, scale, 1), collides)) for collides in (False, True)
+        )
         misses += [far_off(points, np.concatenate(visuals)), far_off(some_points(np.concatenate(visuals)), truth)]
     drifts = [max(drift(model, in_pose(model, parts, scale, pose)) for pose in (0, 1)) for model in models]
     if pictures:
@@ -142,7 +144,7 @@ def measure(name, arrays, form, pictures):
         draw(visuals, pictures / f"{name}-{form}-visual.png")
         draw(colliders, pictures / f"{name}-{form}-colliders.png")
     cells = name, len(parts.parts), len(colliders), f"{model.body_mass.sum():.1f}"
-    cells += *(f"{own:.3f}" for own in (max(misses), *drifts)), f"{seconds:.1f}"
+    cells += *(f"{error:.3f}" for error in (max(misses), *drifts)), f"{seconds:.1f}"
     return cells, (seconds, True, max(misses) < 0.02, drifts[0] < 0.05, drifts[1] < 0.05)
 
 

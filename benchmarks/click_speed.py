@@ -100,7 +100,7 @@ def time_page(title, browser, address, learning=False):
                 button.click()
     figures = np.median(clicks), max(clicks), np.median(redraws)
     page.close()
-    return title, *(f"{own:.2f} s" for own in figures), f"{opening:.1f} s"
+    return title, *(f"{seconds:.2f} s" for seconds in figures), f"{opening:.1f} s"
 
 
 def time_pages(chair, browser, scratch):

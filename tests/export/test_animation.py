@@ -45,7 +45,11 @@ def tracks_of(glb):
 
     (animation,) = document["animations"]
     pairs = [(channel["target"], animation["samplers"][channel["sampler"]]) for channel in animation["channels"]]
-    return document, glb[end:], [(target, rows(own["input"])[:, 0], rows(own["output"])) for target, own in pairs]
+    return (
+        document,
+        glb[end:],
+        [(target, rows(sampler["input"])[:, 0], rows(sampler["output"])) for target, sampler in pairs],
+    )
 
 
 def played(glb, seconds):
@@ -77,7 +81,7 @@ def test_it_plays_through_the_poses_and_back(chain, is_cloud):
 def test_a_long_turn_goes_the_long_way(chain):
     document, _, tracks = tracks_of(encode_glb(*chain))
     assert all(node.get("children", True) for node in document["nodes"])
-    _, times, keys = next(own for own in tracks if document["nodes"][own[0]["node"]]["name"] == "tip")
+    _, times, keys = next(track for track in tracks if document["nodes"][track[0]["node"]]["name"] == "tip")
     turns = Rotation.from_quat(keys[times <= 1.5])
     assert (np.diff(times) > 0).all() and (turns[1:] * turns[:-1].inv()).as_rotvec()[:, 2].sum() == pytest.approx(-7)
 

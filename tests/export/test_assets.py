@@ -140,13 +140,13 @@ def test_a_surface_that_one_pose_shows_joins_its_link(forms, tmp_path):
 def test_a_screw_a_sheet_overlaps_and_odd_names(boxes, tmp_path):
     shape, parts = boxes([None] * 3, [[0, 0, 0], [0, 0.6, 0], [0.3, 0.7, 0]])
     shape = mesh_of(np.concatenate([triangle_soup(shape), [[[2, 0, 0], [3, 0, 0], [2, 1, 0]]]]))
-    turn = Joint("revolute", 3, (0, 0, 0), (0, 5, 0))
+    revolute = Joint("revolute", 3, (0, 0, 0), (0, 5, 0))
     links = (
-        Part('<a b="&">/../\0', joint=turn),
+        Part('<a b="&">/../\0', joint=revolute),
         Part("world"),
         Part("twin", joint=Joint("prismatic", 1, (0, 0, 0), (0, 0, 2), (0.2, 0.4))),
         Part("twin", joint=Joint("prismatic", 1, (0, 0, 0), (0, 1, 0))),
-        Part("Twin", joint=replace(turn, parent=1, limits=(0, 0))),
+        Part("Twin", joint=replace(revolute, parent=1, limits=(0, 0))),
     )
     parts = Parts(links, np.append(np.repeat([1, 0, 2], 12), 4), Source.from_shape(shape))
     models, lines = export(tmp_path, shape, parts, Physics(size=0.02))

@@ -164,7 +164,7 @@ def test_a_part_has_a_primitive_for_each_material_and_each_image_comes_once(boxe
     assert [len(mesh["primitives"]) for mesh in document["meshes"]] == [3, 3]
     assert [image["mimeType"] for image in document["images"]] == ["image/png", "image/png", "image/webp"]
     assert document["extensionsRequired"] == ["EXT_texture_webp"] and b"private" not in glb
-    assert [own.name for own in copy.materials.items] == ["ash", "oak", "elm", "secret", "web", "plain"]
+    assert [material.name for material in copy.materials.items] == ["ash", "oak", "elm", "secret", "web", "plain"]
     assert (copy.materials.items[1].colour, copy.materials.items[1].texture) == (oak, png)
     assert Image.open(BytesIO(copy.materials.items[2].texture)).getpixel((0, 0)) == (0, 0, 255)
     assert document["materials"][1]["alphaMode"] == "BLEND"
@@ -186,10 +186,10 @@ def test_a_gltf_material_passes_through(boxes):
 
 def test_part_colours_are_for_shapes_with_no_look_or_on_request(boxes):
     def names(shape, **options):
-        return [own["name"] for own in document_of(encode_glb(shape, parts, **options))["materials"]]
+        return [material["name"] for material in document_of(encode_glb(shape, parts, **options))["materials"]]
 
     shape, parts = boxes(["a", "b"])
-    named, red = (FaceTable((Material("m", own),), np.zeros(24, int)) for own in (None, (1, 0, 0, 1)))
+    named, red = (FaceTable((Material("m", colour),), np.zeros(24, int)) for colour in (None, (1, 0, 0, 1)))
     grey, scan = np.full((72, 4), 192, np.uint8), np.arange(288).reshape(72, 4).astype(np.uint8)
     assert names(replace(shape, materials=red)) == ["m"] and names(replace(shape, colours=scan)) == ["plain"]
     assert names(replace(shape, materials=named)) == names(replace(shape, colours=grey)) == ["a", "b"]

@@ -19,14 +19,14 @@ def test_rows_follow_the_hierarchy(boxes):
 
 def test_forty_labels_all_get_a_swatch(boxes):
     _, parts = boxes([f"machine/unit_{index // 5}/piece_{index}" for index in range(40)])
-    legend = draw_legend(parts)
+    legend = draw_legend(legend_rows(parts), "labels")
     swatches = {colour for count, colour in legend.getcolors(1 << 24) if count > 250}
     assert len(swatches & {row.colour for row in legend_rows(parts)}) == 40
     assert legend.height < 900
 
 
 def test_hundreds_of_long_labels_stay_within_bounds(boxes):
-    legend = draw_legend(boxes([f"{'long' * 30}_{index}" for index in range(300)])[1])
+    legend = draw_legend(legend_rows(boxes([f"{'long' * 30}_{index}" for index in range(300)])[1]), "labels")
     assert legend.width < 2200 and legend.height < 900
     assert (np.asarray(legend)[:, -1] == 255).all()
 

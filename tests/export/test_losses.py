@@ -23,9 +23,9 @@ def image(colour):
 @pytest.fixture
 def lines(tmp_path):
     def save(shape, *formats, **options):
-        heard, parts = [], Parts((Part("a"),), np.zeros(shape.element_count, int), Source.from_shape(shape))
-        partwise.save(shape, parts, tmp_path / "a", to=formats, told=heard.append, force=True, **options)
-        return heard
+        notes, parts = [], Parts((Part("a"),), np.zeros(shape.element_count, int), Source.from_shape(shape))
+        partwise.save(shape, parts, tmp_path / "a", to=formats, told=notes.append, force=True, **options)
+        return notes
 
     return save
 

@@ -158,7 +158,7 @@ def test_a_second_run_removes_only_what_is_stale_and_ours(boxes):
 def test_a_file_that_someone_has_changed_is_replaced_only_by_force(dressed, suffix):
     options = {"stem": "a", "to": ["glb", "obj", "ply"]}
     for _ in range(2):
-        (path,) = (own for own in save(*dressed, **options) if own.suffix == f".{suffix}")
+        (path,) = (file for file in save(*dressed, **options) if file.suffix == f".{suffix}")
     path.write_bytes(path.read_bytes() + b" ")
     before = files()
     with pytest.raises(PartwiseError, match="is not as partwise wrote it"):

@@ -37,8 +37,8 @@ def test_a_bad_option_is_named(options):
 
 @pytest.mark.parametrize("up", AXES)
 def test_the_up_axis_becomes_z_without_a_mirror(up, boxes):
-    turn = rotation_to_z_up(boxes([None])[0], up)
-    assert turn[2, "xyz".index(up[-1])] == (-1 if "-" in up else 1) and np.linalg.det(turn) == pytest.approx(1)
+    rotation = rotation_to_z_up(boxes([None])[0], up)
+    assert rotation[2, "xyz".index(up[-1])] == (-1 if "-" in up else 1) and np.linalg.det(rotation) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -14,7 +14,7 @@ from partwise.shape import Shape
 
 TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
 TYPES |= {"double": "f8"}
-PART_OF, SWATCHES = np.array([0, 1, 1, 0]), np.array([[1, 2, 3], [4, 5, 6]])
+PART_OF, PART_COLOURS = np.array([0, 1, 1, 0]), np.array([[1, 2, 3], [4, 5, 6]])
 XYZ = {"x": np.float32([0, 1, 1, 0]), "y": np.float32([0, 0, 1, 1]), "z": np.float32([0.1, 0.2, 0.3, 0.4])}
 
 
@@ -46,7 +46,7 @@ def read(tmp_path):
 
 
 def written(shape):
-    return vertices_of(encode_ply(shape, PART_OF[: shape.element_count], SWATCHES))
+    return vertices_of(encode_ply(shape, PART_OF[: shape.element_count], PART_COLOURS))
 
 
 def assert_holds(vertices, fields):
@@ -90,7 +90,7 @@ def test_lists_of_one_length_become_fields(read):
 def test_a_field_called_part_survives_any_number_of_runs(read):
     shape = read("a.ply", as_ply(XYZ | {"part": np.uint8([9, 8, 7, 6])}))
     assert_holds(written(shape), {"input_part": np.uint8([9, 8, 7, 6]), "part": PART_OF.astype("i4")})
-    again = written(read("b.ply", encode_ply(shape, 1 - PART_OF, SWATCHES)))
+    again = written(read("b.ply", encode_ply(shape, 1 - PART_OF, PART_COLOURS)))
     assert [again[name].tolist() for name in again.dtype.names if "part" in name] == [
         [9, 8, 7, 6],
         [1, 0, 0, 1],
@@ -101,7 +101,7 @@ def test_a_field_called_part_survives_any_number_of_runs(read):
 def test_a_second_run_replaces_part_colours_but_not_the_inputs(read):
     colours = {name: np.uint8([1, 20, 30, 200]) for name in ("red", "green", "blue")}
     for fields, predicted in (XYZ, True), (XYZ | colours, False):
-        assert read("b.ply", encode_ply(read("a.ply", as_ply(fields)), PART_OF, SWATCHES)).predicted == predicted
+        assert read("b.ply", encode_ply(read("a.ply", as_ply(fields)), PART_OF, PART_COLOURS)).predicted == predicted
 
 
 def test_colours_that_bytes_cannot_hold_are_kept_as_well(read):
@@ -126,7 +126,9 @@ def test_a_splat_stays_one_and_each_part_has_exactly_its_layout(read, encoding):
     assert cloud.colours[:, :3].tolist() == [[200, 40, 30]] * 3 + [[255, 0, 220]]
     assert_holds(whole := written(cloud), fields)
     assert whole.dtype.names == (*fields, "part", "red", "green", "blue")
-    piece = vertices_of(encode_ply(select_elements(cloud, np.array([1, 2])), PART_OF[1:3], SWATCHES, is_piece=True))
+    piece = vertices_of(
+        encode_ply(select_elements(cloud, np.array([1, 2])), PART_OF[1:3], PART_COLOURS, is_one_part=True)
+    )
     assert piece.dtype.names == tuple(fields)
     assert_holds(piece, {name: values[1:3] for name, values in fields.items()})
 

@@ -80,6 +80,14 @@ def test_a_point_a_line_and_a_flat_shape_get_a_picture(vertices):
     assert max(picture.size) < 1000
 
 
-def test_pillow_waits_until_a_picture_is_drawn():
-    code = "import sys, partwise.export.formats; assert not {'PIL', 'trimesh'} & set(sys.modules)"
+def test_a_glb_or_a_ply_imports_no_other_writer(tmp_path):
+    code = f"""
+import sys, numpy as np, partwise
+from partwise.parts import Source
+shape = partwise.Shape.from_arrays(np.eye(3), [[0, 1, 2]])
+parts = partwise.Parts((partwise.Part(),), np.zeros(1, int), Source.from_shape(shape))
+partwise.save(shape, parts, {str(tmp_path / "a")!r}, to=["glb", "ply"])
+others = [f"partwise.export.{{name}}" for name in ("obj", "stl", "csv", "step", "png", "html")]
+assert not {{"PIL", "trimesh", *others}} & set(sys.modules)
+"""
     subprocess.run([sys.executable, "-c", code], check=True)

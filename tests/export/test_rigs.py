@@ -161,8 +161,8 @@ class Player(dict):
         return np.hstack([positions, normals])[corners[:, ::-1] if np.linalg.det(linear[0]) < 0 else corners]
 
 
-def pose(rng, turn=1.0):
-    rotation = Rotation.from_rotvec(turn * rng.normal(size=3)).as_quat().tolist()
+def pose(rng, angle=1.0):
+    rotation = Rotation.from_rotvec(angle * rng.normal(size=3)).as_quat().tolist()
     return {"translation": rng.normal(size=3).tolist(), "rotation": rotation, "scale": [rng.uniform(0.7, 1.4)] * 3}
 
 

@@ -63,10 +63,10 @@ def test_a_clouds_glb_has_a_node_of_points_a_part(balls, tmp_path):
 
 def test_near_dots_hide_far_ones_and_an_outlier_does_not_shrink_them(balls):
     cloud, parts = balls
-    stray = replace(cloud, vertices=np.nan_to_num(cloud.vertices))
+    with_outlier = replace(cloud, vertices=np.nan_to_num(cloud.vertices))
     front, rear, invalid = part_colours(parts)
     assert invalid == UNLABELLED_COLOUR
-    for shape in cloud, stray:
+    for shape in cloud, with_outlier:
         first, second = render_views(shape, parts)
         assert area_in(first, front) > 1.3 * area_in(first, rear) > 2000
         assert area_in(second, rear) > 1.3 * area_in(second, front) > 2000

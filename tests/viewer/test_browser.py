@@ -28,7 +28,9 @@ def show(visit, tmp_path):
 
 def test_parts_are_coloured_picked_hidden_and_exploded(show, table):
     shape, parts = table(1).shape, table(1).parts
-    parts = replace(parts, parts=tuple(Part(f"piece{i}", own.label, 0.5 + i / 20) for i, own in enumerate(parts.parts)))
+    parts = replace(
+        parts, parts=tuple(Part(f"piece{i}", part.label, 0.5 + i / 20) for i, part in enumerate(parts.parts))
+    )
     tab, (top, leg, *_) = show(shape, parts), part_colours(parts)
     tab.page.mouse.click(*tab.point_on(top))
     for text in "piece0", "Table/Top", "0.50":
@@ -58,9 +60,9 @@ def test_the_slider_gives_the_levels_of_a_split(show, table, form):
         tab.page.get_by_role("slider", name="Parts").fill(str(count - 1))
         level = parts.at(count)
         expect(tab.page.locator(".tree .name")).to_have_text([part.name for part in level.parts])
-        shares = part_fractions(shape, level)
-        tab.page.get_by_title(f"part_{shares.argmax() + 1}", exact=True).click()
-        expect(tab.page.locator(".card")).to_contain_text(f"{shares.max():.1%}")
+        fractions = part_fractions(shape, level)
+        tab.page.get_by_title(f"part_{fractions.argmax() + 1}", exact=True).click()
+        expect(tab.page.locator(".card")).to_contain_text(f"{fractions.max():.1%}")
 
 
 def test_a_primitive_shows_its_numbers(show, plate):
@@ -82,8 +84,8 @@ def test_a_joints_slider_moves_its_link_as_the_joint_says(visit, tmp_path, colum
     moved = tab.showing(colour).mean(axis=0) - shut
 
     motions = forward_kinematics(parts.joints, [0, parts.joints[1].limits[1], *[0] * len(parts.parts)])
-    opened, own = apply_pose(shape, parts.part_of, motions), np.repeat(parts.part_of == 1, shape.face_sizes)
-    shift = (opened.vertices[opened.corners] - shape.vertices[shape.corners])[own].mean(axis=0)
+    opened, link = apply_pose(shape, parts.part_of, motions), np.repeat(parts.part_of == 1, shape.face_sizes)
+    shift = (opened.vertices[opened.corners] - shape.vertices[shape.corners])[link].mean(axis=0)
     rightwards = shift @ [np.cos(np.radians(34)), 0, np.sin(np.radians(34))]
     assert abs(moved[0]) > 5 and np.sign(moved[0]) == np.sign(rightwards)
 
@@ -104,7 +106,7 @@ def test_eval_shows_where_labellings_differ(visit, table, write_example, tmp_pat
     write_example(true, tmp_path / "truth/a/table.obj")
     write_example(replace(true, parts=wrong), tmp_path / "guess/a/table.obj")
     assert (
-        main(["eval", *(str(tmp_path / own) for own in ("guess", "truth")), "--to", "html", "-o", str(tmp_path)]) == 0
+        main(["eval", *(str(tmp_path / name) for name in ("guess", "truth")), "--to", "html", "-o", str(tmp_path)]) == 0
     )
 
     tab = visit(tmp_path / "a/table.diff.html")

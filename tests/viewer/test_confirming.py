@@ -13,7 +13,7 @@ from partwise.export.obj import encode_obj
 from partwise.io.parts_file import encode_parts
 from partwise.parts import MadeBy, Source
 from partwise.viewer.annotate import annotate_routes
-from partwise.viewer.editing import SavedSuggestions
+from partwise.viewer.editing import prediction_scorer
 from partwise.viewer.session import AnnotationSession
 
 LABELS = ["top", *["base/leg"] * 4, "flap", "flap"]
@@ -38,17 +38,17 @@ SLIP_ON_SIGHT = """([text, slip]) => {
 
 
 @pytest.fixture
-def course(table, tmp_path):
+def session(table, tmp_path):
     for name in "abcd":
         (tmp_path / f"{name}.obj").write_bytes(encode_obj(table(1).shape))
         (tmp_path / f"{name}.parts.json").write_bytes(encode_parts(PREDICTION))
-    with closing(AnnotationSession(tmp_path, None, None, 0.03, False)) as course:
-        yield course
+    with closing(AnnotationSession(tmp_path, None, None, 0.03, False)) as session:
+        yield session
 
 
 @pytest.fixture
-def tab(course, host, visit):
-    return visit(host(annotate_routes(course)))
+def tab(session, host, visit):
+    return visit(host(annotate_routes(session)))
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_a_slip_neither_confirms_nor_skips_the_next_shape(tab, confirmed):
     page.keyboard.up("Enter")
 
     loading = []
-    page.route("**/shapes/3?drawn=*", lambda route: loading.append(route))
+    page.route("**/shapes/3?loaded=*", lambda route: loading.append(route))
     page.keyboard.press("n")
     while not loading:
         page.wait_for_timeout(20)
@@ -94,12 +94,10 @@ def test_a_slip_neither_confirms_nor_skips_the_next_shape(tab, confirmed):
     assert confirmed() == {"a": LABELS, "b": LABELS} and page.url.endswith("#3")
 
 
-def test_new_suggestions_are_confirmed_only_once_they_have_been_shown(tab, confirmed, course):
+def test_new_suggestions_are_confirmed_only_once_they_have_been_shown(tab, confirmed, session):
     """The server's state changes as it does when a model is learnt, or another tab edits the shape."""
-    annotation = course.open(0)
-    annotation.set_suggestions(
-        SavedSuggestions(replace(PREDICTION, parts=(Part(label="plank"),) * 7), annotation.cells)
-    )
+    annotation = session.open(0)
+    annotation.set_scorer(prediction_scorer(replace(PREDICTION, parts=(Part(label="plank"),) * 7), annotation.cells))
     tab.page.evaluate(SLIP_ON_SIGHT, [["plank"], "enter"])
     tab.page.keyboard.press("Enter")
     tab.page.wait_for_function("() => hasSlipped")

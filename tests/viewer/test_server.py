@@ -18,23 +18,23 @@ from partwise.viewer.session import AnnotationSession
 @pytest.fixture
 def client(table, write_example, tmp_path):
     write_example(table(1), tmp_path / "table.obj")
-    with closing(AnnotationSession(tmp_path, None, None, 0.03, False)) as course:
-        yield create_app(annotate_routes(course), "secret").test_client()
+    with closing(AnnotationSession(tmp_path, None, None, 0.03, False)) as session:
+        yield create_app(annotate_routes(session), "secret").test_client()
 
 
 @pytest.mark.parametrize(
     ("path", "headers", "status"),
     [
-        ("/secret/course", {}, 200),
-        ("/secret/course", {"Origin": "http://localhost", "Sec-Fetch-Site": "same-origin"}, 200),
-        ("/course", {}, 404),
-        ("/guess/course", {}, 404),
+        ("/secret/folder", {}, 200),
+        ("/secret/folder", {"Origin": "http://localhost", "Sec-Fetch-Site": "same-origin"}, 200),
+        ("/folder", {}, 404),
+        ("/guess/folder", {}, 404),
         ("/secret/table.obj", {}, 404),
         ("/secret/shapes/1", {}, 404),
-        ("/secret/course", {"Host": "rebound.example"}, 400),
-        ("/secret/course", {"Origin": "https://other.example"}, 403),
-        ("/secret/course", {"Origin": "http://localhost:81"}, 403),
-        ("/secret/course", {"Origin": "null"}, 403),
+        ("/secret/folder", {"Host": "rebound.example"}, 400),
+        ("/secret/folder", {"Origin": "https://other.example"}, 403),
+        ("/secret/folder", {"Origin": "http://localhost:81"}, 403),
+        ("/secret/folder", {"Origin": "null"}, 403),
         ("/secret/", {"Sec-Fetch-Site": "cross-site"}, 403),
         ("/secret/", {"Sec-Fetch-Site": "same-site"}, 403),
     ],
@@ -46,8 +46,8 @@ def test_only_its_own_page_is_answered(client, path, headers, status):
 def test_a_bad_edit_changes_nothing(client, tmp_path):
     before = (tmp_path / "table.parts.json").read_bytes()
     path = f"/secret/shapes/0?revision={client.get('/secret/shapes/0').json['shape']['revision']}"
-    label = {"do": "label", "cell": 0, "label": "x", "follow": False}
-    for edit in [], {"do": "fly"}, label | {"cell": -1}, label | {"cell": "0"}, label | {"label": ["x"]}:
+    label = {"action": "label", "cell": 0, "label": "x", "withMatches": False}
+    for edit in [], {"action": "fly"}, label | {"cell": -1}, label | {"cell": "0"}, label | {"label": ["x"]}:
         assert client.post(path, json=edit).status_code in (400, 409)
     assert client.post(path, json=label, headers={"Origin": "https://other.example"}).status_code == 403
     assert (tmp_path / "table.parts.json").read_bytes() == before
@@ -56,7 +56,7 @@ def test_a_bad_edit_changes_nothing(client, tmp_path):
 
 def test_it_listens_on_loopback_alone(table, monkeypatch):
     bound = []
-    monkeypatch.setattr("werkzeug.serving.BaseWSGIServer.serve_forever", lambda own: bound.append(own.server_address))
+    monkeypatch.setattr("werkzeug.serving.BaseWSGIServer.serve_forever", lambda self: bound.append(self.server_address))
     partwise.view(table(1).shape, table(1).parts, browse=False, told=bound.append)
     assert bound[1][0] == "127.0.0.1" and bound[0].startswith(f"http://127.0.0.1:{bound[1][1]}/")
 
@@ -105,8 +105,8 @@ def test_a_glb_stands_in_for_a_source_that_is_gone(table, tmp_path, polygons):
 
     def middles(mesh, part_of):
         corner_part = np.repeat(part_of, mesh.face_sizes)
-        own = [mesh.vertices[mesh.corners[corner_part == part]] for part in range(part_of.max() + 1)]
-        return np.array([points.min(axis=0) + points.max(axis=0) for points in own])
+        groups = [mesh.vertices[mesh.corners[corner_part == part]] for part in range(part_of.max() + 1)]
+        return np.array([points.min(axis=0) + points.max(axis=0) for points in groups])
 
     assert (copy.up, copy.metres_per_unit) == ("z", 0.001)
     assert middles(copy, found.part_of) == pytest.approx(middles(shape, parts.part_of), abs=1e-5)
@@ -121,3 +121,9 @@ def test_a_page_replaces_only_a_page_of_ours(table, tmp_path):
     page.write_text("<p>Mine</p>")
     with pytest.raises(PartwiseError, match="--force"):
         partwise.save(shape, parts, tmp_path / "table", to="html")
+
+
+def test_annotate_asks_for_the_learn_extra_before_it_reads_anything(monkeypatch):
+    monkeypatch.setattr("partwise.extras.find_spec", lambda name: None)
+    with pytest.raises(PartwiseError, match="needs the `learn` extra"):
+        partwise.annotate("no such folder")

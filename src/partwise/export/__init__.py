@@ -1,1 +1,1 @@
-"""A shape and its parts as files that other programs open. Start at `formats` and `meshes`."""
+"""Writers for a shape and its parts, one module a format. `formats` lists them."""

@@ -1,1 +1,1 @@
-"""`view` and `annotate`: their pages' server, which only this user's own browser can reach."""
+"""`view` and `annotate`: pages in the browser, and the loopback server behind them."""

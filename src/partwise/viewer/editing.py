@@ -1,19 +1,19 @@
-"""The labels that are suggested for a shape's regions: a model's, or those of a prediction that lay beside it."""
+"""One shape that is being labelled: its edits and their undo history, its parts file, and suggested labels."""
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import coo_array
 
 from partwise.axes import AxisHints
 from partwise.errors import PartwiseError, prefix_errors
-from partwise.geometry.grouping import mean_by, row_ids
+from partwise.geometry.grouping import first_indices, mean_by, row_ids
 from partwise.geometry.outliers import retract_outliers
 from partwise.geometry.triangles import element_weights
 from partwise.grammar import label_basename
@@ -24,11 +24,15 @@ from partwise.io.writing import check_writable, write_atomically
 from partwise.labelling.inference import ConstrainedLabeller, estimate_orientation
 from partwise.labelling.model import LabellingModel
 from partwise.parts import INVALID_PART, MergeTree, Part, Parts, Recognition, Source
-from partwise.shape import Floats, Ints, Shape
-from partwise.viewer.regions import Cells, RegionLabels, is_resolved, symmetric_regions
+from partwise.shape import Floats, Shape
+from partwise.viewer.regions import MIN_AREA_FRACTION, Cells, Regions, is_resolved, symmetric_regions
 
-_CONFIRMED_FRACTION = 0.7
-"""One of the model's own regions is known once the person has given this much of it one label."""
+_CONFIRMED_FRACTION = 0.7  # A model's region is fixed once the user has given this much of it one label.
+_MIN_MINORITY_FRACTION = 0.05  # An initial region is divided where more than this has another suggested label.
+# The keys of a parts file that survive an edit.
+_KEPT_KEYS = {"format", "source", "made_by", "object", "parts", "part_of", "tree"}
+_KEPT_PART_KEYS = {"id", "name", "label", "confidence"}
+_KEPT_OBJECTS = {"source": Source, "object": Recognition, "tree": MergeTree}
 
 
 class Suggestion(NamedTuple):
@@ -38,112 +42,166 @@ class Suggestion(NamedTuple):
 
 
 class CellScores(NamedTuple):
-    """Each is (C, labels). `chosen` is the confidence in a cell's suggested labels, and 0 for the others."""
+    labels: Sequence[str]
+    confidences: Floats  # (C, labels) in the labels suggested for each cell, and 0 for the others
+    probabilities: Floats  # (C, labels)
 
-    chosen: Floats
-    probabilities: Floats
+
+Scorer: TypeAlias = Callable[[Regions], CellScores]
+"""A source of suggestions, which is given the labels that are confirmed so far."""
 
 
-class SuggestionSource(Protocol):
+class Annotation:
+    """A shape's regions and labels. An edit counts only once it is on disk.
+
+    Edits name a region by one of its cells, since a cut or a join renumbers the regions. An edit of many regions skips
+    those of the `hidden` cells. `check` is given the labels before and after each edit, and may refuse it.
+
+    Attributes:
+        suggestions: for each region, or None if it is resolved or nothing is suggested.
+        identity: differs if the shape is read again, and with it perhaps the cells.
+        revision: changes whenever the regions or any label do.
+    """
+
+    def __init__(self, shape: Shape, file: "AnnotationFile", check: Callable[[set[str], set[str]], None]) -> None:
+        self.shape, self.file, self._check, existing = retract_outliers(shape), file, check, file.existing
+        self.cells = Cells.from_shape(self.shape, existing.part_of if existing else None)
+        self.identity = secrets.token_hex(8)
+        self._user_parts = None if existing and existing.made_by else existing
+        self._scorer = prediction_scorer(file.prediction, self.cells) if file.prediction else None
+        self._history, self._undone = [Regions.blank(self.cells.initial_region)], list[Regions]()
+        if existing:
+            parts = (Part() if existing.made_by else replace(p, primitive=None, joint=None) for p in existing.parts)
+            self._history = [Regions.compact(self.cells.saved_part, tuple(parts))]
+        self._update_suggestions()
+
     @property
-    def labels(self) -> Sequence[str]: ...
+    def regions(self) -> Regions:
+        return self._history[-1]
 
-    def support(self, marks: RegionLabels) -> CellScores: ...
+    @property
+    def can_undo(self) -> bool:
+        return len(self._history) > 1
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._undone)
+
+    def set_scorer(self, scorer: Scorer) -> None:
+        """Take suggestions from `scorer`. A shape with no edits is also cut along their boundaries."""
+        if scorer is self._scorer or (self.file.existing and is_corrected(self.file.existing)):
+            return  # No model knows better than a user's corrections to a prediction.
+        self._scorer = scorer
+        if not self._user_parts and not self.can_undo:
+            self._history, self._undone = [_cut_along_suggestions(self.cells, scorer)], []
+        self._update_suggestions()
+
+    def matching_regions(self, cell: int) -> list[int]:
+        """The cell's region, with those of its mirror twins and repeats that have its label or none."""
+        region, labels = self._region(cell), self.regions.labels
+        matches = np.flatnonzero(symmetric_regions(self.cells.moments, self.regions.region_of, region))
+        return [match for match in matches.tolist() if labels[match] in (None, labels[region])]
+
+    def label(self, cell: int, label: str | None, with_matches: bool = False, hidden: Sequence[int] = ()) -> None:
+        """A label of None erases, so that nothing is suggested for the region again."""
+        chosen = self._visible(self.matching_regions(cell), hidden) if with_matches else [self._region(cell)]
+        self._commit(self.regions.relabel(dict.fromkeys(chosen, label)) if label else self.regions.erase(chosen))
+
+    def label_rest(self, label: str | None, hidden: Sequence[int] = ()) -> None:
+        self._commit(self.regions.relabel(dict.fromkeys(self._visible(self.regions.unresolved, hidden), label)))
+
+    def confirm(self, hidden: Sequence[int] = ()) -> None:
+        shown = {region: self.suggestions[region] for region in self._visible(self.regions.unresolved, hidden)}
+        self._commit(self.regions.relabel({region: best.label for region, best in shown.items() if best}))
+
+    def cut(self, cell: int) -> None:
+        region = self._region(cell)
+        if not (pieces := self.cells.split_region(self.regions.region_of == region)).any():
+            raise PartwiseError("this region cannot be cut any finer")
+        self._commit(self.regions.cut(region, pieces))
+
+    def join(self, first_cell: int, second_cell: int) -> None:
+        self._commit(self.regions.join(self._region(first_cell), self._region(second_cell)))
+
+    def paint(self, stroke: Sequence[int], label: str | None) -> None:
+        start, *_ = map(self._region, stroke)  # This checks every cell.
+        self._commit(self.regions.paint(np.isin(range(len(self.cells)), stroke), start, label))
+
+    def undo(self) -> None:
+        if self.can_undo:
+            self._save(self._history[-2])
+            self._undone.append(self._history.pop())
+            self._update_suggestions()
+
+    def redo(self) -> None:
+        if self.can_redo:
+            self._save(self._undone[-1])
+            self._history.append(self._undone.pop())
+            self._update_suggestions()
+
+    def _region(self, cell: int) -> int:
+        if type(cell) is not int or not 0 <= cell < len(self.cells):
+            raise PartwiseError(f"{self.shape.name} has no cell {cell!r}")
+        return int(self.regions.region_of[cell])
+
+    def _visible(self, regions: Collection[int], hidden: Sequence[int]) -> list[int]:
+        return sorted(set(regions) - set(map(self._region, hidden)))
+
+    def _commit(self, regions: Regions) -> None:
+        if regions.parts != self.regions.parts or not np.array_equal(regions.region_of, self.regions.region_of):
+            self._save(regions)
+            self._history, self._undone = [*self._history, regions], []
+            self._update_suggestions()
+
+    def _save(self, regions: Regions) -> None:
+        self._check(set(filter(None, self.regions.labels)), set(filter(None, regions.labels)))
+        self.file.write(None if regions is self._history[0] else self._as_parts(regions))
+
+    def _update_suggestions(self) -> None:
+        count = len(self.regions.parts)
+        self.suggestions = suggest_labels(self._scorer, self.cells, self.regions) if self._scorer else [None] * count
+        self.revision = secrets.token_hex(8)
+
+    def _as_parts(self, regions: Regions) -> Parts:
+        """A user's file keeps its merge tree, its recognition and its empty parts. Any keeps its up axis and unit."""
+        parts, kept, source = list(regions.parts), self._user_parts, Source.from_shape(self.shape)
+        if kept:
+            empty = (kept.parts[index] for index in np.setdiff1d(range(len(kept.parts)), self.cells.saved_part))
+            parts += [Part(part.name, part.label) for part in empty if part.name != INVALID_PART]
+        if existing := self.file.existing:
+            source = replace(source, up=existing.source.up, metres_per_unit=existing.source.metres_per_unit)
+        result = Parts.with_invalid([*_number_unnamed(parts)], self.cells.to_elements(regions.region_of), source, None)
+        return replace(result, tree=kept.tree, recognition=kept.recognition) if kept else result
 
 
-def suggest_labels(advice: SuggestionSource, cells: Cells, marks: RegionLabels) -> list[Suggestion | None]:
-    """For each region. One that straddles two suggested labels is less sure for it."""
-
-    def suggestion(chosen: Floats, chances: Floats) -> Suggestion:
-        best, others = int(chosen.argmax()), chosen + chances
-        others[best] = 0
-        runner_up = advice.labels[int(others.argmax())] if others.any() else None
-        return Suggestion(advice.labels[best], float(chosen[best]), runner_up)
-
-    by_region = (mean_by(marks.region_of, own, cells.areas, len(marks.parts)) for own in advice.support(marks))
-    return [suggestion(chosen, chances) if chosen.any() else None for chosen, chances in zip(*by_region, strict=True)]
-
-
-@dataclass(frozen=True, eq=False)
-class SuggestionModel:
-    """A model that was learnt from this folder takes its shapes to stand as they are saved."""
-
-    model: LabellingModel
-    finds_orientation: bool
-
-    def impression(self, shape: Shape) -> ConstrainedLabeller:
-        shape = retract_outliers(shape)
-        pose = estimate_orientation(shape, self.model, AxisHints()).rotation if self.finds_orientation else np.eye(3)
-        return ConstrainedLabeller.of(shape.turned(pose), self.model)
-
-    def uncertainty(self, shape: Shape) -> float:
-        """From 0 to 1: how much there is to learn from a shape. Small regions count too, as they do in training."""
-        impression = self.impression(shape)
-        shares = impression.prediction.features.area_fractions
-        confidences = impression.relabel(np.full(len(shares), -1)).confidences
-        return float(np.average(1 - confidences, weights=np.sqrt(shares)))
-
-
-class ModelSuggestions:
-    """The model keeps to regions of its own, like those that it learnt from, however the person cuts and joins."""
-
-    def __init__(self, impression: ConstrainedLabeller, shape: Shape, cells: Cells) -> None:
-        self.labels = impression.model.grammar.terminals
-        self._impression = impression
-        placed = cells.cell_of >= 0
-        weights = element_weights(shape)[placed]
-        where = cells.cell_of[placed], impression.prediction.oversegmentation.region_of[placed]
-        size = len(cells), len(impression.prediction.oversegmentation.regions)  # A region may own no face.
-        self._overlap: csr_array = coo_array((weights / weights.sum() + 1e-15, where), shape=size).tocsr()
-
-    def support(self, marks: RegionLabels) -> CellScores:
-        terminals, confidences, chances = self._impression.relabel(self._known(marks))
-        chosen = np.eye(len(self.labels))[terminals] * confidences[:, None]
-        return CellScores._make(self._overlap @ own / self._overlap.sum(axis=1)[:, None] for own in (chosen, chances))
-
-    def _known(self, marks: RegionLabels) -> Ints:
-        terminal_of = {label: index for index, label in enumerate(self.labels)}
-        confirmed = np.array([terminal_of.get(label or "", -1) for label in marks.labels])[marks.region_of]
-        areas = self._overlap.T @ (confirmed[:, None] == np.arange(len(self.labels)))
-        return np.where(areas.max(axis=1) > _CONFIRMED_FRACTION * self._overlap.sum(axis=0), areas.argmax(axis=1), -1)
-
-
-class SavedSuggestions:
-    """A prediction's labels, which no correction changes."""
-
-    def __init__(self, predicted: Parts, cells: Cells) -> None:
-        self.labels = sorted({part.label for part in predicted.parts if part.label})
-        of_parts = [[(part.label == own) * (part.confidence or 1.0) for own in self.labels] for part in predicted.parts]
-        placed = np.flatnonzero(cells.cell_of >= 0)
-        an_element = placed[np.unique(cells.cell_of[placed], return_index=True)[1]]
-        self._chosen = np.array(of_parts)[predicted.part_of[an_element]]
-
-    def support(self, marks: RegionLabels) -> CellScores:
-        return CellScores(self._chosen, self._chosen)
-
-
-# MERGED: The parts file beside a mesh: what it holds, whether it may be replaced, and saving each edit to it.
-
-_KEPT_KEYS = {"format", "source", "made_by", "object", "parts", "part_of", "tree"}
-_KEPT_PART_KEYS = {"id", "name", "label", "confidence"}
-_KEPT_OBJECTS = {"source": Source, "object": Recognition, "tree": MergeTree}
+def _number_unnamed(parts: Sequence[Part]) -> Iterator[Part]:
+    """Name the labelled parts that have no name `leg_1`, `leg_2` and so on."""
+    taken, numbers = {part.name for part in parts}, Counter[str]()
+    for part in parts:
+        while part.label and not part.name:
+            numbers[word := label_basename(part.label)] += 1
+            if (name := f"{word}_{numbers[word]}") not in taken:
+                part = replace(part, name=name)
+        yield part
 
 
 class AnnotationFile:
-    """`found` is what the file held, if that fits the shape. `refusal` says why the file may not be replaced.
+    """The parts file beside a mesh.
 
-    `prediction` has labels to suggest. When the first edit replaces its file, it moves to `<stem>.parts.prediction`,
-    until every region is settled.
+    Attributes:
+        existing: what the file held, if that fits the shape.
+        prediction: labels to suggest. Once an edit replaces their file, they are kept in `<stem>.parts.prediction`,
+            until every region is resolved.
+        refusal: why the file may not be replaced.
     """
 
     def __init__(self, mesh: Path, path: Path, shape: Shape, force: bool) -> None:
         self.path, self._mesh, self._mesh_stamp = path, mesh, _file_stamp(mesh)
-        self.found: Parts | None = None
+        self.existing: Parts | None = None
         self.prediction: Parts | None = None
         self.refusal: str | None = None
         self._original = self._latest = self._on_disk()
-        self._backup = path.with_suffix(".prediction")
-        self._is_backed_up = False
+        self._backup, self._is_backed_up = path.with_suffix(".prediction"), False
         try:
             check_writable(path)
         except PartwiseError as error:
@@ -157,7 +215,7 @@ class AnnotationFile:
                     self.refusal = f"{path}: is for {parts.source.name}; give {mesh.name} a stem of its own"
                     return
                 parts.check_fits(shape)
-                self.found, predicted = parts, parts if parts.made_by else _read_backup(self._backup, shape)
+                self.existing, predicted = parts, parts if parts.made_by else self._read_backup(shape)
                 self.prediction = predicted if predicted and predicted.is_labelled else None
                 _check_replaceable(parts, path)
         except PartwiseError as error:
@@ -169,20 +227,19 @@ class AnnotationFile:
         return self._on_disk() == self._latest and _file_stamp(self._mesh) == self._mesh_stamp
 
     def write(self, parts: Parts | None) -> None:
-        """With None, put back what was there at first."""
+        """Save the parts or, with None, restore what was there at first."""
         if self.refusal:
             raise PartwiseError(self.refusal)
-        needed = self.prediction if _is_unfinished(parts or self.found) else None
-        if needed and not self._is_backed_up:
-            write_atomically(self._backup, encode_parts(needed))
-        data = self._original if parts is None else encode_parts(parts)
-        if data is None:
+        to_back_up = self.prediction if _is_unfinished(parts or self.existing) else None
+        if to_back_up and not self._is_backed_up:
+            write_atomically(self._backup, encode_parts(to_back_up))
+        if (data := self._original if parts is None else encode_parts(parts)) is None:
             with prefix_errors(self.path):
                 self.path.unlink(missing_ok=True)
         else:
             write_atomically(self.path, data)
-        self._latest, self._is_backed_up = data, bool(needed)
-        if not needed:
+        self._latest, self._is_backed_up = data, bool(to_back_up)
+        if not to_back_up:
             with suppress(OSError):  # The edit is saved all the same.
                 self._backup.unlink()
 
@@ -192,18 +249,17 @@ class AnnotationFile:
                 raise PartwiseError("is not a file")
             return self.path.read_bytes() if self.path.exists() else None
 
+    def _read_backup(self, shape: Shape) -> Parts | None:
+        with suppress(PartwiseError, OSError):
+            if self._backup.is_file() and not self._backup.is_symlink():
+                (parts := read_parts(self._backup)).check_fits(shape)
+                return parts
+        return None
+
 
 def _is_unfinished(parts: Parts | None) -> bool:
-    """Whether these are a person's parts, and some still need a label."""
+    """Whether these are a user's parts, and any still needs a label."""
     return bool(parts and not parts.made_by and not all(is_resolved(p) or p.name == INVALID_PART for p in parts.parts))
-
-
-def _read_backup(path: Path, shape: Shape) -> Parts | None:
-    with suppress(PartwiseError, OSError):
-        if path.is_file() and not path.is_symlink():
-            (parts := read_parts(path)).check_fits(shape)
-            return parts
-    return None
 
 
 def _file_stamp(path: Path) -> tuple[int, int]:
@@ -217,191 +273,78 @@ def _check_replaceable(parts: Parts, path: Path) -> None:
     if is_corrected(parts):
         raise PartwiseError('is a prediction that someone has corrected; delete its "made_by" to confirm all of it')
     document = read_json(path)
-    of_parts = {key for part in document["parts"] for key, value in part.items() if value is not None}
-    lost = document.keys() - _KEPT_KEYS | of_parts - _KEPT_PART_KEYS
+    part_keys = {key for part in document["parts"] for key, value in part.items() if value is not None}
+    lost = document.keys() - _KEPT_KEYS | part_keys - _KEPT_PART_KEYS
     for key, kind in _KEPT_OBJECTS.items():
         lost |= set(document.get(key) or ()) - {field.name for field in fields(kind)}
     if lost:
         raise PartwiseError(f'has "{min(lost)}", which labelling it here would lose')
 
 
-# MERGED: One shape that is being labelled. An edit counts only once it is on disk.
+class SuggestionModel(NamedTuple):
+    model: LabellingModel
+    finds_orientation: bool  # One that was trained on this folder takes its shapes to stand as they are saved.
 
-_MIN_MINORITY_FRACTION = 0.05
-"""A first region is divided where the advice gives more than this much of it another label."""
-
-
-class Annotation:
-    """Edits name a region by one of its cells, since regions are numbered afresh after a cut or a join.
-
-    An edit of many regions leaves alone those of the `hidden` cells. `check` is given the labels before and after
-    each edit, and may refuse it.
-
-    Attributes:
-        suggested: for each region, or None if it is settled or there is no advice.
-        identity: differs if the shape is read again, and with it perhaps the cells.
-        revision: changes whenever the regions or any label do.
-    """
-
-    def __init__(
-        self,
-        shape: Shape,
-        record: AnnotationFile,
-        check: Callable[[set[str], set[str]], None] = lambda before, after: None,
-    ) -> None:
+    def labeller(self, shape: Shape) -> ConstrainedLabeller:
         shape = retract_outliers(shape)
-        self.shape, self.file, self._check, found = shape, record, check, record.found
-        self.cells = Cells.of(shape, found.part_of if found else None)
-        self.identity = secrets.token_hex(8)
-        self._is_fresh = not found or found.made_by is not None
-        self._advice: SuggestionSource | None = (
-            SavedSuggestions(record.prediction, self.cells) if record.prediction else None
-        )
-        self._undone: list[RegionLabels] = []
-        if not found:
-            self._history = [RegionLabels.blank(self.cells.initial_region)]
-        else:
-            parts = tuple(
-                Part() if found.made_by else replace(part, primitive=None, joint=None) for part in found.parts
-            )
-            self._history = [RegionLabels.of(self.cells.given_part, parts)]
-        self._suggest()
+        upright = estimate_orientation(shape, self.model, AxisHints()).rotation if self.finds_orientation else np.eye(3)
+        return ConstrainedLabeller.of(shape.turned(upright), self.model)
 
-    @property
-    def region_labels(self) -> RegionLabels:
-        return self._history[-1]
-
-    @property
-    def can_undo(self) -> bool:
-        return len(self._history) > 1
-
-    @property
-    def can_redo(self) -> bool:
-        return bool(self._undone)
-
-    def set_suggestions(self, advice: SuggestionSource) -> None:
-        """A shape that no one has touched is cut along the borders of the advice too."""
-        found = self.file.found
-        # No model knows better than the corrections in a prediction that someone has edited.
-        if advice is self._advice or (found and is_corrected(found)):
-            return
-        self._advice = advice
-        if self._is_fresh and not self.can_undo:
-            self._history, self._undone = [self._divided(RegionLabels.blank(self.cells.initial_region), advice)], []
-        self._suggest()
-
-    def matching_regions(self, cell: int) -> list[int]:
-        """The cell's region, with those of its twins and repeats that have its label or none."""
-        region, labels = self._region(cell), self.region_labels.labels
-        alike = np.flatnonzero(symmetric_regions(self.cells.moments, self.region_labels.region_of, region))
-        return [other for other in alike.tolist() if labels[other] in (None, labels[region])]
-
-    def label(self, cell: int, label: str | None, follow: bool = False, hidden: Sequence[int] = ()) -> None:
-        """No label erases, so that nothing is suggested for the region again."""
-        regions = self._visible(self.matching_regions(cell), hidden) if follow else [self._region(cell)]
-        if label is None:
-            self._do(self.region_labels.declined(regions))
-        else:
-            self._do(self.region_labels.labelled(dict.fromkeys(regions, label)))
-
-    def label_rest(self, label: str | None, hidden: Sequence[int] = ()) -> None:
-        self._do(
-            self.region_labels.labelled(
-                dict.fromkeys(self._visible(self.region_labels.unresolved_regions, hidden), label)
-            )
-        )
-
-    def confirm(self, hidden: Sequence[int] = ()) -> None:
-        regions = self._visible(self.region_labels.unresolved_regions, hidden)
-        self._do(
-            self.region_labels.labelled(
-                {region: guess.label for region in regions if (guess := self.suggested[region])}
-            )
-        )
-
-    def cut(self, cell: int) -> None:
-        region = self._region(cell)
-        if not (pieces := self.cells.split_region(self.region_labels.region_of == region)).any():
-            raise PartwiseError("this region cannot be cut any finer")
-        self._do(self.region_labels.cut(region, pieces))
-
-    def join(self, cell: int, other: int) -> None:
-        self._do(self.region_labels.joined(self._region(cell), self._region(other)))
-
-    def paint(self, stroke: Sequence[int], label: str | None) -> None:
-        start, *_ = map(self._region, stroke)
-        self._do(self.region_labels.painted(np.isin(range(len(self.cells)), stroke), start, label))
-
-    def undo(self) -> None:
-        if self.can_undo:
-            self._check_labels(self._history[-2])
-            self.file.write(self._as_parts(self._history[-2]) if len(self._history) > 2 else None)
-            self._undone.append(self._history.pop())
-            self._suggest()
-
-    def redo(self) -> None:
-        if self.can_redo:
-            later = self._undone[:-1]
-            self._do(self._undone[-1])
-            self._undone = later
-
-    def _region(self, cell: int) -> int:
-        if type(cell) is not int or not 0 <= cell < len(self.cells):
-            raise PartwiseError(f"{self.shape.name} has no cell {cell!r}")
-        return int(self.region_labels.region_of[cell])
-
-    def _visible(self, regions: Collection[int], hidden: Sequence[int]) -> list[int]:
-        return sorted(set(regions) - set(map(self._region, hidden)))
-
-    def _check_labels(self, marks: RegionLabels) -> None:
-        self._check(set(filter(None, self.region_labels.labels)), set(filter(None, marks.labels)))
-
-    def _do(self, marks: RegionLabels) -> None:
-        if not marks.is_same(self.region_labels):
-            self._check_labels(marks)
-            self.file.write(self._as_parts(marks))
-            self._history.append(marks)
-            self._undone = []
-            self._suggest()
-
-    def _suggest(self) -> None:
-        self.suggested: list[Suggestion | None] = [None] * len(self.region_labels.parts)
-        if self._advice:
-            guesses = suggest_labels(self._advice, self.cells, self.region_labels)
-            for region in self.region_labels.unresolved_regions:
-                self.suggested[region] = guesses[region]
-        self.revision = secrets.token_hex(8)
-
-    def _divided(self, marks: RegionLabels, advice: SuggestionSource) -> RegionLabels:
-        label = advice.support(marks).chosen.argmax(axis=1)
-        areas = np.zeros((len(marks.parts), len(advice.labels)))
-        np.add.at(areas, (marks.region_of, label), self.cells.areas)
-        is_chip = areas[marks.region_of, label] < _MIN_MINORITY_FRACTION * areas.sum(axis=1)[marks.region_of]
-        label = np.where(is_chip, areas.argmax(axis=1)[marks.region_of], label)
-        return RegionLabels.blank(row_ids(np.column_stack([marks.region_of, label])))
-
-    def _as_parts(self, marks: RegionLabels) -> Parts:
-        """A person's file keeps its merge tree, what it says of the object, and its parts that have no faces.
-
-        Any file keeps the up axis and the unit that were given for the shape.
-        """
-        found = None if self._is_fresh else self.file.found
-        empty = [found.parts[i] for i in np.setdiff1d(range(len(found.parts)), self.cells.given_part)] if found else []
-        every = [*marks.parts, *(Part(part.name, part.label) for part in empty if part.name != INVALID_PART)]
-        source = Source.from_shape(self.shape)
-        if given := self.file.found:
-            source = replace(source, up=given.source.up, metres_per_unit=given.source.metres_per_unit)
-        parts = Parts.with_invalid(_number_unnamed_parts(every), self.cells.to_elements(marks.region_of), source, None)
-        return replace(parts, tree=found.tree, recognition=found.recognition) if found else parts
+    def uncertainty(self, shape: Shape) -> float:
+        """The least-confidence score for active learning, from 0 to 1. Small regions count too, as in training."""
+        labeller = self.labeller(shape)
+        fractions = labeller.prediction.features.area_fractions
+        confidences = labeller.relabel(np.full(len(fractions), -1)).confidences
+        return float(np.average(1 - confidences, weights=np.sqrt(fractions)))
 
 
-def _number_unnamed_parts(parts: Sequence[Part]) -> list[Part]:
-    """Labelled parts with no name become `leg_1`, `leg_2` and so on."""
-    taken, numbers, named = {part.name for part in parts}, Counter[str](), []
-    for part in parts:
-        while part.label and not part.name:
-            numbers[word := label_basename(part.label)] += 1
-            if (name := f"{word}_{numbers[word]}") not in taken:
-                part = replace(part, name=name)
-        named.append(part)
-    return named
+def model_scorer(labeller: ConstrainedLabeller, shape: Shape, cells: Cells) -> Scorer:
+    """Scores from a model. However the user cuts and joins, it keeps to regions like those that it was trained on."""
+    labels, segmentation = labeller.model.grammar.terminals, labeller.prediction.oversegmentation
+    terminal_of: dict[str | None, int] = {label: index for index, label in enumerate(labels)}
+    weights = element_weights(shape)[valid := cells.cell_of >= 0]
+    entries = weights / weights.sum() + MIN_AREA_FRACTION, (cells.cell_of[valid], segmentation.region_of[valid])
+    overlap = coo_array(entries, shape=(len(cells), len(segmentation.regions))).tocsr()  # A region may have no face.
+
+    def score(regions: Regions) -> CellScores:
+        confirmed = np.array([terminal_of.get(label, -1) for label in regions.labels])[regions.region_of]
+        areas = overlap.T @ (confirmed[:, None] == np.arange(len(labels)))
+        fixed = np.where(areas.max(axis=1) > _CONFIRMED_FRACTION * overlap.sum(axis=0), areas.argmax(axis=1), -1)
+        terminals, confidences, probabilities = labeller.relabel(fixed)
+        of_regions = np.eye(len(labels))[terminals] * confidences[:, None], probabilities
+        return CellScores(labels, *(overlap @ scores / overlap.sum(axis=1)[:, None] for scores in of_regions))
+
+    return score
+
+
+def prediction_scorer(predicted: Parts, cells: Cells) -> Scorer:
+    """Scores from a saved prediction, which no correction changes."""
+    labels, valid = sorted({part.label for part in predicted.parts if part.label}), cells.cell_of >= 0
+    of_parts = [[(part.label == label) * (part.confidence or 1.0) for label in labels] for part in predicted.parts]
+    of_cells = np.array(of_parts)[predicted.part_of[valid][first_indices(cells.cell_of[valid])]]
+    return lambda regions: CellScores(labels, of_cells, of_cells)
+
+
+def suggest_labels(scorer: Scorer, cells: Cells, regions: Regions) -> list[Suggestion | None]:
+    """An area-weighted vote in each unresolved region. One that straddles two labels is less confident for it."""
+    (labels, *of_cells), count = scorer(regions), len(regions.parts)
+    confidences, probabilities = (mean_by(regions.region_of, scores, cells.areas, count) for scores in of_cells)
+    suggestions: list[Suggestion | None] = [None] * count
+    for region in regions.unresolved:
+        if confidences[region].any():
+            best, others = int(confidences[region].argmax()), confidences[region] + probabilities[region]
+            others[best] = 0
+            runner_up = labels[int(others.argmax())] if others.any() else None
+            suggestions[region] = Suggestion(labels[best], float(confidences[region, best]), runner_up)
+    return suggestions
+
+
+def _cut_along_suggestions(cells: Cells, scorer: Scorer) -> Regions:
+    """The initial regions, divided by suggested label, but with no slivers."""
+    regions = Regions.blank(cells.initial_region)
+    confidences, region_of = scorer(regions).confidences, regions.region_of
+    label, areas = confidences.argmax(axis=1), np.zeros((len(regions.parts), confidences.shape[1]))
+    np.add.at(areas, (region_of, label), cells.areas)
+    is_sliver = areas[region_of, label] < _MIN_MINORITY_FRACTION * areas.sum(axis=1)[region_of]
+    label = np.where(is_sliver, areas.argmax(axis=1)[region_of], label)
+    return Regions.blank(row_ids(np.column_stack([region_of, label])))

@@ -1,16 +1,18 @@
-"""A web server on loopback that answers only its own page."""
+"""A web server on loopback that answers only the page that it serves."""
 
 import secrets
 import socket
 import threading
 import webbrowser
 from collections.abc import Callable
+from pathlib import Path
 
 from flask import Blueprint, Flask, Response, abort, request
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 from partwise.errors import PartwiseError, prefix_errors
 
+WEB_FOLDER = Path(__file__).with_name("web")
 _LOOPBACK = "127.0.0.1"
 _MAX_REQUEST_BYTES = 1 << 20
 _SECURITY_HEADERS = {
@@ -21,29 +23,21 @@ _SECURITY_HEADERS = {
 }
 
 
-class _QuietRequestHandler(WSGIRequestHandler):
+class _QuietHandler(WSGIRequestHandler):
     def log(self, *_: object) -> None:
         """The terminal is for the address alone."""
 
 
-def serve(routes: Blueprint, port: int, browse: bool, told: Callable[[str], None]) -> None:
-    """Until interrupted. `told` is given the address, whose secret path keeps out this machine's other users too."""
+def serve(routes: Blueprint, port: int, browse: bool, on_address: Callable[[str], None]) -> None:
+    """Serve until interrupted. The address has a secret path, which keeps out this machine's other users."""
     if not 0 <= port < 1 << 16:
         raise PartwiseError(f"the port must be from 0 to 65535, not {port}")
-    secret = secrets.token_urlsafe(16)
+    app = create_app(routes, secret := secrets.token_urlsafe(16))
     with prefix_errors(f"port {port}"):
         listener = socket.create_server((_LOOPBACK, port))
     with listener:
-        server = make_server(
-            _LOOPBACK,
-            port,
-            create_app(routes, secret),
-            True,
-            request_handler=_QuietRequestHandler,
-            fd=listener.fileno(),
-        )
-    address = f"http://{_LOOPBACK}:{server.port}/{secret}/"
-    told(address)
+        server = make_server(_LOOPBACK, port, app, threaded=True, request_handler=_QuietHandler, fd=listener.fileno())
+    on_address(address := f"http://{_LOOPBACK}:{server.port}/{secret}/")
     if browse:  # On a thread, since a browser that runs in the terminal does not return.
         threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
     server.serve_forever()
@@ -51,9 +45,10 @@ def serve(routes: Blueprint, port: int, browse: bool, told: Callable[[str], None
 
 def create_app(routes: Blueprint, secret: str) -> Flask:
     app = Flask(__name__, static_folder=None)
-    # Another site's name can be made to resolve to loopback, but its requests still carry that name.
+    # Against DNS rebinding: another site's name may resolve to loopback, but its requests still have that name.
     app.config.update(TRUSTED_HOSTS=[_LOOPBACK, "localhost"], MAX_CONTENT_LENGTH=_MAX_REQUEST_BYTES)
     app.register_blueprint(routes, url_prefix=f"/{secret}")
+    app.register_error_handler(PartwiseError, lambda error: ({"error": str(error)}, 409))
 
     @app.before_request
     def refuse_other_sites() -> None:
@@ -65,9 +60,5 @@ def create_app(routes: Blueprint, secret: str) -> Flask:
     def add_headers(response: Response) -> Response:
         response.headers.update(_SECURITY_HEADERS)
         return response
-
-    @app.errorhandler(PartwiseError)
-    def explain(error: PartwiseError) -> tuple[dict[str, str], int]:
-        return {"error": str(error)}, 409
 
     return app

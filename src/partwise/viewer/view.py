@@ -1,4 +1,4 @@
-"""`view`: any result in the browser, as its files now hold it."""
+"""`view`: any result in the browser, reloaded whenever its files change."""
 
 import hashlib
 import os
@@ -7,8 +7,6 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from os import PathLike
 from pathlib import Path
 
 from flask import Blueprint
@@ -21,11 +19,9 @@ from partwise.io.parts_file import PARTS_SUFFIX, is_corrected
 from partwise.io.read_options import current_read_options
 from partwise.io.results import LoadedResult, load_result
 from partwise.io.writing import has_valid_checksum
-from partwise.parts import Parts
+from partwise.parts import MadeBy
 from partwise.version import __version__
-from partwise.viewer.server import serve
-
-_WEB_FOLDER = Path(__file__).with_name("web")
+from partwise.viewer.server import WEB_FOLDER, serve
 
 ShowingCallback = Callable[[Path, Sequence[Path]], None]
 
@@ -53,142 +49,119 @@ def view(
 
 
 def view_routes(source: ShapeSource, parts: LabelSource | None, showing: ShowingCallback) -> Blueprint:
-    """What cannot be shown at first is an error. Later, the page says why."""
-    routes, lock = Blueprint("view", __name__), threading.Lock()
-    page = _LivePage(source, parts, showing)
-
-    @routes.get("/")
-    def html() -> bytes:
-        with lock:
-            return page.html()
-
+    """The page, and the version that it polls. What cannot be shown at first is an error; later, the page says why."""
+    routes, page = Blueprint("view", __name__), _LivePage(source, parts, showing)
+    routes.add_url_rule("/", "html", page.html)
     routes.add_url_rule("/version", "version", page.version)
     return routes
 
 
 class _LivePage:
-    """It keeps to the parts file that it finds first, and is made again when that or its mesh changes."""
+    """A page that keeps to the parts file that it finds first, and is rebuilt when that or its mesh changes."""
 
     def __init__(self, source: ShapeSource, parts: LabelSource | None, showing: ShowingCallback) -> None:
-        self._source, self._parts, self._reading = source, parts, current_read_options()
-        self._others: Sequence[Path] = ()
-        began, path = time.time_ns(), _as_path(source)
-        self._snapshot = path if path and parts is None and path.suffix == ".html" else None
-        if self._snapshot:
-            self._files, self._html, self._version = [self._snapshot], self._encode(""), ""
-            showing(self._snapshot, ())
+        self._source, self._parts, self._read_options = source, parts, current_read_options()
+        self._lock, start_time, path = threading.Lock(), time.time_ns(), _as_path(source)
+        self._saved_page = path if path and parts is None and path.suffix == ".html" else None
+        if self._saved_page:
+            self._files, self._html, self._version = [self._saved_page], self._encode(""), ""
+            showing(self._saved_page, ())
             return
 
-        found = _load_result(source, parts)
-        self._files, self._others = found.watched_files, found.other_parts_paths
-        if found.parts_path and path:
-            self._source, self._parts = (
-                (path, found.parts_path) if found.mesh_path == path else (found.parts_path, None)
-            )
-        elif parts is not None and not found.parts_path:
-            self._parts = found.parts
+        result = self._load()
+        self._files, self._other_paths = result.watched_files, result.other_parts_paths
+        if result.parts_path and path and result.mesh_path == path:
+            self._source, self._parts = path, result.parts_path
+        elif result.parts_path and path:
+            self._source, self._parts = result.parts_path, None
+        elif parts is not None and not result.parts_path:
+            self._parts = result.parts
         # Which files to watch is known only once they have been read, and they may have changed meanwhile.
-        is_current = all(max(stamp[:2]) < began for stamp in self._stamps())
+        is_current = all(max(_file_stamp(file)[:2]) < start_time for file in self._files)
         self._version = self.version() if is_current else ""
-        self._html = self._encode_result(found, self._version)
-        if shown := found.parts_path or (found.mesh_path if parts is None else None):
-            showing(shown, found.other_parts_paths)
+        self._html = self._encode(self._version, result)
+        if shown := result.parts_path or (result.mesh_path if parts is None else None):
+            showing(shown, result.other_parts_paths)
 
     def version(self) -> str:
-        return hashlib.sha256(repr(self._stamps()).encode()).hexdigest()
+        return hashlib.sha256(repr([_file_stamp(file) for file in self._files]).encode()).hexdigest()
 
     def html(self) -> bytes:
-        if (version := self.version()) != self._version:
-            try:
-                with self._reading.activate():
+        with self._lock, self._read_options.activate():
+            if (version := self.version()) != self._version:
+                try:
                     self._html, self._version = self._encode(version), version
-            except PartwiseError as error:
-                return bundle_page(
-                    _WEB_FOLDER / "failure.js", "Cannot be shown", {"error": str(error), "version": version}
-                )
-        return self._html
+                except PartwiseError as error:
+                    data = {"error": str(error), "version": version}
+                    return bundle_page(WEB_FOLDER / "failure.js", "Cannot be shown", data)
+            return self._html
 
-    def _stamps(self) -> list[tuple[int, ...]]:
-        stamps: list[tuple[int, ...]] = [(0,)] * len(self._files)
-        for index, path in enumerate(self._files):
-            with suppress(OSError):
-                status = path.stat()
-                stamps[index] = status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
-        return stamps
+    def _load(self) -> LoadedResult:
+        mesh_path, parts_path = _as_path(self._source), _as_path(self._parts)
+        if mesh_path and (parts_path or self._parts is None):
+            return load_result(mesh_path, parts_path)
+        if self._parts is None:
+            raise PartwiseError("give the parts to show too")
+        shape = as_shape(self._source)
+        with prefix_errors(parts_path or "the parts"):
+            return LoadedResult(shape, as_parts(self._parts, shape), mesh_path, parts_path)
 
-    def _encode(self, version: str) -> bytes:
-        if path := self._snapshot:
-            with prefix_errors(path):
-                if not has_valid_checksum(page := path.read_bytes()):
+    def _encode(self, version: str, result: LoadedResult | None = None) -> bytes:
+        if self._saved_page:
+            with prefix_errors(self._saved_page):
+                if not has_valid_checksum(page := self._saved_page.read_bytes()):
                     raise PartwiseError("is not a page as partwise wrote it")
             return page
-        return self._encode_result(_load_result(self._source, self._parts), version)
-
-    def _encode_result(self, found: LoadedResult, version: str) -> bytes:
+        result = result or self._load()
         served = {
             "version": version,
-            "file": found.parts_path and str(found.parts_path),
-            "others": [str(path) for path in self._others if path.is_file()],
-            "command": found.parts_path and found.parts.tree and _save_level_command(found, found.parts_path),
-            "isCopy": bool(found.parts_path and not found.mesh_path),
+            "file": result.parts_path and str(result.parts_path),
+            "others": [str(path) for path in self._other_paths if path.is_file()],
+            "command": result.parts_path and result.parts.tree and _save_level_command(result, result.parts_path),
+            "isCopy": bool(result.parts_path and not result.mesh_path),
         }
-        with prefix_errors(found.shape.name):
-            return encode_html(found.parts.source.apply_up_and_unit(found.shape), found.parts, served)
+        with prefix_errors(result.shape.name):
+            return encode_html(result.parts.source.apply_up_and_unit(result.shape), result.parts, served)
 
 
-def _load_result(source: ShapeSource, parts: LabelSource | None) -> LoadedResult:
-    mesh, path = _as_path(source), _as_path(parts)
-    if mesh and (path or parts is None):
-        return load_result(mesh, path)
-    if parts is None:
-        raise PartwiseError("give the parts to show too")
-    shape = as_shape(source)
-    with prefix_errors(path or "the parts"):
-        return LoadedResult(shape, as_parts(parts, shape), mesh, path)
+def _file_stamp(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.stat()
+    except OSError:
+        return (0,)
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
 
 
 def _as_path(given: object) -> Path | None:
-    return Path(given) if isinstance(given, str | PathLike) else None
+    return Path(given) if isinstance(given, str | os.PathLike) else None
 
 
-# MERGED: The command that saves another level of the split that `view` shows.
-
-
-def _save_level_command(found: LoadedResult, path: Path) -> str:
-    """A shell command, but for `--parts N` at its end, for the parts file at `path`.
+def _save_level_command(result: LoadedResult, path: Path) -> str:
+    """The shell command that saves another level of the parts file at `path`, but for `--parts N` at its end.
 
     It is the `split` that made the file, where that would give the same tree under the same name. Otherwise it is an
-    `export` from the file's own tree. Paths are absolute, but for a mesh that was not found.
+    `export` from the file's tree. Paths are absolute, but for a mesh that was not found.
     """
-    parts, path = found.parts, path.resolve()
-    made_by, run = parts.made_by, parts.made_by and parts.made_by.run
-    name = Path(parts.source.name or "MESH").name
-    mesh = str(found.mesh_path.absolute()) if found.mesh_path else f"./{name}"
-    is_protected = not made_by or is_corrected(parts)
-    default = defaults.CLOUD_FORMAT if found.shape.is_cloud else defaults.MESH_FORMAT
+    parts, made_by, path = result.parts, result.parts.made_by, path.resolve()
+    mesh = str(result.mesh_path.absolute()) if result.mesh_path else f"./{Path(parts.source.name or 'MESH').name}"
+    run, is_protected = made_by and made_by.run, not made_by or is_corrected(parts)
+    default = defaults.CLOUD_FORMAT if result.shape.is_cloud else defaults.MESH_FORMAT
     formats = [word for kind in run.formats for word in ("--to", kind)] if run and run.formats != (default,) else []
-
     has_usual_name = path.name == Path(mesh).stem + PARTS_SUFFIX
-    if has_usual_name and not is_protected and (options := _split_options(parts, path)) is not None:
+    if made_by and has_usual_name and not is_protected and (options := _split_options(made_by, path)) is not None:
         words = ["split", mesh, *options, *formats, "-o", str(path.parent)]
     else:
-        folder = path.parent / "level" if is_protected else path.parent
-        words = ["export", mesh, str(path), *formats, "-o", str(folder)]
+        words = ["export", mesh, str(path), *formats, "-o", str(path.parent / "level" if is_protected else path.parent)]
     return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["partwise", *words])
 
 
-def _split_options(parts: Parts, path: Path) -> list[str] | None:
-    """None if they were not recorded, or the code or the model may have changed since."""
-    made_by = parts.made_by
-    if not (made_by and made_by.run and made_by.run.request) or (made_by.command, made_by.version) != (
-        "split",
-        __version__,
-    ):
+def _split_options(made_by: MadeBy, path: Path) -> list[str] | None:
+    """The options that `split` was given, or None if they were not recorded, or partwise or the model has changed."""
+    if not (made_by.command == "split" and made_by.version == __version__ and made_by.run and made_by.run.request):
         return None
-    words = list(made_by.run.options)
-    if "--model" not in words[:-1]:
+    if "--model" not in (words := list(made_by.run.options))[:-1]:
         is_bundled = set(str(made_by.model).split("+")) <= {"split", "split-network"}
         return words if is_bundled else None
-    place = words.index("--model") + 1
-    words[place] = model = os.path.normpath(path.parent / words[place])
+    index = words.index("--model") + 1
+    words[index] = model = os.path.normpath(path.parent / words[index])
     return words if Path(model).is_file() and Path(model).stat().st_mtime <= path.stat().st_mtime else None

@@ -1,14 +1,15 @@
-// An eye that circles a shape of radius 1.
+// An orbit camera round a shape of radius 1, and its controls.
 
 const FOCAL_LENGTH = 4; // in half heights of the view
 const HOME = { azimuth: -34, elevation: 20, distance: 4.7 };
+const [MIN_DISTANCE, MAX_DISTANCE] = [0.05, 30];
+const SCENE_RADIUS = 6; // bounds the shape when it is exploded or its joints move
+const DRAG_THRESHOLD = 5; // CSS pixels
+const DEGREES_PER_PIXEL = 0.4;
 
 export class Camera {
-  /** How far the shape may reach from the origin, when it is exploded or its joints move. */
-  static REACH = 6;
-
   constructor() {
-    this.upright = new DOMMatrix();
+    this.orientation = new DOMMatrix();
     this.reset();
   }
 
@@ -17,8 +18,8 @@ export class Camera {
   }
 
   /** Take the next axis for up, for files that do not say which it is. */
-  tip() {
-    this.upright = new DOMMatrix().rotateAxisAngle(1, 1, 1, -120).multiply(this.upright);
+  cycleUpAxis() {
+    this.orientation = new DOMMatrix().rotateAxisAngle(1, 1, 1, -120).multiply(this.orientation);
     this.reset();
   }
 
@@ -30,47 +31,47 @@ export class Camera {
   /** By half heights of the view. */
   pan(right, up) {
     const scale = this.distance / FOCAL_LENGTH;
-    const step = this.#turn.inverse().transformPoint({ x: -right * scale, y: -up * scale });
+    const step = this.#rotation.inverse().transformPoint({ x: -right * scale, y: -up * scale });
     this.target = new DOMMatrix().translate(step.x, step.y, step.z).transformPoint(this.target);
   }
 
-  /** The point at (right, up) from the middle of the view stays where it is. */
+  /** The point at (right, up) from the centre of the view stays where it is. */
   zoom(factor, right, up) {
-    const distance = Math.max(0.05, Math.min(30, this.distance * factor));
-    const moved = distance / this.distance - 1;
-    this.pan(right * moved, up * moved);
+    const distance = Math.max(MIN_DISTANCE, Math.min(MAX_DISTANCE, this.distance * factor));
+    const change = distance / this.distance - 1;
+    this.pan(right * change, up * change);
     this.distance = distance;
   }
 
-  get #turn() {
-    return new DOMMatrix().rotate(this.elevation, 0, 0).rotate(0, -this.azimuth, 0).multiply(this.upright);
+  get #rotation() {
+    return new DOMMatrix().rotate(this.elevation, 0, 0).rotate(0, -this.azimuth, 0).multiply(this.orientation);
   }
 
-  /** From the shape's frame to the eye's, which looks along -Z. */
+  /** The view matrix: from the shape's frame to the camera's, which looks along -Z. */
   get view() {
     const { x, y, z } = this.target;
-    return new DOMMatrix().translate(0, 0, -this.distance).multiply(this.#turn).translate(-x, -y, -z);
+    return new DOMMatrix().translate(0, 0, -this.distance).multiply(this.#rotation).translate(-x, -y, -z);
   }
 
-  /** The scales of x and y, and the nearest and farthest depths. The shape fits the shorter side of the view. */
-  lens(width, height) {
+  /** The x and y scales, and the near and far planes. The shape fits the shorter side of the view. */
+  projection(width, height) {
     const scale = FOCAL_LENGTH * Math.min(width, height);
-    const near = Math.max(this.distance - Camera.REACH, this.distance / 20);
-    return [scale / width, scale / height, near, this.distance + Camera.REACH];
+    const near = Math.max(this.distance - SCENE_RADIUS, this.distance / 20);
+    return [scale / width, scale / height, near, this.distance + SCENE_RADIUS];
   }
 }
 
-/** Let mouse and fingers move the camera. `listener` hears of `moved`, `hover` and `click`, and may take a `stroke`. */
-export function steer(canvas, camera, listener) {
+/** Mouse and touch controls. `listener` has `moved`, `hover` and `click`, and may take a drag as a `stroke`. */
+export function attachOrbitControls(canvas, camera, listener) {
   const pointers = new Map();
   let travel = 0;
   let stroke = null;
   const half = () => Math.min(canvas.clientWidth, canvas.clientHeight) / 2;
-  const fromMiddle = ({ offsetX, offsetY }) => [
+  const fromCentre = ({ offsetX, offsetY }) => [
     (offsetX - canvas.clientWidth / 2) / half(),
     (canvas.clientHeight / 2 - offsetY) / half(),
   ];
-  const apart = (a, b) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY);
+  const distance = (a, b) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY);
 
   canvas.oncontextmenu = (event) => event.preventDefault();
   canvas.onpointerleave = () => listener.hover(null);
@@ -85,23 +86,23 @@ export function steer(canvas, camera, listener) {
     if (!before) return listener.hover(event);
     pointers.set(event.pointerId, event);
     if (stroke) return stroke.extend(before, event);
-    if ((travel += apart(before, event)) < 5) return;
+    if ((travel += distance(before, event)) < DRAG_THRESHOLD) return;
     const [right, down] = [event.clientX - before.clientX, event.clientY - before.clientY];
     const other = [...pointers.values()].find((pointer) => pointer !== event);
-    if (other) camera.zoom((apart(before, other) + 1) / (apart(event, other) + 1), ...fromMiddle(other));
-    else if (event.buttons === 1) camera.orbit(0.4 * right, 0.4 * down);
+    if (other) camera.zoom((distance(before, other) + 1) / (distance(event, other) + 1), ...fromCentre(other));
+    else if (event.buttons === 1) camera.orbit(DEGREES_PER_PIXEL * right, DEGREES_PER_PIXEL * down);
     else camera.pan(right / half(), -down / half());
     listener.moved();
   };
   canvas.onpointerup = canvas.onpointercancel = (event) => {
     if (!pointers.delete(event.pointerId)) return;
     if (stroke) stroke.end();
-    else if (travel < 5 && event.type === "pointerup") listener.click(event);
+    else if (travel < DRAG_THRESHOLD && event.type === "pointerup") listener.click(event);
     stroke = null;
   };
   canvas.onwheel = (event) => {
     event.preventDefault();
-    camera.zoom(Math.exp(Math.max(-0.2, Math.min(0.2, event.deltaY / 400))), ...fromMiddle(event));
+    camera.zoom(Math.exp(Math.max(-0.2, Math.min(0.2, event.deltaY / 400))), ...fromCentre(event));
     listener.moved();
   };
 }

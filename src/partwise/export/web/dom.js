@@ -1,5 +1,7 @@
 // Building blocks of the pages. Text only ever becomes a text node, so a label cannot become markup.
 
+const WATCH_MS = 1000;
+
 export const pageData = () => JSON.parse(document.getElementById("data").textContent);
 
 /** An element from "tag.class.class", its properties, and children that are nodes, text, lists, or false for none. */
@@ -24,7 +26,7 @@ export function swatch(colour) {
 }
 
 /** A check box that is drawn as an eye. */
-export const eye = (name, checked, onchange) =>
+export const visibilityToggle = (name, checked, onchange) =>
   element("input.eye", { type: "checkbox", ariaLabel: `Show ${name}`, title: "Show or hide", checked, onchange });
 
 export const toggle = (text, onchange) =>
@@ -40,18 +42,19 @@ export const section = (title, ...children) => element("section", {}, element("h
 /** A long label breaks after a slash. */
 const breakable = (text) => text.split(/(?<=\/)/).map((step) => [step, element("wbr")]);
 
-export const factList = (facts) =>
+export const detailList = (details) =>
   element(
     "dl",
     {},
-    facts.map(([heading, value]) => [element("dt", {}, heading), element("dd", {}, breakable(value))]),
+    details.map(([heading, value]) => [element("dt", {}, heading), element("dd", {}, breakable(value))]),
   );
 
-export const percent = (share) => (share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
+export const formatPercent = (fraction) =>
+  fraction > 0 && fraction < 0.001 ? "<0.1%" : `${(100 * fraction).toFixed(1)}%`;
 
-export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+export const formatCount = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-export const lastWord = (label) => label.slice(label.lastIndexOf("/") + 1);
+export const basename = (label) => label.slice(label.lastIndexOf("/") + 1);
 
 /** `actions` are by key, such as "h", "enter" or "ctrl+shift+z". Keys that a focused control needs are left to it. */
 export function onKeys(actions) {
@@ -70,3 +73,15 @@ export function onKeys(actions) {
 
 // A control that the mouse has used does not keep the keyboard, or Enter would press it again.
 addEventListener("click", (event) => event.detail && event.target.closest("button, summary")?.blur());
+
+/** Reload once the server's files are no longer at `version`. `onPoll` is given whether the server answered. */
+export async function watchFiles(version, onPoll) {
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, WATCH_MS));
+    if (document.hidden) continue;
+    const response = await fetch("version").catch(() => null);
+    const latest = response?.ok ? await response.text().catch(() => null) : null;
+    onPoll(latest !== null);
+    if (latest !== null && latest !== version) return location.reload();
+  }
+}

@@ -1,29 +1,26 @@
 // The page of any task's result.
 
-import { element, factList, fill, onKeys, pageData, percent, section, swatch } from "./dom.js";
-import { Joints } from "./joints.js";
-import { cutLevel, levelSlider } from "./levels.js";
-import { LIT } from "./shaders.js";
-import { Stage } from "./stage.js";
-import { PartTree } from "./tree.js";
-import { watchFiles } from "./watch.js";
+import { cutLevel, JointControls, levelSlider, PartTree } from "./controls.js";
+import { detailList, element, fill, formatPercent, onKeys, pageData, section, swatch, watchFiles } from "./dom.js";
+import { HIGHLIGHTED } from "./renderer.js";
+import { Viewport } from "./viewport.js";
 
 const result = pageData();
 const { served } = result;
-const stage = new Stage();
-const joints = new Joints(result.joints, result.parts);
+const viewport = new Viewport();
+const joints = new JointControls(result.joints, result.parts);
 const card = element("div.card", { hidden: true, ariaLive: "polite" });
 const colouring = element(
   "select",
   { ariaLabel: "Colour by", onchange: () => setLevel(count) },
   Object.keys(result.colourings).map((name) => element("option", {}, name)),
 );
-const tree = new PartTree({ changed: show, pointed: point, picked: pick });
+const tree = new PartTree({ changed: render, hovered: hover, picked: pick });
 
-let count = result.levels?.saved;
+let count = result.levels?.savedCount;
 let level;
 let picked = -1;
-let pointed = new Set();
+let hovered = new Set();
 
 function setLevel(wanted) {
   if (wanted !== count) {
@@ -32,43 +29,44 @@ function setLevel(wanted) {
   }
   const colours = result.colourings[colouring.value];
   level =
-    count === result.levels?.saved
+    count === result.levels?.savedCount
       ? { partOf: result.partOf, parts: result.parts.map((part, index) => ({ ...part, colour: colours[index] })) }
       : cutLevel(result.levels, count);
   tree.list(level.parts);
   pick(picked);
 }
 
-function point(parts) {
-  pointed = new Set(parts);
-  show();
+function hover(parts) {
+  hovered = new Set(parts);
+  render();
 }
 
 function pick(part) {
   picked = part;
   tree.select(part);
   if (!(card.hidden = part < 0)) {
-    const { name, colour, facts } = level.parts[part];
-    const share = result.drawing.shares.reduce((sum, own, cell) => sum + own * (level.partOf[cell] === part), 0);
-    const size = [result.element === "face" ? "area" : "points", percent(share)];
-    fill(card, element("h2", {}, swatch(colour), name), factList([...facts, size]));
+    const { name, colour, details } = level.parts[part];
+    const { fractions } = result.geometry;
+    const fraction = fractions.reduce((sum, area, cell) => sum + area * (level.partOf[cell] === part), 0);
+    const size = [result.element === "face" ? "area" : "points", formatPercent(fraction)];
+    fill(card, element("h2", {}, swatch(colour), name), detailList([...details, size]));
   }
-  show();
+  render();
 }
 
-function show() {
-  const motions = count === result.levels?.saved ? joints.motions() : [];
-  const looks = level.parts.map(({ colour }, part) => ({
+function render() {
+  const jointTransforms = count === result.levels?.savedCount ? joints.transforms() : [];
+  const styles = level.parts.map(({ colour }, part) => ({
     colour,
-    marks: part === picked || pointed.has(part) ? LIT : 0,
+    flags: part === picked || hovered.has(part) ? HIGHLIGHTED : 0,
     hidden: tree.hidden.has(part),
-    motion: motions[part],
+    transform: jointTransforms[part],
   }));
   const axis = level.parts[picked]?.axis;
-  stage.show(level.partOf, looks, { axis: axis && { ...axis, group: picked } });
+  viewport.show(level.partOf, styles, { axis: axis && { ...axis, group: picked } });
 }
 
-/** Which parts file is on show, and a warning if the page can no longer follow it. */
+/** Which parts file is shown, and a warning if the page can no longer follow it. */
 function fileNotes({ file, others, isCopy, version }) {
   const stopped = element("p.warning", { hidden: true }, "partwise view has stopped, so this may be out of date.");
   watchFiles(version, (isReachable) => (stopped.hidden = isReachable));
@@ -81,10 +79,10 @@ function fileNotes({ file, others, isCopy, version }) {
 }
 
 const showAll = () => tree.setHidden([...tree.hidden], false);
-stage.onClick = (cell) => pick(level.partOf[cell] ?? -1);
-stage.node.append(card);
+viewport.onClick = (cell) => pick(level.partOf[cell] ?? -1);
+viewport.node.append(card);
 onKeys({ h: () => tree.setHidden([picked], true), a: showAll, escape: () => pick(-1) });
-await stage.load(result.drawing);
+await viewport.load(result.geometry);
 document.body.append(
   element(
     "aside",
@@ -107,6 +105,6 @@ document.body.append(
     ),
     element("footer.faint", {}, "Click a part for its details, and press H to hide it."),
   ),
-  stage.node,
+  viewport.node,
 );
 setLevel(count);

@@ -1,7 +1,6 @@
 // The page of `partwise view` while its files cannot be shown.
 
-import { element, pageData } from "../../export/web/dom.js";
-import { watchFiles } from "../../export/web/watch.js";
+import { element, pageData, watchFiles } from "../../export/web/dom.js";
 
 const { error, version } = pageData();
 const waiting = element("p.faint", {}, "The result will be shown again as soon as it can be.");

@@ -35,8 +35,8 @@ def test_a_click_is_on_disk_at_once_with_null_elsewhere(opened, saved, mesh):
 def test_twins_and_repeats_follow_but_another_label_stays(opened, saved, mesh):
     annotation = opened()
     annotation.label(cell(annotation, OTHER_LEG), "prop")
-    annotation.label(cell(annotation, LEG), "leg", follow=True)
-    annotation.label(cell(annotation, FLAP), "flap", follow=True)
+    annotation.label(cell(annotation, LEG), "leg", with_matches=True)
+    annotation.label(cell(annotation, FLAP), "flap", with_matches=True)
     assert saved()[::6].tolist() == [None, "leg", "prop", "leg", "leg", "flap", "flap"]
     names = [part.name for part in partwise.read_parts(mesh.with_suffix(".parts.json")).parts if part.label == "leg"]
     assert names == ["leg_1", "leg_2", "leg_3"]
@@ -47,14 +47,14 @@ def test_cuts_joins_and_labels_are_there_after_a_restart(opened):
     annotation.label(cell(annotation, TOP), "top")
     annotation.cut(cell(annotation, TOP))
     annotation.join(cell(annotation, LEG), cell(annotation, FLAP))
-    regions = annotation.cells.to_elements(annotation.region_labels.region_of)
+    regions = annotation.cells.to_elements(annotation.regions.region_of)
     assert len(set(regions[:6])) > 1 and regions[LEG] == regions[FLAP]
 
     again = opened()
-    assert np.array_equal(again.cells.to_elements(again.region_labels.region_of), regions)
-    assert again.region_labels.labels == annotation.region_labels.labels
+    assert np.array_equal(again.cells.to_elements(again.regions.region_of), regions)
+    assert again.regions.labels == annotation.regions.labels
     again.cut(cell(again, LEG))
-    parted = again.cells.to_elements(again.region_labels.region_of)
+    parted = again.cells.to_elements(again.regions.region_of)
     assert len(set(parted[LEG : LEG + 6])) == 1 and parted[LEG] != parted[FLAP]
 
 
@@ -79,18 +79,18 @@ def test_any_edits_are_undone_and_redone_byte_for_byte(opened, mesh, seed):
     for _ in range(25):
         first, second = rng.integers(len(annotation.cells), size=2).tolist()
         label = [None, "a", "b/c"][rng.integers(3)]
-        before, kind = annotation.region_labels, rng.integers(4)
+        before, kind = annotation.regions, rng.integers(4)
         if kind == 0:
-            annotation.label(first, label, follow=second % 2 == 0)
+            annotation.label(first, label, with_matches=second % 2 == 0)
         elif kind == 1:
             annotation.join(first, second)
         elif kind == 2:
             annotation.paint([first, second], label)
         elif annotation.cells.split_region(before.region_of == before.region_of[first]).any():
             annotation.cut(first)
-        if annotation.region_labels is not before:
-            states[annotation.region_labels] = path.read_bytes()
-            assert np.bincount(annotation.region_labels.region_of, minlength=len(annotation.region_labels.parts)).all()
+        if annotation.regions is not before:
+            states[annotation.regions] = path.read_bytes()
+            assert np.bincount(annotation.regions.region_of, minlength=len(annotation.regions.parts)).all()
     for data in reversed(states.values()):
         assert path.read_bytes() == data
         annotation.undo()
@@ -105,14 +105,14 @@ def test_an_edit_that_cannot_be_saved_does_not_show(opened, mesh):
     mesh.with_suffix(".parts.json").mkdir()
     with pytest.raises(PartwiseError, match=r"table\.parts\.json"):
         annotation.label(0, "top")
-    assert not any(annotation.region_labels.labels) and not annotation.can_undo
+    assert not any(annotation.regions.labels) and not annotation.can_undo
 
 
 def test_a_prediction_is_suggested_and_saved_only_once_confirmed(opened, saved, mesh):
     labels = ["top", *["leg"] * 4, "flap", None]
     path = write_parts(mesh, (Part("guess", label, 0.6) for label in labels), MadeBy("label"))
     prediction, annotation = path.read_bytes(), opened()
-    assert [guess and guess.label for guess in annotation.suggested] == labels
+    assert [suggestion and suggestion.label for suggestion in annotation.suggestions] == labels
 
     annotation.label(cell(annotation, LEG), "prop")
     assert saved()[::6].tolist() == [None, "prop", *[None] * 5]
@@ -128,7 +128,7 @@ def test_a_declined_suggestion_is_not_confirmed(opened, saved, mesh):
     annotation = opened()
     annotation.label(cell(annotation, TOP), None)
     annotation.confirm()
-    assert saved()[::6].tolist() == [None, *["guess"] * 6] and not opened().region_labels.unresolved_regions
+    assert saved()[::6].tolist() == [None, *["guess"] * 6] and not opened().regions.unresolved
 
 
 def test_a_persons_names_are_kept(opened, mesh):
@@ -174,9 +174,9 @@ def test_a_fused_mesh_is_cut_ever_finer(opened, mesh, table):
     annotation = opened()
     with pytest.raises(PartwiseError, match="cannot be cut any finer"):
         for _ in range(20):
-            count = len(annotation.region_labels.parts)
+            count = len(annotation.regions.parts)
             annotation.cut(0)
-            assert len(annotation.region_labels.parts) > count
+            assert len(annotation.regions.parts) > count
 
 
 def test_a_scans_missing_points_stay_invalid(opened, mesh, table):
@@ -214,13 +214,13 @@ def test_a_predictions_suggestions_outlive_the_first_edit(opened, saved, mesh):
     again.confirm()
     assert saved()[::6].tolist() == ["lid", *labels[1:]] and set(mesh.parent.iterdir()) == {mesh, path}
     again.undo()
-    assert [guess and guess.label for guess in opened().suggested] == [None, *labels[1:]]
+    assert [suggestion and suggestion.label for suggestion in opened().suggestions] == [None, *labels[1:]]
 
 
 def test_edits_of_many_regions_leave_the_hidden_ones_alone(opened, saved):
     annotation = opened()
     hidden = [cell(annotation, OTHER_LEG)]
-    annotation.label(cell(annotation, LEG), "leg", follow=True, hidden=hidden)
+    annotation.label(cell(annotation, LEG), "leg", with_matches=True, hidden=hidden)
     annotation.label_rest("board", hidden)
     assert saved()[::6].tolist() == ["board", "leg", None, "leg", "leg", "board", "board"]
 

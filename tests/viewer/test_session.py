@@ -12,8 +12,8 @@ from partwise.io.parts_file import encode_parts
 from partwise.io.read_options import ReadOptions
 from partwise.labelling.inference import ConstrainedLabeller
 from partwise.parts import MadeBy, Source
-from partwise.viewer.editing import ModelSuggestions, suggest_labels
-from partwise.viewer.regions import Cells, RegionLabels
+from partwise.viewer.editing import model_scorer, suggest_labels
+from partwise.viewer.regions import Cells, Regions
 from partwise.viewer.session import AnnotationSession
 
 
@@ -25,18 +25,18 @@ def start(mesh):
         )
 
 
-def edit(course, index):
-    return course.editing(index, course.open(index).revision)
+def edit(session, index):
+    return session.editing(index, session.open(index).revision)
 
 
 def test_it_resumes_at_the_unfinished_shape(start, mesh, table):
     for name in "ab":
         mesh.with_stem(name).write_bytes(encode_obj(table(3).shape))
-    course = start()
-    with edit(course, 0) as annotation:
+    session = start()
+    with edit(session, 0) as annotation:
         annotation.label_rest("all")
     assert start().resume_index() == 1
-    with edit(course, 2) as annotation:
+    with edit(session, 2) as annotation:
         annotation.label(0, "some")
     again = start()
     assert [entry.status for entry in again.entries] == ["done", "new", "started"]
@@ -44,53 +44,53 @@ def test_it_resumes_at_the_unfinished_shape(start, mesh, table):
 
 
 def test_an_edit_of_a_stale_view_is_refused(start, mesh, saved):
-    course = start()
-    seen = course.open(0).revision
-    with edit(course, 0) as annotation:
+    session = start()
+    seen = session.open(0).revision
+    with edit(session, 0) as annotation:
         annotation.label_rest("first")
-    with pytest.raises(PartwiseError, match="another tab or program"), course.editing(0, seen):
+    with pytest.raises(PartwiseError, match="another tab or program"), session.editing(0, seen):
         pass
 
-    seen, path = course.open(0).revision, mesh.with_suffix(".parts.json")
+    seen, path = session.open(0).revision, mesh.with_suffix(".parts.json")
     path.write_text(path.read_text().replace("first", "typed"))
-    with pytest.raises(PartwiseError, match="another tab or program"), course.editing(0, seen):
+    with pytest.raises(PartwiseError, match="another tab or program"), session.editing(0, seen):
         pass
-    assert set(course.open(0).region_labels.labels) == set(saved()) == {"typed"}
+    assert set(session.open(0).regions.labels) == set(saved()) == {"typed"}
 
 
 def test_a_label_is_spelt_as_the_folder_spells_it(start):
-    course = start()
+    session = start()
     typed = "Base/Front leg", " base / front_LEG/", "BASE/foot", "../x", "<b>x</b>", "Füße"
-    assert [*map(course.add_label, typed)] == ["Base/Front leg"] * 2 + ["Base/foot", "../x", "<b>x</b>", "Füße"]
+    assert [*map(session.add_label, typed)] == ["Base/Front leg"] * 2 + ["Base/foot", "../x", "<b>x</b>", "Füße"]
     for bad in "", " / ", "a\0b", "x" * 201, "\ud800", 3:
         with pytest.raises(PartwiseError, match="a label"):
-            course.add_label(bad)
+            session.add_label(bad)
 
 
 def test_a_label_that_would_stop_another_being_learnt_is_refused(start):
-    course = start()
-    with edit(course, 0) as annotation:
+    session = start()
+    with edit(session, 0) as annotation:
         annotation.label_rest("base/leg")
-    assert course.add_label("Leg") == "base/leg"
+    assert session.add_label("Leg") == "base/leg"
     for typed in "base", "base/leg/cap":
         with pytest.raises(PartwiseError, match="'base/leg' is in use"):
-            course.add_label(typed)
+            session.add_label(typed)
 
 
 def test_a_mesh_that_was_exported_again_is_read_again(start, mesh, table):
-    course = start()
-    seen = course.open(0).revision
+    session = start()
+    seen = session.open(0).revision
     mesh.write_bytes(encode_obj(table(2).shape))
-    with pytest.raises(PartwiseError, match="another tab or program"), course.editing(0, seen):
+    with pytest.raises(PartwiseError, match="another tab or program"), session.editing(0, seen):
         pass
-    assert course.open(0).shape.face_count == 30
+    assert session.open(0).shape.face_count == 30
 
 
 def test_a_grammar_allows_only_its_labels(start):
-    course = start(Grammar.parse("table/top\ntable/base/leg"))
-    assert course.add_label("Leg") == "table/base/leg"
+    session = start(Grammar.parse("table/top\ntable/base/leg"))
+    assert session.add_label("Leg") == "table/base/leg"
     with pytest.raises(PartwiseError, match="did you mean table/base/leg"):
-        course.add_label("legs")
+        session.add_label("legs")
 
 
 def test_nothing_outside_the_folder_is_read_or_written(start, mesh, tmp_path):
@@ -106,22 +106,22 @@ def test_nothing_outside_the_folder_is_read_or_written(start, mesh, tmp_path):
         "buffers": [{"uri": "../outside.bin", "byteLength": 36}],
     }
     mesh.with_name("b.gltf").write_text(json.dumps(gltf))
-    course = start()
+    session = start()
     for index in range(3):
         with pytest.raises(PartwiseError, match=r"out(side| of) the (model's asset )?folder"):
-            course.open(index)
+            session.open(index)
     assert not (tmp_path / "outside.parts.json").exists()
 
 
-def test_why_learning_failed_is_told(start):
-    course = start()
+def test_why_learning_failed_is_reported(start):
+    session = start()
     with pytest.raises(PartwiseError, match="nothing to learn from"):
-        course.learn()
-    with edit(course, 0) as annotation:
+        session.train()
+    with edit(session, 0) as annotation:
         annotation.label_rest("all")
-    course.learn()
-    course.wait()
-    assert course.learning.done is None and "two are needed" in course.learning.notes[-1]
+    session.train()
+    session.wait()
+    assert session.training_progress is None and "two are needed" in session.training_notes[-1]
 
 
 def test_it_learns_from_confirmed_labels_alone_and_ranks_the_rest(start, mesh, table, write_example):
@@ -132,44 +132,44 @@ def test_it_learns_from_confirmed_labels_alone_and_ranks_the_rest(start, mesh, t
     named.write_text(mesh.read_text().replace("mesh0", "lid").replace("mesh1", "stick"))
     partwise.save(mesh, partwise.label(mesh, category="chair"), mesh.with_suffix(""), to=[])
 
-    course = start()
-    course.learn()
-    course.wait()
+    session = start()
+    session.train()
+    session.wait()
     model = partwise.load_model(mesh.parent / "annotated.model")
     assert model.card.examples == dict.fromkeys({part.label for part in table(1).parts.parts}, 3)
-    doubts = [course.entries[index].uncertainty for index in course.queue()[:3]]
-    assert doubts == sorted(doubts, reverse=True) and doubts[0] > doubts[2] > 0
-    assert {guess.label for guess in course.open(3).suggested} == set(model.grammar.terminals)
+    scores = [session.entries[index].uncertainty for index in session.queue()[:3]]
+    assert scores == sorted(scores, reverse=True) and scores[0] > scores[2] > 0
+    assert {suggestion.label for suggestion in session.open(3).suggestions} == set(model.grammar.terminals)
     assert not named.with_suffix(".parts.json").exists()
     assert start().suggestion_model.model.card == model.card
 
 
 def test_the_rest_of_a_shape_follows_a_correction(table):
-    impression = ConstrainedLabeller.of(table(1).shape, partwise.load_model("table"))
-    region_of = impression.prediction.oversegmentation.region_of
-    legs, top, grammar = region_of[6:30:6], region_of[0], impression.model.grammar
+    labeller = ConstrainedLabeller.of(table(1).shape, partwise.load_model("table"))
+    region_of = labeller.prediction.oversegmentation.region_of
+    legs, top, grammar = region_of[6:30:6], region_of[0], labeller.model.grammar
     known = np.full(7, -1)
-    assert grammar.terminals[impression.relabel(known).terminals[top]].startswith("table/regular_table/")
+    assert grammar.terminals[labeller.relabel(known).terminals[top]].startswith("table/regular_table/")
 
     known[legs[0]] = leg = grammar.terminal_index("picnic_table/regular_table/table_base/regular_leg_base/leg")
-    after = impression.relabel(known).terminals
+    after = labeller.relabel(known).terminals
     assert set(after[legs]) == {leg} and grammar.terminals[after[top]].startswith("table/picnic_table/")
 
 
-def test_a_region_that_owns_no_face_does_not_upset_the_suggestions(table):
+def test_a_region_that_has_no_face_does_not_upset_the_suggestions(table):
     """Half of a quad can be such a region."""
-    impression, cells = (
+    labeller, cells = (
         ConstrainedLabeller.of(shape := table(1).shape, partwise.load_model("table")),
-        Cells.of(shape, None),
+        Cells.from_shape(shape, None),
     )
-    cutting = impression.prediction.oversegmentation
-    without_the_last = cutting._replace(region_of=cutting.region_of.clip(max=len(cutting.regions) - 2))
-    advice = ModelSuggestions(
-        ConstrainedLabeller(impression.model, impression.prediction._replace(oversegmentation=without_the_last)),
+    segmentation = labeller.prediction.oversegmentation
+    without_the_last = segmentation._replace(region_of=segmentation.region_of.clip(max=len(segmentation.regions) - 2))
+    scorer = model_scorer(
+        ConstrainedLabeller(labeller.model, labeller.prediction._replace(oversegmentation=without_the_last)),
         shape,
         cells,
     )
-    assert all(suggest_labels(advice, cells, RegionLabels.blank(cells.initial_region)))
+    assert all(suggest_labels(scorer, cells, Regions.blank(cells.initial_region)))
 
 
 @pytest.mark.parametrize(
@@ -185,21 +185,21 @@ def test_confirming_keeps_to_the_rules_for_labels(start, mesh, table, grammar, t
     mesh.with_stem("a").write_bytes(mesh.read_bytes())
     predicted = replace(table(1).parts, parts=(Part(label=suggested),) * 7, made_by=MadeBy("label"))
     (path := mesh.with_suffix(".parts.json")).write_bytes(encode_parts(predicted))
-    course = start(grammar and Grammar.parse(grammar))
-    with edit(course, 0) as annotation:
-        annotation.label_rest(course.resolve_label(typed))
-    with pytest.raises(PartwiseError, match=cause), edit(course, 1) as annotation:
+    session = start(grammar and Grammar.parse(grammar))
+    with edit(session, 0) as annotation:
+        annotation.label_rest(session.resolve_label(typed))
+    with pytest.raises(PartwiseError, match=cause), edit(session, 1) as annotation:
         annotation.confirm()
     assert path.read_bytes() == encode_parts(predicted)
 
 
 def test_undo_does_not_bring_back_an_ancestor_of_a_label_in_use(start, mesh):
     mesh.with_stem("a").write_bytes(mesh.read_bytes())
-    course = start()
+    session = start()
     for index, label in (0, "base"), (0, None), (1, "base/leg"):
-        with edit(course, index) as annotation:
+        with edit(session, index) as annotation:
             annotation.label(0, label)
-    with pytest.raises(PartwiseError, match="'base/leg' is in use"), edit(course, 0) as annotation:
+    with pytest.raises(PartwiseError, match="'base/leg' is in use"), edit(session, 0) as annotation:
         annotation.undo()
 
 
@@ -207,10 +207,10 @@ def test_what_is_passed_over_or_fails_to_open_is_listed_once(mesh):
     mesh.with_name("chair.fbx").write_bytes(b"Kaydara FBX Binary")
     mesh.with_name("broken.glb").write_bytes(b"glTF")
     listed = []
-    with closing(AnnotationSession(mesh.parent, None, None, 0.03, False, lambda *line: listed.append(line))) as course:
+    with closing(AnnotationSession(mesh.parent, None, None, 0.03, False, lambda *line: listed.append(line))) as session:
         for _ in range(2):
             with pytest.raises(PartwiseError):
-                course.open(0)
+                session.open(0)
     assert [path for path, _ in listed] == [str(mesh.with_name(name)) for name in ("chair.fbx", "broken.glb")]
     assert all(reason and path not in reason for path, reason in listed)
 
@@ -221,7 +221,7 @@ def test_shapes_are_read_by_the_columns_given_and_keep_their_up_axis(start, mesh
     source = Source(cloud.name, "point", up="z")
     (path := cloud.with_suffix(".parts.json")).write_bytes(encode_parts(Parts((Part(),), np.zeros(200, int), source)))
     with ReadOptions.of("b,c,d").activate():
-        course = start()
-    with edit(course, 0) as annotation:
+        session = start()
+    with edit(session, 0) as annotation:
         annotation.label_rest("all")
     assert annotation.shape.vertices == pytest.approx(rows[:, 1:]) and partwise.read_parts(path).source.up == "z"
