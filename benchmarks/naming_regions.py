@@ -17,7 +17,7 @@ import partwise
 from partwise.geometry.triangles import element_weights
 from partwise.geometry.vectors import norm
 from partwise.io.labels import read_grammar
-from partwise.labelling.regions import component_regions
+from partwise.labelling.regions import oversegment_by_components
 from partwise.metrics import confusion_matrix, score_labelling
 from partwise.shape import FaceTable
 
@@ -36,15 +36,18 @@ ROWS = {
 }
 
 
-def corrupted(shape, rounds, rng):
+def subdivide_regions(shape, rounds, rng):
     """NGSP's test: in each region, two far faces are found, and every face goes to the nearer."""
-    region, centres = component_regions(shape)[1], shape.vertices[shape.corners.reshape(-1, 3)].mean(axis=1)
+    region, centres = (
+        oversegment_by_components(shape).region_of,
+        shape.vertices[shape.corners.reshape(-1, 3)].mean(axis=1),
+    )
     for _ in range(rounds):
         side = np.zeros_like(region)
-        for own in (region == number for number in np.unique(region)):
-            first = centres[own][norm(centres[own] - rng.choice(centres[own])).argmax()]
-            second = centres[own][norm(centres[own] - first).argmax()]
-            side[own] = norm(centres[own] - second) < norm(centres[own] - first)
+        for members in (region == number for number in np.unique(region)):
+            first = centres[members][norm(centres[members] - rng.choice(centres[members])).argmax()]
+            second = centres[members][norm(centres[members] - first).argmax()]
+            side[members] = norm(centres[members] - second) < norm(centres[members] - first)
         region = np.unique(2 * region + side, return_inverse=True)[1]
     return replace(shape, groups=FaceTable(tuple(map(str, range(region.max() + 1))), region))
 
@@ -57,13 +60,15 @@ def measure(column, options):
     for example in load_examples(options.data, where, options.split):
         terminals = np.append(grammar.terminal_indices([part.label for part in example.parts.parts]), -1)
         given = Case(example.shape, example.parts.part_of[None])
-        for form, own in tables.items():
+        for form, of_form in tables.items():
             is_cut = isinstance(form, int)
-            case = given._replace(shape=corrupted(given.shape, form, rng)) if is_cut else in_form(given, form, rng)
+            case = (
+                given._replace(shape=subdivide_regions(given.shape, form, rng)) if is_cut else in_form(given, form, rng)
+            )
             answer = partwise.label(case.shape, model)
             guess = grammar.terminal_indices([part.label for part in answer.parts])[answer.part_of]
-            own.append(confusion_matrix(terminals[case.truths[0]], guess, element_weights(case.shape), grammar))
-    scores = [score_labelling(own, grammar) for own in tables.values()]
+            of_form.append(confusion_matrix(terminals[case.truths[0]], guess, element_weights(case.shape), grammar))
+    scores = [score_labelling(of_form, grammar) for of_form in tables.values()]
     return [f"{100 * score.miou:.1f} / {100 * score.accuracy:.1f}" for score in scores]
 
 
@@ -75,7 +80,7 @@ def main():
     options = parser.parse_args()
     names = [column.partition("=")[0] for column in options.columns]
     print_table(
-        ["Regions", *names], zip(ROWS.values(), *(measure(own, options) for own in options.columns), strict=True)
+        ["Regions", *names], zip(ROWS.values(), *(measure(column, options) for column in options.columns), strict=True)
     )
 
 

@@ -70,7 +70,7 @@ class Ours(NamedTuple):
 
 
 class Rival(NamedTuple):
-    """Rivals with one `model` share a trained `network`, and differ in how they `decide` from its points' chances."""
+    """Rivals with one `model` share a trained `network`, and differ in how they `decide` from its outputs."""
 
     title: str
     model: str
@@ -92,7 +92,7 @@ class Rival(NamedTuple):
 
         def name(shape):
             surface = Surface(shape)
-            return self.decide(surface, *net.chances(surface, np.random.default_rng(0)))
+            return self.decide(surface, *net.probabilities(surface, np.random.default_rng(0)))
 
         return name
 
@@ -155,16 +155,23 @@ class Result(NamedTuple):
 def print_results(results):
     """`results` maps a method's title to its `Result` for each number of shapes."""
     rows = []
-    for title, own in results.items():
-        scores = [f"{own[count].miou:.1f} / {own[count].accuracy:.1f}" if count in own else "" for count in COUNTS]
-        learning = " / ".join(f"{result.learning:,.0f}" for result in own.values())
-        rows.append([title, *scores, f"{learning} s", f"{np.mean([each.labelling for each in own.values()]):.3f} s"])
+    for title, by_count in results.items():
+        scores = [
+            f"{by_count[count].miou:.1f} / {by_count[count].accuracy:.1f}" if count in by_count else ""
+            for count in COUNTS
+        ]
+        learning = " / ".join(f"{result.learning:,.0f}" for result in by_count.values())
+        rows.append(
+            [title, *scores, f"{learning} s", f"{np.mean([result.labelling for result in by_count.values()]):.3f} s"]
+        )
     print_table(["mIoU / accuracy", *(f"{count} shapes" for count in COUNTS), "Learning", "A shape"], rows)
 
 
 def plot_results(path, results, ours):
     panels = {
-        f"{heading}, {count} shapes": {title: [own[count][column]] for title, own in results.items() if count in own}
+        f"{heading}, {count} shapes": {
+            title: [by_count[count][column]] for title, by_count in results.items() if count in by_count
+        }
         for column, heading in enumerate(["mIoU", "Accuracy"])
         for count in COUNTS
     }

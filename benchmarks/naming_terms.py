@@ -45,22 +45,22 @@ KS = [1, 10, 100, 1000, 10_000]
 CONFIDENCE_BINS = [0, 0.5, 0.7, 0.85, 0.95, 1.001]
 
 
-def judge_shape(model, test, grammar):
+def score_shape(model, test, grammar):
     """A confusion table for each setting; and for each part, its confidence and whether most of its area is right."""
     truth = grammar.terminal_indices([part.label for part in test.parts.parts])[test.parts.part_of]
     areas = face_areas(test.shape)
-    cutting, description, opinions, _ = model.run_guide(test.shape)
-    labellings, terms = model.scorer.rank(description, opinions, KS[-1])
+    segments, features, log_probs, _ = model.run_guide(test.shape)
+    labellings, terms = model.scorer.rank(features, log_probs, KS[-1])
     in_grammar = grammar.terminal_indices(model.grammar.terminals)
     settings = {name: (used, KS[-1]) for name, used in TERM_SETS.items()} | {k: (SCORE_TERMS, k) for k in KS}
     tables = {}
     for name, (used, k) in settings.items():
-        best = ScoredProposals(labellings[:k], terms[:k]).best(model.weights * np.isin(SCORE_TERMS, used))
-        tables[name] = confusion_matrix(truth, in_grammar[best][cutting.region_of], areas, grammar)
+        best = ScoredProposals(labellings[:k], terms[:k]).best(model.term_weights * np.isin(SCORE_TERMS, used))
+        tables[name] = confusion_matrix(truth, in_grammar[best][segments.region_of], areas, grammar)
 
     answer = model.label(test.shape, KS[-1])
-    guess = grammar.terminal_indices([part.label for part in answer.parts])[answer.part_of]
-    known, right = (np.bincount(answer.part_of, areas * counted) for counted in (truth >= 0, truth == guess))
+    predicted = grammar.terminal_indices([part.label for part in answer.parts])[answer.part_of]
+    known, right = (np.bincount(answer.part_of, areas * counted) for counted in (truth >= 0, truth == predicted))
     parts = zip(answer.parts, known, right, strict=True)
     return tables, [(part.confidence, 2 * good > all_) for part, all_, good in parts if all_ and part.label]
 
@@ -84,7 +84,7 @@ def measure(row, options):
     tests = list(load_examples(options.data, where, options.split))
     figures, confidences = defaultdict(list), []
     for model in models_of(row, grammar, options):
-        tables, parts = zip(*(judge_shape(model, test, grammar) for test in tests), strict=True)
+        tables, parts = zip(*(score_shape(model, test, grammar) for test in tests), strict=True)
         confidences += chain(*parts)
         for name in tables[0]:
             score = score_labelling([table[name] for table in tables], grammar)
@@ -95,8 +95,10 @@ def measure(row, options):
         cells[column] = " / ".join(map(mean_and_spread, np.transpose(values)))
     confidence, right = np.array(confidences).T
     for low, high in pairwise(CONFIDENCE_BINS):
-        own = (low <= confidence) & (confidence < high)
-        cells[low, high] = f"{confidence[own].mean():.2f} → {right[own].mean():.2f} ({own.sum()})" if own.any() else ""
+        in_bin = (low <= confidence) & (confidence < high)
+        cells[low, high] = (
+            f"{confidence[in_bin].mean():.2f} → {right[in_bin].mean():.2f} ({in_bin.sum()})" if in_bin.any() else ""
+        )
     return cells
 
 
@@ -105,7 +107,7 @@ def print_rows(title, results, names):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(features=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", metavar="ROW", nargs="*", default=ROWS)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--split", required=True)

@@ -35,34 +35,34 @@ FORMS = "as saved", "as 8,192 points", "as a simulated scan, at any heading", "t
 def furniture_in_form(shape, form, rng):
     """The shape, and its up axis."""
     heading = rng.uniform(0, 360) if "heading" in form else 90 * rng.integers(4)
-    turn = Rotation.from_euler("yx", [heading, 90 * rng.integers(2)], degrees=True)
-    turn = Rotation.random(rng=rng) if "any way" in form else turn
-    shape = replace(shape, vertices=turn.apply(shape.vertices))
+    rotation = Rotation.from_euler("yx", [heading, 90 * rng.integers(2)], degrees=True)
+    rotation = Rotation.random(rng=rng) if "any way" in form else rotation
+    shape = replace(shape, vertices=rotation.apply(shape.vertices))
     if "points" in form:
         shape = Shape.from_points(sample_surface(shape, 8192, rng).points)
     elif "scan" in form:
         shape = Shape.from_points(simulate_scan(shape, rng, 5, 160).points)
-    return shape, turn.apply([0, 1, 0])
+    return shape, rotation.apply([0, 1, 0])
 
 
 def wild_cases(folder):
     for path in sorted(path for path in folder.rglob("*") if path.suffix.lower() in SHAPE_SUFFIXES):
         name = path.relative_to(folder)
-        category = next((own for word, own in WILD_WORDS.items() if word in str(name).lower()), OTHER)
+        category = next((kind for word, kind in WILD_WORDS.items() if word in str(name).lower()), OTHER)
         yield str(name), category, read_shape(path), axis_vector("z" if name.parts[0] in WILD_Z_UP else "y")
 
 
-def judge(title, cases):
+def evaluate(title, cases):
     """One row of the table. The misses go to standard error."""
     known, others, misses = [], [], []
     for name, category, shape, up in cases:
-        kind, chance, pose = classify_shape(shape, AxisHints())
-        found = kind if chance >= MIN_CATEGORY_PROBABILITY else OTHER
-        is_right = found == category and (category in (OTHER, "knife") or pose[1] @ up > np.cos(np.radians(10)))
+        kind, probability, rotation = classify_shape(shape, AxisHints())
+        found = kind if probability >= MIN_CATEGORY_PROBABILITY else OTHER
+        is_right = found == category and (category in (OTHER, "knife") or rotation[1] @ up > np.cos(np.radians(10)))
         (others if category == OTHER else known).append(is_right)
         misses += [f"{name}: {category} as {found if found != category else 'askew'}"] * (not is_right)
     print(*misses, sep="\n", file=sys.stderr)
-    return title, *(f"{sum(own)} of {len(own)} ({np.mean(own):.0%})" for own in (known, others))
+    return title, *(f"{sum(hits)} of {len(hits)} ({np.mean(hits):.0%})" for hits in (known, others))
 
 
 def main():
@@ -70,10 +70,12 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--furniture", type=Path, default=INSTALLED)
     options, rng = parser.parse_args(), np.random.default_rng(0)
-    kept = [own for own in load_furniture(options.furniture, kept_aside=True) if own[0] != UNCLEAR]
-    rows = [judge("Wild files", wild_cases(options.data / "wild"))]
+    kept = [pair for pair in load_furniture(options.furniture, kept_aside=True) if pair[0] != UNCLEAR]
+    rows = [evaluate("Wild files", wild_cases(options.data / "wild"))]
     for form in FORMS:
-        rows.append(judge(f"Furniture, {form}", ((s.name, kind, *furniture_in_form(s, form, rng)) for kind, s in kept)))
+        rows.append(
+            evaluate(f"Furniture, {form}", ((s.name, kind, *furniture_in_form(s, form, rng)) for kind, s in kept))
+        )
     print_table(["Objects", "Category and up axis right", "Others called unknown"], rows)
 
 

@@ -62,7 +62,7 @@ def load_jointed(data: Path, where: str, *splits: str) -> Iterator[Example]:
 def load_shapes(data: Path, name: str, *splits: str) -> Iterator[tuple[str, Shape]]:
     """Every shape of a set, labelled or not, with its category."""
     categories = {row["id"]: row["category"] for row in _index(data) if row["set"] == name}
-    return ((categories[own], _shape(own, arrays)) for own, arrays in _archives(data, name, splits))
+    return ((categories[key], _shape(key, arrays)) for key, arrays in _archives(data, name, splits))
 
 
 def write_example(example: Example, folder: Path) -> None:
@@ -108,8 +108,9 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, required=True)
     options = parser.parse_args()
     load = load_jointed if options.joints else load_examples
-    for example in (own for where in options.where for own in load(options.data, where, options.split)):
-        write_example(example, options.output)
+    for where in options.where:
+        for example in load(options.data, where, options.split):
+            write_example(example, options.output)
 
 
 if __name__ == "__main__":

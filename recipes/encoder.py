@@ -16,9 +16,10 @@ from torch import Tensor, nn
 
 from partwise.io.writing import write_atomically
 from partwise.labelling.augmentation import warp_regions
-from partwise.labelling.features import UNARY_FEATURES, LabelledFeatures, region_features
-from partwise.labelling.guide import ENCODER_WIDTH, RegionBatch, RegionEncoder
-from partwise.labelling.regions import component_regions
+from partwise.labelling.dataset import LabelledFeatures
+from partwise.labelling.features import UNARY_FEATURES, RegionFeatures, region_features
+from partwise.labelling.guide import ENCODER_WIDTH, RegionEncoder
+from partwise.labelling.regions import oversegment_by_components
 from partwise.labelling.training import make_region_batches
 from partwise.nn.store import (
     ENCODER,
@@ -42,7 +43,7 @@ class Restorer(nn.Module):
         self.encoder = RegionEncoder()
         self.to_features = nn.Sequential(nn.LayerNorm(ENCODER_WIDTH), nn.Linear(ENCODER_WIDTH, UNARY_FEATURES))
 
-    def loss(self, batch: RegionBatch) -> Tensor:
+    def loss(self, batch: RegionFeatures) -> Tensor:
         shown = torch.rand_like(batch.unary[:, :1]) > HIDDEN_FEATURES
         shown = shown & (torch.rand_like(batch.area_fractions[..., None]) > HIDDEN_REGIONS)
         guess = self.to_features(self.encoder(batch, shown / (1 - HIDDEN_FEATURES)))
@@ -60,7 +61,7 @@ def main() -> None:
 
     rng, samples, shapes = np.random.default_rng(0), [], 0
     for category, shape in load_furniture(options.furniture, kept_aside=False):
-        if len(regions := component_regions(shape)[0]) in USEFUL_REGIONS:
+        if len(regions := oversegment_by_components(shape).regions) in USEFUL_REGIONS:
             unknown, warps = np.full(len(regions), -1), WARPS_OF_OTHERS if category == OTHER else WARPS
             samples += [
                 LabelledFeatures(region_features(warp_regions(regions, rng)), unknown, unknown) for _ in range(warps)
@@ -70,8 +71,8 @@ def main() -> None:
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     net = Restorer()
-    net.encoder.fit_standardisation(samples)
-    train(net, net.loss, make_region_batches(samples), STEPS, rng, lambda done: None)
+    net.encoder.standardise.fit(torch.from_numpy(np.concatenate([sample.features.unary for sample in samples])))
+    train(net, net.loss, [features for features, _ in make_region_batches(samples)], STEPS, rng, lambda done: None)
     card = ModelCard("encoder", ["furniture", "household objects"], f"{shapes} unlabelled models from {CREDIT}", TERMS)
     write_atomically(options.output, encode_model(ENCODER, {"card": asdict(card)}, stacked([net.encoder])))
 

@@ -47,7 +47,7 @@ _SEEN = {
 
 
 class Entry(NamedTuple):
-    """`size` is (3,) in centimetres, once the model is turned by the (3, 3) `rotation`."""
+    """`size` is (3,) in centimetres, once the model is rotated by the (3, 3) `rotation`."""
 
     archive: Path
     model: str
@@ -66,8 +66,8 @@ def load_furniture(folder: Path, kept_aside: bool) -> Iterator[tuple[str, Shape]
     if not by_category:
         raise SystemExit(f"{folder} holds no .sh3f files; install sweethome3d-furniture")
     for entries in by_category.values():
-        for place, entry in enumerate(sorted(entries, key=lambda own: zlib.crc32(own.model.encode()))):
-            if (place % 3 == 1) == kept_aside:
+        for rank, entry in enumerate(sorted(entries, key=lambda entry: zlib.crc32(entry.model.encode()))):
+            if (rank % 3 == 1) == kept_aside:
                 yield _SEEN.get(Path(entry.model).stem, entry.category), _upright(entry)
 
 

@@ -1,4 +1,4 @@
-"""Remake the bundled naming models.
+"""Remake the bundled labelling models.
 
     python recipes/naming.py --data DIR [CATEGORY ...]
 
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from convert_data import load_examples
-from naming_data import Lesson, cut_in_forms
+from naming_data import ExampleForms, prepare_in_forms
 
 from partwise.axes import AxisHints
 from partwise.cli import console
@@ -22,16 +22,14 @@ from partwise.labelling.dataset import PreparedExample, assemble_training_set
 from partwise.labelling.likelihoods import DEFAULT_TERM_WEIGHTS
 from partwise.labelling.model import DEFAULT_CALIBRATION, FastModel, encode_labelling_model
 from partwise.labelling.training import train_fast_model
-from partwise.nn.store import (
-    BUNDLED,
-)
+from partwise.nn.store import BUNDLED
 from partwise.parallel.workers import WorkerPool
 from partwise.parts import Example
 from partwise.synth.categories import GENERATORS
 
 
 class Plan(NamedTuple):
-    """How many shapes are generated, the shares of the training that real meshes and boxes get, and its length."""
+    """How many shapes are generated, the fractions of the training that real meshes and boxes get, and its length."""
 
     generated: int
     meshes: float
@@ -49,45 +47,47 @@ PLANS = {
 }
 FIRST_SEED = 100_000
 """Clear of the seeds that the demo and the tests use."""
-ODDS = {"fused": 1.0, "sampled": 0.6, "scanned": 0.2, "remeshed": 0.25}
+FORM_WEIGHTS = {"fused": 1.0, "sampled": 0.6, "scanned": 0.2, "remeshed": 0.25}
 """How often a form is drawn, for each time that an example is drawn as it came. Most files have no regions to trust."""
 MESH_FORMS = ["fused", "sampled", "sampled", "scanned", "remeshed"]
 GENERATED_FORMS = ["fused"] * 7 + ["sampled"] * 5 + ["scanned"] * 2 + ["remeshed"] * 2 + ["fused"] * 6 + [None] * 10
 BOX_FORMS = ["fused", "fused", "sampled"] + [None] * 5
-"""A form takes about a second to cut. So each real mesh takes all of its list, and other shapes take one in turn."""
+"""A form takes about a second to segment. So each real mesh takes all of its list, and other shapes take one each."""
 
 
-def lessons(data: Path, category: str) -> Iterator[Lesson]:
+def examples_in_forms(data: Path, category: str) -> Iterator[ExampleForms]:
     plan = PLANS[category]
     meshes = list(load_examples(data, f"partnet/{category}", "train"))
-    forms = [(form, ODDS[form] / MESH_FORMS.count(form)) for form in MESH_FORMS]
-    yield from (Lesson(replace(mesh, weight=plan.meshes / len(meshes)), forms, 0) for mesh in meshes)
-    yield from _in_turn(list(load_examples(data, f"box-chairs/{category}", "train", "val")), plan.boxes, BOX_FORMS)
+    forms = [(form, FORM_WEIGHTS[form] / MESH_FORMS.count(form)) for form in MESH_FORMS]
+    yield from (ExampleForms(replace(mesh, weight=plan.meshes / len(meshes)), forms, 0) for mesh in meshes)
+    yield from _with_one_form(
+        list(load_examples(data, f"box-chairs/{category}", "train", "val")), plan.boxes, BOX_FORMS
+    )
     generated = [GENERATORS[category](FIRST_SEED + number) for number in range(plan.generated)]
-    yield from _in_turn(generated, 1 - plan.meshes - plan.boxes, GENERATED_FORMS)
+    yield from _with_one_form(generated, 1 - plan.meshes - plan.boxes, GENERATED_FORMS)
 
 
-def _in_turn(examples: Sequence[Example], share: float, forms: Sequence[str | None]) -> Iterator[Lesson]:
+def _with_one_form(examples: Sequence[Example], fraction: float, forms: Sequence[str | None]) -> Iterator[ExampleForms]:
     for number, example in enumerate(examples):
         form = forms[7 * number % len(forms)]
-        own = [(form, ODDS[form] * len(forms) / forms.count(form))] if form else []
-        yield Lesson(replace(example, weight=share / len(examples)), own, number)
+        weighted = [(form, FORM_WEIGHTS[form] * len(forms) / forms.count(form))] if form else []
+        yield ExampleForms(replace(example, weight=fraction / len(examples)), weighted, number)
 
 
-def learn_category(category: str, cuts: Sequence[PreparedExample], jobs: int | None = None) -> FastModel:
+def learn_category(category: str, prepared: Sequence[PreparedExample], jobs: int | None = None) -> FastModel:
     plan = PLANS[category]
-    training = assemble_training_set(cuts, read_grammar(bundled_grammars()[category]), print)
+    training = assemble_training_set(prepared, read_grammar(bundled_grammars()[category]), print)
     with console.progress_display() as progress:
         model = train_fast_model(training, category, AxisHints(), 0, plan.effort, jobs, progress)
 
     data = f"{plan.generated} shapes from partwise's generator"
-    if real := len(cuts) - plan.generated:
+    if real := len(prepared) - plan.generated:
         as_boxes = ", most of them as StructureNet's boxes" if plan.boxes else ""
         data += f", and {real} labelled by PartNet's annotators (Mo et al. 2019){as_boxes}"
     terms = "Non-commercial research only, as PartNet's are" + ("" if real else ": the `split` model cut its examples")
     # Held-out shapes were mostly generated ones, so what was measured on them would flatter real ones.
     card = replace(model.card, expected=None, data=data, terms=terms)
-    return replace(model, card=card, weights=DEFAULT_TERM_WEIGHTS, calibration=DEFAULT_CALIBRATION)
+    return replace(model, card=card, term_weights=DEFAULT_TERM_WEIGHTS, calibration=DEFAULT_CALIBRATION)
 
 
 def main() -> None:
@@ -98,9 +98,9 @@ def main() -> None:
     options = parser.parse_args()
     for category in options.categories:
         with WorkerPool() as workers:
-            cuts = list(workers.map(cut_in_forms, lessons(options.data, category)))
+            prepared = list(workers.map(prepare_in_forms, examples_in_forms(options.data, category)))
         write_atomically(
-            options.output / f"{category}.safetensors", encode_labelling_model(learn_category(category, cuts))
+            options.output / f"{category}.safetensors", encode_labelling_model(learn_category(category, prepared))
         )
 
 

@@ -19,12 +19,12 @@ def minimise(costs, links, weights, distances):
     while before is not labels:
         before = labels
         for alpha in range(costs.shape[1]):
-            labels = min(labels, expanded(labels, alpha, *field), key=lambda own: energy(own, *field))
+            labels = min(labels, expanded(labels, alpha, *field), key=lambda option: energy(option, *field))
     return labels
 
 
 def expanded(labels, alpha, costs, links, weights, distances):
-    """The best labels in which each node keeps its own or takes `alpha`, by one cut (Kolmogorov and Zabih 2004)."""
+    """The best labels in which each node keeps its label or takes `alpha`, by one cut (Kolmogorov and Zabih 2004)."""
     count, (first, second) = len(labels), links.T
     nodes, source, sink = np.arange(count), count, count + 1
     both_keep = weights * distances[labels[first], labels[second]]

@@ -23,23 +23,23 @@ UNLABELLED_A_PASS, SPARSITY = 4, 1e-6
 
 
 class Solids(NamedTuple):
-    """(B, 32, 32, 32) `voxels`; (B, N, 3) `probes` of space, and which are `inside`; `places` on the surface."""
+    """(B, 32, 32, 32) `voxels`; (B, N, 3) `probes` of space, and which are `inside`; `positions` on the surface."""
 
     voxels: Tensor
     probes: Tensor
     inside: Tensor
-    places: Tensor
+    positions: Tensor
     terminal: Tensor
 
     def draw(self, chosen, rng):
         """The (B,) `chosen` shapes, stretched, with some of their points."""
-        some = slice(start := rng.integers(KEPT - DRAWN), start + DRAWN)
-        probes, inside, places, terminal = (own[chosen, some] for own in self[1:])
+        span = slice(start := rng.integers(KEPT - DRAWN), start + DRAWN)
+        probes, inside, positions, terminal = (array[chosen, span] for array in self[1:])
         stretch, voxels = torch.from_numpy(stretches(len(chosen), rng)), self.voxels[chosen, None]
         # A grid's coordinates run from the last axis to the first.
         grid = nn.functional.affine_grid(torch.eye(3, 4) / stretch.flip(1)[:, :, None], voxels.shape, False)
         voxels = nn.functional.grid_sample(voxels, grid, align_corners=False)[:, 0]
-        return Solids(voxels, probes * stretch[:, None], inside, places * stretch[:, None], terminal)
+        return Solids(voxels, probes * stretch[:, None], inside, positions * stretch[:, None], terminal)
 
 
 class BAENet(nn.Module):
@@ -50,38 +50,40 @@ class BAENet(nn.Module):
             for widths in pairwise([1, 8, 16, 64])
         )
         self.encoder = nn.Sequential(*chain(*halvings), nn.Flatten(), nn.Linear(64 * 4**3, 128), nn.Sigmoid())
-        self.from_code, self.from_place = nn.Linear(128, 256), nn.Linear(3, 256)
+        self.from_embedding, self.from_place = nn.Linear(128, 256), nn.Linear(3, 256)
         self.hidden = nn.Sequential(nn.LeakyReLU(0.02), nn.Linear(256, 128), nn.LeakyReLU(0.02))
         self.branches = nn.Linear(128, terminals)
         # A short training needs sharp first planes, and branches that start as empty as they should end.
         nn.init.normal_(self.from_place.weight, std=2)
         nn.init.constant_(self.branches.bias, -3)
 
-    def forward(self, voxels, places):
-        """(B, N, terminals) logits at (B, N, 3) places."""
-        codes = self.encoder(voxels[:, None])
-        return self.branches(self.hidden(self.from_code(codes - 0.5)[:, None] + self.from_place(places)))
+    def forward(self, voxels, positions):
+        """(B, N, terminals) logits at (B, N, 3) positions."""
+        embeddings = self.encoder(voxels[:, None])
+        return self.branches(self.hidden(self.from_embedding(embeddings - 0.5)[:, None] + self.from_place(positions)))
 
     def learn(self, labelled, unlabelled, steps, rng):
         solids = zip(*(solid_of(surface, rng) for surface in labelled + unlabelled), strict=True)
-        pool, turns = (
+        pool, order = (
             Solids(*map(torch.stack, solids)),
             schedule(len(labelled), len(unlabelled), steps * BATCH // 3, rng),
         )
-        train(self, self.loss, lambda: pool.draw([*islice(turns, BATCH)], rng), steps, rng, lambda done: None, RATE)
+        train(self, self.loss, lambda: pool.draw([*islice(order, BATCH)], rng), steps, rng, lambda done: None, RATE)
 
     def loss(self, solids):
-        in_space, on_surface = self(solids.voxels, torch.cat([solids.probes, solids.places], 1)).sigmoid().chunk(2, 1)
+        in_space, on_surface = (
+            self(solids.voxels, torch.cat([solids.probes, solids.positions], 1)).sigmoid().chunk(2, 1)
+        )
         wanted = solids.terminal[..., None] == torch.arange(on_surface.shape[2])
         branches = ((on_surface - wanted.float()).square().sum(dim=2) * (solids.terminal >= 0)).mean()
         occupancy = (in_space.amax(dim=2) - solids.inside).square().mean()
         return occupancy + branches + SPARSITY * self.branches.weight.abs().sum()
 
     @torch.no_grad()
-    def chances(self, surface, rng):
-        """N points of the surface, and their (N, terminals) chances."""
+    def probabilities(self, surface, rng):
+        """N points of the surface, and their (N, terminals) probabilities."""
         points = surface.sample(KEPT, rng)
-        logits = self(coarsened(voxelised(surface))[None], torch.from_numpy(points.places)[None])
+        logits = self(coarsened(voxelised(surface))[None], torch.from_numpy(points.positions)[None])
         return points, logits[0].softmax(dim=1).numpy()
 
 
@@ -97,8 +99,10 @@ def schedule(labelled, unlabelled, warm_up, rng):
 def solid_of(surface, rng):
     """One row of `Solids`. Most of the probes are near the surface."""
     filled, points = voxelised(surface), surface.sample(KEPT, rng)
-    probes = (points.places + rng.choice([0.02, 0.1, 0.4], (KEPT, 1)) * rng.normal(size=(KEPT, 3))).astype(np.float32)
-    arrays = probes, filled[cells_of(probes)].astype(np.float32), points.places, points.terminal
+    probes = (points.positions + rng.choice([0.02, 0.1, 0.4], (KEPT, 1)) * rng.normal(size=(KEPT, 3))).astype(
+        np.float32
+    )
+    arrays = probes, filled[cells_of(probes)].astype(np.float32), points.positions, points.terminal
     return coarsened(filled), *map(torch.from_numpy, arrays)
 
 
@@ -109,8 +113,8 @@ def voxelised(surface):
     return binary_fill_holes(shell)
 
 
-def cells_of(places):
-    return tuple(((places + 1) * SIDE / 2).clip(0, SIDE - 1).astype(np.int64).T)
+def cells_of(positions):
+    return tuple(((positions + 1) * SIDE / 2).clip(0, SIDE - 1).astype(np.int64).T)
 
 
 def coarsened(filled):

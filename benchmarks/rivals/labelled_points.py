@@ -9,16 +9,16 @@ from partwise.geometry.normalisation import normalise_mesh_bounds
 from partwise.geometry.sampling import sample_in_triangles
 from partwise.geometry.triangles import area_vectors, triangulate
 from partwise.geometry.vectors import norm, unit
-from partwise.labelling.regions import component_regions
+from partwise.labelling.regions import oversegment_by_components
 from partwise.shape import Floats, Ints
 
 STRETCH = 0.2
 
 
 class Points(NamedTuple):
-    """(N, 3) `places` and `normals`, and the (N,) `face`, `region` and true `terminal` of each, which may be -1."""
+    """(N, 3) `positions` and `normals`, and the (N,) `face`, `region` and true `terminal` of each, which may be -1."""
 
-    places: Floats
+    positions: Floats
     normals: Floats
     face: Ints
     region: Ints
@@ -38,7 +38,7 @@ class Surface:
 
     def __init__(self, shape, truth=None):
         corners, face = triangulate(shape)
-        region = component_regions(shape)[1][face]
+        region = oversegment_by_components(shape).region_of[face]
         order = np.argsort(region, kind="stable")
         triangles = shape.corners[corners[order]]
         self.triangles = normalise_mesh_bounds(shape.vertices, triangles)[triangles]
@@ -48,14 +48,15 @@ class Surface:
         self.areas, self.normals = norm(vectors), unit(vectors)
         self.region_areas = np.bincount(self.region, self.areas)
 
-    def sample(self, count, rng, least=2):
-        """Points in random order: `least` on every region, so that none goes unseen, and the rest evenly by area."""
+    def sample(self, count, rng, min_count=2):
+        """Points in random order: `min_count` on every region, so that none is missed, and the rest evenly by area."""
         ends = np.cumsum(self.region_areas)
-        assured = ends - rng.random((least, len(ends))) * self.region_areas
+        assured = ends - rng.random((min_count, len(ends))) * self.region_areas
         along = rng.permutation(np.append(assured, ends[-1] * rng.random(count - assured.size)))
         chosen = np.searchsorted(np.cumsum(self.areas)[:-1], along)
         vectors = (
-            own.astype(np.float32) for own in (sample_in_triangles(self.triangles[chosen], rng), self.normals[chosen])
+            array.astype(np.float32)
+            for array in (sample_in_triangles(self.triangles[chosen], rng), self.normals[chosen])
         )
         return Points(*vectors, self.face[chosen], self.region[chosen], self.terminal[chosen])
 
@@ -63,7 +64,7 @@ class Surface:
         """A row for each of the `points`, to (R, k)."""
         return mean_by(points.region, rows, np.ones(len(rows)), len(self.region_areas))
 
-    def named(self, terminals):
+    def labelled(self, terminals):
         """From the (R,) terminal of each region."""
         return Guesses(self.face, terminals[self.region], self.areas)
 
@@ -73,12 +74,12 @@ def stretches(count, rng):
     return rng.normal(1, STRETCH, (count, 3)).clip(0.4).astype(np.float32)
 
 
-def by_point(surface, points, chances):
-    """From (N, terminals) chances. Each point keeps its own best, and stands for an equal share of its region."""
+def by_point(surface, points, probabilities):
+    """From (N, terminals) probabilities. Each point keeps its best, and stands for an equal fraction of its region."""
     areas = surface.region_areas / np.bincount(points.region)
-    return Guesses(points.face, chances.argmax(axis=1), areas[points.region])
+    return Guesses(points.face, probabilities.argmax(axis=1), areas[points.region])
 
 
-def by_region(surface, points, chances):
-    """Each region takes the terminal with the best mean chance."""
-    return surface.named(surface.region_means(points, chances).argmax(axis=1))
+def by_region(surface, points, probabilities):
+    """Each region takes the terminal with the best mean probability."""
+    return surface.labelled(surface.region_means(points, probabilities).argmax(axis=1))

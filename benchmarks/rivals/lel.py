@@ -21,7 +21,7 @@ class LEL(PerPoint):
 
     def learn(self, labelled, unlabelled, steps, rng):
         surfaces = [labelled[index % len(labelled)] for index in range(POOL)] + unlabelled
-        pool, half = self.connected([surface.sample(POINTS, rng) for surface in surfaces]), BATCH // 2
+        pool, half = self.to_clouds([surface.sample(POINTS, rng) for surface in surfaces]), BATCH // 2
 
         def draw():
             return pool.draw(np.append(rng.choice(POOL, half), POOL + rng.choice(len(unlabelled), half)), rng)
@@ -30,16 +30,16 @@ class LEL(PerPoint):
             features = self.backbone(clouds.inputs, *clouds.links)
             paired = torch.randperm(POINTS)[:PAIRED]
             pairs = pair_loss(self.embed(features[:, paired]), clouds.region[:, paired])
-            return self.naming_loss(features, clouds.terminal) + WEIGHT * pairs
+            return self.labelling_loss(features, clouds.terminal) + WEIGHT * pairs
 
         train(self, loss_of, draw, steps, rng, lambda done: None, RATE)
 
 
-def pair_loss(codes, region):
-    """Pulls the (B, N, W) codes of one (B, N) region together, and pushes others apart.
+def pair_loss(embeddings, region):
+    """Pulls the (B, N, W) embeddings of one (B, N) region together, and pushes others apart.
 
-    The paper keeps a pair of two regions by chance, to balance the two kinds. Here that chance is its weight.
+    The paper keeps a pair of two regions at random, to balance the two kinds. Here that probability is its weight.
     """
-    codes = nn.functional.normalize(codes, dim=2)
-    cosines, together = codes @ codes.mT, region[:, :, None] == region[:, None]
+    embeddings = nn.functional.normalize(embeddings, dim=2)
+    cosines, together = embeddings @ embeddings.mT, region[:, :, None] == region[:, None]
     return torch.where(together, 1 - cosines, together.float().mean() * (cosines - MARGIN).relu()).mean() / 2

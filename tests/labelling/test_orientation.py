@@ -21,24 +21,24 @@ def points(table):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_pose_of_the_likeliest_frame_undoes_any_turn(points, seed):
-    turn = Rotation.random(rng=seed)
-    frames, odds = candidate_orientations(turn.apply(points))
-    poses = frames[odds.argmax()]
-    np.testing.assert_allclose(np.linalg.det(poses), 1, atol=1e-4)
-    assert (Rotation.from_matrix(poses) * turn).magnitude().min() < np.radians(8)
+def test_a_rotation_of_the_likeliest_frame_undoes_any_rotation(points, seed):
+    rotation = Rotation.random(rng=seed)
+    frames, odds = candidate_orientations(rotation.apply(points))
+    rotations = frames[odds.argmax()]
+    np.testing.assert_allclose(np.linalg.det(rotations), 1, atol=1e-4)
+    assert (Rotation.from_matrix(rotations) * rotation).magnitude().min() < np.radians(8)
 
 
-@pytest.mark.parametrize("turn", CUBE_ROTATIONS[[1, 9, 20]])
-def test_a_sketch_in_a_pose_is_the_sketch_of_the_turned_shape(points, turn):
+@pytest.mark.parametrize("rotation", CUBE_ROTATIONS[[1, 9, 20]])
+def test_a_descriptor_in_a_rotation_is_the_descriptor_of_the_rotated_shape(points, rotation):
     torch.manual_seed(0)
     untrained = Recogniser(["table"], [OrientationNet(1, 16).eval()], "y", "z", 0)
     logits = untrained.logits(shape_descriptor(points), CUBE_ROTATIONS)
-    turned = untrained.logits(shape_descriptor(points @ turn.T.astype(np.float32)), CUBE_ROTATIONS @ turn.T)
-    assert np.abs(turned - logits).max() < 0.02 * np.ptp(logits)
+    rotated = untrained.logits(shape_descriptor(points @ rotation.T.astype(np.float32)), CUBE_ROTATIONS @ rotation.T)
+    assert np.abs(rotated - logits).max() < 0.02 * np.ptp(logits)
 
 
-def test_hints_leave_only_the_poses_that_obey_them_except_for_what_lies_any_way_up():
+def test_hints_leave_only_the_rotations_that_obey_them_except_for_what_lies_any_way_up():
     recogniser = Recogniser(["table", "knife"], [OrientationNet(2, 16)], "y", "z", 0, lying=[1])
     allowed = np.isfinite(recogniser.log_priors(CUBE_ROTATIONS, AxisHints(" +Z", "-y"), None))
     assert CUBE_ROTATIONS[allowed[:, 0]].tolist() == [[[1, 0, 0], [0, 0, 1], [0, -1, 0]]]

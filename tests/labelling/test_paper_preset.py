@@ -12,14 +12,10 @@ from partwise.cli import main
 from partwise.geometry.sampling import sample_surface
 from partwise.labelling.inference import ConstrainedLabeller
 from partwise.labelling.model import encode_labelling_model
-from partwise.labelling.paper.model import PaperModel
+from partwise.labelling.paper.model import PaperModel, build_region_graph
+from partwise.labelling.paper.sizes import DenseRegions
 from partwise.labelling.proposals import top_k_labellings
-from partwise.labelling.regions import DenseRegions
-from partwise.nn.store import (
-    LABELLER,
-    encode_model,
-    read_header,
-)
+from partwise.nn.store import LABELLER, encode_model, read_header
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +36,7 @@ def model(learnt):
 
 def test_the_file_holds_the_whole_model(learnt, model):
     path, printed = learnt
-    assert isinstance(model, PaperModel) and model.sizes.points == 200
+    assert isinstance(model, PaperModel) and model.guide.sizes.points == 200
     assert encode_labelling_model(model) == path.read_bytes()
     assert "holds no example out" in printed
 
@@ -54,30 +50,40 @@ def test_it_labels_meshes_and_clouds_the_same_each_time(model, table):
 
 
 def test_the_guide_only_proposes_and_the_plain_sum_decides(model, table):
-    reading = model.run_guide(shape := table(3).shape)
-    points, proposals = DenseRegions.of(shape, reading.oversegmentation), top_k_labellings(reading.log_probs[0], 40)
-    terms = model.terms(points, model.graph(points), proposals)
+    prediction = model.run_guide(shape := table(3).shape)
+    points, proposals = (
+        DenseRegions.of(shape, prediction.oversegmentation),
+        top_k_labellings(prediction.log_probs[0], 40),
+    )
+    terms = model.terms(points, build_region_graph(model.region_encoder, model.pair_encoder, points), proposals)
     assert terms.shape == (40, 3) and (terms < 0).all() and (terms.std(axis=0) > 0).all()
-    assert (reading.best(reading.log_probs, 40) == proposals[terms.sum(axis=1).argmax()]).all()
-    assert (reading.best(reading.log_probs, 1) == reading.log_probs[0].argmax(axis=1)).all()
+    assert (prediction.best(prediction.log_probs, 40) == proposals[terms.sum(axis=1).argmax()]).all()
+    assert (prediction.best(prediction.log_probs, 1) == prediction.log_probs[0].argmax(axis=1)).all()
 
 
-def test_a_claim_scores_the_same_whatever_else_is_proposed(model, table):
-    reading = model.run_guide(shape := table(3).shape)
-    points, proposals = DenseRegions.of(shape, reading.oversegmentation), top_k_labellings(reading.log_probs[0], 30)
-    graph = model.graph(points)
+def test_a_group_scores_the_same_whatever_else_is_proposed(model, table):
+    prediction = model.run_guide(shape := table(3).shape)
+    points, proposals = (
+        DenseRegions.of(shape, prediction.oversegmentation),
+        top_k_labellings(prediction.log_probs[0], 30),
+    )
+    graph = build_region_graph(model.region_encoder, model.pair_encoder, points)
     assert np.allclose(
         model.terms(points, graph, proposals)[-3:], model.terms(points, graph, proposals[-3:]), atol=1e-4
     )
 
 
 def test_corrections_hold_and_the_rest_is_judged_around_them(model, table):
-    impression = ConstrainedLabeller.of(table(3).shape, model)
+    labeller = ConstrainedLabeller.of(table(3).shape, model)
     known = np.array([-1, 0, 1, 2, 3, 0, 1])
     options = np.array([[terminal, *known[1:]] for terminal in range(len(model.grammar.terminals))])
-    points = DenseRegions.of(table(3).shape, impression.prediction.oversegmentation)
-    best = options[model.terms(points, model.graph(points), options).sum(axis=1).argmax()]
-    assert (impression.relabel(known).terminals == best).all()
+    points = DenseRegions.of(table(3).shape, labeller.prediction.oversegmentation)
+    best = options[
+        model.terms(points, build_region_graph(model.region_encoder, model.pair_encoder, points), options)
+        .sum(axis=1)
+        .argmax()
+    ]
+    assert (labeller.relabel(known).terminals == best).all()
 
 
 def test_a_file_that_lacks_a_network_is_refused(learnt, tmp_path):

@@ -1,8 +1,9 @@
-"""Cut an example as `label` would, and as it would cut the same shape if that came fused, in pieces or sampled."""
+"""Training data: examples oversegmented as `label` would, in each form that a shape may come in, and then labelled."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,18 +16,12 @@ from partwise.geometry.outliers import find_outliers, retract_outliers
 from partwise.geometry.sampling import sample_surface
 from partwise.geometry.triangles import element_weights
 from partwise.grammar import Grammar
+from partwise.labelling import regions
 from partwise.labelling.card import LabellingCard
+from partwise.labelling.features import RegionFeatures, region_features
 from partwise.labelling.orientation import ShapeDescriptor, sample_descriptor_points, shape_descriptor
-from partwise.labelling.regions import (
-    DenseRegions,
-    LabelledRegions,
-    Oversegmentation,
-    Regions,
-    has_modelled_parts,
-    oversegment_by_components,
-    oversegment_by_split,
-    oversegment_shape,
-)
+from partwise.labelling.paper.sizes import DenseRegions
+from partwise.labelling.regions import Oversegmentation, Regions
 from partwise.metrics import LabellingScore
 from partwise.parts import Example
 from partwise.shape import Bools, Floats, Ints, Shape
@@ -34,111 +29,90 @@ from partwise.shape import Bools, Floats, Ints, Shape
 _FUSED_WEIGHT, _COMPONENTS_WEIGHT, _CLOUD_WEIGHT = 0.18, 0.5, 0.09
 """How often a form is drawn, for each time that the example is drawn as it came."""
 _CLOUD_POINTS = 6000
+_MAX_EXAMPLES_WITH_VARIANTS = 32
+"""Only the first so many examples are segmented in other forms too, as each takes about a second."""
+_MAX_TERMINALS = 500
+_MIN_PURITY = 0.6
+"""A region takes a terminal only if that holds this much of its labelled area. A more mixed region is context."""
 _INVALID_UTF8 = re.compile(r"\\x[89a-f]|\ufffd")
 
 
+class LabelledFeatures(NamedTuple):
+    """A training sample. `terminals` and `parts` are as in `LabelledRegions`."""
+
+    features: RegionFeatures
+    terminals: Ints
+    parts: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledRegions:
+    """`terminals` is (R,), with -1 for a region that is only context. `parts` is (R,), equal within one instance."""
+
+    regions: Regions
+    terminals: Ints
+    parts: Ints
+
+    def __getitem__(self, chosen: Ints | Bools) -> Self:
+        return type(self)(self.regions[chosen], self.terminals[chosen], self.parts[chosen])
+
+    def under(self, grammar: Grammar) -> Bools:
+        """(labels, R): whether the region lies at or below the label."""
+        return grammar.covers[:, self.terminals] & (self.terminals >= 0)
+
+    def to_features(self) -> LabelledFeatures:
+        return LabelledFeatures(region_features(self.regions), self.terminals, self.parts)
+
+
 class RegionOverlap(NamedTuple):
-    """`areas` is (R, parts): the share of the shape that each region has of each true part."""
+    """Regions, the (R, parts) fraction of the shape's area that each has of each true part, and a sampling weight."""
 
     regions: Regions
     areas: coo_array
-
-    @classmethod
-    def of(cls, weights: Floats, cutting: Oversegmentation, part_of: Ints, parts: int) -> Self:
-        """`weights` is (elements,): the area of each face, or how much each point counts."""
-        size = len(cutting.regions), parts
-        areas = coo_array((weights / weights.sum(), (cutting.region_of.clip(0), part_of)), shape=size)
-        areas.sum_duplicates()
-        return cls(cutting.regions, areas)
-
-    def at_levels(self, levels: Ints, odds: float) -> list[tuple[Self, float]]:
-        """At each of a `Oversegmentation`'s levels, with its share of the odds."""
-        return [(own, odds / len(levels)) for own in (*map(self._merge, levels[:-1]), self)]
-
-    def _merge(self, number: Ints) -> Self:
-        size = number.max() + 1, self.areas.shape[1]
-        areas = coo_array((self.areas.data, (number[self.areas.row], self.areas.col)), shape=size)
-        return type(self)(self.regions.merge(number), areas)
+    weight: float
 
 
 class PreparedExample(NamedTuple):
-    """What is kept of an example once its mesh is let go. Each of `variants` has its odds against the `overlap`.
+    """What is kept of an example, in place of its mesh.
 
-    `up` is the axis that its file declares. `points` are of the usual regions, if they were asked for.
+    Attributes:
+        overlaps: at each of `levels`, coarsest first. Their weights add up to 1.
+        variants: likewise, for each other form of the shape.
+        up: the axis that its file declares.
     """
 
     origin: str
     weight: float
     labels: list[str | None]
-    overlap: RegionOverlap
+    overlaps: list[RegionOverlap]
     levels: Ints
-    variants: list[tuple[RegionOverlap, float]]
+    variants: list[RegionOverlap]
     descriptor: ShapeDescriptor | None
     up: str | None
     points: DenseRegions | None
 
-
-def prepare_example(example: Example, in_other_forms: bool, with_points: bool = False) -> PreparedExample:
-    shape, labels = retract_outliers(example.shape), [part.label for part in example.parts.parts]
-    with prefix_errors(example.origin):
-        if garbled := [label for label in labels if label and _INVALID_UTF8.search(label)]:
-            raise PartwiseError(f"the name {garbled[0]!r} is not UTF-8 text; save the file as UTF-8")
-        cutting = oversegment_shape(shape)
-        # A scanner's zeros may be most of a cloud, and would all count for the point that they were moved to.
-        weights = element_weights(shape) * (~find_outliers(example.shape) if shape.is_cloud else 1)
-        usual = RegionOverlap.of(weights, cutting, example.parts.part_of, len(labels))
-        others = []
-        if in_other_forms and not shape.is_cloud:
-            for form, other, part_of, odds in _variant_forms(shape, example.parts.part_of):
-                others += RegionOverlap.of(element_weights(form), other, part_of, len(labels)).at_levels(
-                    other.levels, odds
-                )
-        sketch = shape_descriptor(sample_descriptor_points(shape)) if in_other_forms else None
-        points = DenseRegions.of(shape, cutting) if with_points else None
-    return PreparedExample(
-        example.origin, example.weight, labels, usual, cutting.levels, others, sketch, shape.up, points
-    )
-
-
-def _variant_forms(mesh: Shape, part_of: Ints) -> Iterator[tuple[Shape, Oversegmentation, Ints, float]]:
-    if has_modelled_parts(mesh):
-        yield mesh, oversegment_by_split(fuse_mesh(mesh)), part_of, _FUSED_WEIGHT
-    else:
-        yield mesh, oversegment_by_components(mesh), part_of, _COMPONENTS_WEIGHT
-    points, _, face = sample_surface(mesh, _CLOUD_POINTS, np.random.default_rng(0))
-    cloud = Shape.from_points(points)
-    yield cloud, oversegment_by_split(cloud), part_of[face], _CLOUD_WEIGHT
-
-
-# MERGED: Examples as labelled regions in one grammar, and their division into folds.
-
-_MAX_TERMINALS = 500
-_MAX_EXAMPLES_WITH_VARIANTS = 32
-"""Only the first so many examples are cut in other forms too, as each takes about a second."""
-_MIN_PURITY = 0.6
-"""A region takes a terminal only if that holds this much of its labelled area. A more mixed region is context."""
-
-
-class RegionVariant(NamedTuple):
-    """One way to cut an example, and how often to draw it so. The ways in which `label` would see it add up to 1."""
-
-    shape: LabelledRegions
-    odds: float
+    @property
+    def overlap(self) -> RegionOverlap:
+        """Of the regions that `label` would use."""
+        return self.overlaps[-1]
 
 
 class TrainingSet(NamedTuple):
-    """`grammar` has only the terminals that `shapes` use. `unused` are the others of the grammar that was given.
+    """Examples in one grammar, which has only the terminals that they use. `unused` are the given grammar's others.
 
-    `shapes` are cut as `label` would cut them, with the `levels` of that `Cutting`.
-    `areas` has, for each shape, (R, T + 1) its area by region and true terminal, with unlabelled area last.
-    `weights` is (shapes,), from the examples. `too_coarse` counts the examples that give a part each inner label.
-    `descriptors` are of the first few, and `up` is the axis that all their files declare, if they do.
-    `points` are of each shape, if they were asked for.
+    Attributes:
+        variants: for each example, its oversegmentations and their sampling weights. The first is `label`'s.
+        levels: for each example, the (L, R) levels of that first one.
+        areas: for each example, (R, T + 1) its area by region and true terminal, with unlabelled area last.
+        weights: (examples,).
+        too_coarse: how many examples give a part each inner label.
+        descriptors: of the first few examples.
+        up: the axis that all their files declare, if they do.
+        points: of each example, if they were asked for.
     """
 
-    shapes: list[LabelledRegions]
+    variants: list[list[tuple[LabelledRegions, float]]]
     levels: list[Ints]
-    recuts: list[list[RegionVariant]]
     areas: list[Floats]
     weights: Floats
     grammar: Grammar
@@ -149,8 +123,13 @@ class TrainingSet(NamedTuple):
     points: list[DenseRegions]
 
     @property
+    def shapes(self) -> list[LabelledRegions]:
+        """Each example with the regions that `label` would use."""
+        return [shape for (shape, _), *_ in self.variants]
+
+    @property
     def has_terminal(self) -> Bools:
-        """(shapes, T)."""
+        """(examples, T)."""
         return np.array([np.isin(range(len(self.grammar.terminals)), shape.terminals) for shape in self.shapes])
 
     def card(self, name: str, seed: int, expected: LabellingScore | None, preset: str) -> LabellingCard:
@@ -165,67 +144,130 @@ def build_training_set(
     effort: float = 1,
     with_points: bool = False,
 ) -> TrainingSet:
-    """Cut each example into regions and resolve its labels. One that teaches nothing goes to `skipped`, with why."""
-    cuts = [
-        prepare_example(example, number < effort * _MAX_EXAMPLES_WITH_VARIANTS, with_points)
-        for number, example in enumerate(examples)
-    ]
-    # The few examples that were cut in other forms stand in for the rest.
-    stand_ins = sum(cut.weight for cut in cuts) / (sum(cut.weight for cut in cuts if cut.variants) or 1)
-    cuts = [cut._replace(variants=[(overlap, odds * stand_ins) for overlap, odds in cut.variants]) for cut in cuts]
-    return assemble_training_set(cuts, grammar, skipped)
+    """Oversegment each example and resolve its labels. `skipped` is given each unusable one's origin, and why."""
+    limit = effort * _MAX_EXAMPLES_WITH_VARIANTS
+    prepared = [prepare_example(example, index < limit, with_points) for index, example in enumerate(examples)]
+    # The few examples that have variants stand in for the rest.
+    scale = sum(item.weight for item in prepared) / (sum(item.weight for item in prepared if item.variants) or 1)
+    for item in prepared:
+        item.variants[:] = [variant._replace(weight=variant.weight * scale) for variant in item.variants]
+    return assemble_training_set(prepared, grammar, skipped)
+
+
+def prepare_example(example: Example, in_other_forms: bool, with_points: bool = False) -> PreparedExample:
+    """Oversegment an example. `in_other_forms` adds its descriptor, and a mesh's fused, divided and sampled forms."""
+    shape, part_of = retract_outliers(example.shape), example.parts.part_of
+    labels = [part.label for part in example.parts.parts]
+    with prefix_errors(example.origin):
+        if garbled := [label for label in labels if label and _INVALID_UTF8.search(label)]:
+            raise PartwiseError(f"the name {garbled[0]!r} is not UTF-8 text; save the file as UTF-8")
+        segments = regions.oversegment_shape(shape)
+        # A scanner's zeros may be most of a cloud, and would all count for the point that they were moved to.
+        areas = element_weights(shape) * (~find_outliers(example.shape) if shape.is_cloud else 1)
+        overlaps = region_overlaps(segments, areas, part_of, len(labels), 1)
+        variants = _other_forms(shape, part_of, len(labels)) if in_other_forms and not shape.is_cloud else []
+        descriptor = shape_descriptor(sample_descriptor_points(shape)) if in_other_forms else None
+        points = DenseRegions.of(shape, segments) if with_points else None
+    return PreparedExample(
+        example.origin, example.weight, labels, overlaps, segments.levels, variants, descriptor, shape.up, points
+    )
+
+
+def region_overlaps(
+    segments: Oversegmentation, areas: Floats, part_of: Ints, parts: int, weight: float
+) -> list[RegionOverlap]:
+    """One for each level, with an equal part of `weight`. `areas` and `part_of` are by face or by point."""
+    finest = coo_array((areas / areas.sum(), (segments.region_of.clip(0), part_of)), (len(segments.regions), parts))
+    finest.sum_duplicates()
+    overlaps, weight = [], weight / len(segments.levels)
+    for level in segments.levels[:-1]:
+        merged = coo_array((finest.data, (level[finest.row], finest.col)), (level.max() + 1, parts))
+        overlaps.append(RegionOverlap(segments.regions.merge(level), merged, weight))
+    return [*overlaps, RegionOverlap(segments.regions, finest, weight)]
 
 
 def assemble_training_set(
-    cuts: Sequence[PreparedExample], grammar: Grammar | None, skipped: Callable[[str, str], None]
+    examples: Sequence[PreparedExample], grammar: Grammar | None, skipped: Callable[[str, str], None]
 ) -> TrainingSet:
-    if not cuts:
+    """Resolve the examples' labels in the grammar, which by default is inferred from them."""
+    if not examples:
         raise PartwiseError("no examples were given")
     if grammar is None:
-        if not any(labels := [[label for label in cut.labels if label] for cut in cuts]):
-            raise PartwiseError(f"{cuts[0].origin}: has no labels, and no other example has any")
+        if not any(labels := [[label for label in example.labels if label] for example in examples]):
+            raise PartwiseError(f"{examples[0].origin}: has no labels, and no other example has any")
         grammar = Grammar.infer(labels)
     if (count := len(grammar.terminals)) > _MAX_TERMINALS:
         raise PartwiseError(f"there are {count} different labels, and a model can have at most {_MAX_TERMINALS}")
 
-    kept, problem = [], ""
-    too_coarse: Counter[str] = Counter()
-    for cut in cuts:
-        with prefix_errors(cut.origin):
-            terminal_of_part = grammar.terminal_indices(cut.labels)
-        context = (cut.labels[part] for part in np.flatnonzero(terminal_of_part < 0))
+    usable, used_terminals, too_coarse, problem = [], [], Counter[str](), ""
+    for example in examples:
+        with prefix_errors(example.origin):
+            terminal_of_part = grammar.terminal_indices(example.labels)
+        context = (example.labels[part] for part in np.flatnonzero(terminal_of_part < 0))
         too_coarse.update(sorted({grammar.find(label) for label in context if label}))
-        areas = _areas_by_terminal(cut.overlap, terminal_of_part, grammar)
+        areas = _areas_by_terminal(example.overlap, terminal_of_part, grammar)
         terminals = _majority_terminals(areas)
         if reason := _skip_reason(terminals, areas, grammar):
-            skipped(cut.origin, reason)
-            problem = f"{cut.origin}: {reason}"
+            skipped(example.origin, reason)
+            problem = f"{example.origin}: {reason}"
         else:
-            kept.append((cut, terminal_of_part, terminals))
-    if not kept:
+            usable.append((example, terminal_of_part))
+            used_terminals.append({grammar.terminals[terminal] for terminal in terminals if terminal >= 0})
+    if not usable:
         raise PartwiseError(f"{problem}; no example is usable")
 
-    fitted = grammar.fitted_to([{grammar.terminals[t] for t in terminals if t >= 0} for *_, terminals in kept])
-    if len(fitted.terminals) < 2:
-        raise PartwiseError(f"{kept[0][0].origin}: the examples' only label is {fitted.terminals[0]}; two are needed")
-    renumbered = np.array(
-        [fitted.terminals.index(t) if t in fitted.terminals else -1 for t in (*grammar.terminals, "")]
-    )
-    resolved = [(cut, renumbered[terminal_of_part]) for cut, terminal_of_part, _ in kept]
-    recuts = [_labelled_variants(cut, own, fitted) for cut, own in resolved]
+    fitted = grammar.fitted_to(used_terminals)
+    if len(names := fitted.terminals) < 2:
+        raise PartwiseError(f"{usable[0][0].origin}: the examples' only label is {names[0]}; two are needed")
+    renumbered = np.array([names.index(name) if name in names else -1 for name in (*grammar.terminals, "")])
+    usable = [(example, renumbered[terminal_of_part]) for example, terminal_of_part in usable]
     return TrainingSet(
-        shapes=[usual.shape for usual, *_ in recuts],
-        levels=[cut.levels for cut, _ in resolved],
-        recuts=recuts,
-        areas=[_areas_by_terminal(cut.overlap, own, fitted) for cut, own in resolved],
-        weights=np.array([cut.weight for cut, *_ in kept]),
+        variants=[_label_variants(example, terminal_of_part, fitted) for example, terminal_of_part in usable],
+        levels=[example.levels for example, _ in usable],
+        areas=[_areas_by_terminal(example.overlap, terminal_of_part, fitted) for example, terminal_of_part in usable],
+        weights=np.array([example.weight for example, _ in usable]),
         grammar=fitted,
-        unused=tuple(terminal for terminal in grammar.terminals if terminal not in fitted.terminals),
+        unused=tuple(name for name in grammar.terminals if name not in names),
         too_coarse=dict(too_coarse),
-        descriptors=[cut.descriptor for cut in cuts if cut.descriptor],
-        up=cuts[0].up if len({cut.up for cut in cuts}) == 1 else None,
-        points=[cut.points for cut, _ in resolved if cut.points],
+        descriptors=[example.descriptor for example in examples if example.descriptor],
+        up=examples[0].up if len({example.up for example in examples}) == 1 else None,
+        points=[example.points for example, _ in usable if example.points],
     )
+
+
+def stratified_folds(has_terminal: Bools, count: int, rng: Generator) -> Ints:
+    """(examples,) folds of equal size, by greedy multi-label stratification: examples of rare terminals go first."""
+    rarity = has_terminal / has_terminal.sum(axis=0)
+    fold, held = np.full(len(rarity), -1), np.zeros((count, rarity.shape[1]))
+    for example in np.lexsort([rng.random(len(rarity)), -rarity.max(axis=1)]):
+        sizes = np.bincount(fold[fold >= 0], minlength=count)
+        fold[example] = np.where(sizes == sizes.min(), held @ rarity[example], np.inf).argmin()
+        held[fold[example]] += rarity[example]
+    return fold
+
+
+def _other_forms(mesh: Shape, part_of: Ints, parts: int) -> list[RegionOverlap]:
+    if regions.has_modelled_parts(mesh):
+        segments, weight = regions.oversegment_by_split(fuse_mesh(mesh)), _FUSED_WEIGHT
+    else:
+        segments, weight = regions.oversegment_by_components(mesh), _COMPONENTS_WEIGHT
+    overlaps = region_overlaps(segments, element_weights(mesh), part_of, parts, weight)
+    points, _, face = sample_surface(mesh, _CLOUD_POINTS, np.random.default_rng(0))
+    segments = regions.oversegment_by_split(cloud := Shape.from_points(points))
+    return overlaps + region_overlaps(segments, element_weights(cloud), part_of[face], parts, _CLOUD_WEIGHT)
+
+
+def _label_variants(
+    example: PreparedExample, terminal_of_part: Ints, grammar: Grammar
+) -> list[tuple[LabelledRegions, float]]:
+    """The regions that `label` would use, and then the other oversegmentations that have two labelled regions."""
+    variants = list[tuple[LabelledRegions, float]]()
+    for overlap in example.overlap, *example.overlaps[:-1], *example.variants:
+        terminals = _majority_terminals(_areas_by_terminal(overlap, terminal_of_part, grammar))
+        if not variants or (terminals >= 0).sum() > 1:
+            parts = overlap.areas.toarray().argmax(axis=1)
+            variants.append((LabelledRegions(overlap.regions, terminals, parts), overlap.weight))
+    return variants
 
 
 def _areas_by_terminal(overlap: RegionOverlap, terminal_of_part: Ints, grammar: Grammar) -> Floats:
@@ -234,23 +276,10 @@ def _areas_by_terminal(overlap: RegionOverlap, terminal_of_part: Ints, grammar: 
 
 
 def _majority_terminals(areas: Floats) -> Ints:
-    """A region that is much less labelled than its shape is context, so a scattering of labelled points is enough."""
+    """(R,) A region is context only if it is mixed, or much less labelled than its shape, so sparse labels suffice."""
     known, labelled = areas[:, :-1], areas[:, :-1].sum(axis=1)
     is_clear = (known.max(axis=1) > _MIN_PURITY * labelled) & (labelled > labelled.sum() * areas.sum(axis=1) / 2)
     return np.where(is_clear, known.argmax(axis=1), -1)
-
-
-def _label_regions(overlap: RegionOverlap, terminal_of_part: Ints, grammar: Grammar) -> LabelledRegions:
-    terminals = _majority_terminals(_areas_by_terminal(overlap, terminal_of_part, grammar))
-    return LabelledRegions(overlap.regions, terminals, overlap.areas.toarray().argmax(axis=1))
-
-
-def _labelled_variants(cut: PreparedExample, terminal_of_part: Ints, grammar: Grammar) -> list[RegionVariant]:
-    """The usual way, and then the others that still teach something."""
-    *coarser, finest = cut.overlap.at_levels(cut.levels, 1)
-    ways = [finest, *coarser, *cut.variants]
-    usual, *others = (RegionVariant(_label_regions(overlap, terminal_of_part, grammar), odds) for overlap, odds in ways)
-    return [usual, *(recut for recut in others if (recut.shape.terminals >= 0).sum() > 1)]
 
 
 def _skip_reason(terminals: Ints, areas: Floats, grammar: Grammar) -> str | None:
@@ -262,15 +291,3 @@ def _skip_reason(terminals: Ints, areas: Floats, grammar: Grammar) -> str | None
         if len(mixed := np.flatnonzero(covers[:, terminals[terminals >= 0]].any(axis=1))) > 1:
             return f"has both {choice[mixed[0]]} and {choice[mixed[1]]}, and the grammar allows only one of them"
     return None
-
-
-def stratified_folds(has_terminal: Bools, count: int, rng: Generator) -> Ints:
-    """(shapes,) a fold for each. Folds are equal in size, and each terminal's shapes are spread over them."""
-    rarity = has_terminal / has_terminal.sum(axis=0)
-    fold, held = np.full(len(rarity), -1), np.zeros((count, rarity.shape[1]))
-    for shape in np.lexsort([rng.random(len(rarity)), -rarity.max(axis=1)]):
-        sizes = np.bincount(fold[fold >= 0], minlength=count)
-        crowding = np.where(sizes == sizes.min(), held @ rarity[shape], np.inf)
-        fold[shape] = crowding.argmin()
-        held[fold[shape]] += rarity[shape]
-    return fold

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +13,6 @@ from partwise.grammar import Grammar
 from partwise.labelling.features import (
     PAIRWISE_FEATURES,
     UNARY_FEATURES,
-    LabelledFeatures,
     RegionFeatures,
     region_features,
 )
@@ -23,16 +22,6 @@ from partwise.nn.torch_layers import RelationAttention, Standardise, mlp
 from partwise.shape import Floats, Ints
 
 ENCODER_WIDTH, _PAIRWISE_WIDTH, _ATTENTION_LAYERS = 64, 16, 2
-
-
-class RegionBatch(NamedTuple):
-    """Descriptions padded to one size, with a share of 0 and a terminal of -1 in the padding."""
-
-    unary: Tensor
-    pairwise: Tensor
-    points: Tensor
-    area_fractions: Tensor
-    terminals: Tensor
 
 
 class RegionEncoder(nn.Module):
@@ -45,10 +34,7 @@ class RegionEncoder(nn.Module):
         self.from_relations = nn.Sequential(nn.Linear(PAIRWISE_FEATURES, _PAIRWISE_WIDTH), nn.ReLU())
         self.layers = nn.ModuleList(RelationAttention(ENCODER_WIDTH, _PAIRWISE_WIDTH) for _ in range(_ATTENTION_LAYERS))
 
-    def fit_standardisation(self, samples: Sequence[LabelledFeatures]) -> None:
-        self.standardise.fit(torch.from_numpy(np.concatenate([sample.features.unary for sample in samples])))
-
-    def forward(self, batch: RegionBatch, kept: Tensor) -> Tensor:
+    def forward(self, batch: Any, kept: Tensor) -> Tensor:
         """(B, R, WIDTH). `kept` broadcasts to (B, R, FEATURES): 0 for a hidden feature, and the scale of the others."""
         codes = self.from_features(self.standardise(batch.unary) * kept)
         codes = codes + self.lift_points(self.from_points(batch.points).amax(dim=2))
@@ -57,25 +43,6 @@ class RegionEncoder(nn.Module):
         for layer in self.layers:
             codes = layer(codes, relations, prior)
         return codes
-
-
-def collate_regions(samples: Sequence[LabelledFeatures]) -> RegionBatch:
-    size = max(len(sample.terminals) for sample in samples)
-
-    def padded(arrays: list[np.ndarray], axes: int = 1, fill: int = 0) -> Tensor:
-        out = np.full((len(arrays), *[size] * axes, *arrays[0].shape[axes:]), fill, arrays[0].dtype)
-        for slot, array in zip(out, arrays, strict=True):
-            slot[(slice(len(array)),) * axes] = array
-        return torch.from_numpy(out)
-
-    descriptions = [sample.features for sample in samples]
-    return RegionBatch(
-        padded([description.unary for description in descriptions]),
-        padded([description.pairwise for description in descriptions], axes=2),
-        padded([description.points for description in descriptions]),
-        padded([description.area_fractions for description in descriptions]),
-        padded([sample.terminals for sample in samples], fill=-1),
-    )
 
 
 # MERGED: The guide: a distribution over terminals for each region, from attention networks and a forest.
@@ -92,16 +59,11 @@ class GuideNet(nn.Module):
         self.to_labels = nn.Sequential(nn.LayerNorm(ENCODER_WIDTH), nn.Linear(ENCODER_WIDTH, len(grammar.labels)))
         self.register_buffer("covers", torch.from_numpy(grammar.covers).float(), persistent=False)
 
-    def forward(self, batch: RegionBatch) -> Tensor:
+    def forward(self, batch: Any) -> Tensor:
         """(B, R, T) logits. A terminal's is the sum over its ancestors, so rare ones learn from their siblings."""
         # A feature is dropped for a whole shape at once, or its regions would read it from each other.
         kept = nn.functional.dropout(torch.ones_like(batch.unary[:, :1]), _FEATURE_DROPOUT, self.training)
         return self.to_labels(self.encoder(batch, kept)) @ self.covers
-
-    def loss(self, batch: RegionBatch) -> Tensor:
-        return region_cross_entropy(
-            self(batch).flatten(0, 1), batch.terminals.flatten(), batch.area_fractions.flatten()
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,9 +76,7 @@ class Guide:
     @torch.inference_mode()
     def log_probs(self, description: RegionFeatures) -> Floats:
         """(2, R, T) log probabilities: the networks' and the forest's."""
-        batch = collate_regions(
-            [LabelledFeatures(description, unknown := np.full(len(description.area_fractions), -1), unknown)]
-        )
+        batch = RegionFeatures._make(torch.from_numpy(array)[None] for array in description)
         nets = torch.stack([net(batch)[0].softmax(dim=-1) for net in self.nets]).mean(dim=0).numpy()
         votes = self.forest.predict_proba(description.unary, nets.shape[1])
         return np.log([nets + 1e-6, votes + 0.003], dtype=np.float32)
@@ -130,10 +90,3 @@ class Guide:
 def ensemble_log_probs(opinions: Floats) -> Floats:
     """(R, T) log probabilities from `Guide.opinions`."""
     return log_softmax(opinions.mean(axis=0), axis=1)
-
-
-def region_cross_entropy(logits: Tensor, terminals: Tensor, shares: Tensor) -> Tensor:
-    """Cross entropy by the root of the area: large regions matter more, but a handle is not lost beside its door."""
-    weights = shares.sqrt() * (terminals >= 0)
-    losses = nn.functional.cross_entropy(logits, terminals, reduction="none", ignore_index=-1, label_smoothing=0.02)
-    return (losses * weights).sum() / (weights.sum() + 1e-9)

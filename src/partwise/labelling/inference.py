@@ -1,4 +1,4 @@
-"""From a shape in any pose, and perhaps of any kind, to its parts in the file's own frame."""
+"""`label`: find a shape's category and orientation, and label it. Also relabelling around a user's corrections."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,45 +16,54 @@ from partwise.labelling.guide import ensemble_log_probs
 from partwise.labelling.model import GuidePrediction, LabellingModel, read_labelling_model
 from partwise.labelling.orientation import OrientationEstimate, bundled_recogniser
 from partwise.labelling.regions import oversegment_shape
-from partwise.nn.store import (
-    bundled_path,
-)
+from partwise.nn.store import bundled_path
 from partwise.parts import MadeBy, Parts, Recognition
 from partwise.segmentation.model import bundled_splitter
-from partwise.shape import Floats, Ints, Shape, Vector
+from partwise.shape import Floats, Ints, Shape
 from partwise.version import __version__
 
 MIN_CATEGORY_PROBABILITY = 0.4
-"""An object that is less likely than this to be of its likeliest category is unknown."""
+"""An object whose best category is less probable than this is unknown."""
 _MIN_ROTATION_GAIN = 1.05
-"""How many times surer the guide must be. A cabinet is much the same upside down."""
+"""The factor by which a rotation must raise the guide's confidence. A cabinet is much the same upside down."""
+_INTERACTIVE_PROPOSALS = 200
+"""Few enough for the default preset to answer a click at once."""
+_EXCLUDED_LOG_PROB = -50.0
+_PROPAGATION_WEIGHT = 1.5
+"""How much of a correction is passed on to a region that is just like the corrected one."""
 
 
 def label_shape(shape: Shape, model: LabellingModel | None, hints: AxisHints, k: int, level: int | None) -> Parts:
-    """With no model, that of the shape's category. An unknown object gets the unnamed parts of `split`."""
-    shape = retract_outliers(shape)
-    if model:
-        sighting, confidence = estimate_orientation(shape, model, hints), None
-    else:
-        sighting = classify_shape(shape, hints)
-        if sighting.probability < MIN_CATEGORY_PROBABILITY:
-            return _unlabelled_parts(shape, sighting.category)
-        model, confidence = bundled_labelling_model(sighting.category), round(sighting.probability, 3)
-    parts = model.label(shape.turned(sighting.rotation), k, level)
-    up, front = (_axis_in_file_frame(axis, sighting.rotation) for axis in (model.recogniser.up, model.recogniser.front))
-    return replace(parts, recognition=Recognition(sighting.category, confidence, up, front))
-
-
-def estimate_orientation(shape: Shape, model: LabellingModel, hints: AxisHints) -> OrientationEstimate:
-    """The shape's pose, given that it is of the model's kind."""
-    sighting = model.recogniser.recognise(shape, hints)[model.card.name]
-    if model.orienter and hints == AxisHints() and _guide_prefers_identity(shape, sighting.rotation, model):
-        return sighting._replace(rotation=np.eye(3))
-    return sighting
+    """Label a shape in any orientation, by default with its category's model. An unknown object is only split."""
+    shape, confidence = retract_outliers(shape), None
+    estimate = estimate_orientation(shape, model, hints) if model else classify_shape(shape, hints)
+    if not model:
+        if estimate.probability < MIN_CATEGORY_PROBABILITY:
+            splitter, unknown = bundled_splitter(), Recognition(None, nearest=estimate.category)
+            made_by = MadeBy("label", splitter.card.name, __version__)
+            return replace(splitter.split(shape), made_by=made_by, recognition=unknown)
+        model, confidence = bundled_labelling_model(estimate.category), round(estimate.probability, 3)
+    parts = model.label(shape.turned(estimate.rotation), k, level)
+    axes = model.recogniser.up, model.recogniser.front
+    up, front = (as_vector((axis_vector(axis) @ estimate.rotation).round(4) + 0) if axis else None for axis in axes)
+    return replace(parts, recognition=Recognition(estimate.category, confidence, up, front))
 
 
 def classify_shape(shape: Shape, hints: AxisHints) -> OrientationEstimate:
-    return max(bundled_recogniser().recognise(shape, hints).values(), key=lambda sighting: sighting.probability)
+    """The most probable of the bundled categories, and the shape's orientation if it is of that one."""
+    return max(bundled_recogniser().recognise(shape, hints).values(), key=lambda estimate: estimate.probability)
+
+
+def estimate_orientation(shape: Shape, model: LabellingModel, hints: AxisHints) -> OrientationEstimate:
+    """The shape's orientation, given that it is of the model's category."""
+    estimate = model.recogniser.recognise(shape, hints)[model.card.name]
+    if not model.learnt_recogniser or hints != AxisHints() or (estimate.rotation == np.eye(3)).all():
+        return estimate
+    # A recogniser that saw ten examples is now and then confidently wrong, so the guide must agree to a rotation.
+    segments, rotations = oversegment_shape(shape), (np.eye(3), estimate.rotation)
+    probabilities = [model.rotated_probabilities(shape, segments, rotation) for rotation in rotations]
+    as_saved, rotated = np.max(probabilities, axis=2) @ np.sqrt(segments.regions.areas)
+    return estimate._replace(rotation=np.eye(3)) if _MIN_ROTATION_GAIN * as_saved > rotated else estimate
 
 
 @cache
@@ -65,37 +74,8 @@ def bundled_labelling_model(category: str) -> LabellingModel:
     return read_labelling_model(bundled_path(name))
 
 
-def _guide_prefers_identity(shape: Shape, pose: Floats, model: LabellingModel) -> bool:
-    """An orienter that saw ten examples is now and then sure of a wrong turn, so the guide must agree to one."""
-    if (pose == np.eye(3)).all():
-        return False
-    cutting = oversegment_shape(shape)
-    chances = model.rotated_probabilities(shape, cutting, np.stack([np.eye(3), pose]))
-    as_saved, turned = np.max(chances, axis=2) @ np.sqrt(cutting.regions.areas)
-    return bool(_MIN_ROTATION_GAIN * as_saved > turned)
-
-
-def _unlabelled_parts(shape: Shape, nearest: str) -> Parts:
-    splitter = bundled_splitter()
-    made_by = MadeBy("label", splitter.card.name, __version__)
-    return replace(splitter.split(shape), made_by=made_by, recognition=Recognition(None, nearest=nearest))
-
-
-def _axis_in_file_frame(axis: str | None, pose: Floats) -> Vector | None:
-    return as_vector((axis_vector(axis) @ pose).round(4) + 0) if axis else None
-
-
-# MERGED: Label a shape again around the regions whose labels are known.
-
-_INTERACTIVE_PROPOSALS = 200
-"""Few enough for the default preset to answer a click at once."""
-_EXCLUDED_LOG_PROB = -50.0
-_PROPAGATION_WEIGHT = 1.5
-"""How much of a correction is passed on to a region that is just like the corrected one."""
-
-
 class ConstrainedLabelling(NamedTuple):
-    """The (R,) best terminals with their confidences, and the guide's (R, T) chances for all."""
+    """The (R,) best terminals with their confidences, and the guide's (R, T) probabilities."""
 
     terminals: Ints
     confidences: Floats
@@ -104,41 +84,36 @@ class ConstrainedLabelling(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ConstrainedLabeller:
-    """What a model has made of a shape's R regions, which is the slow half of labelling it."""
+    """Labels one shape again as more of its labels become known. It keeps the guide's prediction, which is slow."""
 
     model: LabellingModel
     prediction: GuidePrediction
 
     @classmethod
     def of(cls, shape: Shape, model: LabellingModel) -> Self:
-        """For a shape in the examples' pose."""
+        """For a shape in the examples' orientation."""
         return cls(model, model.run_guide(shape))
 
     def relabel(self, known: Ints) -> ConstrainedLabelling:
-        """Given (R,) terminals, which are -1 where they are not known.
-
-        The grammar's choices and the likelihoods then see the known labels in every proposal.
-        """
-        opinions = log_softmax(self.prediction.log_probs + self._evidence(known), axis=2)
-        terminals = self.prediction.best(opinions, _INTERACTIVE_PROPOSALS)
-        rows = self.model.grammar.terminal_rows[terminals]
-        confidences = self.model.confidences(opinions, rows, self.prediction.features.area_fractions)
-        return ConstrainedLabelling(terminals, confidences, np.exp(ensemble_log_probs(opinions)))
+        """The best labelling with these (R,) terminals, which are -1 where unknown. Every proposal has them."""
+        log_probs = log_softmax(self.prediction.log_probs + self._evidence(known), axis=2)
+        terminals = self.prediction.best(log_probs, _INTERACTIVE_PROPOSALS)
+        labels = self.model.grammar.terminal_rows[terminals]
+        confidences = self.model.confidences(log_probs, labels, self.prediction.features.area_fractions)
+        return ConstrainedLabelling(terminals, confidences, np.exp(ensemble_log_probs(log_probs)))
 
     def _evidence(self, known: Ints) -> Floats:
-        """(R, T) to add to the guide's opinions.
+        """(R, T) to add to the guide's log probabilities, by label propagation.
 
-        The guide is wrong alike about twins and repeats that it sees alike, so its surprise at a known label is passed
-        on to those. A label that it expected passes on nothing: a top panel's twin is the bottom panel.
+        The guide repeats its errors on mirror images and repeats to which it gives like distributions, so the surprisal
+        of a known label is passed on to those. An expected label passes on nothing: a top panel mirrors the bottom one.
         """
-        log_probs, given = ensemble_log_probs(self.prediction.log_probs), np.flatnonzero(known >= 0)
-        is_label = np.eye(log_probs.shape[1])[known[given]]
-        surprise = -log_probs[given, known[given]]
+        features, log_probs = self.prediction.features, ensemble_log_probs(self.prediction.log_probs)
+        given = np.flatnonzero(known >= 0)
+        one_hot, surprisal = np.eye(log_probs.shape[1])[known[given]], -log_probs[given, known[given]]
         roots = np.exp(log_probs / 2)
-        same_view = (roots @ roots[given].T) ** 4
-        kinship = (
-            same_view * (self.prediction.features.symmetry + self.prediction.features.size_similarity)[:, given] / 2
-        )
-        evidence = _PROPAGATION_WEIGHT * (kinship * surprise) @ is_label / np.maximum(kinship @ is_label, 1)
-        evidence[given] = _EXCLUDED_LOG_PROB * (1 - is_label)
+        agreement = (roots @ roots[given].T) ** 4  # A power of the Bhattacharyya coefficient.
+        affinity = agreement * (features.symmetry + features.size_similarity)[:, given] / 2
+        evidence = _PROPAGATION_WEIGHT * (affinity * surprisal) @ one_hot / np.maximum(affinity @ one_hot, 1)
+        evidence[given] = _EXCLUDED_LOG_PROB * (1 - one_hot)
         return evidence

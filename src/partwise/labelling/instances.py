@@ -1,56 +1,71 @@
-"""Group regions of one terminal into instances: a door is one part with its handle, but not with the door beside it."""
+"""Instance segmentation of labelled regions: a door is one part with its handle, but not with the door beside it."""
+
+from collections import Counter
 
 import numpy as np
 
-from partwise.geometry.grouping import component_labels
-from partwise.grammar import Grammar
-from partwise.labelling.features import PAIRWISE_FEATURES, RegionFeatures
+from partwise.geometry.grouping import component_labels, first_indices
+from partwise.grammar import Grammar, label_basename
+from partwise.labelling.features import MIN_CONTACT, PAIRWISE_FEATURES, SIZE_FEATURES, RegionFeatures
 from partwise.nn.forest import Forest
-from partwise.shape import Floats, Ints
+from partwise.parts import Part
+from partwise.shape import Floats, Ints, remap_indices
 
-_SIZE_FEATURES = 9
-"""A region's first features are the sides of its boxes."""
-
-
-def pair_feature_count(grammar: Grammar) -> int:
-    return PAIRWISE_FEATURES + 2 * _SIZE_FEATURES + len(grammar.labels)
+_MIN_CANDIDATE_CONTACT, _MIN_JOIN_PROBABILITY = 0.1, 0.5
 
 
-def find_instances(joiner: Forest, description: RegionFeatures, terminals: Ints, grammar: Grammar) -> Ints:
-    """(R,) the instance of each region, counted from 0."""
-    larger, smaller, pairs = adjacent_pair_features(description, terminals, grammar)
-    sureness = joiner.predict_proba(pairs, 2)[:, 1]
-    # A region joins only its surest larger neighbour, so a hinge between two doors cannot make them one.
-    ranked = np.argsort(-sureness, kind="stable")
-    surest = ranked[np.unique(smaller[ranked], return_index=True)[1]]
-    surest = surest[sureness[surest] > 0.5]
-    return component_labels(len(terminals), larger[surest], smaller[surest])
+def find_instances(classifier: Forest, features: RegionFeatures, terminals: Ints, grammar: Grammar) -> Ints:
+    """(R,) each region's instance: the connected components of the adjacent pairs that the classifier joins."""
+    larger, smaller, pairs = adjacent_pair_features(features, terminals, grammar)
+    probabilities = classifier.predict_proba(pairs, 2)[:, 1]
+    # A region joins only its most probable larger neighbour, so a hinge between two doors cannot make them one.
+    ranked = np.argsort(-probabilities, kind="stable")
+    best = ranked[np.unique(smaller[ranked], return_index=True)[1]]
+    best = best[probabilities[best] > _MIN_JOIN_PROBABILITY]
+    return component_labels(len(terminals), larger[best], smaller[best])
 
 
-def adjacent_pair_features(description: RegionFeatures, terminals: Ints, grammar: Grammar) -> tuple[Ints, Ints, Floats]:
-    """The larger and the smaller region of each touching pair of one terminal, and (pairs, pair_width) features."""
-    rank = np.argsort(np.argsort(-description.area_fractions, kind="stable"))
-    alike = (terminals[:, None] == terminals) & (terminals >= 0)
-    larger, smaller = np.nonzero(alike & (description.contact > 0.1) & (rank[:, None] < rank))
-    sizes = description.unary[:, :_SIZE_FEATURES]
-    columns = description.pairwise[larger, smaller], sizes[larger], sizes[smaller], grammar.covers.T[terminals[larger]]
+def adjacent_pair_features(features: RegionFeatures, terminals: Ints, grammar: Grammar) -> tuple[Ints, Ints, Floats]:
+    """The larger and the smaller region of each adjacent pair with one terminal, and a row of features for each."""
+    rank = np.argsort(np.argsort(-features.area_fractions, kind="stable"))
+    same_label = (terminals[:, None] == terminals) & (terminals >= 0)
+    larger, smaller = np.nonzero(same_label & (features.contact > _MIN_CANDIDATE_CONTACT) & (rank[:, None] < rank))
+    sizes = features.unary[:, :SIZE_FEATURES]
+    columns = features.pairwise[larger, smaller], sizes[larger], sizes[smaller], grammar.covers.T[terminals[larger]]
     return larger, smaller, np.column_stack(columns).astype(np.float32)
 
 
-# MERGED: A labelling at a coarser level of its grammar.
+def pair_feature_count(grammar: Grammar) -> int:
+    return PAIRWISE_FEATURES + 2 * SIZE_FEATURES + len(grammar.labels)
 
-_MIN_CONTACT = 0.3
 
+def coarsen_instances(instance_of: Ints, contact: Floats, terminals: Ints, labels: Ints, grammar: Grammar) -> Ints:
+    """(R,) each region's instance of its row of the grammar's `labels`, which is its terminal or an ancestor.
 
-def coarsen_instances(touch: Floats, terminals: Ints, instance_of: Ints, labels: Ints, grammar: Grammar) -> Ints:
-    """(R,) each region's instance of its label, which is its terminal or one above it. `touch` is (R, R).
-
-    An inner label is one part, unless the grammar allows several. Then touching parts with different terminals belong
+    An inner label is one part, unless the grammar allows several. Then adjacent parts with different terminals belong
     together: a drawer's front goes with its sides, and not with the front above it.
     """
-    is_one = (labels != grammar.terminal_rows[terminals]) & ~np.isin(grammar.labels, grammar.repeats)[labels]
-    together = (labels[:, None] == labels) & (
-        is_one[:, None] | (touch > _MIN_CONTACT) & (terminals[:, None] != terminals)
-    )
-    first, second = instance_of[np.array(np.nonzero(together))]
+    is_single = (labels != grammar.terminal_rows[terminals]) & ~np.isin(grammar.labels, grammar.repeats)[labels]
+    is_linked = is_single[:, None] | (contact > MIN_CONTACT) & (terminals[:, None] != terminals)
+    first, second = instance_of[np.array(np.nonzero(is_linked & (labels[:, None] == labels)))]
     return component_labels(instance_of.max() + 1, first, second)[instance_of]
+
+
+def instances_to_parts(
+    instance_of: Ints, labels: Ints, confidences: Floats, features: RegionFeatures, region_of: Ints, grammar: Grammar
+) -> tuple[list[Part], Ints]:
+    """From (R,) instances, label rows and confidences: parts named `leg_1` to `leg_4`, and each element's part."""
+    areas = features.area_fractions
+    confidences = np.round(np.bincount(instance_of, confidences * areas) / np.bincount(instance_of, areas), 3)
+    first_region = first_indices(instance_of)
+    # In the grammar's order, and then by position, so that the numbers do not depend on the order in the file.
+    order = np.lexsort([*np.round(features.boxes[first_region].mean(axis=1), 1).T, labels[first_region]])
+    # Half of a quad can be a region, and then has none of the file's faces.
+    order = order[np.isin(order, instance_of[region_of[region_of >= 0]])]
+    parts, part_of_instance, counts = list[Part](), np.full(len(first_region), -1), Counter[str]()
+    for instance in order:
+        label = grammar.labels[labels[first_region[instance]]]
+        counts[word := label_basename(label)] += 1  # By the last word, so that no two names are the same.
+        part_of_instance[instance] = len(parts)
+        parts.append(Part(f"{word}_{counts[word]}", label, confidences[instance].item()))
+    return parts, remap_indices(part_of_instance[instance_of], region_of)

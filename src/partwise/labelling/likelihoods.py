@@ -128,7 +128,7 @@ def make_likelihood_batch(description: RegionFeatures, claims: LabelGroups) -> L
     nearness = description.symmetry - description.distance + description.area_fractions
     sources = np.argsort(-nearness, axis=1, kind="stable")[:, np.arange(_GRAPH_NEIGHBOURS) % len(nearness)]
     members = torch.from_numpy(claims.members)
-    return LikelihoodBatch(
+    batch = LikelihoodBatch(
         unary=torch.from_numpy(description.unary),
         area_fractions=torch.from_numpy(description.area_fractions),
         sources=torch.from_numpy(sources),
@@ -140,21 +140,7 @@ def make_likelihood_batch(description: RegionFeatures, claims: LabelGroups) -> L
         parent=torch.from_numpy(claims.parent),
         children=torch.from_numpy(claims.children),
     )
-
-
-def collate_likelihood_batches(questions: Sequence[LikelihoodBatch]) -> LikelihoodBatch:
-    """Ask about several shapes at once, as one shape whose pieces know nothing of each other."""
-    shifted, regions, claims = [], 0, 0
-    for question in questions:
-        children = torch.where(question.children < 0, -1, question.children + claims)
-        shifted.append(
-            question._replace(sources=question.sources + regions, parent=question.parent + claims, children=children)
-        )
-        regions, claims = regions + len(question.area_fractions), claims + len(question.label)
-    return LikelihoodBatch._make(
-        torch.block_diag(*tensors) if name in ("members", "outsiders") else torch.cat(tensors)
-        for name, *tensors in zip(LikelihoodBatch._fields, *shifted, strict=True)
-    )
+    return LikelihoodBatch._make(tensor.numpy() for tensor in batch)
 
 
 def _group_features(members: Tensor, description: RegionFeatures) -> Tensor:
@@ -273,7 +259,7 @@ def score_labellings(
     nets: Sequence[LikelihoodNet], description: RegionFeatures, claims: LabelGroups, grammar: Grammar
 ) -> Floats:
     """(K, len(LIKELIHOOD_TERMS)): under each term, the mean log likelihood of each labelling's claims."""
-    question = make_likelihood_batch(description, claims)
+    question = LikelihoodBatch._make(map(torch.as_tensor, make_likelihood_batch(description, claims)))
     terminal = nets[0].terminal_of[question.label]
     is_group = (terminal >= 0).numpy()
     geometry, label, area = np.zeros((3, len(claims.label)))
@@ -294,8 +280,8 @@ def score_labellings(
 
 
 # MERGED: Score proposals under every term, weigh the terms against each other, and turn opinions into confidences.
-# MERGED: Weights are fitted on shapes that the networks had not seen. Ten examples say little about them, so each fit starts
-# MERGED: from values that suit many categories, and moves as far as the number of examples warrants.
+# MERGED: Weights are fitted on shapes that the networks had not seen. Ten examples say little about them, so each fit
+# MERGED: starts from values that suit many categories, and moves as far as the number of examples warrants.
 
 SCORE_TERMS = ("guide", *_LIKELIHOOD_TERMS, "occurrence")
 DEFAULT_TERM_WEIGHTS = np.array([1.0, 1.0, 1.0, 0.5, 0.5, 0.3])
@@ -318,7 +304,7 @@ class ProposalScorer:
     """`occurrence` is (labels,), from `occurrence_odds`."""
 
     grammar: Grammar
-    likelihoods: Sequence[LikelihoodNet]
+    nets: Sequence[LikelihoodNet]
     occurrence: Floats
 
     def rank(self, description: RegionFeatures, opinions: Floats, k: int) -> ScoredProposals:
@@ -328,12 +314,12 @@ class ProposalScorer:
         claims = find_label_groups(labellings, self.grammar)
         terms = [
             log_probs[np.arange(len(log_probs)), labellings].sum(axis=1),
-            score_labellings(self.likelihoods, description, claims, self.grammar),
+            score_labellings(self.nets, description, claims, self.grammar),
             claims.incidence @ self.occurrence[claims.label],
         ]
         return ScoredProposals(labellings, np.column_stack(terms))
 
-    def best(self, description: RegionFeatures, opinions: Floats, weights: Floats, k: int) -> Ints:
+    def best(self, description: RegionFeatures, weights: Floats, opinions: Floats, k: int) -> Ints:
         """`rank(...).best(weights)`, without scoring proposals that cannot win.
 
         No likelihood is above 0, so the guide's term bounds the score of every later proposal.

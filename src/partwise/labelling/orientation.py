@@ -110,7 +110,7 @@ def _support_points(points: Floats) -> Floats:
     return points[np.concatenate([along.argmin(axis=1), along.argmax(axis=1)])]
 
 
-# MERGED: The ways in which a shape may stand. A pose is a (3, 3) rotation whose rows are the shape's side, up and front.
+# MERGED: A pose is a (3, 3) rotation whose rows are the shape's side, up and front.
 
 CUBE_ROTATIONS = np.array(sorted(Rotation.create_group("O").as_matrix().round(), key=np.trace, reverse=True))
 """(24, 3, 3). The first is no turn."""
@@ -149,7 +149,7 @@ def _yaw_aligned_frame(normals: Floats, up: int) -> Floats:
     return Rotation.from_rotvec(np.eye(3)[up] * np.angle((headings**4).sum()) / 4).as_matrix().T
 
 
-# MERGED: A network that scores how much a sketch, seen in a given pose, looks like each kind of object standing upright.
+# MERGED: How much a sketch, seen in a given pose, looks like each kind of object standing upright.
 
 _KEYPOINT_FEATURES = 23 + 13 * len(_RADII)
 _ZONES = 6

@@ -1,7 +1,8 @@
-"""Learn a category: guides first, then likelihoods on the guides' mistakes, then the weights between them.
+"""`learn` with the default preset: guides first, then likelihoods on the guides' errors, then the terms' weights.
 
-Every example is held out of one fold. What the networks say of shapes that they have not seen is the likelihoods'
-training data, fits the weights and confidences, and is the score to expect.
+Every example is held out of one fold. The held-out predictions are the likelihoods' hard negatives, fit the weights and
+the confidences, and give the score to expect. Ten examples say little about those weights, so each fit is regularised
+towards values that suit many categories.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -13,69 +14,54 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.random import Generator
+from scipy.linalg import block_diag
 from scipy.optimize import minimize
 from scipy.special import expit, logit, softmax
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional
 
 from partwise.axes import AxisHints
 from partwise.grammar import Grammar
+from partwise.labelling import likelihoods, negatives
 from partwise.labelling.augmentation import augmented_samples, memory_cost
-from partwise.labelling.dataset import TrainingSet, stratified_folds
-from partwise.labelling.features import LabelledFeatures
-from partwise.labelling.guide import (
-    Guide,
-    GuideNet,
-    RegionBatch,
-    RegionEncoder,
-    collate_regions,
-    ensemble_log_probs,
-    region_cross_entropy,
-)
+from partwise.labelling.dataset import LabelledFeatures, TrainingSet, stratified_folds
+from partwise.labelling.features import RegionFeatures
+from partwise.labelling.guide import Guide, GuideNet, RegionEncoder, ensemble_log_probs
 from partwise.labelling.instances import adjacent_pair_features, pair_feature_count
-from partwise.labelling.likelihoods import (
-    DEFAULT_TERM_WEIGHTS,
-    SCORE_TERMS,
-    LikelihoodBatch,
-    LikelihoodNet,
-    ProposalScorer,
-    ScoredProposals,
-    collate_likelihood_batches,
-    find_label_groups,
-    make_likelihood_batch,
-)
+from partwise.labelling.likelihoods import DEFAULT_TERM_WEIGHTS, LikelihoodBatch, LikelihoodNet, ScoredProposals
 from partwise.labelling.model import DEFAULT_CALIBRATION, FastModel, confidence_features
-from partwise.labelling.negatives import sample_negatives
 from partwise.labelling.orientation_training import train_recogniser
 from partwise.labelling.proposals import propose_labellings
 from partwise.metrics import LabellingScore, confusion_matrix, score_labelling
+from partwise.nn import store
 from partwise.nn.forest import Forest
-from partwise.nn.store import (
-    ENCODER,
-    bundled_path,
-    decoding,
-)
 from partwise.nn.torch_layers import unstacked
 from partwise.nn.training import train
 from partwise.parallel.workers import Job, ProgressCallback, WorkerPool
 from partwise.shape import Bools, Floats, Ints
 
-_FOLDS = 4
-_FULL_GUIDES = 2
-"""Guides that see every example. The model keeps their networks and trees, and the folds' networks too."""
-_USE_PRETRAINED = True, False
-"""Whether the guides start from the bundled encoder, in turn."""
+_FOLDS, _FULL_GUIDES = 4, 2
+"""The model keeps the networks of all these guides, and the trees of those that see every example."""
+_REFERENCE_REGIONS, _REFERENCE_STEPS, _STEPS_EXPONENT, _MAX_STEPS = 150, 800, 0.4, 3000
+"""A guide's steps grow as a power of the examples' regions."""
 _REGIONS_PER_STEP = 14
-"""Fresh variations to draw. Measuring one costs more than a pass through the network, so each is used several times."""
-_LIKELIHOOD_STEP_FRACTION = 0.7
-"""As a share of the guide's."""
-_HELD_OUT_PROPOSALS = 200
-_HELD_OUT_AUGMENTATIONS = 60
+"""Augmented regions. Their features cost more than a pass through the network, so each is used several times."""
+_GUIDE_BATCH_REGIONS, _LIKELIHOOD_BATCH_REGIONS, _LABEL_SMOOTHING = 192, 96, 0.02
+_GUIDE_FOREST, _INSTANCE_FOREST, _MAX_FOREST_ROWS = (48, 800), (16, 300), 12_000
+"""A forest's size is its trees, and the leaves of each."""
+_LIKELIHOOD_STEP_FRACTION, _LIKELIHOOD_LEARNING_RATE = 0.7, 5e-3
+_RANDOM_NEGATIVES, _HARD_NEGATIVES, _MIN_POSITIVE_IOU = 8, 16, 0.9999
+"""A sample's negatives are whole labellings, each of many label groups."""
+_HELD_OUT_PROPOSALS, _HELD_OUT_AUGMENTATIONS = 200, 60
+_TERM_EVIDENCE, _CALIBRATION_EVIDENCE = 0.25, 5
+"""What one example counts for in each fit, against a squared distance from the defaults."""
+_LOG_WEIGHT_BOUNDS, _MIN_MARGINAL = (-3, 2), 0.01
 
 
 class _Fold(NamedTuple):
-    """A fold's own examples and then variations of them, with the opinions of a guide that had not seen them.
+    """A fold's examples and then their augmentations, with the predictions of a guide that had not seen them.
 
-    `seen_terminals` is (T,): the terminals that the guide had examples of.
+    `seen_terminals` is (T,): the terminals that this guide had examples of.
     """
 
     examples: Ints
@@ -83,9 +69,21 @@ class _Fold(NamedTuple):
     log_probs: list[Floats]
     seen_terminals: Bools
 
-    def countable(self, sample: LabelledFeatures) -> Bools:
-        """(R,) The finished model has met every terminal, so one that this guide never met says nothing about it."""
-        return (sample.terminals >= 0) & self.seen_terminals[sample.terminals]
+
+class _LikelihoodTargets(NamedTuple):
+    """The truth about a `LikelihoodBatch`.
+
+    Attributes:
+        terminals: (R,), and -1 for context.
+        group_iou: (N,) by area, with the label's true regions.
+        layout_iou: (M,) the same, where a region counts only if it is under the right child too.
+        majority_terminal: (N,) the true terminal that holds over half of the group's area, or -1.
+    """
+
+    terminals: Any
+    group_iou: Any
+    layout_iou: Any
+    majority_terminal: Any
 
 
 def train_fast_model(
@@ -97,356 +95,289 @@ def train_fast_model(
     jobs: int | None,
     progress: Callable[[str, float], None],
 ) -> FastModel:
-    """`axes` are the examples'. `effort` scales the training time. `progress` hears a stage, and the share done."""
-    if len(training.shapes) == 1:
-        return _train_on_one_example(training, name, axes, seed, effort, jobs, progress)
-    rng, grammar, count = np.random.default_rng(seed), training.grammar, len(training.shapes)
+    """`axes` are the examples'. `effort` scales the training time. `progress` gets a stage and its fraction done."""
+    rng, grammar, count = np.random.default_rng(seed), training.grammar, len(training.variants)
+    if count == 1:  # With nothing to hold out, a copy stands in for a second example, and what it measures is dropped.
+        twice = training._replace(variants=training.variants * 2, levels=training.levels * 2, areas=training.areas * 2)
+        model = train_fast_model(twice._replace(weights=np.ones(2)), name, axes, seed, effort, jobs, progress)
+        card = training.card(name, seed, None, "laptop")
+        return replace(model, card=card, term_weights=DEFAULT_TERM_WEIGHTS, calibration=DEFAULT_CALIBRATION)
+
     fold_of = stratified_folds(training.has_terminal, min(_FOLDS, count), rng)
-    steps, starts = _guide_steps(training, effort), cycle(_USE_PRETRAINED)
-
+    size = sum(len(shape.terminals) for shape in training.shapes) / _REFERENCE_REGIONS
+    steps = max(10, round(effort * min(_MAX_STEPS, _REFERENCE_STEPS * size**_STEPS_EXPONENT)))
+    held_out = [np.zeros(count, bool)] * _FULL_GUIDES + [fold_of == fold for fold in np.unique(fold_of)]
     with WorkerPool(jobs) as workers:
-        guide_jobs: list[Job[tuple[Guide, Any]]] = [
-            partial(_full_guide_job, training, steps, next(starts)) for _ in range(_FULL_GUIDES)
-        ]
-        guide_jobs += [
-            partial(_fold_guide_job, training, fold_of == fold, steps, next(starts)) for fold in np.unique(fold_of)
-        ]
-        guides, extras = zip(*workers.run(guide_jobs, rng, partial(progress, "guide")), strict=True)
-        joiners, folds = extras[:_FULL_GUIDES], extras[_FULL_GUIDES:]
-        likelihood_jobs = [partial(_likelihood_job, training, folds, fold, steps) for fold in range(len(folds))]
-        likelihoods, rankings = zip(*workers.run(likelihood_jobs, rng, partial(progress, "likelihoods")), strict=True)
-        orienter = train_recogniser(training, name, axes, effort, workers, rng, partial(progress, "pose"))
+        pretrained = cycle([True, False])
+        stage: list[Job[Any]] = [partial(_guide_job, training, mask, steps, next(pretrained)) for mask in held_out]
+        guides, extras = zip(*workers.run(stage, rng, partial(progress, "guide")), strict=True)
+        classifiers, folds = extras[:_FULL_GUIDES], extras[_FULL_GUIDES:]
+        stage = [partial(_likelihood_job, training, folds, index, steps) for index in range(len(folds))]
+        nets, proposals = zip(*workers.run(stage, rng, partial(progress, "likelihoods")), strict=True)
+        recogniser = train_recogniser(training, name, axes, effort, workers, rng, partial(progress, "pose"))
 
-    weights, calibration = _fit_scoring(folds, rankings, count)
-    return FastModel(
-        card=training.card(name, seed, _cross_validation_score(training, folds, rankings, weights), "laptop"),
-        grammar=grammar,
-        guide=Guide([g.nets[0] for g in guides], Forest.concatenate([g.forest for g in guides[:_FULL_GUIDES]])),
-        scorer=ProposalScorer(
-            grammar, likelihoods, _occurrence_log_odds(training.has_terminal, training.weights, grammar)
-        ),
-        weights=weights,
-        calibration=calibration,
-        joiner=Forest.concatenate(joiners),
-        orienter=orienter,
-    )
+    term_weights, calibration = _fit_scoring(folds, proposals, count)
+    card = training.card(name, seed, _cross_validation_score(training, folds, proposals, term_weights), "laptop")
+    forest = Forest.concatenate([guide.forest for guide in guides[:_FULL_GUIDES]])
+    guide = Guide([guide.nets[0] for guide in guides], forest)
+    scorer = likelihoods.ProposalScorer(grammar, nets, _occurrence_log_odds(training, np.arange(count)))
+    classifier = Forest.concatenate(classifiers)
+    return FastModel(card, grammar, classifier, recogniser, guide, scorer, term_weights, calibration)
 
 
-def _guide_steps(training: TrainingSet, effort: float) -> int:
-    regions = sum(len(shape.terminals) for shape in training.shapes)
-    return max(10, round(effort * min(3000, 800 * (regions / 150) ** 0.4)))
-
-
-def _train_on_one_example(training: TrainingSet, *settings: Any) -> FastModel:
-    """With nothing to hold out, a copy stands in for a second example. What is measured on it is then thrown away."""
-    copied = {name: getattr(training, name) * 2 for name in ("shapes", "levels", "recuts", "areas")}
-    twice = training._replace(**copied, weights=np.ones(2))
-    model = train_fast_model(twice, *settings)
-    card = replace(model.card, examples={label: n // 2 for label, n in model.card.examples.items()}, expected=None)
-    return replace(model, card=card, weights=DEFAULT_TERM_WEIGHTS, calibration=DEFAULT_CALIBRATION)
-
-
-def _fold_guide_job(
+def _guide_job(
     training: TrainingSet, held_out: Bools, steps: int, pretrained: bool, rng: Generator, report: ProgressCallback
-) -> tuple[Guide, _Fold]:
-    regions = steps * _REGIONS_PER_STEP
-    guide = train_guide(
-        augmented_samples(training, ~held_out, regions, rng), training.grammar, steps, pretrained, rng, report
-    )
-    unseen = augmented_samples(training, held_out, regions // _FOLDS, rng)
-    examples = np.flatnonzero(held_out)
-    opinions = [
-        guide.multilevel_log_probs(training.shapes[example].regions, training.levels[example], sample.features)
-        for example, sample in zip(examples, unseen, strict=False)
+) -> tuple[Guide, _Fold | Forest]:
+    """A guide, and its predictions for the held-out examples. If there are none, an instance classifier."""
+    samples = augmented_samples(training, ~held_out, steps * _REGIONS_PER_STEP, rng)
+    guide = _train_guide(samples, training.grammar, steps, pretrained, rng, report)
+    if not held_out.any():
+        return guide, train_instance_classifier(samples, training.grammar, rng)
+    samples = augmented_samples(training, held_out, steps * _REGIONS_PER_STEP // _FOLDS, rng)
+    examples, shapes = np.flatnonzero(held_out), training.shapes
+    log_probs = [
+        guide.multilevel_log_probs(shapes[example].regions, training.levels[example], sample.features)
+        for example, sample in zip(examples, samples, strict=False)
     ]
-    opinions += [guide.log_probs(sample.features) for sample in unseen[len(examples) :]]
-    return guide, _Fold(examples, unseen, opinions, training.has_terminal[~held_out].max(axis=0))
+    log_probs += [guide.log_probs(sample.features) for sample in samples[len(examples) :]]
+    return guide, _Fold(examples, samples, log_probs, training.has_terminal[~held_out].max(axis=0))
 
 
-def _full_guide_job(
-    training: TrainingSet, steps: int, pretrained: bool, rng: Generator, report: ProgressCallback
-) -> tuple[Guide, Forest]:
-    samples = augmented_samples(training, np.ones(len(training.shapes), bool), steps * _REGIONS_PER_STEP, rng)
-    guide = train_guide(samples, training.grammar, steps, pretrained, rng, report)
-    return guide, train_instance_classifier(samples, training.grammar, rng)
-
-
-def _likelihood_job(
-    training: TrainingSet, folds: Sequence[_Fold], fold: int, steps: int, rng: Generator, report: ProgressCallback
-) -> tuple[LikelihoodNet, list[ScoredProposals]]:
-    """Likelihoods from the other folds, and how they rank the proposals for the first of this fold's samples."""
-    others = [other for other in folds if other is not folds[fold]]
-    samples = [sample for other in others for sample in other.samples]
-    guesses = [ensemble_log_probs(opinions) for other in others for opinions in other.log_probs]
-    net = train_likelihoods(samples, guesses, training.grammar, round(_LIKELIHOOD_STEP_FRACTION * steps), rng, report)
-    seen = np.concatenate([other.examples for other in others])
-    occurrence = _occurrence_log_odds(training.has_terminal[seen], training.weights[seen], training.grammar)
-    scorer = ProposalScorer(training.grammar, [net], occurrence)
-    own = list(zip(folds[fold].samples, folds[fold].log_probs, strict=True))
-    ranked = own[: len(folds[fold].examples) + _HELD_OUT_AUGMENTATIONS]
-    return net, [scorer.rank(sample.features, opinion, _HELD_OUT_PROPOSALS) for sample, opinion in ranked]
-
-
-def _fit_scoring(
-    folds: Sequence[_Fold], rankings: Sequence[Sequence[ScoredProposals]], examples: int
-) -> tuple[Floats, Floats]:
-    """The terms' weights and the confidence's calibration."""
-    cases = [
-        (ranking, sample, opinions, fold.countable(sample))
-        for fold, ranked in zip(folds, rankings, strict=True)
-        for ranking, sample, opinions in zip(ranked, fold.samples, fold.log_probs, strict=False)
-    ]
-    weights = fit_term_weights(
-        [ranking for ranking, *_ in cases],
-        [sample.terminals for _, sample, _, _ in cases],
-        [np.where(countable, np.sqrt(sample.features.area_fractions), 0) for _, sample, _, countable in cases],
-        examples,
-    )
-    evidence, right, per_part = [], [], []
-    for ranking, sample, opinions, countable in cases:
-        best = ranking.best(weights)
-        evidence.append(
-            confidence_features(opinions, np.eye(opinions.shape[2], dtype=bool)[best], sample.features.area_fractions)
-        )
-        right.append(best == sample.terminals)
-        per_part.append(countable / np.bincount(sample.parts)[sample.parts])
-    return weights, fit_calibration(np.concatenate(evidence), np.concatenate(right), np.concatenate(per_part), examples)
-
-
-def _cross_validation_score(
-    training: TrainingSet, folds: Sequence[_Fold], rankings: Sequence[Sequence[ScoredProposals]], weights: Floats
-) -> LabellingScore:
-    """By the examples' true faces, so that a region which straddles two parts counts against it."""
-    truth = np.append(np.arange(len(training.grammar.terminals)), -1)
-    tables = []
-    for fold, ranked in zip(folds, rankings, strict=True):
-        for example, ranking in zip(fold.examples, ranked, strict=False):
-            true, guess = np.meshgrid(truth, ranking.best(weights))
-            tables.append(confusion_matrix(true, guess, training.areas[example], training.grammar))
-    return score_labelling(tables, training.grammar)
-
-
-def _batch_by_cost(samples: Sequence[LabelledFeatures], regions: int) -> Iterator[Sequence[LabelledFeatures]]:
-    """Runs of samples with about `regions` regions in each."""
-    start = total = 0
-    for end, sample in enumerate(samples, 1):
-        total += memory_cost(sample)
-        if total >= regions or end == len(samples):
-            yield samples[start:end]
-            start, total = end, 0
-
-
-_GUIDE_BATCH_REGIONS = 192
-
-
-def _load_pretrained_encoder() -> RegionEncoder:
-    """A fresh copy of the bundled one, which learnt from unlabelled shapes alone."""
-    with decoding(bundled_path("encoder"), ENCODER) as (_, arrays):
-        return unstacked(RegionEncoder, arrays)[0]
-
-
-def make_region_batches(samples: Sequence[LabelledFeatures]) -> list[RegionBatch]:
-    """Shapes of about one size go together, so that there is little padding."""
-    return [
-        *map(
-            collate_regions,
-            _batch_by_cost(sorted(samples, key=lambda sample: len(sample.terminals)), _GUIDE_BATCH_REGIONS),
-        )
-    ]
-
-
-_GUIDE_TREES, _GUIDE_LEAVES, _MAX_FOREST_ROWS = 48, 800, 12_000
-
-
-def train_guide(
+def _train_guide(
     samples: Sequence[LabelledFeatures],
     grammar: Grammar,
     steps: int,
     pretrained: bool,
     rng: Generator,
-    report: Callable[[float], None],
+    report: ProgressCallback,
 ) -> Guide:
-    features = np.concatenate([sample.features.unary for sample in samples])
+    """One network and a forest. `pretrained` starts from the bundled encoder, which saw only unlabelled shapes."""
+    unary = np.concatenate([sample.features.unary for sample in samples])
     terminals = np.concatenate([sample.terminals for sample in samples])
-    weights = np.sqrt(np.concatenate([sample.features.area_fractions for sample in samples]))
-    rows = rng.permutation(np.flatnonzero(terminals >= 0))[:_MAX_FOREST_ROWS]
-    forest = Forest.fit(
-        features[rows], terminals[rows], weights[rows], _GUIDE_TREES, _GUIDE_LEAVES, int(rng.integers(1 << 31))
-    )
+    fractions = np.concatenate([sample.features.area_fractions for sample in samples])
+    forest = _fit_forest(unary, terminals, np.sqrt(fractions), _GUIDE_FOREST, rng)
+
+    def loss(batch: tuple[Any, Any]) -> Tensor:
+        features, targets = batch
+        return _weighted_cross_entropy(net(features).flatten(0, 1), targets.ravel(), features.area_fractions.ravel())
 
     net = GuideNet(grammar)
     if pretrained:
-        net.encoder = _load_pretrained_encoder()
+        with store.decoding(store.bundled_path("encoder"), store.ENCODER) as (_, arrays):
+            net.encoder = unstacked(RegionEncoder, arrays)[0]
     else:
-        net.encoder.fit_standardisation(samples)
-    train(net, net.loss, make_region_batches(samples), steps, rng, report)
+        net.encoder.standardise.fit(torch.from_numpy(unary))
+    train(net, loss, make_region_batches(samples), steps, rng, report)
     return Guide([net], forest)
 
 
-# MERGED: Train the likelihoods against the paper's negatives, and against the mistakes that the guide really makes.
-
-_RANDOM_NEGATIVES, _HARD_NEGATIVES = 8, 16
-"""Wrong labellings drawn for each sample. Each makes many claims."""
-_LIKELIHOOD_BATCH_REGIONS = 96
-_MAX_NEGATIVE_IOU = 0.95
-"""A claim that shares more than this of its area with the truth is no negative."""
-
-
-class _LikelihoodTargets(NamedTuple):
-    """The truth about a `LikelihoodBatch`.
-
-    Attributes:
-        terminals: (R,), and -1 for context.
-        group_iou: (N,) by area, with the label's true regions.
-        layout_iou: (M,) the same, where a region is shared only if it is under the right child too.
-        majority_terminal: (N,) the true terminal that holds over half of the claim's area, or -1.
-    """
-
-    terminals: Tensor
-    group_iou: Tensor
-    layout_iou: Tensor
-    majority_terminal: Tensor
+def make_region_batches(samples: Sequence[LabelledFeatures]) -> list[tuple[RegionFeatures, Ints]]:
+    """Padded batches of features and terminals. Shapes of about one size go together, so there is little padding."""
+    samples, batches = sorted(samples, key=lambda sample: len(sample.terminals)), []
+    for span in _batch_spans(samples, _GUIDE_BATCH_REGIONS):
+        features, terminals, _ = zip(*samples[span], strict=True)
+        batches.append((RegionFeatures._make(map(_pad, zip(*features, strict=True))), _pad(terminals, fill=-1)))
+    return batches
 
 
-def train_likelihoods(
-    samples: Sequence[LabelledFeatures],
-    guesses: Sequence[Floats],
-    grammar: Grammar,
-    steps: int,
-    rng: Generator,
-    report: Callable[[float], None],
-) -> LikelihoodNet:
-    """`guesses` has (R, T) log probabilities for each sample, from a guide that had not seen it."""
-    order = rng.permutation(len(samples))
-    lessons = (_likelihood_sample(samples[index], guesses[index], grammar, rng) for index in order)
-    batches = []
-    for batch in _batch_by_cost([samples[index] for index in order], _LIKELIHOOD_BATCH_REGIONS):
-        questions, answers = zip(*(next(lessons) for _ in batch), strict=True)
-        batches.append(
-            (
-                collate_likelihood_batches(questions),
-                _LikelihoodTargets._make(map(torch.cat, zip(*answers, strict=True))),
-            )
-        )
-
-    net = LikelihoodNet(grammar)
-    net.standardise.fit(torch.cat([question.unary for question, _ in batches]))
-    train(net, partial(_likelihood_loss, net), batches, steps, rng, report, rate=5e-3)
-    return net
+def _pad(arrays: Sequence[np.ndarray], fill: int = 0) -> np.ndarray:
+    """Stack arrays, each padded to the shape of the last."""
+    stack = np.full((len(arrays), *arrays[-1].shape), fill, arrays[-1].dtype)
+    for slot, array in zip(stack, arrays, strict=True):
+        slot[tuple(map(slice, array.shape))] = array
+    return stack
 
 
-def _likelihood_sample(
-    sample: LabelledFeatures, guess: Floats, grammar: Grammar, rng: Generator
-) -> tuple[LikelihoodBatch, _LikelihoodTargets]:
-    proposals = propose_labellings(guess, sample.features.area_fractions, grammar, 8 * _HARD_NEGATIVES)
-    mistakes = proposals[np.unique(np.geomspace(1, len(proposals), _HARD_NEGATIVES).astype(int)) - 1]
-    # When labelling, every region gets a terminal. So context takes the guide's here, and has no weight.
-    known = sample.terminals >= 0
-    truth = np.where(known, sample.terminals, proposals[0])
-    areas = sample.features.area_fractions * known + 1e-9
-    claims = find_label_groups(
-        np.vstack([truth, mistakes, sample_negatives(truth, _RANDOM_NEGATIVES, grammar, rng)]), grammar
+def _batch_spans(samples: Sequence[LabelledFeatures], regions: int) -> Iterator[slice]:
+    """Runs of samples with about `regions` regions in each."""
+    start = total = 0
+    for end, sample in enumerate(samples, 1):
+        total += memory_cost(sample)
+        if total >= regions or end == len(samples):
+            yield slice(start, end)
+            start, total = end, 0
+
+
+def _weighted_cross_entropy(logits: Tensor, terminals: Tensor, area_fractions: Tensor) -> Tensor:
+    """Weighted by the root of the area: large regions matter more, but a handle is not lost beside its door."""
+    weights = area_fractions.sqrt() * (terminals >= 0)
+    losses = functional.cross_entropy(
+        logits, terminals, reduction="none", ignore_index=-1, label_smoothing=_LABEL_SMOOTHING
     )
-
-    true_members = grammar.covers[:, truth][claims.label]
-    shared, union = (claims.members & true_members) @ areas, (claims.members | true_members) @ areas
-    by_terminal = (claims.members * areas) @ np.eye(len(grammar.terminals))[truth]
-    has_main = 2 * by_terminal.max(axis=1) > by_terminal.sum(axis=1)
-    return make_likelihood_batch(sample.features, claims), _LikelihoodTargets(
-        terminals=torch.from_numpy(sample.terminals),
-        group_iou=torch.from_numpy(shared / union).float(),
-        layout_iou=torch.from_numpy(np.append(shared, 0)[claims.children].sum(axis=1) / union[claims.parent]).float(),
-        majority_terminal=torch.from_numpy(np.where(has_main, by_terminal.argmax(axis=1), -1)),
-    )
-
-
-def _likelihood_loss(net: LikelihoodNet, batch: tuple[LikelihoodBatch, _LikelihoodTargets]) -> Tensor:
-    question, answers = batch
-    logits = net(question)
-    is_group = net.terminal_of[question.label] >= 0
-    main = answers.majority_terminal[is_group]
-    return (
-        _balanced_cross_entropy(logits.geometry, answers.group_iou)
-        + _balanced_cross_entropy(logits.layout, answers.layout_iou)
-        + region_cross_entropy(logits.group_label, main, torch.ones_like(logits.group_area))
-        + 2 * nn.functional.binary_cross_entropy_with_logits(logits.group_area, answers.group_iou[is_group])
-        + region_cross_entropy(logits.region_label, answers.terminals, question.area_fractions)
-    )
-
-
-def _balanced_cross_entropy(logits: Tensor, iou: Tensor) -> Tensor:
-    """The mean cross entropy of the true claims, plus that of the wrong ones."""
-    right, wrong = iou > 0.9999, iou <= _MAX_NEGATIVE_IOU
-    on_right, on_wrong = nn.functional.softplus(-logits) * right, nn.functional.softplus(logits) * wrong
-    return on_right.sum() / right.sum().clamp(min=1) + on_wrong.sum() / wrong.sum().clamp(min=1)
-
-
-_INSTANCE_TREES, _INSTANCE_LEAVES, _MAX_INSTANCE_PAIRS = 16, 300, 12_000
+    return (losses * weights).sum() / (weights.sum() + 1e-9)
 
 
 def train_instance_classifier(samples: Sequence[LabelledFeatures], grammar: Grammar, rng: Generator) -> Forest:
-    """A forest that tells whether two touching regions of one terminal are one instance."""
+    """A forest that predicts whether two adjacent regions of one terminal are one instance."""
     # One pair that stays apart, so that there is a forest even if no two such regions ever touch.
-    rows, joined = [np.zeros((1, pair_feature_count(grammar)), np.float32)], [np.zeros(1, bool)]
+    rows, joined = [np.zeros((1, pair_feature_count(grammar)), np.float32)], [np.zeros(1, np.int64)]
     for sample in samples:
         larger, smaller, pairs = adjacent_pair_features(sample.features, sample.terminals, grammar)
         rows.append(pairs)
         joined.append(sample.parts[larger] == sample.parts[smaller])
-    classes = np.concatenate(joined).astype(np.int64)
-    chosen = rng.permutation(len(classes))[:_MAX_INSTANCE_PAIRS]
-    seed = int(rng.integers(1 << 31))
-    return Forest.fit(
-        np.concatenate(rows)[chosen], classes[chosen], np.ones(len(chosen)), _INSTANCE_TREES, _INSTANCE_LEAVES, seed
+    classes = np.concatenate(joined)
+    return _fit_forest(np.concatenate(rows), classes, np.ones(len(classes)), _INSTANCE_FOREST, rng)
+
+
+def _fit_forest(rows: Floats, classes: Ints, weights: Floats, size: tuple[int, int], rng: Generator) -> Forest:
+    chosen = rng.permutation(np.flatnonzero(classes >= 0))[:_MAX_FOREST_ROWS]
+    return Forest.fit(rows[chosen], classes[chosen], weights[chosen], *size, seed=int(rng.integers(1 << 31)))
+
+
+def _likelihood_job(
+    training: TrainingSet, folds: Sequence[_Fold], index: int, steps: int, rng: Generator, report: ProgressCallback
+) -> tuple[LikelihoodNet, list[ScoredProposals]]:
+    """A likelihood network from all folds but one, and its scores of the proposals for that fold's first samples."""
+    grammar, fold, others = training.grammar, folds[index], [*folds[:index], *folds[index + 1 :]]
+    cases = [case for other in others for case in zip(other.samples, other.log_probs, strict=True)]
+    samples, log_probs = zip(*(cases[case] for case in rng.permutation(len(cases))), strict=True)
+    make_sample, batches = partial(_likelihood_sample, grammar=grammar, rng=rng), []
+    for span in _batch_spans(samples, _LIKELIHOOD_BATCH_REGIONS):
+        inputs, targets = zip(*map(make_sample, samples[span], log_probs[span]), strict=True)
+        joined = _LikelihoodTargets._make(map(np.concatenate, zip(*targets, strict=True)))
+        batches.append((collate_likelihood_batches(inputs), joined))
+
+    net, steps = LikelihoodNet(grammar), round(_LIKELIHOOD_STEP_FRACTION * steps)
+    net.standardise.fit(torch.from_numpy(np.concatenate([sample.features.unary for sample in samples])))
+    train(net, partial(_likelihood_loss, net), batches, steps, rng, report, _LIKELIHOOD_LEARNING_RATE)
+
+    occurrence = _occurrence_log_odds(training, np.concatenate([other.examples for other in others]))
+    score = partial(likelihoods.ProposalScorer(grammar, [net], occurrence).rank, k=_HELD_OUT_PROPOSALS)
+    features = [sample.features for sample in fold.samples[: len(fold.examples) + _HELD_OUT_AUGMENTATIONS]]
+    return net, list(map(score, features, fold.log_probs))
+
+
+def _likelihood_sample(
+    sample: LabelledFeatures, log_probs: Floats, grammar: Grammar, rng: Generator
+) -> tuple[LikelihoodBatch, _LikelihoodTargets]:
+    """The label groups of the truth, of hard negatives from a guide's held-out `log_probs`, and of random negatives."""
+    fractions, is_known = sample.features.area_fractions, sample.terminals >= 0
+    proposals = propose_labellings(ensemble_log_probs(log_probs), fractions, grammar, 8 * _HARD_NEGATIVES)
+    hard = proposals[np.unique(np.geomspace(1, len(proposals), _HARD_NEGATIVES).astype(int)) - 1]
+    # At inference every region gets a terminal. So context takes the guide's here, and has no weight.
+    truth, areas = np.where(is_known, sample.terminals, proposals[0]), fractions * is_known + 1e-9
+    labellings = np.vstack([truth, hard, negatives.sample_negatives(truth, _RANDOM_NEGATIVES, grammar, rng)])
+    groups = likelihoods.find_label_groups(labellings, grammar)
+
+    true_members = grammar.covers[:, truth][groups.label]
+    shared, union = (groups.members & true_members) @ areas, (groups.members | true_members) @ areas
+    layout_iou = np.append(shared, 0)[groups.children].sum(axis=1) / union[groups.parent]
+    by_terminal = (groups.members * areas) @ np.eye(len(grammar.terminals))[truth]
+    majority = np.where(2 * by_terminal.max(axis=1) > by_terminal.sum(axis=1), by_terminal.argmax(axis=1), -1)
+    targets = _LikelihoodTargets(sample.terminals, np.float32(shared / union), np.float32(layout_iou), majority)
+    return likelihoods.make_likelihood_batch(sample.features, groups), targets
+
+
+def collate_likelihood_batches(batches: Sequence[LikelihoodBatch]) -> LikelihoodBatch:
+    """The disjoint union of several shapes' graphs and label groups."""
+    shifted, regions, groups = [], 0, 0
+    for batch in batches:
+        children: Any = np.where(batch.children < 0, -1, batch.children + groups)
+        shifted.append(batch._replace(sources=batch.sources + regions, parent=batch.parent + groups, children=children))
+        regions, groups = regions + len(batch.unary), groups + len(batch.label)
+    columns = zip(*shifted, strict=True)  # The boolean ones have a row for each group, and a column for each region.
+    return LikelihoodBatch._make(block_diag(*c) if c[0].dtype == bool else np.concatenate(c) for c in columns)
+
+
+def _likelihood_loss(net: LikelihoodNet, batch: tuple[LikelihoodBatch, _LikelihoodTargets]) -> Tensor:
+    inputs, targets = batch
+    logits, on_terminal = net(inputs), net.terminal_of[inputs.label] >= 0
+    majority = targets.majority_terminal[on_terminal]
+    return (
+        _balanced_cross_entropy(logits.geometry, targets.group_iou)
+        + _balanced_cross_entropy(logits.layout, targets.layout_iou)
+        + _weighted_cross_entropy(logits.group_label, majority, logits.group_area.new_ones(len(majority)))
+        + 2 * functional.binary_cross_entropy_with_logits(logits.group_area, targets.group_iou[on_terminal])
+        + _weighted_cross_entropy(logits.region_label, targets.terminals, inputs.area_fractions)
     )
 
 
-def _occurrence_log_odds(has_terminal: Bools, weights: Floats, grammar: Grammar) -> Floats:
-    """From (examples, T) and (examples,), the log odds (labels,) that a shape has each terminal, or 0 if inner.
+def _balanced_cross_entropy(logits: Tensor, iou: Tensor) -> Tensor:
+    """The mean binary cross entropy of the positives, plus that of the negatives."""
+    positive, negative = iou > _MIN_POSITIVE_IOU, iou <= negatives.MAX_NEGATIVE_OVERLAP
+    on_positive, on_negative = functional.softplus(-logits) * positive, functional.softplus(logits) * negative
+    return on_positive.sum() / positive.sum().clamp(min=1) + on_negative.sum() / negative.sum().clamp(min=1)
 
-    The guide meets rare labels more often than they occur, and the likelihoods ignore how common a label is.
+
+def _occurrence_log_odds(training: TrainingSet, examples: Ints) -> Floats:
+    """(labels,) the log odds that a shape has each terminal, by these examples, and 0 for an inner label.
+
+    The guide sees rare labels more often than they occur, and the likelihoods ignore how common a label is.
     """
-    odds = np.zeros(len(grammar.labels))
-    odds[grammar.terminal_rows] = logit((weights @ has_terminal / weights.mean() + 0.5) / (len(has_terminal) + 1))
-    return odds
+    weights, log_odds = training.weights[examples], np.zeros(len(training.grammar.labels))
+    counts = weights @ training.has_terminal[examples] / weights.mean()
+    log_odds[training.grammar.terminal_rows] = logit((counts + 0.5) / (len(examples) + 1))
+    return log_odds
 
 
-def fit_term_weights(
-    rankings: Sequence[ScoredProposals], truths: Sequence[Ints], importances: Sequence[Floats], examples: int
-) -> Floats:
-    """(len(TERMS),) weights under which each region's true terminal is most probable, summed over the proposals.
+def _fit_scoring(
+    folds: Sequence[_Fold], proposals: Sequence[Sequence[ScoredProposals]], examples: int
+) -> tuple[Floats, Floats]:
+    """The terms' weights and the confidences' calibration, from each fold's scored proposals."""
+    # The final model has seen every terminal, so one that a fold's guide never saw says nothing about it.
+    cases = [
+        (scored, sample, log_probs, (sample.terminals >= 0) & fold.seen_terminals[sample.terminals])
+        for fold, of_fold in zip(folds, proposals, strict=True)
+        for scored, sample, log_probs in zip(of_fold, fold.samples, fold.log_probs, strict=False)
+    ]
+    weights = fit_term_weights(
+        [(scored, s.terminals, np.sqrt(s.features.area_fractions) * counts) for scored, s, _, counts in cases], examples
+    )
+    rows = []
+    for scored, (features, terminals, parts), log_probs, counts in cases:
+        best = scored.best(weights)
+        inputs = confidence_features(log_probs, np.eye(log_probs.shape[2], dtype=bool)[best], features.area_fractions)
+        rows.append((inputs, best == terminals, counts / np.bincount(parts)[parts]))
+    inputs, is_right, per_part = map(np.concatenate, zip(*rows, strict=True))
+    return weights, fit_calibration(inputs, is_right, per_part, examples)
 
-    `importances` is (R,) for each shape, and 0 for a region that is not to count.
+
+def fit_term_weights(cases: Sequence[tuple[ScoredProposals, Ints, Floats]], examples: int) -> Floats:
+    """Weights for SCORE_TERMS that maximise the marginal likelihood of each region's true terminal, by L-BFGS-B.
+
+    A case is one shape's proposals, its true labelling, and the (R,) importance of each region.
     """
     shapes = [
-        (ranking.terms - ranking.terms[0], (ranking.labellings == truth).astype(float), weight / weight.sum())
-        for ranking, truth, weight in zip(rankings, truths, importances, strict=True)
-        if weight.any()
+        (scored.terms - scored.terms[0], (scored.labellings == truth).astype(float), importance / importance.sum())
+        for scored, truth, importance in cases
+        if importance.any()
     ]
+    evidence, start = _TERM_EVIDENCE * examples / max(len(shapes), 1), np.zeros_like(DEFAULT_TERM_WEIGHTS)
 
-    def loss_and_slope(change: Floats) -> tuple[float, Floats]:
-        weights = DEFAULT_TERM_WEIGHTS * np.exp(change)
-        loss, slope = 0.0, np.zeros(len(SCORE_TERMS))
-        for terms, right, weight in shapes:
+    def loss_and_gradient(log_change: Floats) -> tuple[float, Floats]:
+        weights, loss, gradient = DEFAULT_TERM_WEIGHTS * np.exp(log_change), 0.0, np.zeros_like(start)
+        for terms, is_right, importance in shapes:
             posterior = softmax(terms @ weights)
-            marginal = posterior @ right + 0.01
-            credit = posterior * (right @ (weight / marginal))
-            loss -= weight @ np.log(marginal)
-            slope -= (credit - posterior * credit.sum()) @ terms
-        # Scaling all the weights changes no answer, so only their ratios are held near the usual ones.
-        ratios, evidence = change - change.mean(), 0.25 * examples / max(len(shapes), 1)
-        return evidence * loss + ratios @ ratios, evidence * slope * weights + 2 * ratios
+            marginal = posterior @ is_right + _MIN_MARGINAL
+            credit = posterior * (is_right @ (importance / marginal))
+            loss -= importance @ np.log(marginal)
+            gradient -= (credit - posterior * credit.sum()) @ terms
+        ratios = log_change - log_change.mean()  # Scaling all the weights changes no answer, so it is not penalised.
+        return evidence * loss + ratios @ ratios, evidence * gradient * weights + 2 * ratios
 
-    change = minimize(loss_and_slope, np.zeros(len(SCORE_TERMS)), jac=True, bounds=[(-3, 2)] * len(SCORE_TERMS)).x
-    return DEFAULT_TERM_WEIGHTS * np.exp(change)
+    solution = minimize(loss_and_gradient, start, jac=True, bounds=[_LOG_WEIGHT_BOUNDS] * len(start))
+    return DEFAULT_TERM_WEIGHTS * np.exp(solution.x)
 
 
-def fit_calibration(evidence: Floats, right: Bools, weights: Floats, examples: int) -> Floats:
-    """(4,) the logistic regression of being right on `confidence_evidence`."""
-    weights = weights * (5 * examples / max(weights.sum(), 1e-9))
+def fit_calibration(inputs: Floats, is_right: Bools, weights: Floats, examples: int) -> Floats:
+    """Platt scaling: the weighted logistic regression of being right on rows of `confidence_features`."""
+    weights = weights * (_CALIBRATION_EVIDENCE * examples / max(weights.sum(), 1e-9))
 
-    def loss_and_slope(change: Floats) -> tuple[float, Floats]:
-        logits = evidence @ (DEFAULT_CALIBRATION + change)
-        loss = weights @ (np.logaddexp(0, logits) - right * logits)
-        return loss + change @ change, (weights * (expit(logits) - right)) @ evidence + 2 * change
+    def loss_and_gradient(change: Floats) -> tuple[float, Floats]:
+        logits = inputs @ (DEFAULT_CALIBRATION + change)
+        loss = weights @ (np.logaddexp(0, logits) - is_right * logits)
+        return loss + change @ change, (weights * (expit(logits) - is_right)) @ inputs + 2 * change
 
-    return DEFAULT_CALIBRATION + minimize(loss_and_slope, np.zeros(len(DEFAULT_CALIBRATION)), jac=True).x
+    return DEFAULT_CALIBRATION + minimize(loss_and_gradient, np.zeros_like(DEFAULT_CALIBRATION), jac=True).x
+
+
+def _cross_validation_score(
+    training: TrainingSet, folds: Sequence[_Fold], proposals: Sequence[Sequence[ScoredProposals]], weights: Floats
+) -> LabellingScore:
+    """By the examples' true faces, so that a region which straddles two parts counts against it."""
+    terminals, tables = np.append(np.arange(len(training.grammar.terminals)), -1), []
+    for fold, of_fold in zip(folds, proposals, strict=True):
+        for example, scored in zip(fold.examples, of_fold, strict=False):
+            true, predicted = np.meshgrid(terminals, scored.best(weights))
+            tables.append(confusion_matrix(true, predicted, training.areas[example], training.grammar))
+    return score_labelling(tables, training.grammar)

@@ -1,1 +1,1 @@
-"""NGSP with its published networks. `learning` trains them, and `model` names a shape's parts with them."""
+"""The `paper` preset: NGSP with its published networks, which need PyTorch to infer as well as to train."""

@@ -45,12 +45,12 @@ def test_an_example_whose_labels_follow_no_region_is_skipped_with_the_reason(tab
 
 def test_an_example_in_groups_is_also_met_fused_sampled_and_over_cut(table):
     training = gather([table(1)])
-    (usual, _), *recuts = training.recuts[0]
-    assert len(recuts) == 6
-    assert max(len(recut.shape.regions) for recut in recuts) > 2 * len(usual.regions)
-    assert sum(recut.odds for recut in recuts) < 0.5
+    (usual, _), *variants = training.variants[0]
+    assert len(variants) == 6
+    assert max(len(shape.regions) for shape, _ in variants) > 2 * len(usual.regions)
+    assert sum(weight for _, weight in variants) < 0.5
     top = training.grammar.terminal_index("Top")
-    for shape in (recut.shape for recut in recuts):
+    for shape, _ in variants:
         assert np.allclose(shape.regions[shape.terminals == top].bounds, usual.regions[:1].bounds, atol=0.08)
 
 
@@ -63,7 +63,7 @@ def test_a_scattering_of_labelled_points_is_enough(table):
 
 def test_a_label_that_only_another_form_of_an_example_shows_needs_no_donor(table):
     training = gather([table(0), table(1)])
-    training.recuts[0].append(training.recuts[1][0])
+    training.variants[0].append(training.variants[1][0])
     augmenter, rng = Augmenter(training, np.arange(1)), np.random.default_rng(0)
     assert all(len(augmenter.draw(rng).regions) > 1 for _ in range(50))
 
@@ -99,7 +99,7 @@ def test_variations_obey_choices_and_never_swap_left_for_right(table):
     augmenter, rng = Augmenter(training, np.arange(8)), np.random.default_rng(0)
     for _ in range(100):
         shape = augmenter.draw(rng)
-        description = region_features(shape.regions)
-        assert np.isfinite(description.unary).all()
+        features = region_features(shape.regions)
+        assert np.isfinite(features.unary).all()
         assert choice[:, shape.terminals[shape.terminals >= 0]].any(axis=1).sum() <= 1
-        assert (description.boxes[shape.terminals == left, :, 0] < 0).all()
+        assert (features.boxes[shape.terminals == left, :, 0] < 0).all()
