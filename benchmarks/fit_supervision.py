@@ -1,4 +1,4 @@
-"""Does side supervision make the point network of `fit` generalise, and which head suits it?
+"""Does intermediate supervision make the point network of `fit` generalise, and which head suits it?
 
     python benchmarks/fit_supervision.py --data DIR --work FOLDER --trees search/trees.txt
 
@@ -19,9 +19,9 @@ from side_losses import (
     SEEDS,
     VIEWS,
     Run,
-    control_sides,
-    parser_of,
+    control_trees,
     rows_over_seeds,
+    supervision_parser,
     train_with_sides,
     untrained_network,
 )
@@ -41,48 +41,47 @@ HAND_WRITTEN = "svd(centre(P))", "svd(centre(N))"
 SCORED = 60
 
 
-def measured(example):
-    """A noisy cloud's working copy, and its truth."""
+def prepare_case(example):
+    """A prepared noisy cloud, and its ground truth."""
     case = in_form(example, "noisy", np.random.default_rng(0))
     cloud, kept, _ = prepare_cloud(case.shape)
     return cloud, case._replace(part_of=case.part_of[kept], weights=case.weights[kept])
 
 
 def score(network, cloud, case):
-    """The mIoU of the segments, and the share of the points whose type is right."""
-    advice, types = (
-        predict_surfaces(network, cloud),
-        np.array([PRIMITIVE_TYPES.index(own.type) for own in case.primitives]),
-    )
-    ious = [iou for _, _, iou in matches(case, advice.segment)]
-    return np.mean(ious) if ious else np.nan, np.mean(advice.type_logits.argmax(axis=1) == types[case.part_of])
+    """The mIoU of the segments, and the fraction of the points whose type is right."""
+    prediction = predict_surfaces(network, cloud)
+    types = np.array([PRIMITIVE_TYPES.index(primitive.type) for primitive in case.primitives])
+    ious = [iou for _, _, iou in matches(case, prediction.segment)]
+    return np.mean(ious) if ious else np.nan, np.mean(prediction.type_logits.argmax(axis=1) == types[case.part_of])
 
 
 def train_and_score(run, head, work, rng, report):
     if not (kept := work / joblib.hash((*run, head))).exists():
         (pool, columns), network = joblib.load(work / "setting"), untrained_network(FitTask(), run.seed, head)
         train_with_sides(network, run, pool, report)
-        joblib.dump([100 * np.nanmean([score(network, *case) for case in own], axis=0) for own in columns], kept)
+        joblib.dump([100 * np.nanmean([score(network, *case) for case in cases], axis=0) for cases in columns], kept)
     return joblib.load(kept)
 
 
 def prepare(data, work, workers):
     training, tests = training_examples(data), list(load_examples(data, "cad", "test"))
     is_out = is_kept_out(training + tests, training)
-    inside, outside = ([n for n, own in enumerate(is_out) if own == wanted] for wanted in (False, True))
+    inside, outside = np.flatnonzero(~is_out), np.flatnonzero(is_out)
     examples, everything = [training[n] for n in inside if n < len(training)], training + tests
     pool = CloudPool.build(
         work / "clouds", untrained_network(FitTask()), examples, VIEWS, 0, workers.map, lambda done: None
     )
     columns = [n for n in inside if n >= len(training)], outside
-    chosen = (np.random.default_rng(0).permutation(own)[:SCORED] for own in columns)
-    joblib.dump((pool, [[measured(everything[n]) for n in own] for own in chosen]), work / "setting")
+    chosen = (np.random.default_rng(0).permutation(column)[:SCORED] for column in columns)
+    joblib.dump((pool, [[prepare_case(everything[n]) for n in column] for column in chosen]), work / "setting")
 
 
 def main():
-    options = parser_of(__doc__).parse_args()
-    sides = control_sides(HAND_WRITTEN, tuple(options.trees.read_text().splitlines()))
-    rows = {title: (trees, Preset.head) for title, trees in sides.items()} | {"Masks, with no side loss": ((), "masks")}
+    options = supervision_parser(__doc__).parse_args()
+    controls = control_trees(HAND_WRITTEN, tuple(options.trees.read_text().splitlines()))
+    rows = {title: (trees, Preset.head) for title, trees in controls.items()}
+    rows["Masks, with no auxiliary loss"] = (), "masks"
     options.work.mkdir(parents=True, exist_ok=True)
     with WorkerPool(options.jobs) as workers:
         if not (options.work / "setting").exists():

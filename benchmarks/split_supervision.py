@@ -1,4 +1,4 @@
-"""Does side supervision make the point network of `split` generalise?
+"""Does intermediate supervision make the point network of `split` generalise?
 
     python benchmarks/split_supervision.py --data DIR --work FOLDER controls --trees search/trees.txt
     python benchmarks/split_supervision.py --data DIR --work FOLDER causes --trees search/trees.txt
@@ -22,9 +22,9 @@ from side_losses import (
     SEEDS,
     VIEWS,
     Run,
-    control_sides,
-    parser_of,
+    control_trees,
     rows_over_seeds,
+    supervision_parser,
     train_with_sides,
     untrained_network,
 )
@@ -69,8 +69,8 @@ def train_and_score(run, pool, columns, kept, rng, report):
     if not kept.exists():
         train_with_sides(network := untrained(run), run, pool, report)
         splitter = NetworkSplitter(network)
-        rows = {name: judge(splitter, own, FORMS, np.random.default_rng(0), report) for name, own in columns.items()}
-        joblib.dump([np.mean([figures[0] for *_, figures in own]) for own in rows.values()], kept)
+        results = [judge(splitter, archives, FORMS, np.random.default_rng(0), report) for archives in columns.values()]
+        joblib.dump([np.mean([figures[0] for *_, figures in rows]) for rows in results], kept)
     return joblib.load(kept)
 
 
@@ -80,9 +80,8 @@ def run_all(runs, training, columns, options):
     work.mkdir(parents=True, exist_ok=True)
     with WorkerPool(options.jobs) as workers:
         if not (work / "pool").exists():
-            examples = [
-                own for name in FORMS for own in load_examples(options.data, name, "train") if own.origin in names
-            ]
+            loaded = (example for name in FORMS for example in load_examples(options.data, name, "train"))
+            examples = [example for example in loaded if example.origin in names]
             pool = CloudPool.build(
                 work / "clouds", untrained(Run()), examples, VIEWS, 0, workers.map, lambda done: None
             )
@@ -97,13 +96,13 @@ def header_of(columns):
 
 
 def controls(archives, searched, options):
-    sides = control_sides(HAND_WRITTEN, searched)
-    seen, columns = {(own.set, own.category) for own in archives}, defaultdict(list)
+    rows = control_trees(HAND_WRITTEN, searched)
+    seen, columns = {(archive.set, archive.category) for archive in archives}, defaultdict(list)
     for archive in labelled(options.data, "test"):
         columns[f"{archive.set}, {'seen' if (archive.set, archive.category) in seen else 'unseen'}"].append(archive)
-    runs = [Run(trees, seed=seed) for seed in range(SEEDS) for trees in sides.values()]
-    figures = run_all(runs, archives, dict(columns), options).reshape(SEEDS, len(sides), -1)
-    print_table(header_of(columns), rows_over_seeds(sides, figures))
+    runs = [Run(trees, seed=seed) for seed in range(SEEDS) for trees in rows.values()]
+    figures = run_all(runs, archives, dict(columns), options).reshape(SEEDS, len(rows), -1)
+    print_table(header_of(columns), rows_over_seeds(rows, figures))
 
 
 def causes(archives, searched, options):
@@ -123,7 +122,7 @@ def causes(archives, searched, options):
     training = [archive for archive in archives if archive not in unseen + seen]
     figures = dict(zip(runs, run_all(runs, training, columns, options), strict=True))
     cells = [map("{:.1f} → {:.1f}".format, figures[plain], figures[supervised]) for plain, supervised in pairs]
-    print_table(header_of(columns), ([title, *own] for title, own in zip(variants, cells, strict=True)))
+    print_table(header_of(columns), ([title, *row] for title, row in zip(variants, cells, strict=True)))
 
 
 def labelled(data, split):
@@ -131,7 +130,7 @@ def labelled(data, split):
 
 
 def main():
-    parser = parser_of(__doc__)
+    parser = supervision_parser(__doc__)
     parser.add_argument("table", choices=["controls", "causes"])
     options = parser.parse_args()
     table = controls if options.table == "controls" else causes

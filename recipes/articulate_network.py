@@ -16,9 +16,7 @@ import partwise
 from partwise.autogpart.network import encode_network
 from partwise.cli import console
 from partwise.io.writing import write_atomically
-from partwise.nn.store import (
-    bundled_path,
-)
+from partwise.nn.store import bundled_path
 
 TREES = (
     "mean(centre(P + N) - orth(sum(double(P) - square(P * N))))",

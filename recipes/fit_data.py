@@ -30,9 +30,8 @@ def training_examples(data: Path) -> list[Example]:
 def is_kept_out(examples: Sequence[Example], training: Sequence[Example]) -> Bools:
     """Whether each falls in one of the two clusters of the `training` parts that have the most cone and cylinder."""
     clusters = cluster_examples(np.array([*map(type_fractions, training)]), CLUSTERS)
-    kept_out = clusters.cluster_centers_[:, [PRIMITIVE_TYPES.index("cone"), PRIMITIVE_TYPES.index("cylinder")]].argmax(
-        axis=0
-    )
+    columns = [PRIMITIVE_TYPES.index("cone"), PRIMITIVE_TYPES.index("cylinder")]
+    kept_out = clusters.cluster_centers_[:, columns].argmax(axis=0)
     return np.isin(clusters.predict(np.array([*map(type_fractions, examples)])), kept_out)
 
 

@@ -18,9 +18,7 @@ import partwise
 from partwise.autogpart.network import encode_network
 from partwise.cli import console
 from partwise.io.writing import write_atomically
-from partwise.nn.store import (
-    bundled_path,
-)
+from partwise.nn.store import bundled_path
 
 TREES = "inverse(svd(square(P - N) * square(P - N)))", "negate(svd(inverse(P * N) * inverse(N)))"
 PRESET = partwise.Preset(training=10_000, train_views=1800)

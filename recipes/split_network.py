@@ -18,16 +18,14 @@ import partwise
 from partwise.autogpart.network import encode_network
 from partwise.cli import console
 from partwise.io.writing import write_atomically
-from partwise.nn.store import (
-    bundled_path,
-)
+from partwise.nn.store import bundled_path
 from partwise.parts import Example, Part, Parts, Source
 from partwise.shape import Ints, Shape
 from partwise.synth.assemblies import make_assembly
 
 TREES = "mean(orth(P - N) + double(mean(cross(orth(cross(P, N)), orth(P - N)))))", "square(max(inverse(P)))"
 PRESET = partwise.Preset(training=12_000, train_views=2000)
-SHARES = {"partnet": 0.58, JOINTED: 0.1, "princeton": 0.14, "box-chairs": 0.12}
+FRACTIONS = {"partnet": 0.58, JOINTED: 0.1, "princeton": 0.14, "box-chairs": 0.12}
 """Of the training clouds. The rest are of generated objects."""
 GENERATED, PEOPLE = 80, 3
 
@@ -35,14 +33,14 @@ GENERATED, PEOPLE = 80, 3
 def gather_examples(archives: Sequence[Archive]) -> list[Example]:
     """Each has its category for its origin."""
     examples = []
-    for name, share in SHARES.items():
-        own = [archive for archive in archives if archive.set == name]
-        for archive, weight in zip(own, share * draw_chances(own), strict=True):
+    for name, fraction in FRACTIONS.items():
+        members = [archive for archive in archives if archive.set == name]
+        for archive, weight in zip(members, fraction * draw_chances(members), strict=True):
             shape, truths, _ = archive.load()
             examples += [
                 _example(shape, truth, archive.category, weight / len(truths[:PEOPLE])) for truth in truths[:PEOPLE]
             ]
-    weight = (1 - sum(SHARES.values())) / GENERATED
+    weight = (1 - sum(FRACTIONS.values())) / GENERATED
     return examples + [
         _example(*make_assembly(GENERATED_SEEDS[0] + seed, 80), "generated", weight) for seed in range(GENERATED)
     ]

@@ -16,10 +16,7 @@ import partwise
 from partwise.autogpart import cross_validation
 from partwise.autogpart.presets import PRESETS
 from partwise.cli import main
-from partwise.nn.store import (
-    BUNDLED,
-    bundled_path,
-)
+from partwise.nn.store import BUNDLED, bundled_path
 from partwise.parts import Example, Part, Parts, Source
 
 TINY = partwise.Preset(batch=2, trial=2, final=2, search_views=1, scored=2, rounds=2, candidates=2, finalists=2)
@@ -70,9 +67,9 @@ def test_a_killed_search_resumes_to_the_same_files(domains):
     """
     prelude = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
     assert subprocess.run([sys.executable, "-c", prelude + script]).returncode == 9
-    heard = []
-    resumed = search(domains, "killed", progress=lambda stage, done: heard.append((stage, done)))
-    assert min(done for stage, done in heard if stage.startswith("Searching")) > 0.5
+    reported = []
+    resumed = search(domains, "killed", progress=lambda stage, done: reported.append((stage, done)))
+    assert min(done for stage, done in reported if stage.startswith("Searching")) > 0.5
 
     assert resumed == search(domains, "whole", executor=None, jobs=2)
     names = {path.name for path in Path("killed").iterdir()} - {".lock"}
@@ -109,16 +106,19 @@ def test_only_the_published_reward_favours_a_tree_that_just_makes_training_worse
 
 
 def test_a_folder_with_another_search_or_other_files_is_kept(domains, table, write_example):
-    findings = search(domains)
+    result = search(domains)
     saved = Path("search/search.state").read_bytes()
     for change, cause in ({"seed": 1}, "seed"), ({"side_weight": 2}, "side weight"), ({"head": "masks"}, "head"):
         with pytest.raises(partwise.PartwiseError, match=f"differs in its {cause}"):
             search(domains, **change)
+    for layers in [nn.LazyLinear(8), nn.ReLU(), nn.Dropout()], [nn.LazyLinear(16), nn.Tanh(), nn.Dropout()]:
+        with pytest.raises(partwise.PartwiseError, match="differs in its layers"):
+            search(domains, backbone=nn.Sequential(*layers))
     write_example(table(5), Path("legs/table5.obj"))
     with pytest.raises(partwise.PartwiseError, match="differs in its examples"):
         search(domains)
     assert Path("search/search.state").read_bytes() == saved
-    assert search(domains, force=True) != findings
+    assert search(domains, force=True) != result
 
     Path("search/search.state").write_text("mine")
     with pytest.raises(partwise.PartwiseError, match="is not a saved search"):
@@ -152,12 +152,12 @@ def test_examples_with_no_two_parts_to_tell_apart_are_refused(tmp_path):
     with pytest.raises(partwise.PartwiseError, match="example 1: has one part"):
         partwise.train("split", [(points, ["a", None] * 1500)])
     with pytest.raises(partwise.PartwiseError, match="large enough"):
-        search([[(points + own, map(str, range(3000)))] for own in (0, 1)], tmp_path)
+        search([[(points + offset, map(str, range(3000)))] for offset in (0, 1)], tmp_path)
 
 
 def test_a_damaged_network_is_refused_and_does_not_loop(table):
     network = partwise.load_network(bundled_path("split-network"))
-    network.backbone.whole[1].running_var[0] = -1
+    network.backbone.global_mlp[1].running_var[0] = -1
     with pytest.raises(partwise.PartwiseError, match="not finite"):
         partwise.split(table(0).shape, model=network)
 
@@ -179,7 +179,7 @@ def test_the_commands_search_train_and_split(domains, capsys, monkeypatch):
     assert (len(parts.parts), parts.made_by.model) == (3, "tables")
 
 
-def test_a_model_learns_its_examples_own_idea_of_a_part(boxes, tmp_path):
+def test_a_model_learns_its_examples_idea_of_a_part(boxes, tmp_path):
     def tower(seed):
         width = np.random.default_rng(seed).uniform(0.8, 1.2)
         shape = boxes([((-width, 0, -width), (width, 0.2, width)), ((-0.3, 0.2, -0.3), (0.3, 3, 0.3))])
@@ -188,16 +188,16 @@ def test_a_model_learns_its_examples_own_idea_of_a_part(boxes, tmp_path):
 
     preset = partwise.Preset(training=250, train_views=12, batch=4, rate=0.02)
     options = {"preset": preset, "backbone": pointwise(), "supervise": "mean(square(N))", "jobs": 1}
-    network = partwise.train("split", [tower(seed) for seed in range(3)], tmp_path / "own.model", **options)
+    network = partwise.train("split", [tower(seed) for seed in range(3)], tmp_path / "custom.model", **options)
     parts = partwise.split(tower(9).shape, 2, model=network)
     assert parts.part_of.tolist() == tower(9).parts.part_of.tolist()
 
-    loaded = partwise.load_network(tmp_path / "own.model", pointwise())
+    loaded = partwise.load_network(tmp_path / "custom.model", pointwise())
     assert np.array_equal(partwise.split(tower(9).shape, 2, model=loaded).tree.chances, parts.tree.chances)
     with pytest.raises(partwise.PartwiseError, match="has its own backbone"):
-        partwise.load_network(tmp_path / "own.model")
+        partwise.load_network(tmp_path / "custom.model")
     with pytest.raises(partwise.PartwiseError, match="does not fit the backbone given"):
-        partwise.load_network(tmp_path / "own.model", nn.LazyLinear(5))
+        partwise.load_network(tmp_path / "custom.model", nn.LazyLinear(5))
 
 
 @pytest.mark.parametrize(
@@ -228,18 +228,13 @@ def test_bad_input_gets_one_line_and_writes_nothing(domains, capsys, words, mess
 
 
 @pytest.mark.parametrize("backbone", [nn.Linear(3, 8), nn.Flatten(), nn.BatchNorm2d(3), nn.LSTM(54, 3)])
-def test_a_backbone_that_does_not_fit_is_told_what_is_expected(domains, backbone):
+def test_a_backbone_that_does_not_fit_gets_an_error_that_says_what_is_expected(domains, backbone):
     with pytest.raises(partwise.PartwiseError, match=r"must take \(B, N, 54\) inputs"):
         partwise.train("split", domains, backbone=backbone)
 
 
 def test_the_paper_preset_counts_in_epochs():
     paper = PRESETS["paper"]
-    assert (paper.size, paper.head, paper.rounds, paper.candidates, paper.reward) == (
-        "published",
-        "masks",
-        30,
-        4,
-        "gap",
-    )
+    assert (paper.size, paper.head, paper.reward) == ("published", "masks", "gap")
+    assert (paper.rounds, paper.candidates) == (30, 4)
     assert [paper.steps(length, 800) for length in (paper.trial, paper.training)] == [100, 20_000]

@@ -10,9 +10,8 @@ from partwise.autogpart.backbones import (
     sample_from_mask,
 )
 from partwise.autogpart.network import PartNetwork
-from partwise.nn.store import (
-    NetworkCard,
-)
+from partwise.fitting.point_network import FitTask
+from partwise.nn.store import NetworkCard
 from partwise.segmentation.point_network import SplitTask
 
 
@@ -22,14 +21,31 @@ def random(*size):
 
 @pytest.mark.parametrize("name", ["pointnet++", "dgcnn"])
 @pytest.mark.parametrize(("size", "width"), [("small", 64), ("published", 128)])
-def test_a_backbone_gives_each_point_features_that_depend_on_its_own_cloud_alone(name, size, width):
+def test_a_backbone_gives_each_point_features_that_depend_on_its_cloud_alone(name, size, width):
     backbone = PartNetwork(SplitTask(), NetworkCard("", name, size, "masks", [])).backbone
-    inputs = random(2, 600, SplitTask.channels)
-    features = backbone(inputs, *backbone.connect(inputs[..., :3]))
-    assert features.shape == (2, 600, width)
-    assert torch.allclose(features[1:], backbone(inputs[1:], *backbone.connect(inputs[1:, :, :3])), atol=1e-4)
+    points = 600 if name == "pointnet++" else 150  # More than the centres, or than the neighbours.
+    inputs = random(2, points, SplitTask.channels)
+    features = backbone(inputs, *backbone.find_neighbours(inputs[..., :3]))
+    assert features.shape == (2, points, width)
+    assert torch.allclose(features[1:], backbone(inputs[1:], *backbone.find_neighbours(inputs[1:, :, :3])), atol=1e-4)
     features.square().sum().backward()
     assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in backbone.parameters())
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "keys"),
+    [
+        ("pointnet++", "embeddings", "down from_feature from_offset rest whole up"),
+        ("dgcnn", "masks", "convolutions from_point from_offset finish whole from_whole rest"),
+    ],
+)
+def test_every_module_of_ours_spells_out_the_keys_of_its_weights(name, head, keys):
+    network = PartNetwork(FitTask(), NetworkCard("", name, "small", head, []))
+    for module in network.modules():
+        if not isinstance(module, torch.nn.BatchNorm1d) and type(module).__module__.startswith("partwise."):
+            assert set(module.KEYS) == {key.split(".")[0] for key in module.state_dict()}
+    stored = {word for key in network.weights() for word in key.split(".")[:-1] if not word.isdigit()}
+    assert stored == {"backbone", "head", "layers", "readers", "types", "normals", *keys.split()}
 
 
 def test_an_edge_convolution_is_the_largest_of_its_edges():
@@ -38,7 +54,7 @@ def test_an_edge_convolution_is_the_largest_of_its_edges():
     edges = layer.from_point(features)[:, :, None] + layer.from_offset(
         gather_rows(features, neighbours) - features[:, :, None]
     )
-    assert torch.allclose(layer(features, neighbours), layer.finish(edges).amax(dim=2), atol=1e-6)
+    assert torch.allclose(layer(features, neighbours), layer.activation(edges).amax(dim=2), atol=1e-6)
 
 
 def test_each_farthest_point_is_farthest_from_those_before_it():
@@ -50,7 +66,7 @@ def test_each_farthest_point_is_farthest_from_those_before_it():
         )
 
 
-def test_picks_are_spread_over_what_is_allowed():
+def test_samples_from_a_mask_are_at_its_quantiles():
     allowed = torch.tensor([[0, 1, 1, 0, 1, 1], [0, 0, 0, 0, 0, 1]]).bool()
     assert sample_from_mask(allowed, torch.tensor([0, 0.3, 0.6, 0.999])).tolist() == [[1, 2, 4, 5], [5, 5, 5, 5]]
 

@@ -21,11 +21,11 @@ def test_masks_are_matched_one_to_one_and_scored_by_true_part():
 
 
 @pytest.mark.parametrize("head", HEADS)
-def test_right_codes_score_1_whatever_the_unknown_points_and_the_other_clouds_hold(head):
+def test_right_embeddings_score_1_whatever_the_unknown_points_and_the_other_clouds_hold(head):
     truth = clouds_of([0, 0, 1, 1, -1, -1], [0, 1, 2, 3, 4, 4])
-    codes = one_hot(torch.tensor([[2, 2, 0, 0, 2, 0], [4, 3, 2, 1, 0, 0]]), 6).float()
-    assert head.score(codes, truth).tolist() == pytest.approx([1, 1], abs=0.03)
-    assert (head.loss(codes, truth) < head.loss(codes.roll(1, dims=1), truth)).all()
+    embeddings = one_hot(torch.tensor([[2, 2, 0, 0, 2, 0], [4, 3, 2, 1, 0, 0]]), 6).float()
+    assert head.score(embeddings, truth).tolist() == pytest.approx([1, 1], abs=0.03)
+    assert (head.loss(embeddings, truth) < head.loss(embeddings.roll(1, dims=1), truth)).all()
 
 
 @pytest.mark.parametrize("head", HEADS)
@@ -39,26 +39,26 @@ def test_a_cloud_with_one_part_or_none_has_finite_gradients(head, part):
 
 def test_embeddings_are_pulled_together_and_pushed_apart():
     truth = clouds_of([0] * 30 + [1] * 10 + [2] * 3)
-    codes = (torch.randn(1, 43, 4, generator=torch.Generator().manual_seed(0)) / 3).requires_grad_()
-    optimiser = torch.optim.Adam([codes], 0.05)
+    embeddings = (torch.randn(1, 43, 4, generator=torch.Generator().manual_seed(0)) / 3).requires_grad_()
+    optimiser = torch.optim.Adam([embeddings], 0.05)
     for _ in range(150):
         optimiser.zero_grad()
-        HEADS[1].loss(codes, truth).backward()
+        HEADS[1].loss(embeddings, truth).backward()
         optimiser.step()
-    assert (torch.cdist(codes, codes) < EMBEDDING_MARGIN).equal(truth.part[:, :, None] == truth.part[:, None])
+    assert (torch.cdist(embeddings, embeddings) < EMBEDDING_MARGIN).equal(truth.part[:, :, None] == truth.part[:, None])
 
 
-def test_spreading_codes_out_does_not_raise_their_score():
+def test_scaling_embeddings_up_does_not_raise_their_score():
     truth = clouds_of([0] * 20 + [1] * 20)
-    codes = torch.linspace(0, 2, 40)[None, :, None]
-    assert HEADS[1].score(5 * codes, truth) < HEADS[1].score(codes, truth) - 0.3
+    embeddings = torch.linspace(0, 2, 40)[None, :, None]
+    assert HEADS[1].score(5 * embeddings, truth) < HEADS[1].score(embeddings, truth) - 0.3
 
 
-def test_clusters_follow_the_codes_but_keep_far_parts_apart():
+def test_clusters_follow_the_embeddings_but_keep_far_parts_apart():
     rng = np.random.default_rng(0)
     points = rng.uniform(0, [3, 0.3, 0.3], (3000, 3))
     third = points[:, 0].astype(int)
-    leaf_of, merges, gaps = cluster_embeddings(points, rng.normal(1.5 * (third[:, None] == 1), 0.1, (3000, 2)))
-    found = MergeTree(leaf_of, merges, np.zeros(len(gaps))).cut(3)[leaf_of]
-    assert (gaps > EMBEDDING_MARGIN).sum() == 2 and (gaps[-2:] > EMBEDDING_MARGIN).all()
-    assert sum(np.bincount(found[third == own]).max() for own in range(3)) > 2990 and len(set(found)) == 3
+    leaf_of, merges, distances = cluster_embeddings(points, rng.normal(1.5 * (third[:, None] == 1), 0.1, (3000, 2)))
+    found = MergeTree(leaf_of, merges, np.zeros(len(distances))).cut(3)[leaf_of]
+    assert (distances > EMBEDDING_MARGIN).sum() == 2 and (distances[-2:] > EMBEDDING_MARGIN).all()
+    assert sum(np.bincount(found[third == index]).max() for index in range(3)) > 2990 and len(set(found)) == 3

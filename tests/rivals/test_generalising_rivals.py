@@ -1,9 +1,12 @@
+import re
+
 import numpy as np
 import pytest
 import torch
 from rivals import generalising
-from rivals.mobility import LEAST_PART, POINTS, MobilityTask, untrained
+from rivals.mobility import MIN_PART_POINTS, POINTS, MobilityTask, untrained
 
+from partwise.autogpart.trees import GROUPING_OPERATORS
 from partwise.geometry.transforms import kabsch, transform_points
 from partwise.synth.mechanisms import make_carton
 
@@ -16,25 +19,25 @@ def clouds():
 
 
 def gradient(network, clouds, loss_of):
-    features, codes = network(clouds)
-    slopes = torch.autograd.grad(loss_of(features, codes).mean(), list(network.parameters()))
-    return torch.cat([own.flatten() for own in slopes])
+    features, embeddings = network(clouds)
+    gradients = torch.autograd.grad(loss_of(features, embeddings).mean(), list(network.parameters()))
+    return torch.cat([tensor.flatten() for tensor in gradients])
 
 
 def by_domain(network, clouds):
     return [
-        gradient(network, clouds, lambda _, codes, own=own: network.head.loss(codes, clouds)[own])
-        for own in ([0], [1, 2])
+        gradient(network, clouds, lambda _, embeddings, rows=rows: network.head.loss(embeddings, clouds)[rows])
+        for rows in ([0], [1, 2])
     ]
 
 
 def test_each_part_moves_rigidly_and_none_stays_put(clouds):
     points, flow, part = clouds.points[0].numpy(), clouds.vectors[0, :, 0].numpy(), clouds.part[0].numpy()
-    assert part.max() > 0 and np.bincount(part).min() > LEAST_PART / 2
-    for own in (part == number for number in range(part.max() + 1)):
-        before, after = points[own], (points + flow)[own]
+    assert part.max() > 0 and np.bincount(part).min() > MIN_PART_POINTS / 2
+    for members in (part == number for number in range(part.max() + 1)):
+        before, after = points[members], (points + flow)[members]
         assert transform_points(kabsch(before, after), before) == pytest.approx(after, abs=0.002)
-        assert np.abs(flow[own]).mean() > 0.01
+        assert np.abs(flow[members]).mean() > 0.01
 
 
 def test_surgery_keeps_only_what_the_domains_agree_on(clouds):
@@ -58,17 +61,27 @@ def test_mixing_styles_changes_only_a_clouds_means_and_deviations():
     features = torch.randn(8, 50, 4) * torch.rand(8, 1, 4).add(0.5) + torch.randn(8, 1, 4)
     mixed = generalising.mix_styles(features)
     assert not torch.allclose(mixed, features, atol=0.1)
-    torch.testing.assert_close(*(torch.nn.functional.instance_norm(own.mT, eps=0) for own in (mixed, features)))
+    torch.testing.assert_close(*(torch.nn.functional.instance_norm(rows.mT, eps=0) for rows in (mixed, features)))
 
 
 def test_each_ablation_hides_one_thing_from_the_trees(clouds):
-    def positions(surround, clouds):
-        return surround(clouds, 20, torch.Generator().manual_seed(0)).positions
+    def positions(task, clouds):
+        return task().sample_neighbourhoods(clouds, 20, torch.Generator().manual_seed(0)).positions
 
     relabelled, moved = clouds._replace(part=clouds.part.flip(1)), clouds._replace(points=-clouds.points)
-    for surround, hidden, shown in [
-        (generalising.without_part_labels, relabelled, moved),
-        (generalising.without_geometry, moved, relabelled),
+    for task, hidden, shown in [
+        (generalising.WithoutPartLabels, relabelled, moved),
+        (generalising.WithoutGeometry, moved, relabelled),
     ]:
-        assert positions(surround, clouds).equal(positions(surround, hidden))
-        assert not positions(surround, clouds).equal(positions(surround, shown))
+        assert positions(task, clouds).equal(positions(task, hidden))
+        assert not positions(task, clouds).equal(positions(task, shown))
+
+
+def test_a_narrowed_space_gives_only_its_operands_operators_and_height():
+    class Narrowest(generalising.FewerOperands, generalising.FewerOperators, generalising.ShorterTrees):
+        pass
+
+    rng, distribution = np.random.default_rng(0), Narrowest()
+    trees = [re.findall(r"\w+", str(distribution.sample(rng).tree)) for _ in range(100)]
+    assert {name for tree in trees for name in tree} == {"P", "N", "square", "double", "negate", *GROUPING_OPERATORS}
+    assert {sum(name in GROUPING_OPERATORS for name in tree) for tree in trees} == {1}

@@ -1,5 +1,5 @@
-"""AutoGPart: search for the side supervision that makes a part network generalise. It is handed its `task`.
+"""AutoGPart (Liu et al. 2022): the search for intermediate supervision that makes a part network generalise.
 
-Start at `search`, which draws `trees` from a `distribution` and has `trials` reward them. Each trial is one `training`
-of a `network`, on clouds from a `pool`.
+`search` samples supervision `trees` and learns their distribution by REINFORCE. `cross_validation` rewards each tree
+by `training` a `network` with it. A task plugs in through `data.NetworkTask`.
 """

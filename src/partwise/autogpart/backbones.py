@@ -1,75 +1,23 @@
-"""What the point networks share. B is the batch, N the points of a cloud, and C and W the widths in and out."""
+"""The point backbones, PointNet++ and DGCNN. B is the batch, N a cloud's points, and C and W the widths in and out."""
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 
 class Backbone(nn.Module):
-    """Takes (B, N, C) inputs, whose first three columns are positions, and gives (B, N, W) features.
+    """Maps (B, N, C) inputs, whose first three columns are positions, to (B, N, W) features.
 
-    Any module that does so will serve as a backbone. One of this class can also have its neighbours found once for
-    each training cloud, not at every step. The points come in random order, so the first few are a fair sample.
+    Any module that does so is a backbone. A subclass of this one also has its neighbours found once for each training
+    cloud, not at every step. The points come in random order, so any prefix of them is a uniform sample.
     """
 
     def find_neighbours(self, points: Tensor) -> tuple[Tensor, ...]:
-        """From (B, N, 3) positions, (B, ...) indices for `forward`. They must still hold if the cloud is turned."""
+        """(B, ...) indices for `forward`, from (B, N, 3) positions. They must be invariant to rotation."""
         return ()
-
-
-class RowNorm(nn.BatchNorm1d):
-    """Batch normalisation of the last axis."""
-
-    def forward(self, rows: Tensor) -> Tensor:
-        return super().forward(rows.flatten(0, -2)).view_as(rows)
-
-
-def _norm_and_relu(width: int, normalised: bool) -> tuple[nn.Module, nn.Module]:
-    """What follows a linear layer, which needs a bias only if this does not normalise."""
-    return RowNorm(width) if normalised else nn.Identity(), nn.ReLU()
-
-
-def shared_mlp(*widths: int, normalised: bool = True) -> nn.Sequential:
-    """Linear layers from `widths[0]` to `widths[-1]`, each followed by its `_norm_and_relu`."""
-    layers = [
-        (nn.Linear(*sizes, bias=not normalised), *_norm_and_relu(sizes[1], normalised)) for sizes in pairwise(widths)
-    ]
-    return nn.Sequential(*(module for layer in layers for module in layer))
-
-
-def gather_rows(rows: Tensor, index: Tensor) -> Tensor:
-    """(B, N, W) rows at (B, ...) indices, as (B, ..., W)."""
-    return nn.functional.embedding(_flat_indices(index, rows), rows.flatten(0, 1))
-
-
-def pool_neighbours(rows: Tensor, index: Tensor, mode: str, weights: Tensor | None = None) -> Tensor:
-    """The "max" or "sum" of (B, N, W) rows at (B, M, K) indices, as (B, M, W). It never holds all M K rows."""
-    bags, weights = _flat_indices(index, rows).flatten(0, 1), None if weights is None else weights.flatten(0, 1)
-    results = nn.functional.embedding_bag(bags, rows.flatten(0, 1), mode=mode, per_sample_weights=weights)
-    return results.unflatten(0, index.shape[:2])
-
-
-def _flat_indices(index: Tensor, rows: Tensor) -> Tensor:
-    return index + torch.arange(len(rows), device=rows.device).view(-1, *[1] * (index.ndim - 1)) * rows.shape[1]
-
-
-@torch.no_grad()
-def knn_indices(queries: Tensor, points: Tensor, count: int) -> Tensor:
-    """(B, Q, count) indices of the (B, N, D) points that are nearest to each of (B, Q, D) queries."""
-    tables = map(torch.cdist, queries, points)  # One cloud at a time, as they are large.
-    return torch.stack([table.topk(min(count, table.shape[1]), largest=False).indices for table in tables])
-
-
-def sample_from_mask(allowed: Tensor, places: Tensor) -> Tensor:
-    """(..., K) columns where (..., N) `allowed` holds, at `places` from 0 to 1 along each row. Some may repeat."""
-    running = allowed.cumsum(dim=-1, dtype=torch.int32)
-    return torch.searchsorted(running, (places * running[..., -1:]).int(), right=True)
-
-
-# MERGED: PointNet++ (Qi, Yi, Su and Guibas 2017), for a feature at every point.
 
 
 class AbstractionLevel(NamedTuple):
@@ -81,64 +29,160 @@ class AbstractionLevel(NamedTuple):
     widths: Sequence[int]
 
 
+class PointNet2(Backbone):
+    """PointNet++ (Qi et al. 2017): set abstraction `levels`, a global feature, and feature propagation."""
+
+    KEYS: ClassVar = {"encoder": "down", "global_mlp": "whole", "decoder": "up"}
+
+    def __init__(
+        self,
+        channels: int,
+        levels: Sequence[AbstractionLevel],
+        whole: Sequence[int],
+        upward: Sequence[Sequence[int]],
+    ) -> None:
+        super().__init__()
+        self.levels = levels
+        skip_widths = [channels, *(level.widths[-1] for level in levels)]
+        self.encoder = nn.ModuleList(map(SetAbstraction, skip_widths, levels))
+        self.global_mlp = shared_mlp(skip_widths[-1] + 3, *whole)
+        self.decoder, width = nn.ModuleList(), whole[-1]
+        for skip_width, widths in zip(reversed(skip_widths), upward, strict=True):
+            self.decoder.append(shared_mlp(width + skip_width, *widths))
+            width = widths[-1]
+
+    def find_neighbours(self, points: Tensor) -> tuple[Tensor, ...]:
+        """The farthest-point order, whose prefixes are the centres; each level's ball query; its 3 nearest centres."""
+        order = farthest_point_sampling(points, self.levels[0].centres)
+        clouds, balls = self._level_points(points, order), []
+        for level, (below, centres) in zip(self.levels, pairwise(clouds), strict=True):
+            quantiles = (torch.arange(level.neighbours, device=points.device) + 0.5) / level.neighbours
+            tables = map(torch.cdist, centres, below)
+            balls.append(torch.stack([sample_from_mask(table < level.radius, quantiles) for table in tables]))
+        return order, *balls, *(knn_indices(below, centres, 3) for below, centres in pairwise(clouds))
+
+    def forward(self, inputs: Tensor, order: Tensor, *indices: Tensor) -> Tensor:
+        balls, nearest = indices[: len(self.levels)], indices[len(self.levels) :]
+        clouds, skips = self._level_points(inputs[..., :3], order), [inputs]
+        for depth, layer in enumerate(self.encoder):
+            skips.append(layer(clouds[depth], skips[depth], clouds[depth + 1], balls[depth]))
+        features = self.global_mlp(torch.cat([skips[-1], clouds[-1]], dim=2))
+        features = features.max(dim=1, keepdim=True).values.expand_as(features)
+        for depth, layer in zip(reversed(range(len(clouds))), self.decoder, strict=True):
+            if depth < len(self.levels):
+                features = _interpolate_features(features, clouds[depth + 1], clouds[depth], nearest[depth])
+            features = layer(torch.cat([features, skips[depth]], dim=2))
+        return features
+
+    def _level_points(self, points: Tensor, order: Tensor) -> list[Tensor]:
+        return [points, *(gather_rows(points, order[:, : level.centres]) for level in self.levels)]
+
+
 class SetAbstraction(nn.Module):
+    """PointNet++'s set abstraction: an MLP on each point of a ball, and max pooling."""
+
+    KEYS: ClassVar = {"from_feature": "from_feature", "from_offset": "from_offset", "rest": "rest"}
+
     def __init__(self, inputs: int, level: AbstractionLevel, normalised: bool = True) -> None:
         super().__init__()
-        self.radius, first = level.radius, level.widths[0]
-        # The first layer is split, so that most of it runs once for a point and not once for each ball that holds it.
-        self.from_feature = nn.Linear(inputs, first, bias=not normalised)
-        self.from_offset = nn.Linear(3, first, bias=False)
-        self.rest = nn.Sequential(*_norm_and_relu(first, normalised), *shared_mlp(*level.widths, normalised=normalised))
+        self.radius, width = level.radius, level.widths[0]
+        # The first layer is split, so that its larger half runs once a point, not once for each ball that holds it.
+        self.from_feature = nn.Linear(inputs, width, bias=not normalised)
+        self.from_offset = nn.Linear(3, width, bias=False)
+        self.rest = nn.Sequential(*_norm_and_relu(width, normalised), *shared_mlp(*level.widths, normalised=normalised))
 
     def forward(self, points: Tensor, features: Tensor, centres: Tensor, balls: Tensor) -> Tensor:
         """(B, N, 3) points with (B, N, C) features, (B, M, 3) centres and their (B, M, K) balls, to (B, M, W)."""
         offsets = (gather_rows(points, balls) - centres[:, :, None]) / self.radius
-        codes = self.rest(gather_rows(self.from_feature(features), balls) + self.from_offset(offsets))
-        return codes.max(dim=2).values if codes.requires_grad else codes.amax(dim=2)  # Each is the quicker there.
+        grouped = self.rest(gather_rows(self.from_feature(features), balls) + self.from_offset(offsets))
+        return grouped.max(dim=2).values if grouped.requires_grad else grouped.amax(dim=2)  # The faster in each mode.
 
 
-class PointNet2(Backbone):
-    """`whole` are the widths that pool the whole cloud, and `upward` those on the way back to the points."""
+class DGCNN(Backbone):
+    """DGCNN (Wang et al. 2019): edge convolutions of `widths`, a global feature, and an MLP of `mlp_widths`.
+
+    A convolution with an entry in `dilations` finds its neighbours by position, among one point in so many. The later
+    ones find them by their features, as published, which is the main cost on a CPU.
+    """
+
+    KEYS: ClassVar = {
+        "convolutions": "convolutions",
+        "global_mlp": "whole",
+        "from_global": "from_whole",
+        "from_point": "from_point",
+        "rest": "rest",
+    }
 
     def __init__(
-        self, channels: int, levels: Sequence[AbstractionLevel], whole: Sequence[int], upward: Sequence[Sequence[int]]
+        self,
+        channels: int,
+        neighbours: int,
+        widths: Sequence[int],
+        global_width: int,
+        mlp_widths: Sequence[int],
+        dilations: Sequence[int] = (1,),
     ) -> None:
         super().__init__()
-        self.levels = levels
-        widths = [channels, *(level.widths[-1] for level in levels)]
-        self.down = nn.ModuleList(map(SetAbstraction, widths, levels))
-        self.whole = shared_mlp(widths[-1] + 3, *whole)
-        above = [whole[-1], *(own[-1] for own in upward[:-1])]
-        self.up = nn.ModuleList(shared_mlp(a + b, *own) for a, b, own in zip(above, widths[::-1], upward, strict=True))
+        self.neighbours, self.dilations = neighbours, dilations
+        self.convolutions = nn.ModuleList(map(EdgeConv, [channels, *widths], widths))
+        self.global_mlp = shared_mlp(sum(widths), global_width)
+        self.from_global = nn.Linear(global_width, mlp_widths[0], bias=False)
+        self.from_point = nn.Linear(sum(widths), mlp_widths[0], bias=False)
+        self.rest = nn.Sequential(*_norm_and_relu(mlp_widths[0]), *shared_mlp(*mlp_widths))
 
     def find_neighbours(self, points: Tensor) -> tuple[Tensor, ...]:
-        """The first level's centres, whose prefixes are the later levels'; each level's balls; its nearest centres."""
-        order = farthest_point_sampling(points, self.levels[0].centres)
-        clouds, balls = self._clouds(points, order), []
-        for level, (below, centres) in zip(self.levels, pairwise(clouds), strict=True):
-            places = (torch.arange(level.neighbours, device=points.device) + 0.5) / level.neighbours
-            inside = (torch.cdist(some, among) < level.radius for some, among in zip(centres, below, strict=True))
-            balls.append(torch.stack([sample_from_mask(own, places) for own in inside]))
-        return order, *balls, *(knn_indices(below, above, 3) for below, above in pairwise(clouds))
+        subsets = (points[:, : -(-points.shape[1] // dilation)] for dilation in self.dilations)
+        return tuple(knn_indices(points, subset, self.neighbours) for subset in subsets)
 
-    def forward(self, inputs: Tensor, order: Tensor, *links: Tensor) -> Tensor:
-        clouds, features = self._clouds(inputs[..., :3], order), [inputs]
-        for depth, layer in enumerate(self.down):
-            features.append(layer(clouds[depth], features[depth], clouds[depth + 1], links[depth]))
-        codes = self.whole(torch.cat([features[-1], clouds[-1]], dim=2))
-        codes = codes.max(dim=1, keepdim=True).values.expand_as(codes)
-        for depth, layer in zip(range(len(self.down), -1, -1), self.up, strict=True):
-            if depth < len(self.down):
-                codes = _interpolate_features(codes, clouds[depth + 1], clouds[depth], links[len(self.down) + depth])
-            codes = layer(torch.cat([codes, features[depth]], dim=2))
-        return codes
+    def forward(self, inputs: Tensor, *graphs: Tensor) -> Tensor:
+        features = [inputs]
+        for depth, convolution in enumerate(self.convolutions):
+            graph = graphs[depth] if depth < len(graphs) else knn_indices(features[-1], features[-1], self.neighbours)
+            features.append(convolution(features[-1], graph))
+        local = torch.cat(features[1:], dim=2)
+        pooled = self.global_mlp(local).max(dim=1, keepdim=True).values
+        return self.rest(self.from_point(local) + self.from_global(pooled))
 
-    def _clouds(self, points: Tensor, order: Tensor) -> list[Tensor]:
-        return [points, *(gather_rows(points, order[:, : level.centres]) for level in self.levels)]
+
+class EdgeConv(nn.Module):
+    """DGCNN's edge convolution, normalised after the maximum over neighbours, so that no edge is ever computed."""
+
+    KEYS: ClassVar = {"from_point": "from_point", "from_offset": "from_offset", "activation": "finish"}
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.from_point = nn.Linear(inputs, width, bias=False)
+        self.from_offset = nn.Linear(inputs, width, bias=False)
+        self.activation = nn.Sequential(BatchNormLast(width), nn.LeakyReLU(0.2))
+
+    def forward(self, features: Tensor, neighbours: Tensor) -> Tensor:
+        """(B, N, C) features and (B, N, K) indices to (B, N, W)."""
+        mapped = self.from_offset(features)
+        return self.activation(self.from_point(features) + pool_neighbours(mapped, neighbours, "max") - mapped)
+
+
+class BatchNormLast(nn.BatchNorm1d):
+    """Batch normalisation with the channels on the last axis."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return super().forward(rows.flatten(0, -2)).view_as(rows)
+
+
+def shared_mlp(*widths: int, normalised: bool = True) -> nn.Sequential:
+    """Linear layers from `widths[0]` to `widths[-1]`, each with batch normalisation if `normalised`, and ReLU."""
+    mlp = nn.Sequential()
+    for inputs, outputs in pairwise(widths):
+        mlp.extend([nn.Linear(inputs, outputs, bias=not normalised), *_norm_and_relu(outputs, normalised)])
+    return mlp
+
+
+def output_mlp(*widths: int, bias: bool = True) -> nn.Sequential:
+    """A `shared_mlp` whose last layer is only linear."""
+    return shared_mlp(*widths[:-1]).append(nn.Linear(widths[-2], widths[-1], bias))
 
 
 def farthest_point_sampling(points: Tensor, count: int) -> Tensor:
-    """(B, count) indices into (B, N, 3): each the farthest from those before it."""
+    """(B, count) indices into (B, N, 3) points: each is the farthest from those before it."""
     columns = points.permute(2, 0, 1).contiguous()
     rows, distances = torch.arange(len(points), device=points.device), torch.full_like(columns[0], torch.inf)
     chosen = [torch.zeros_like(rows)]
@@ -148,67 +192,40 @@ def farthest_point_sampling(points: Tensor, count: int) -> Tensor:
     return torch.stack(chosen, dim=1)
 
 
-def _interpolate_features(codes: Tensor, centres: Tensor, points: Tensor, near: Tensor) -> Tensor:
-    """(B, M, W) codes at (B, M, 3) centres, to (B, N, W) at the points, by inverse square distance."""
-    weights = 1 / ((gather_rows(centres, near) - points[:, :, None]).square().sum(dim=3) + 1e-6)
-    return pool_neighbours(codes, near, "sum", weights / weights.sum(dim=2, keepdim=True))
+@torch.no_grad()
+def knn_indices(queries: Tensor, points: Tensor, count: int) -> Tensor:
+    """(B, Q, count) indices of the (B, N, D) points that are nearest to each of (B, Q, D) queries."""
+    tables = map(torch.cdist, queries, points)  # One cloud at a time, as they are large.
+    return torch.stack([table.topk(min(count, table.shape[1]), largest=False).indices for table in tables])
 
 
-# MERGED: DGCNN (Wang, Sun, Liu, Sarma, Bronstein and Solomon 2019), for a feature at every point.
+def sample_from_mask(mask: Tensor, quantiles: Tensor) -> Tensor:
+    """(..., K) columns at `quantiles`, from 0 to 1, of those where the (..., N) mask holds. They may repeat."""
+    counts = mask.cumsum(dim=-1, dtype=torch.int32)
+    return torch.searchsorted(counts, (quantiles * counts[..., -1:]).int(), right=True)
 
 
-class EdgeConv(nn.Module):
-    """The largest, over a point's neighbours, of a linear map of the two. It is normalised after that, not before.
-
-    The point's own share is the same for every neighbour, so nothing has to be computed for each edge.
-    """
-
-    def __init__(self, inputs: int, width: int) -> None:
-        super().__init__()
-        self.from_point = nn.Linear(inputs, width, bias=False)
-        self.from_offset = nn.Linear(inputs, width, bias=False)
-        self.finish = nn.Sequential(RowNorm(width), nn.LeakyReLU(0.2))
-
-    def forward(self, features: Tensor, neighbours: Tensor) -> Tensor:
-        """(B, N, C) features and (B, N, K) indices to (B, N, W)."""
-        mapped = self.from_offset(features)
-        return self.finish(self.from_point(features) + pool_neighbours(mapped, neighbours, "max") - mapped)
+def gather_rows(rows: Tensor, index: Tensor) -> Tensor:
+    """(B, N, W) rows at (B, ...) indices, as (B, ..., W)."""
+    return nn.functional.embedding(_flat_indices(index, rows), rows.flatten(0, 1))
 
 
-class DGCNN(Backbone):
-    """Edge convolutions of `widths`, a feature of the `whole` cloud, and then layers of `pointwise` widths.
+def pool_neighbours(rows: Tensor, index: Tensor, mode: str, weights: Tensor | None = None) -> Tensor:
+    """The "max" or "sum" of (B, N, W) rows at (B, M, K) indices, as (B, M, W). It never holds all M K rows."""
+    bags, weights = _flat_indices(index, rows).flatten(0, 1), None if weights is None else weights.flatten(0, 1)
+    pooled = nn.functional.embedding_bag(bags, rows.flatten(0, 1), mode=mode, per_sample_weights=weights)
+    return pooled.unflatten(0, index.shape[:2])
 
-    With no `dilations`, each convolution after the first finds its neighbours by their features, as published. That
-    is most of the cost on a CPU. With them, neighbours are always found by position, among one point in so many.
-    """
 
-    def __init__(
-        self,
-        channels: int,
-        neighbours: int,
-        widths: Sequence[int],
-        whole: int,
-        pointwise: Sequence[int],
-        dilations: Sequence[int] = (1,),
-    ) -> None:
-        super().__init__()
-        self.neighbours, self.dilations = neighbours, dilations
-        self.convolutions = nn.ModuleList(map(EdgeConv, [channels, *widths], widths))
-        self.whole = shared_mlp(sum(widths), whole)
-        self.from_whole = nn.Linear(whole, pointwise[0], bias=False)
-        self.from_point = nn.Linear(sum(widths), pointwise[0], bias=False)
-        self.rest = nn.Sequential(RowNorm(pointwise[0]), nn.ReLU(), *shared_mlp(*pointwise))
+def _flat_indices(index: Tensor, rows: Tensor) -> Tensor:
+    return index + torch.arange(len(rows), device=rows.device).view(-1, *[1] * (index.ndim - 1)) * rows.shape[1]
 
-    def find_neighbours(self, points: Tensor) -> tuple[Tensor, ...]:
-        return tuple(
-            knn_indices(points, points[:, : -(-points.shape[1] // own)], self.neighbours) for own in self.dilations
-        )
 
-    def forward(self, inputs: Tensor, *graphs: Tensor) -> Tensor:
-        features = [inputs]
-        for depth, convolution in enumerate(self.convolutions):
-            graph = graphs[depth] if depth < len(graphs) else knn_indices(features[-1], features[-1], self.neighbours)
-            features.append(convolution(features[-1], graph))
-        local = torch.cat(features[1:], dim=2)
-        whole = self.whole(local).max(dim=1, keepdim=True).values
-        return self.rest(self.from_point(local) + self.from_whole(whole))
+def _norm_and_relu(width: int, normalised: bool = True) -> tuple[nn.Module, nn.Module]:
+    return BatchNormLast(width) if normalised else nn.Identity(), nn.ReLU()
+
+
+def _interpolate_features(features: Tensor, centres: Tensor, points: Tensor, nearest: Tensor) -> Tensor:
+    """(B, M, W) features at (B, M, 3) centres, to (B, N, W) at the points, weighted by inverse square distance."""
+    weights = 1 / ((gather_rows(centres, nearest) - points[:, :, None]).square().sum(dim=3) + 1e-6)
+    return pool_neighbours(features, nearest, "sum", weights / weights.sum(dim=2, keepdim=True))

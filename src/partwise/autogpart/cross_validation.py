@@ -1,14 +1,13 @@
-"""What a search has finished so far, in one file that is replaced whole after every round."""
+"""The search's reward: cross-validation over domains, and the checkpoint that saves its results."""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
-from sklearn.cluster import KMeans
 
 from partwise.autogpart.network import PartNetwork
 from partwise.autogpart.presets import Preset
@@ -17,24 +16,26 @@ from partwise.autogpart.training import CloudPool, score_network, train_network
 from partwise.autogpart.trees import SupervisionTarget, Tree
 from partwise.errors import PartwiseError
 from partwise.io.writing import write_atomically
-from partwise.nn.store import (
-    SEARCH,
-    decoding,
-    encode_model,
-)
+from partwise.nn.store import SEARCH, decoding, encode_model, strip_prefix
 from partwise.parallel.workers import MapFunction, single_threaded
 from partwise.shape import Bools, Floats, Ints
 
-Weights = Mapping[str, np.ndarray]
+if TYPE_CHECKING:
+    from sklearn.cluster import KMeans
+
+MIN_CLUSTERS = 5
+
+Weights: TypeAlias = Mapping[str, np.ndarray]
 
 
 @dataclass
 class SearchCheckpoint:
-    """`settings` is all that the result depends on, as JSON.
+    """What a search has finished so far, in one file that is replaced after every stage.
 
     Attributes:
-        weights: the fresh ones, and then each fold's as the last round left them.
-        stages: for each round or step of the final choice, its candidates as text, and their rewards.
+        settings: all that the result depends on, as JSON.
+        weights: the initial ones, and then each fold's as the last round left them.
+        stages: for each round, or step of the final selection, its candidates as text and their rewards.
     """
 
     path: Path
@@ -43,40 +44,37 @@ class SearchCheckpoint:
     stages: list[tuple[list[str], list[float]]] = field(default_factory=list)
 
     def resume(self) -> Self:
-        """The journal at this path if there is one, which must be of the same search."""
+        """The checkpoint at this path if there is one, which must be of the same search."""
         if not self.path.exists():
             return self
         advice = "choose another folder with -o, or start again with --force"
         try:
             with decoding(self.path, SEARCH) as (header, arrays):
-                changed = [name for name, value in self.settings.items() if header["settings"].get(name) != value]
+                changed = [key for key, value in self.settings.items() if header["settings"].get(key) != value]
+                if _shapes(strip_prefix("0", arrays)) != _shapes(self.weights[0]):
+                    changed.append("layers")
                 stages = [(list(names), list(map(float, rewards))) for names, rewards in header["stages"]]
                 if not changed:
-                    weights = [{name: arrays[f"{i}/{name}"] for name in own} for i, own in enumerate(self.weights)]
-                    return type(self)(self.path, self.settings, list(weights), stages)
+                    weights = [{key: arrays[f"{i}/{key}"] for key in keys} for i, keys in enumerate(self.weights)]
+                    return replace(self, weights=list(weights), stages=stages)
         except PartwiseError as error:
             raise PartwiseError(f"{self.path}: is not a saved search; {advice}") from error
         raise PartwiseError(f"{self.path}: is of a search that differs in its {changed[0].replace('_', ' ')}; {advice}")
 
-    def saved_rewards(self, stage: int, names: Sequence[str]) -> list[float] | None:
-        """The rewards of a stage that is done."""
+    def saved_rewards(self, stage: int, names: list[str]) -> list[float] | None:
         if stage >= len(self.stages):
             return None
-        if self.stages[stage][0] != list(names):
+        if self.stages[stage][0] != names:
             raise PartwiseError(f"{self.path}: was saved by a search that drew other trees; start again with --force")
         return self.stages[stage][1]
 
-    def record(self, names: Sequence[str], rewards: Sequence[float]) -> None:
-        self.stages.append((list(names), list(rewards)))
-        arrays = {f"{index}/{name}": array for index, own in enumerate(self.weights) for name, array in own.items()}
-        header = {"settings": self.settings, "stages": self.stages}
-        write_atomically(self.path, encode_model(SEARCH, header, arrays))
+    def record(self, names: list[str], rewards: list[float]) -> None:
+        self.stages.append((names, rewards))
+        arrays = {f"{i}/{key}": array for i, weights in enumerate(self.weights) for key, array in weights.items()}
+        write_atomically(self.path, encode_model(SEARCH, {"settings": self.settings, "stages": self.stages}, arrays))
 
 
-# MERGED: Algorithm 1: reward a candidate by training on all domains but one, and scoring on that one, for each in turn.
-
-
-class _Trial(NamedTuple):
+class Trial(NamedTuple):
     """One training, of a copy of `network` that starts from `weights`. `held_out` is (clouds,)."""
 
     network: PartNetwork
@@ -89,106 +87,99 @@ class _Trial(NamedTuple):
     seed: int
 
 
+@dataclass
+class CrossValidation:
+    """Algorithm 1, Cross_Val: a candidate's reward is the mean, over the folds, of a trial that holds that fold out.
+
+    Each fold's network goes on from where the last round's best candidate left it. `fold` is (examples,), and
+    `progress` is given a stage's name and the fraction done.
+    """
+
+    network: PartNetwork
+    pool: CloudPool
+    fold: Ints
+    preset: Preset
+    seed: int
+    checkpoint: SearchCheckpoint
+    map_jobs: MapFunction
+    progress: Callable[[str, float], None]
+
+    def __post_init__(self) -> None:
+        self._held_out = [self.fold[self.pool.example] == fold for fold in range(self.fold.max() + 1)]
+        self._target = cache(partial(SupervisionTarget.fit, sample=self.pool.calibration_sample(self.network.task)))
+        self._stage = 0
+
+    def is_constant(self, tree: Tree) -> bool:
+        return self._target(tree).is_constant
+
+    def evaluate(self, candidates: Sequence[Candidate], final: bool) -> list[float]:
+        names = ["; ".join(map(str, candidate)) for candidate in candidates]
+        if (rewards := self.checkpoint.saved_rewards(self._stage, names)) is None:
+            outcomes = self._run_trials(candidates, final)
+            rewards = [float(np.mean([reward for reward, _ in folds])) for folds in outcomes]
+            if not final:
+                self.checkpoint.weights[1:] = [weights for _, weights in outcomes[int(np.argmax(rewards))]]
+            self.checkpoint.record(names, rewards)
+        self._stage += 1
+        return rewards
+
+    def _run_trials(self, candidates: Sequence[Candidate], final: bool) -> list[list[tuple[float, Weights]]]:
+        """The outcome of each candidate in each fold."""
+        preset, folds = self.preset, len(self._held_out)
+        initial, *latest = self.checkpoint.weights
+        starts, length = ([initial] * folds, preset.final) if final else (latest, preset.trial)
+        rng = np.random.default_rng([self.seed, 0 if final else self._stage + 1])
+        seeds = rng.integers(1 << 62, size=folds).tolist()
+        trials = [
+            Trial(self.network, start, [*map(self._target, candidate)], self.pool, held_out, length, preset, seed)
+            for candidate in candidates
+            for start, held_out, seed in zip(starts, self._held_out, seeds, strict=True)
+        ]
+        outcomes = []
+        for outcome in self.map_jobs(run_trial, trials):
+            outcomes.append(outcome)
+            done = len(outcomes) / len(trials)
+            if final:
+                self.progress(f"Choosing among {('trees', 'pairs', 'triples')[len(candidates[-1]) - 1]}", done)
+            else:
+                self.progress(f"Searching, in {preset.rounds} rounds", (self._stage + done) / preset.rounds)
+        return [outcomes[start : start + folds] for start in range(0, len(outcomes), folds)]
+
+
 @single_threaded()
-def run_trial(trial: _Trial) -> tuple[float, Weights]:
-    """The reward, and the trained weights."""
+def run_trial(trial: Trial) -> tuple[float, Weights]:
+    """The paper's TrainValidation: the held-out score or the generalisation gap, and the trained weights."""
     network, clouds, preset = copy.deepcopy(trial.network), trial.pool.open(), trial.preset
     seen, unseen = np.flatnonzero(~trial.held_out), np.flatnonzero(trial.held_out)
     steps = preset.steps(trial.length, len(np.unique(trial.pool.example[seen])))
     network.load(trial.weights)
     train_network(network, trial.targets, clouds, seen, steps, preset, trial.seed)
 
-    def score(among: Ints) -> float:
-        return score_network(network, clouds, among[:: -(-len(among) // preset.scored)])
+    def score(index: Ints) -> float:
+        return score_network(network, clouds, index[:: -(-len(index) // preset.scored)])
 
     return score(unseen) - (score(seen) if preset.reward == "gap" else 0), network.weights()
 
 
-class CrossValidation:
-    """The search's judge. Each fold has a network that goes on learning, from where a round's best trial left it.
-
-    `fold` is (examples,). `progress` hears a stage's name, and the share of it that is done.
-    """
-
-    def __init__(
-        self,
-        network: PartNetwork,
-        pool: CloudPool,
-        fold: Ints,
-        preset: Preset,
-        seed: int,
-        journal: SearchCheckpoint,
-        map_jobs: MapFunction,
-        progress: Callable[[str, float], None],
-    ) -> None:
-        self._network, self._pool, self._preset, self._seed = network, pool, preset, seed
-        self._journal, self._map, self._progress = journal, map_jobs, progress
-        self._held_out = [fold[pool.example] == own for own in range(fold.max() + 1)]
-        sample = pool.calibration_sample(network.task)
-        self._target = cache(lambda tree: SupervisionTarget.fit(tree, sample))
-        self._stage = 0
-
-    def is_constant(self, tree: Tree) -> bool:
-        return self._target(tree).is_constant
-
-    def try_briefly(self, candidates: Sequence[Candidate]) -> list[float]:
-        return self._rewards(candidates, in_full=False)
-
-    def try_in_full(self, candidates: Sequence[Candidate]) -> list[float]:
-        return self._rewards(candidates, in_full=True)
-
-    def _rewards(self, candidates: Sequence[Candidate], in_full: bool) -> list[float]:
-        names = ["; ".join(map(str, candidate)) for candidate in candidates]
-        if (rewards := self._journal.saved_rewards(self._stage, names)) is None:
-            outcomes = self._run(candidates, in_full)
-            rewards = [float(np.mean([reward for reward, _ in folds])) for folds in outcomes]
-            if not in_full:
-                self._journal.weights[1:] = [weights for _, weights in outcomes[int(np.argmax(rewards))]]
-            self._journal.record(names, rewards)
-        self._stage += 1
-        return rewards
-
-    def _run(self, candidates: Sequence[Candidate], in_full: bool) -> list[list[tuple[float, Weights]]]:
-        """The outcome of each candidate in each fold."""
-        preset, folds = self._preset, len(self._held_out)
-        fresh, *carried = self._journal.weights
-        starts, length = ([fresh] * folds, preset.final) if in_full else (carried, preset.trial)
-        rng = np.random.default_rng([self._seed, 0 if in_full else self._stage + 1])
-        seeds = rng.integers(1 << 62, size=folds).tolist()
-        trials = [
-            _Trial(self._network, start, [*map(self._target, candidate)], self._pool, held_out, length, preset, seed)
-            for candidate in candidates
-            for start, held_out, seed in zip(starts, self._held_out, seeds, strict=True)
-        ]
-        outcomes = []
-        for outcome in self._map(run_trial, trials):
-            outcomes.append(outcome)
-            done = len(outcomes) / len(trials)
-            if in_full:
-                self._progress(f"Choosing among {('trees', 'pairs', 'triples')[len(candidates[-1]) - 1]}", done)
-            else:
-                self._progress(f"Searching, in {preset.rounds} rounds", (self._stage + done) / preset.rounds)
-        return [outcomes[start : start + folds] for start in range(0, len(outcomes), folds)]
-
-
-# MERGED: Domains for examples that come without any: clusters of what each is made of, by k-means++.
-
-_MIN_CLUSTERS = 5
-
-
-def cluster_examples(mixes: Floats, count: int) -> KMeans:
-    """Of (examples, M) shares. There are fewer than `count` clusters if fewer mixes differ."""
-    return KMeans(min(count, len(np.unique(mixes, axis=0))), n_init=10, random_state=0).fit(mixes)
-
-
-def assign_domains(mixes: Floats, count: int) -> Ints:
-    """(examples,) at most `count` domains. Each cluster, largest first, goes whole to the smallest domain so far."""
-    cluster = cluster_examples(mixes, max(count, _MIN_CLUSTERS)).labels_
+def assign_domains(features: Floats, count: int) -> Ints:
+    """(examples,) up to `count` domains. Each k-means cluster, largest first, goes to the smallest domain so far."""
+    cluster = cluster_examples(features, max(count, MIN_CLUSTERS)).labels_
     if not cluster.any():
         raise PartwiseError("a search needs examples that differ in their mix of surfaces, or a folder for each domain")
-    sizes, filled = np.bincount(cluster), np.zeros(count)
+    sizes, totals = np.bincount(cluster), np.zeros(count)
     domain = np.zeros_like(sizes)
-    for own in np.argsort(-sizes, kind="stable"):
-        domain[own] = filled.argmin()
-        filled[domain[own]] += sizes[own]
+    for index in np.argsort(-sizes, kind="stable"):
+        domain[index] = totals.argmin()
+        totals[domain[index]] += sizes[index]
     return domain[cluster]
+
+
+def cluster_examples(features: Floats, count: int) -> "KMeans":
+    """k-means++ on (examples, F) features. There are fewer than `count` clusters if fewer rows differ."""
+    from sklearn.cluster import KMeans  # Every worker of a search imports this module, and none clusters.
+
+    return KMeans(min(count, len(np.unique(features, axis=0))), n_init=10, random_state=0).fit(features)
+
+
+def _shapes(weights: Weights) -> dict[str, tuple[int, ...]]:
+    return {key: array.shape or (1,) for key, array in weights.items()}  # A file holds a scalar as (1,).

@@ -1,18 +1,45 @@
-"""Training clouds in batches, and the neighbourhoods in them that trees are evaluated on."""
+"""Batches of clouds, their augmentation, and the base class of the tasks that produce them."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Protocol, Self
+from itertools import permutations, product
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from partwise.parts import Example
+from partwise.autogpart.backbones import gather_rows, sample_from_mask
+from partwise.parts import Example, Parts
 from partwise.shape import Floats, Ints, remap_indices
 
 MAX_PARTS = 64
+MIN_PART_FRACTION = 0.0015
+"""A part with a smaller fraction of the points has too few for a mean embedding."""
+CLOUDS_PER_VIEW = 2
+NEIGHBOURHOOD_SIZE, NEIGHBOURHOOD_RADIUS = 16, 0.5
+CUBE_SYMMETRIES = torch.stack(
+    [
+        torch.tensor(signs).diag()[list(order)]
+        for order in permutations(range(3))
+        for signs in product((1.0, -1.0), repeat=3)
+    ]
+)
+"""A cloud's Manhattan frame fixes its orientation up to these 48."""
+TEST_AUGMENTATIONS = CUBE_SYMMETRIES[[0, 15, 27, 38]]
+
+
+class PointInputs(NamedTuple):
+    """(N, 3) points with (N, V, 3) vectors and (N, T) features, as in `CloudBatch`."""
+
+    points: Floats
+    vectors: Floats
+    features: Floats
+
+    def in_frame(self, frame: Floats) -> Self:
+        """In float32, and in the coordinates of a (3, 3) frame whose rows are axes."""
+        arrays = self.points @ frame.T, self.vectors @ frame.T, self.features
+        return type(self)(*(array.astype(np.float32) for array in arrays))
 
 
 class CloudBatch(NamedTuple):
@@ -20,10 +47,10 @@ class CloudBatch(NamedTuple):
 
     Attributes:
         points: (B, N, 3).
-        vectors: (B, N, V, 3) whatever turns with a cloud. The first is the trees' N: a normal, or a flow.
-        features: (B, N, T) whatever does not.
-        part: (B, N) the true part, below MOST_PARTS, or -1 if it is not known.
-        neighbour_indices: what the backbone's `connect` gave, if it has one.
+        vectors: (B, N, V, 3) which rotate with a cloud. The first is the trees' N: a normal, or a flow.
+        features: (B, N, T) which do not.
+        part: (B, N) the true part, below MAX_PARTS, or -1 if it is not known.
+        neighbour_indices: from the backbone's `find_neighbours`.
     """
 
     points: Tensor
@@ -33,117 +60,128 @@ class CloudBatch(NamedTuple):
     neighbour_indices: tuple[Tensor, ...] = ()
 
     @classmethod
-    def from_tensors(cls, tensors: Sequence[Tensor]) -> Self:
-        points, vectors, traits, part, *links = tensors
-        return cls(points, vectors, traits, part, tuple(links))
+    def from_inputs(cls, inputs: PointInputs, part: Ints, chunks: Ints) -> Self:
+        """The points at the (B, N) indices `chunks`."""
+        return cls.from_tensors([torch.from_numpy(array[chunks]) for array in (*inputs, part)])
 
     @classmethod
-    def concatenate(cls, batches: Sequence[Self]) -> Self:
-        return cls.from_tensors([torch.cat(own) for own in zip(*(batch.tensors() for batch in batches), strict=True)])
+    def from_tensors(cls, tensors: Sequence[Tensor]) -> Self:
+        points, vectors, features, part, *neighbour_indices = tensors
+        return cls(points, vectors, features, part, tuple(neighbour_indices))
 
     def tensors(self) -> list[Tensor]:
         return [self.points, self.vectors, self.features, self.part, *self.neighbour_indices]
 
     def compact(self) -> Self:
-        """In a third of the memory, for keeping."""
-        return self.from_tensors([own.half() if own.is_floating_point() else own.short() for own in self.tensors()])
+        """In 16 bits, for storage."""
+        return self.from_tensors([data.half() if data.is_floating_point() else data.short() for data in self.tensors()])
 
-    def take(self, chosen: Tensor) -> Self:
-        """Some of the clouds, ready to compute with, on the device of their (n,) indices."""
-        tensors = (own[chosen.cpu()].to(chosen.device) for own in self.tensors())
-        return self.from_tensors([own.float() if own.is_floating_point() else own.long() for own in tensors])
+    def take(self, index: Tensor) -> Self:
+        """The clouds at (n,) indices, in full precision and on the device of the indices."""
+        tensors = (data[index.cpu()].to(index.device) for data in self.tensors())
+        return self.from_tensors([data.float() if data.is_floating_point() else data.long() for data in tensors])
 
-    def rotate(self, turns: Tensor) -> Self:
+    def rotate(self, rotations: Tensor) -> Self:
         """By (B, 3, 3) orthogonal matrices."""
-        return self._replace(points=self.points @ turns.mT, vectors=self.vectors @ turns.mT[:, None])
+        return self._replace(points=self.points @ rotations.mT, vectors=self.vectors @ rotations.mT[:, None])
+
+    def augment(self, generator: torch.Generator) -> Self:
+        """Each cloud under a random symmetry of the cube."""
+        index = torch.randint(len(CUBE_SYMMETRIES), (len(self.points),), generator=generator)
+        return self.rotate(CUBE_SYMMETRIES[index].to(self.points.device))
 
     def part_masks(self) -> Tensor:
-        """(B, N, M) 1 where a point is in a part. Some columns may be empty."""
+        """(B, N, M) 1 where a point is in a part. A column may be empty."""
         return (self.part[..., None] == torch.arange(int(self.part.max()) + 1, device=self.part.device)).float()
 
 
-# MERGED: From one measured cloud of any size to clouds of the network's size, and the poses in which it sees them.
+class PartNeighbourhoods(NamedTuple):
+    """The trees' operands. `anchors` is (B, A) points, `known` (B A,) whether each has a part, the rest (B A, K, 3)."""
 
-_CUBE_SYMMETRIES = torch.tensor(
-    [
-        np.diag(signs)[list(order)].tolist()
-        for order in itertools.permutations(range(3))
-        for signs in itertools.product((1.0, -1.0), repeat=3)
-    ]
-)
-"""The main frame settles a cloud's pose but for these 48."""
-TEST_AUGMENTATIONS = _CUBE_SYMMETRIES[[0, 15, 27, 38]]
-"""Those in which a trained network is shown a cloud."""
-_MIN_PART_FRACTION = 0.0015
-"""A smaller share of the points is too few for a part's mean code."""
-
-
-class PointInputs(NamedTuple):
-    """N points in their main frame, with (N, V, 3) vectors and (N, T) traits, as in `CloudBatch`."""
-
-    points: Floats
-    vectors: Floats
-    features: Floats
-
-
-def random_cube_symmetries(count: int, generator: torch.Generator) -> Tensor:
-    return _CUBE_SYMMETRIES[torch.randint(len(_CUBE_SYMMETRIES), (count,), generator=generator)]
-
-
-def chunk_indices(count: int, size: int, rng: Generator) -> Ints:
-    """(B, size) all of `count` points, shuffled into clouds of the network's size. The last is filled with repeats."""
-    return np.resize(rng.permutation(count), (-(-count // size), size))
-
-
-def make_cloud_batch(inputs: PointInputs, part: Ints, chosen: Ints) -> CloudBatch:
-    """The (B, size) `chosen` of N points, with (N,) their parts."""
-    return CloudBatch.from_tensors([torch.from_numpy(own[chosen]) for own in (*inputs, part)])
-
-
-def renumber_by_size(part: Ints) -> Ints:
-    """(N,) parts numbered from the largest, with -1 for those that are too small or too many."""
-    sizes = np.bincount(part[part >= 0])
-    largest = np.argsort(-sizes, kind="stable")[: min(MAX_PARTS, int((sizes > _MIN_PART_FRACTION * len(part)).sum()))]
-    number = np.full(len(sizes), -1)
-    number[largest] = np.arange(len(largest))
-    return remap_indices(number, part)
-
-
-# MERGED: All that the engine needs to know of a task.
+    anchors: Tensor
+    known: Tensor
+    positions: Tensor
+    normals: Tensor
 
 
 class TaskHead(NamedTuple):
-    """A head for `width` more numbers a point, beside its part. `loss` takes (B, N, width) of them to (B,)."""
+    """A head for `width` more outputs a point, beside its embedding. `loss` takes (B, N, width) of them to (B,)."""
 
     width: int
     loss: Callable[[Tensor, CloudBatch], Tensor]
 
 
-class NetworkTask(Protocol):
-    """A task goes to other processes, so it has to pickle.
+class NetworkTask:
+    """What the search and the training know of a task. It is sent to other processes, so it must pickle.
 
     Attributes:
         channels: the width of `inputs`.
         masks: how many the mask head has.
         points: how many a cloud has, for a backbone of each size.
-        task_heads: what else the network learns to say of each point, by name.
+        domain_features: gives the vector by which examples are clustered into domains, if the user need not give them.
     """
 
     name: str
     channels: int
     masks: int
-    points: Mapping[str, int]
-    task_heads: Mapping[str, TaskHead]
+    points: ClassVar[Mapping[str, int]]
+    task_heads: ClassVar[Mapping[str, TaskHead]] = {}
+    domain_features: Callable[[Example], Floats] | None = None
 
-    @property
-    def domain_features(self) -> Callable[[Example], Floats] | None:
-        """Gives the shares by which examples are clustered into domains. Without it, the user must give domains."""
-
-    def sample_view(self, example: Example, points: int, rng: Generator) -> CloudBatch:
-        """One varied view of the example, as one or more clouds of so many points."""
-
-    def random_augmentations(self, count: int, generator: torch.Generator) -> Tensor:
-        """(count, 3, 3) random orthogonal matrices, for the poses that the network should not tell apart."""
+    def sample_points(self, example: Example, rng: Generator) -> tuple[PointInputs, Ints]:
+        """A randomly augmented cloud of the example, of any size N, and (N,) each point's true part or -1."""
+        raise NotImplementedError
 
     def inputs(self, clouds: CloudBatch) -> Tensor:
         """(B, N, channels) for the backbone: the position, a normal or a flow, and then anything else."""
+        raise NotImplementedError
+
+    def sample_view(self, example: Example, points: int, rng: Generator) -> CloudBatch:
+        """One view of the example, as up to CLOUDS_PER_VIEW clouds of so many points."""
+        inputs, part = self.sample_points(example, rng)
+        chunks = chunk_indices(len(part), points, rng)[:CLOUDS_PER_VIEW]
+        return CloudBatch.from_inputs(inputs, renumber_by_size(part), chunks)
+
+    def sample_neighbourhoods(self, clouds: CloudBatch, count: int, generator: torch.Generator) -> PartNeighbourhoods:
+        """For `count` random anchors of each cloud, random points of the anchor's part that are near it, or itself."""
+        batch, size = clouds.part.shape
+        anchors = torch.randint(size, (batch, count), generator=generator).to(clouds.part.device)
+        quantiles = torch.rand(batch, count, NEIGHBOURHOOD_SIZE, generator=generator).to(anchors.device)
+        masks = (  # One cloud at a time, as the tables are large.
+            (torch.cdist(points[index], points) < NEIGHBOURHOOD_RADIUS) & (part[index, None] == part)
+            for points, part, index in zip(clouds.points, clouds.part, anchors, strict=True)
+        )
+        neighbours = torch.stack(list(map(sample_from_mask, masks, quantiles)))
+        operands = (gather_rows(rows, neighbours).flatten(0, 1) for rows in (clouds.points, clouds.vectors[:, :, 0]))
+        return PartNeighbourhoods(anchors, clouds.part.gather(1, anchors).flatten() >= 0, *operands)
+
+
+def chunk_indices(count: int, size: int, rng: Generator) -> Ints:
+    """(B, size) all of `count` points, shuffled into clouds of the network's size. The last is padded with repeats."""
+    return np.resize(rng.permutation(count), (-(-count // size), size))
+
+
+def marked_parts(parts: Parts, elements: Ints) -> Ints:
+    """(N,) the part of each of these faces or points, or -1 where that is not marked, and so is no ground truth."""
+    return remap_indices(np.where(parts.is_marked[parts.part_of], parts.part_of, -1), elements)
+
+
+def renumber_by_size(part: Ints) -> Ints:
+    """(N,) parts numbered from the largest, with -1 for those that are too small or too many."""
+    sizes = np.bincount(part[part >= 0])
+    largest = np.argsort(-sizes, kind="stable")[: min(MAX_PARTS, int((sizes > MIN_PART_FRACTION * len(part)).sum()))]
+    number = np.full(len(sizes), -1)
+    number[largest] = np.arange(len(largest))
+    return remap_indices(number, part)
+
+
+def outer_products(directions: Tensor) -> Tensor:
+    """(..., 6) the upper triangle of each (..., 3) direction's outer product, which does not depend on its sign."""
+    rows, columns = torch.triu_indices(3, 3)
+    return directions[..., rows] * directions[..., columns]
+
+
+def box_proximity(points: Tensor) -> Tensor:
+    """(B, N, 6) for each side of a cloud's bounding box: 1 on it, and decaying with the distance."""
+    distances = torch.cat([points - points.amin(1, keepdim=True), points.amax(1, keepdim=True) - points], dim=2)
+    return torch.exp(-20 * distances)

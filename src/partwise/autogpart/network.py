@@ -1,31 +1,26 @@
-"""A task's backbone and head, at their sizes, and their file."""
+"""The point network of a task: its backbone and heads, inference with test-time augmentation, and its file."""
 
 import copy
 from collections.abc import Callable, Mapping
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from partwise.autogpart.backbones import DGCNN, AbstractionLevel, Backbone, PointNet2, shared_mlp
-from partwise.autogpart.data import CloudBatch, NetworkTask
-from partwise.autogpart.heads import EmbeddingHead, MaskHead, SegmentationHead
+from partwise.autogpart.backbones import DGCNN, AbstractionLevel, Backbone, PointNet2, output_mlp
+from partwise.autogpart.data import TEST_AUGMENTATIONS, CloudBatch, NetworkTask, PointInputs, chunk_indices
+from partwise.autogpart.heads import EmbeddingHead, MaskHead
 from partwise.errors import PartwiseError
-from partwise.nn.store import (
-    POINT_NETWORKS,
-    NetworkCard,
-    decoding,
-    encode_model,
-    from_record,
-    read_header,
-    to_record,
-)
+from partwise.nn import store
+from partwise.nn.store import POINT_NETWORKS, NetworkCard
 from partwise.nn.training import load_module_arrays, module_arrays
+from partwise.shape import Floats
 
-# A model's file names its size. To change one, add another.
+# A model's file holds only the name and the size, so never change a released entry: add another.
 _BACKBONES: Mapping[tuple[str, str], Callable[[int], Backbone]] = {
     ("pointnet++", "small"): partial(
         PointNet2,
@@ -44,62 +39,88 @@ _BACKBONES: Mapping[tuple[str, str], Callable[[int], Backbone]] = {
         upward=[[256, 256], [256, 128], [128, 128, 128]],
     ),
     ("dgcnn", "small"): partial(
-        DGCNN, neighbours=10, widths=[48, 48, 48], whole=96, pointwise=[64, 64], dilations=[1, 8, 48]
+        DGCNN, neighbours=10, widths=[48, 48, 48], global_width=96, mlp_widths=[64, 64], dilations=[1, 8, 48]
     ),
     ("dgcnn", "published"): partial(
-        DGCNN, neighbours=80, widths=[64, 64, 128], whole=1024, pointwise=[512, 256, 256, 128]
+        DGCNN, neighbours=80, widths=[64, 64, 128], global_width=1024, mlp_widths=[512, 256, 256, 128]
     ),
 }
 _HEADS = {"embeddings": EmbeddingHead, "masks": MaskHead}
 _EMBEDDING_WIDTHS = {"small": 16, "published": 128}
+_bundled_networks: dict[str, "PartNetwork"] = {}
 
 
 class PartNetwork(nn.Module):
-    """From clouds to a code for each point. Its first weights come from `seed`, but for those of an `own` backbone."""
+    """Maps clouds to an embedding for each point. `seed` initialises all weights but those of a custom `backbone`."""
 
-    def __init__(self, task: NetworkTask, card: NetworkCard, own: nn.Module | None = None, seed: int = 0) -> None:
+    KEYS: ClassVar = {"backbone": "backbone", "head": "head", "task_heads": "readers"}
+
+    def __init__(self, task: NetworkTask, card: NetworkCard, backbone: nn.Module | None = None, seed: int = 0) -> None:
         super().__init__()
         self.task, self.card, self.points = task, card, task.points[card.size]
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(seed))
-            given = _BACKBONES[card.backbone, card.size](task.channels) if own is None else own
-            self.backbone, self.width = _copy_and_check_backbone(given, task.channels, self.points)
-            kind, size = _HEADS[card.head], task.masks if card.head == "masks" else _EMBEDDING_WIDTHS[card.size]
-            self.head: SegmentationHead = kind(self.width, size)
-            self.readers = nn.ModuleDict(
-                {name: _task_head_mlp(self.width, own.width) for name, own in task.task_heads.items()}
-            )
+            if backbone is None:
+                backbone = _BACKBONES[card.backbone, card.size](task.channels)
+            self.backbone, self.width = _copy_and_check_backbone(backbone, task.channels, self.points)
+            outputs = task.masks if card.head == "masks" else _EMBEDDING_WIDTHS[card.size]
+            self.head = _HEADS[card.head](self.width, outputs)
+            self.task_heads = nn.ModuleDict()
+            for name, head in task.task_heads.items():
+                self.task_heads[name] = output_mlp(self.width, self.width // 2 + 1, head.width)
         self.eval()
 
     def with_neighbours(self, clouds: CloudBatch) -> CloudBatch:
         return clouds._replace(neighbour_indices=_neighbour_indices(self.backbone, clouds.points))
 
     def forward(self, clouds: CloudBatch) -> tuple[Tensor, Tensor]:
-        """The backbone's (B, N, width) features and the head's (B, N, D) codes, of clouds that are `connected`."""
+        """The backbone's (B, N, width) features and the head's (B, N, D) embeddings, of clouds `with_neighbours`."""
         features = self.backbone(self.task.inputs(clouds), *clouds.neighbour_indices)
-        codes = self.head(features)
-        if not codes.detach().sum().isfinite():
+        embeddings = self.head(features)
+        if not embeddings.detach().sum().isfinite():
             raise PartwiseError("the network gives numbers that are not finite: it has diverged, or is damaged")
-        return features, codes
+        return features, embeddings
 
-    def loss(self, features: Tensor, codes: Tensor, clouds: CloudBatch) -> Tensor:
-        """(B,) the head's loss, and those of the task's readings."""
-        readings = (own.loss(self.readers[name](features), clouds) for name, own in self.task.task_heads.items())
-        return sum(readings, self.head.loss(codes, clouds))
+    def loss(self, features: Tensor, embeddings: Tensor, clouds: CloudBatch) -> Tensor:
+        """(B,) the segmentation loss, plus those of the task's heads."""
+        losses = (head.loss(self.task_heads[name](features), clouds) for name, head in self.task.task_heads.items())
+        return sum(losses, self.head.loss(embeddings, clouds))
 
-    def weights(self) -> dict[str, np.ndarray]:
+    @torch.inference_mode()
+    def predict(self, inputs: PointInputs) -> tuple[Floats, dict[str, Tensor]]:
+        """Run on a cloud of any size N, in chunks, under each of the A test-time augmentations.
+
+        Gives (N, A D) embeddings, in which a squared distance is the mean of the augmentations', and each task head's
+        (A, N, width) outputs.
+        """
+        chunks = chunk_indices(len(inputs.points), self.points, np.random.default_rng(0))
+        clouds = self.with_neighbours(CloudBatch.from_inputs(inputs, np.zeros(len(inputs.points), np.int64), chunks))
+        views = []
+        for rotation in TEST_AUGMENTATIONS:
+            features, embeddings = self(clouds.rotate(rotation[None]))
+            views.append([embeddings, *(head(features) for head in self.task_heads.values())])
+        _, first = np.unique(chunks, return_index=True)
+        embeddings, *outputs = (torch.stack(output).flatten(1, 2)[:, first] for output in zip(*views, strict=True))
+        joined = torch.cat(embeddings.unbind(), dim=1) / len(views) ** 0.5
+        return joined.numpy(), dict(zip(self.task_heads, outputs, strict=True))
+
+    def custom_layers(self) -> list[str]:
+        """The class names within a custom backbone, by which a saved search knows it. Ours are known by name."""
+        return [type(module).__name__ for module in self.backbone.modules()] if self.card.has_custom_backbone else []
+
+    def weights(self) -> store.Arrays:
         return module_arrays(self)
 
     def load(self, weights: Mapping[str, np.ndarray]) -> None:
         load_module_arrays(self, weights)
 
 
-def encode_network(network: PartNetwork) -> bytes:
-    return encode_model(POINT_NETWORKS[network.task.name], {"network": to_record(network.card)}, network.weights())
-
-
-def as_network(model: PartNetwork | str | PathLike[str], task: NetworkTask) -> PartNetwork:
-    """The one given, or the one in a file, if it is for this task."""
+def as_network(model: PartNetwork | str | PathLike[str] | None, task: NetworkTask) -> PartNetwork:
+    """The network given, the one in a file, or for None the bundled one. It must be for this task."""
+    if model is None:
+        if task.name not in _bundled_networks:
+            _bundled_networks[task.name] = as_network(store.bundled_path(f"{task.name}-network"), task)
+        return _bundled_networks[task.name]
     if isinstance(model, str | PathLike):
         return read_network(Path(model), {task.name: task})
     if not isinstance(model, PartNetwork):
@@ -109,24 +130,25 @@ def as_network(model: PartNetwork | str | PathLike[str], task: NetworkTask) -> P
     return model
 
 
-def read_network(path: Path, tasks: Mapping[str, NetworkTask], own: nn.Module | None = None) -> PartNetwork:
-    """`own` is a module like the one that it was trained with, if that was not one of ours."""
-    found = read_header(path).get("kind")
-    name = next((name for name in tasks if POINT_NETWORKS[name].name == found), next(iter(tasks)))
-    with decoding(path, POINT_NETWORKS[name]) as (header, arrays):
-        card = from_record(NetworkCard, header["network"])
-        if own is None and card.has_custom_backbone:
+def read_network(path: Path, tasks: Mapping[str, NetworkTask], backbone: nn.Module | None = None) -> PartNetwork:
+    """The network of any of `tasks` in a file. One with a custom backbone needs a `backbone` like it."""
+    kind = store.read_header(path).get("kind")
+    name = next((name for name in tasks if POINT_NETWORKS[name].name == kind), next(iter(tasks)))
+    with store.decoding(path, POINT_NETWORKS[name]) as (header, arrays):
+        card = store.from_record(NetworkCard, header["network"])
+        if backbone is None and card.has_custom_backbone:
             raise PartwiseError(f"has its own backbone, {card.backbone}; give one to partwise.load_network")
-        network = PartNetwork(tasks[name], card, own)
+        network = PartNetwork(tasks[name], card, backbone)
         try:
             network.load(arrays)
         except (KeyError, RuntimeError) as error:
-            raise PartwiseError("is damaged" if own is None else "does not fit the backbone given") from error
+            raise PartwiseError("is damaged" if backbone is None else "does not fit the backbone given") from error
     return network
 
 
-def _task_head_mlp(width: int, outputs: int) -> nn.Module:
-    return nn.Sequential(*shared_mlp(width, width // 2 + 1), nn.Linear(width // 2 + 1, outputs))
+def encode_network(network: PartNetwork) -> bytes:
+    header = {"network": store.to_record(network.card)}
+    return store.encode_model(POINT_NETWORKS[network.task.name], header, network.weights())
 
 
 def _neighbour_indices(backbone: nn.Module, points: Tensor) -> tuple[Tensor, ...]:
@@ -141,7 +163,7 @@ def _copy_and_check_backbone(backbone: nn.Module, channels: int, points: int) ->
     try:
         backbone = copy.deepcopy(backbone).cpu().eval()
         features = backbone(inputs, *_neighbour_indices(backbone, inputs[..., :3]))
-    except Exception as error:  # The code is the user's.
+    except Exception as error:  # A user's module may raise anything.
         raise PartwiseError(f"{expected}, but this one raises {error!r}") from error
     if not isinstance(features, Tensor):
         raise PartwiseError(f"{expected}, but this one gives a {type(features).__name__}")

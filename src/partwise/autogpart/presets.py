@@ -1,8 +1,8 @@
-"""How large a search and a training are. This imports no network, so that a mistyped option is refused at once."""
+"""The settings of a search and a training. This imports no network, so that a mistyped option is refused at once."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 from partwise.defaults import BACKBONES, HEADS, REWARDS
 from partwise.errors import PartwiseError
@@ -16,15 +16,15 @@ class Preset:
 
     Attributes:
         size: of the backbone and its clouds, "small" or "published".
-        side_weight: of each tree's loss, beside the head's.
+        side_weight: of each tree's auxiliary loss, where the segmentation loss has 1.
         anchors: how many points of a cloud have their targets computed in a step.
         in_epochs: whether the three lengths count passes over the examples, and not steps.
-        training, trial, final: the length of `train`, of a trial in a round, and of one in the final choice.
-        train_views, search_views: how many varied copies of the examples are drawn, in all. Each has at least one.
-        folds: the most that the domains are dealt into.
-        scored: the most clouds that a trial is scored on.
+        training, trial, final: the length of `train`, of a trial in a round, and of one in the final selection.
+        train_views, search_views: how many augmented views of the examples are sampled in all. Each has at least one.
+        folds: the maximum number of folds into which the domains are grouped.
+        scored: the maximum number of clouds on which a trial is scored.
         candidates: trees a round.
-        finalists: single trees that enter the final choice.
+        finalists: single trees that enter the final selection.
         reward: "held-out", the score on the domains left out; or "gap", that less the score on the others.
     """
 
@@ -48,6 +48,28 @@ class Preset:
     finalists: int = 6
     reward: str = REWARDS[0]
 
+    KEYS: ClassVar = {
+        "backbone": "backbone",
+        "head": "head",
+        "size": "size",
+        "batch": "batch",
+        "rate": "rate",
+        "side_weight": "side_weight",
+        "anchors": "anchors",
+        "in_epochs": "in_epochs",
+        "training": "training",
+        "trial": "trial",
+        "final": "final",
+        "train_views": "train_views",
+        "search_views": "search_views",
+        "folds": "folds",
+        "scored": "scored",
+        "rounds": "rounds",
+        "candidates": "candidates",
+        "finalists": "finalists",
+        "reward": "reward",
+    }
+
     def __post_init__(self) -> None:
         for name, known in ("backbone", BACKBONES), ("head", HEADS), ("size", _SIZES), ("reward", REWARDS):
             if getattr(self, name) not in known:
@@ -59,7 +81,7 @@ class Preset:
             raise PartwiseError("folds, candidates and batch must each be 2 or more")
 
     def with_effort(self, effort: float) -> Self:
-        """Every training that many times as long. A shorter one needs fewer clouds."""
+        """With every training `effort` times as long. A shorter one samples fewer views."""
         if not 0 < effort <= 100:
             raise PartwiseError(f"the effort must be above 0 and at most 100, not {effort}")
         lengths = {name: getattr(self, name) * effort for name in ("training", "trial", "final")}

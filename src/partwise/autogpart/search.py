@@ -1,176 +1,48 @@
-"""The trees that a search can draw, as a tree of conditional distributions, and how REINFORCE moves them.
+"""The search: REINFORCE on a distribution of supervision trees, and then the greedy selection of up to three.
 
-    leaf = unary(operand)
-    mid  = unary(group(leaf | binary(leaf, leaf)))
-    root = unary(group(leaf | binary(leaf, leaf) | binary(mid, leaf) | binary(leaf, mid)))
-
-Every choice has a table of its own for each history of choices above it. Only what has the right type is offered.
+It knows nothing of networks. Given the same rewards it takes the same course, so replaying saved rewards resumes it.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.random import Generator
 from scipy.special import softmax
 
+from partwise.autogpart import trees
 from partwise.autogpart.presets import Preset
-from partwise.autogpart.trees import (
-    BINARY_OPERATORS,
-    GROUPING_OPERATORS,
-    MATRIX,
-    UNARY_OPERATORS,
-    VECTOR,
-    VECTORS,
-    Tree,
-    ValueType,
-    apply_operator,
-)
+from partwise.autogpart.trees import MATRIX, VECTOR, VECTORS, Tree, ValueType, apply_operator
 from partwise.errors import PartwiseError
 from partwise.shape import Floats
 
-P, N = Tree("P"), Tree("N")
-OPERANDS = (
-    P,
-    N,
-    apply_operator("multiply", P, N),
-    apply_operator("add", P, N),
-    apply_operator("subtract", P, N),
-    apply_operator("subtract", N, P),
-    apply_operator("cross", P, N),
-)
-
-_T = TypeVar("_T")
-_History: TypeAlias = tuple[int, ...]
-
-
-class SearchSpace(NamedTuple):
-    """What trees are made of. Every grouping is always offered. Without `has_mids`, a root's children are leaves."""
-
-    operands: Sequence[Tree] = OPERANDS
-    unary: Sequence[str] = tuple(UNARY_OPERATORS)
-    binary: Sequence[str] = tuple(BINARY_OPERATORS)
-    has_mids: bool = True
-
-
-FULL_SEARCH_SPACE = SearchSpace()
-
-
-class _Choice(NamedTuple):
-    history: _History
-    taken: int
-    option_count: int
-
-
-class SampledTree(NamedTuple):
-    tree: Tree
-    choices: tuple[_Choice, ...]
-
-
-class _Connection(NamedTuple):
-    """How a cell gets the rows that it groups. A child that gives VECTORS is a leaf, and any other a mid cell."""
-
-    operator: str
-    children: tuple[ValueType, ...]
-    type: ValueType
-
-
-class TreeDistribution:
-    """The tables hold logits. They start uniform, so each is made when it is first moved."""
-
-    def __init__(self, space: SearchSpace = FULL_SEARCH_SPACE) -> None:
-        self.space = space
-        self._logits: dict[_History, Floats] = {}
-
-    def sample(self, rng: Generator) -> SampledTree:
-        return _TreeSampler(self, rng).root()
-
-    def reinforce_step(self, draws: Sequence[SampledTree], advantages: Floats, rate: float) -> None:
-        """One step up the mean of each draw's advantage times the gradient of its log probability."""
-        steps = [
-            (history, advantage * (np.eye(offered)[taken] - self.probabilities(history, offered)))
-            for draw, advantage in zip(draws, advantages, strict=True)
-            for history, taken, offered in draw.choices
-        ]
-        for history, step in steps:
-            self._logits[history] = self._logits.get(history, 0) + rate * step / len(draws)
-
-    def probabilities(self, history: _History, offered: int) -> Floats:
-        return softmax(self._logits.get(history, np.zeros(offered)))
-
-
-class _TreeSampler:
-    """Draws one tree from the top down."""
-
-    def __init__(self, distribution: TreeDistribution, rng: Generator) -> None:
-        self._distribution, self._space, self._rng = distribution, distribution.space, rng
-        self._choices: list[_Choice] = []
-
-    def root(self) -> SampledTree:
-        return SampledTree(self._cell((), (VECTOR, MATRIX), self._space.has_mids), tuple(self._choices))
-
-    def _cell(self, history: _History, wanted: Collection[ValueType], with_mids: bool) -> Tree:
-        connections = _connections(self._space.binary, with_mids)
-        fitting = {
-            name: [own for own in connections if operator.signatures.get((own.type,)) in wanted]
-            for name, operator in GROUPING_OPERATORS.items()
-        }
-        group, history = self._choose(history, [name for name in GROUPING_OPERATORS if fitting[name]])
-        unary, history = self._choose(
-            history, [own for own in self._space.unary if (VECTOR,) in UNARY_OPERATORS[own].signatures]
-        )
-        connection, history = self._choose(history, fitting[group])
-        children = (self._child((*history, side), own) for side, own in enumerate(connection.children))
-        return apply_operator(unary, apply_operator(group, apply_operator(connection.operator, *children)))
-
-    def _child(self, history: _History, wanted: ValueType) -> Tree:
-        if wanted is not VECTORS:
-            return self._cell(history, [wanted], with_mids=False)
-        operand, history = self._choose(history, self._space.operands)
-        return apply_operator(self._choose(history, self._space.unary)[0], operand)
-
-    def _choose(self, history: _History, options: Sequence[_T]) -> tuple[_T, _History]:
-        taken = int(self._rng.choice(len(options), p=self._distribution.probabilities(history, len(options))))
-        self._choices.append(_Choice(history, taken, len(options)))
-        return options[taken], (*history, taken)
-
-
-def _connections(binary: Sequence[str], with_mids: bool) -> list[_Connection]:
-    allowed = {VECTORS, VECTOR, MATRIX} if with_mids else {VECTORS}
-    return [_Connection("identity", (VECTORS,), VECTORS)] + [
-        _Connection(name, children, result)
-        for name in binary
-        for children, result in BINARY_OPERATORS[name].signatures.items()
-        if VECTORS in children and allowed.issuperset(children)
-    ]
-
-
-# MERGED: The search: rounds of REINFORCE over single trees, and then the greedy choice of up to three.
-# MERGED: It knows nothing of networks. Given the same rewards it takes the same course, so replaying saved rewards resumes it.
+REINFORCE_STEP_SIZE = 2.5
+"""Of the logits, for an advantage of one standard deviation."""
+VARIANCE_WINDOW = 5
+"""That standard deviation is pooled over so many rounds."""
+SAMPLES_PER_FINALIST = 5
+MAX_RESAMPLES = 1000
 
 Candidate: TypeAlias = tuple[Tree, ...]
 """The trees that one network is trained with. The control has none."""
-REINFORCE_STEP_SIZE = 2.5
-"""Of the logits, for an advantage of one standard deviation."""
-_MAX_RESAMPLES = 1000
+_History: TypeAlias = tuple[int, ...]
+_Option = TypeVar("_Option")
 
 
 class CandidateEvaluator(Protocol):
-    """Gives each candidate its reward. Those of one call share their seeds and starting weights."""
-
     def is_constant(self, tree: Tree) -> bool: ...
 
-    def try_briefly(self, candidates: Sequence[Candidate]) -> list[float]:
-        """One round."""
+    def evaluate(self, candidates: Sequence[Candidate], final: bool) -> list[float]:
+        """Each candidate's reward, from the same seeds and starting weights.
 
-    def try_in_full(self, candidates: Sequence[Candidate]) -> list[float]:
-        """Longer trainings from fresh weights, whose rewards can be compared between calls."""
+        A round's trainings are short. The `final` ones are longer and start afresh, so they compare between calls.
+        """
 
 
 class ScoredCandidate(NamedTuple):
-    """`gain` is the reward, less that of training with no side loss."""
+    """`gain` is the reward, less that of the control, which has no auxiliary loss."""
 
     trees: Candidate
     gain: float
@@ -178,77 +50,159 @@ class ScoredCandidate(NamedTuple):
 
 @dataclass(frozen=True)
 class SearchResult:
-    """Each round's trees, and the candidates of the final choice, best first."""
+    """Each round's trees, and the candidates of the final selection, best first."""
 
     rounds: list[list[ScoredCandidate]]
     finalists: list[ScoredCandidate]
 
     @property
     def trees(self) -> list[str]:
-        """The chosen ones, as `train` takes them."""
+        """The selected trees, as `train` takes them."""
         return [str(tree) for tree in self.finalists[0].trees]
 
     @property
     def gain(self) -> float:
-        """Theirs. It is the best of several noisy figures, so expect less."""
+        """The selected trees' gain. It is the best of several noisy figures, so expect less."""
         return self.finalists[0].gain
 
 
+class SampledTree(NamedTuple):
+    """Each of `choices` is its history, the option taken, and the number of options."""
+
+    tree: Tree
+    choices: list[tuple[_History, int, int]]
+
+
+class TreeDistribution:
+    """The paper's supervision space, as a tree of conditional categorical distributions over:
+
+        leaf = unary(operand)
+        mid  = unary(group(leaf | binary(leaf, leaf)))
+        root = unary(group(leaf | binary(leaf, leaf) | binary(mid, leaf) | binary(leaf, mid)))
+
+    Every choice has a table of logits for each history of choices above it, and offers only options of the right type.
+    Tables start uniform, so each is made at its first update. The order of the options fixes a seeded search.
+    """
+
+    operands = tuple(map(trees.parse_expression, ["P", "N", "P * N", "P + N", "P - N", "N - P", "cross(P, N)"]))
+    unary_operators, binary_operators = tuple(trees.UNARY_OPERATORS), tuple(trees.BINARY_OPERATORS)
+    root_children = frozenset({VECTORS, VECTOR, MATRIX})
+    """A child that gives VECTORS is a leaf, and any other is a mid cell."""
+
+    def __init__(self) -> None:
+        self._logits: dict[_History, Floats] = {}
+
+    def probabilities(self, history: _History, count: int) -> Floats:
+        return softmax(self._logits.get(history, np.zeros(count)))
+
+    def reinforce_step(self, samples: Sequence[SampledTree], advantages: Floats, rate: float) -> None:
+        """The REINFORCE update (Williams 1992): ascend the mean of advantage times gradient of log probability."""
+        steps = [
+            (history, advantage * (np.eye(count)[taken] - self.probabilities(history, count)))
+            for sample, advantage in zip(samples, advantages, strict=True)
+            for history, taken, count in sample.choices
+        ]
+        for history, step in steps:
+            self._logits[history] = self._logits.get(history, 0) + rate * step / len(samples)
+
+    def sample(self, rng: Generator) -> SampledTree:
+        """Ancestral sampling: a cell's grouping, its unary operator, its connection, and then each child."""
+        choices = []
+
+        def choose(history: _History, options: Sequence[_Option]) -> tuple[_Option, _History]:
+            taken = int(rng.choice(len(options), p=self.probabilities(history, len(options))))
+            choices.append((history, taken, len(options)))
+            return options[taken], (*history, taken)
+
+        def cell(history: _History, results: Collection[ValueType], child_types: frozenset[ValueType]) -> Tree:
+            connections = {name: self._connections(name, results, child_types) for name in trees.GROUPING_OPERATORS}
+            group, history = choose(history, [name for name in connections if connections[name]])
+            on_one_row = [name for name in self.unary_operators if (VECTOR,) in trees.OPERATORS[name].signatures]
+            unary, history = choose(history, on_one_row)
+            (connection, types), history = choose(history, connections[group])
+            children = (child((*history, side), result) for side, result in enumerate(types))
+            return apply_operator(unary, apply_operator(group, apply_operator(connection, *children)))
+
+        def child(history: _History, result: ValueType) -> Tree:
+            if result is not VECTORS:
+                return cell(history, [result], frozenset({VECTORS}))
+            operand, history = choose(history, self.operands)
+            return apply_operator(choose(history, self.unary_operators)[0], operand)
+
+        return SampledTree(cell((), [VECTOR, MATRIX], self.root_children), choices)
+
+    def _connections(
+        self, group: str, results: Collection[ValueType], child_types: frozenset[ValueType]
+    ) -> list[tuple[str, tuple[ValueType, ...]]]:
+        """Each operator, with its children's types, whose rows this grouping takes to one of `results`."""
+        return [
+            (name, types)
+            for name in ("identity", *self.binary_operators)
+            for types, rows in trees.OPERATORS[name].signatures.items()
+            if VECTORS in types and child_types.issuperset(types)
+            if trees.OPERATORS[group].signatures.get((rows,)) in results
+        ]
+
+
 def search_trees(
-    judge: CandidateEvaluator, preset: Preset, rng: Generator, space: SearchSpace = FULL_SEARCH_SPACE
+    evaluator: CandidateEvaluator, preset: Preset, rng: Generator, space: type[TreeDistribution] = TreeDistribution
 ) -> SearchResult:
-    distribution, rounds, variances = TreeDistribution(space), [], []
-    draws = _sample_non_constant(distribution, judge, rng)
+    """Rounds of REINFORCE over single trees, and then `greedy_selection` among the best seen and fresh samples."""
+    distribution, rounds, variances = space(), [], []
+    stream = _sample_non_constant(distribution, evaluator, rng)
     for _ in range(preset.rounds):
-        drawn = list(islice(draws, preset.candidates))
-        control, *rewards = judge.try_briefly([(), *((draw.tree,) for draw in drawn)])
-        rounds.append(
-            [ScoredCandidate((draw.tree,), reward - control) for draw, reward in zip(drawn, rewards, strict=True)]
-        )
-        # The baseline is the round's own mean, as all its trials share whatever luck the round had.
+        samples = list(islice(stream, preset.candidates))
+        candidates: list[Candidate] = [(sample.tree,) for sample in samples]
+        control, *rewards = evaluator.evaluate([(), *candidates], final=False)
+        rounds.append(_score(candidates, rewards, control))
+        # REINFORCE's baseline is the round's mean, which cancels the noise that all its trials have in common.
         variances.append(np.var(rewards, ddof=1))
-        advantages = (np.array(rewards) - np.mean(rewards)) / (np.sqrt(np.mean(variances[-5:])) + 1e-12)
-        distribution.reinforce_step(drawn, advantages, REINFORCE_STEP_SIZE)
+        advantages = (np.array(rewards) - np.mean(rewards)) / (np.sqrt(np.mean(variances[-VARIANCE_WINDOW:])) + 1e-12)
+        distribution.reinforce_step(samples, advantages, REINFORCE_STEP_SIZE)
 
-    best_seen = _unique_candidates(tried.trees for tried in _sort_by_gain(tried for own in rounds for tried in own))
-    fresh = ((draw.tree,) for draw in islice(draws, 5 * preset.finalists))
-    singles = _unique_candidates([*best_seen[: preset.finalists // 2], *fresh])[: preset.finalists]
-    return SearchResult(rounds, greedy_selection(judge, singles))
+    best_seen = _unique(scored.trees for scored in sort_by_gain(chain.from_iterable(rounds)))
+    fresh = ((sample.tree,) for sample in islice(stream, SAMPLES_PER_FINALIST * preset.finalists))
+    singles = _unique([*best_seen[: preset.finalists // 2], *fresh])[: preset.finalists]
+    return SearchResult(rounds, greedy_selection(evaluator, singles))
 
 
-def greedy_selection(judge: CandidateEvaluator, candidates: Sequence[Candidate]) -> list[ScoredCandidate]:
-    """Algorithm 3: single trees, the best 2 with each of the best half, and the best 3 pairs with the best third."""
-    control, *rewards = judge.try_in_full([(), *candidates])
-    singles = _sort_by_gain(
-        ScoredCandidate(trees, reward - control) for trees, reward in zip(candidates, rewards, strict=True)
-    )
-    tried, last = list(singles), singles
-    for kept, share in (2, 2), (3, 3):
-        additions = [single.trees[0] for single in singles[: len(singles) // share]]
-        grown = _unique_candidates(
-            (*own.trees, tree) for own in last[:kept] for tree in additions if tree not in own.trees
-        )
+def greedy_selection(evaluator: CandidateEvaluator, candidates: Sequence[Candidate]) -> list[ScoredCandidate]:
+    """Algorithm 3, GreedySupervisionSelection: all that it evaluates, best first.
+
+    It ranks single trees, then the best 2 with each of the best half, then the best 3 pairs with the best third.
+    """
+    control, *rewards = evaluator.evaluate([(), *candidates], final=True)
+    ranked = singles = sort_by_gain(_score(candidates, rewards, control))
+    evaluated = list(singles)
+    for size in 2, 3:
+        additions = [single.trees[0] for single in singles[: len(singles) // size]]
+        grown = _unique((*best.trees, tree) for best in ranked[:size] for tree in additions if tree not in best.trees)
         if not grown:
             break
-        last = _sort_by_gain(map(ScoredCandidate, grown, (reward - control for reward in judge.try_in_full(grown))))
-        tried += last
-    return _sort_by_gain(tried)
+        ranked = sort_by_gain(_score(grown, evaluator.evaluate(grown, final=True), control))
+        evaluated += ranked
+    return sort_by_gain(evaluated)
+
+
+def sort_by_gain(candidates: Iterable[ScoredCandidate]) -> list[ScoredCandidate]:
+    """Algorithm 2, SortByCrossVal, for candidates that have been cross-validated: best first."""
+    return sorted(candidates, key=lambda scored: -scored.gain)
+
+
+def _score(candidates: Sequence[Candidate], rewards: Sequence[float], control: float) -> list[ScoredCandidate]:
+    return [ScoredCandidate(candidate, reward - control) for candidate, reward in zip(candidates, rewards, strict=True)]
+
+
+def _unique(candidates: Iterable[Candidate]) -> list[Candidate]:
+    return list({frozenset(candidate): candidate for candidate in candidates}.values())
 
 
 def _sample_non_constant(
-    distribution: TreeDistribution, judge: CandidateEvaluator, rng: Generator
+    distribution: TreeDistribution, evaluator: CandidateEvaluator, rng: Generator
 ) -> Iterator[SampledTree]:
-    """Without end, and without constant trees."""
+    """An endless stream, by rejection sampling."""
     while True:
-        attempts = (distribution.sample(rng) for _ in range(_MAX_RESAMPLES))
-        if (draw := next((own for own in attempts if not judge.is_constant(own.tree)), None)) is None:
+        attempts = (distribution.sample(rng) for _ in range(MAX_RESAMPLES))
+        if (sample := next((attempt for attempt in attempts if not evaluator.is_constant(attempt.tree)), None)) is None:
             raise PartwiseError("every tree that was drawn is constant on these examples")
-        yield draw
-
-
-def _sort_by_gain(tried: Iterable[ScoredCandidate]) -> list[ScoredCandidate]:
-    return sorted(tried, key=lambda own: -own.gain)
-
-
-def _unique_candidates(candidates: Iterable[Candidate]) -> list[Candidate]:
-    return list({frozenset(candidate): candidate for candidate in candidates}.values())
+        yield sample

@@ -1,9 +1,9 @@
-"""What the point network is told of each point, beside where it is."""
+"""Splitting with a point network: its inputs, its training task, and the methods "network" and "both"."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
-from os import PathLike
+from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -12,223 +12,160 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from partwise.autogpart.data import (
-    TEST_AUGMENTATIONS,
-    CloudBatch,
-    PointInputs,
-    TaskHead,
-    chunk_indices,
-    make_cloud_batch,
-    random_cube_symmetries,
-    renumber_by_size,
-)
+from partwise.autogpart.data import CloudBatch, NetworkTask, PointInputs, box_proximity, marked_parts, outer_products
 from partwise.autogpart.heads import EMBEDDING_MARGIN, cluster_embeddings
 from partwise.autogpart.network import PartNetwork, as_network
 from partwise.geometry.grouping import mean_by, sum_by
 from partwise.geometry.mesh import clean_mesh
-from partwise.geometry.normals import manhattan_frame
+from partwise.geometry.normals import local_pca, manhattan_frame
 from partwise.geometry.outliers import retract_outliers
 from partwise.geometry.points import clean_cloud
 from partwise.geometry.raster import point_visibility
 from partwise.geometry.sampling import sample_surface
 from partwise.geometry.triangles import triangle_areas
 from partwise.geometry.vectors import dot, norm
-from partwise.nn.store import (
-    bundled_path,
-)
 from partwise.parallel.workers import single_threaded
 from partwise.parts import Example, MergeTree, Parts
+from partwise.segmentation import merging
 from partwise.segmentation.features import ClusterGraph
-from partwise.segmentation.merging import (
-    THRESHOLD,
-    MergeRound,
-    MergeScorer,
-    agglomerate,
-    sort_parts_by_area,
-    tree_to_parts,
-)
+from partwise.segmentation.merging import MergeRound, MergeScorer
 from partwise.segmentation.model import Splitter
 from partwise.segmentation.patches import PatchStatistics, patch_statistics, sample_patches
 from partwise.segmentation.surface import SurfaceGraph
-from partwise.shape import Floats, Ints, Shape, remap_indices
+from partwise.shape import Floats, Ints, Shape
 from partwise.synth.scans import draw_training_cloud
 
-NEAR, FAR = 8, 30
+FINE_NEIGHBOURS, COARSE_NEIGHBOURS = 8, 30
+MESH_SAMPLES = 8192
+FORM_PROBABILITIES = {"plain": 0.42, "oriented": 0.15, "noisy": 0.25, "scan": 0.18}
+LOG_STRETCH_STD = 0.22
+STRENGTH = 1.0
+"""A merge's log odds gain this times EMBEDDING_MARGIN less the distance between its two mean embeddings."""
 
 
-def split_point_inputs(points: Floats, normals: Floats | None) -> PointInputs:
-    """From (N, 3) points about the origin, and their normals, of either sign, if they have any: 5 vectors, 9 traits."""
-    count = len(points)
-    distances, found = KDTree(points).query(points, min(FAR + 1, count))
-    offsets, reach = points[found] - points[:, None], distances[:, -1:].astype(np.float32) + np.float32(1e-6)
-    spacing = float(np.median(reach) * np.sqrt(np.pi / FAR))
-    (near_spreads, near_axes), (far_spreads, far_axes) = (
-        _principal_axes(offsets[:, : size + 1]) for size in (NEAR, FAR)
-    )
-    sharp, steady = near_axes[..., 0] if normals is None else normals, far_axes[..., 0]
-    frame = manhattan_frame((steady if normals is None else sharp)[:: max(1, count // 1000)])
-    seen, outwards = point_visibility(points, spacing)
-    sharp, steady = (np.where(dot(own, outwards)[:, None] < 0, -own, own) for own in (sharp, steady))
-    along = far_axes[..., 2] * (1 - far_spreads[:, 1:2] / (far_spreads[:, 2:] + np.float32(1e-9)))
-    vectors = np.stack([sharp, steady, along, offsets.mean(axis=1) / reach, outwards], axis=1)
-    spreads = np.log(np.column_stack([near_spreads, far_spreads]) / reach + 0.02)
-    traits = np.column_stack([spreads, np.log(reach / spacing), seen, norm(outwards)])
-    return PointInputs(*(own.astype(np.float32) for own in (points @ frame.T, vectors @ frame.T, traits)))
+class SplitTask(NetworkTask):
+    """Category-agnostic part segmentation."""
 
+    name, channels, masks = "split", 54, 30
+    points: ClassVar = {"small": 2048, "published": 10_000}
 
-def _principal_axes(offsets: Floats) -> tuple[Floats, Floats]:
-    """(N, K, 3) to (N, 3) deviations, least first, and (N, 3, 3) their directions as columns."""
-    centred = offsets - offsets.mean(axis=1, keepdims=True)
-    variances, axes = np.linalg.eigh(centred.mT @ centred / offsets.shape[1])
-    return np.sqrt(np.maximum(variances, 0)), axes
-
-
-# MERGED: Category-agnostic parts as a task for AutoGPart.
-
-_FORMS = {"plain": 0.42, "oriented": 0.15, "noisy": 0.25, "scan": 0.18}
-_STRETCH, _CLOUDS_PER_VIEW = 0.22, 2
-_UPPER = torch.triu_indices(3, 3)
-
-
-class SplitTask:
-    name = "split"
-    channels, masks = 54, 30
-    points: Mapping[str, int] = {"small": 2048, "published": 10_000}
-    task_heads: Mapping[str, TaskHead] = {}
-    domain_features = None
-
-    def sample_view(self, example: Example, points: int, rng: Generator) -> CloudBatch:
-        """Stretched and turned. A mesh is sampled or scanned in one of the forms that clouds come in."""
-        shape, _, source = draw_training_cloud(_random_affine(example.shape, rng), _FORMS, rng)
+    def sample_points(self, example: Example, rng: Generator) -> tuple[PointInputs, Ints]:
+        """Stretched and rotated. A mesh is sampled or scanned in one of the forms that clouds come in."""
+        shape, _, source = draw_training_cloud(_random_affine(example.shape, rng), FORM_PROBABILITIES, rng)
         cloud = clean_cloud(shape)
-        parts = example.parts
-        part = remap_indices(np.where(parts.is_marked[parts.part_of], parts.part_of, -1), source[cloud.kept])
-        chosen = chunk_indices(len(part), points, rng)[:_CLOUDS_PER_VIEW]
-        return make_cloud_batch(split_point_inputs(cloud.points, cloud.normals), renumber_by_size(part), chosen)
-
-    def random_augmentations(self, count: int, generator: torch.Generator) -> Tensor:
-        return random_cube_symmetries(count, generator)
+        return point_inputs(cloud.points, cloud.normals), marked_parts(example.parts, source[cloud.kept])
 
     def inputs(self, clouds: CloudBatch) -> Tensor:
-        """A direction's sign is unsure, so most is given as products that have none."""
-        points, directions, normals = clouds.points, clouds.vectors[:, :, :3], clouds.vectors[:, :, :2]
-        margins = torch.cat([points - points.amin(1, keepdim=True), points.amax(1, keepdim=True) - points], dim=2)
+        points, normals = clouds.points, clouds.vectors[:, :, :2]
         columns = [
             points,
             normals[:, :, 0],
-            directions[..., _UPPER[0]] * directions[..., _UPPER[1]],
+            outer_products(clouds.vectors[:, :, :3]),
             3 * clouds.vectors[:, :, 3:],
-            2 * normals * (normals * points[:, :, None]).sum(dim=3, keepdim=True),  # One value for all of a plane.
+            2 * normals * (normals * points[:, :, None]).sum(dim=3, keepdim=True),  # Constant on a plane.
             clouds.features,
-            torch.exp(-20 * margins),
+            box_proximity(points),
             points.abs(),
         ]
-        return torch.cat([own.flatten(2) for own in columns], dim=2)
+        return torch.cat([column.flatten(2) for column in columns], dim=2)
 
 
-def _random_affine(shape: Shape, rng: Generator) -> Shape:
-    scales, turn = np.exp(rng.normal(0, _STRETCH, 3)), Rotation.random(random_state=rng).as_matrix()
-    with np.errstate(invalid="ignore"):  # A cloud's points and normals may be infinite.
-        normals = None if shape.normals is None else shape.normals / scales @ turn
-        return replace(shape, vertices=shape.vertices * scales @ turn, normals=normals)
-
-
-# MERGED: Split a shape by the point network's codes alone.
-
-MESH_SAMPLES = 8192
+def point_inputs(points: Floats, normals: Floats | None) -> PointInputs:
+    """5 vectors and 9 features, from PCA at two scales and visibility, of centred points and any unoriented normals."""
+    count = len(points)
+    distances, neighbours = KDTree(points).query(points, min(COARSE_NEIGHBOURS + 1, count))
+    offsets, radius = points[neighbours] - points[:, None], distances[:, -1:].astype(np.float32) + np.float32(1e-6)
+    spacing = float(np.median(radius) * np.sqrt(np.pi / COARSE_NEIGHBOURS))
+    fine_variances, fine_axes = local_pca(offsets[:, : FINE_NEIGHBOURS + 1])
+    coarse_variances, coarse_axes = local_pca(offsets)
+    stds = np.sqrt(np.maximum(np.column_stack([fine_variances, coarse_variances]), 0))
+    fine, coarse = fine_axes[..., 0] if normals is None else normals, coarse_axes[..., 0]
+    frame = manhattan_frame((coarse if normals is None else fine)[:: max(1, count // 1000)])
+    visibility, outwards = point_visibility(points, spacing)
+    oriented = [np.where(dot(normal, outwards)[:, None] < 0, -normal, normal) for normal in (fine, coarse)]
+    elongation = coarse_axes[..., 2] * (1 - stds[:, -2:-1] / (stds[:, -1:] + np.float32(1e-9)))
+    vectors = np.stack([*oriented, elongation, offsets.mean(axis=1) / radius, outwards], axis=1)
+    features = np.column_stack([np.log(stds / radius + 0.02), np.log(radius / spacing), visibility, norm(outwards)])
+    return PointInputs(points, vectors, features).in_frame(frame)
 
 
 @single_threaded()
 def split_by_network(network: PartNetwork, shape: Shape, count: int | None = None) -> Parts:
-    """`count` parts, or as many as seem right, with the tree of every other level."""
+    """Cluster the network's embeddings into `count` parts, or the default number, with the tree of every level."""
     shape = retract_outliers(shape)
     if shape.is_cloud:
         points, normals, _, element_of = clean_cloud(shape)
-        tree = _cluster_embeddings(points, embed(network, points, normals))
+        _, tree = _embed_and_cluster(network, points, normals)
         leaf_of, areas = tree.leaf_of, np.ones_like(points[:, 0])
     else:
         vertices, triangles, _, _, element_of = clean_mesh(shape)
-        mesh = Shape.from_arrays(vertices, triangles)
+        mesh, corners = Shape.from_arrays(vertices, triangles), vertices[triangles]
         points, normals, triangle = sample_surface(mesh, MESH_SAMPLES, np.random.default_rng(0))
-        tree, corners = _cluster_embeddings(points, codes := embed(network, points, normals)), vertices[triangles]
-        leaf_of = tree.leaf_of[_representative_samples(corners.mean(axis=1), points, triangle, codes)]
+        embeddings, tree = _embed_and_cluster(network, points, normals)
+        leaf_of = tree.leaf_of[_representative_samples(corners.mean(axis=1), points, triangle, embeddings)]
         areas = triangle_areas(corners)
-    return tree_to_parts(shape, sort_parts_by_area(tree, leaf_of, areas), element_of, count, network.card.name)
-
-
-@torch.inference_mode()
-def embed(network: PartNetwork, points: Floats, normals: Floats | None) -> Floats:
-    """(N, D) codes of (N, 3) points. Several poses are seen, and a squared distance is the mean of theirs."""
-    chosen = chunk_indices(len(points), network.points, np.random.default_rng(0))
-    clouds = network.with_neighbours(
-        make_cloud_batch(split_point_inputs(points, normals), np.zeros(len(points), np.int64), chosen)
-    )
-    codes = (
-        torch.cat([network(clouds.rotate(turn[None]))[1] for turn in TEST_AUGMENTATIONS], dim=2)
-        / len(TEST_AUGMENTATIONS) ** 0.5
-    )
-    return codes.flatten(0, 1).numpy()[np.unique(chosen, return_index=True)[1]]
-
-
-def load_split_network(model: PartNetwork | str | PathLike[str] | None = None) -> PartNetwork:
-    """The one given, the one in a file, or the bundled one."""
-    return _bundled() if model is None else as_network(model, SplitTask())
-
-
-@cache
-def _bundled() -> PartNetwork:
-    return as_network(bundled_path("split-network"), SplitTask())
-
-
-def _cluster_embeddings(points: Floats, codes: Floats) -> MergeTree:
-    leaf_of, merges, gaps = cluster_embeddings(points, codes)
-    return MergeTree(leaf_of, merges, THRESHOLD ** np.square(gaps / EMBEDDING_MARGIN))
-
-
-def _representative_samples(centres: Floats, points: Floats, triangle: Ints, codes: Floats) -> Ints:
-    """(T,) the sample that speaks for each triangle: the most typical of its own, or else the nearest to its centre."""
-    chosen = KDTree(points).query(centres)[1]
-    sampled, own = np.unique(triangle, return_inverse=True)
-    order = np.argsort(norm(codes - mean_by(own, codes, np.ones(len(own), np.float32), len(sampled))[own]))
-    chosen[sampled] = order[np.unique(own[order], return_index=True)[1]]
-    return chosen
-
-
-# MERGED: Merge patches with the point network's codes as further evidence.
-
-STRENGTH = 1.0
-"""How far a merge's log odds rise for each unit that its two mean codes are closer than APART, or fall if farther."""
+    tree = merging.sort_parts_by_area(tree, leaf_of, areas)
+    return merging.tree_to_parts(shape, tree, element_of, count, network.card.name)
 
 
 def with_embeddings(splitter: Splitter, network: PartNetwork) -> Splitter:
-    def merge(surface: SurfaceGraph, patch: Ints, judge: MergeScorer) -> Iterator[MergeRound]:
-        return agglomerate_with_embeddings(
-            patch_statistics(surface, patch), patch_embeddings(network, surface, patch), judge
-        )
+    """A splitter that merges patches with the network's embeddings as further evidence."""
+
+    def merge(surface: SurfaceGraph, patch: Ints, scorer: MergeScorer) -> Iterator[MergeRound]:
+        sums = patch_embeddings(network, surface, patch)
+        return agglomerate_with_embeddings(patch_statistics(surface, patch), sums, scorer)
 
     return replace(splitter, card=replace(splitter.card, name=f"{splitter.card.name}+{network.card.name}"), merge=merge)
 
 
 def patch_embeddings(network: PartNetwork, surface: SurfaceGraph, patch: Ints) -> Floats:
-    """(patches, 1 + D) each patch's area, and the integral of the codes over it."""
+    """(patches, 1 + D) each patch's area, and the integral of the embeddings over it."""
     if surface.is_cloud:
-        codes = embed(network, surface.centres, None)
+        embeddings, _ = network.predict(point_inputs(surface.centres, None))
     else:
         points, normals, _ = sample_patches(surface, np.zeros_like(patch), MESH_SAMPLES)
-        codes = embed(network, points, normals)[KDTree(points).query(surface.centres)[1]]
-    return sum_by(patch, np.column_stack([np.ones(len(codes)), codes]) * surface.areas[:, None], patch.max() + 1)
+        embeddings = network.predict(point_inputs(points, normals))[0][KDTree(points).query(surface.centres)[1]]
+    rows = np.column_stack([np.ones(len(embeddings)), embeddings])
+    return sum_by(patch, rows * surface.areas[:, None], patch.max() + 1)
 
 
 def agglomerate_with_embeddings(
-    patches: PatchStatistics, sums: Floats, judge: MergeScorer, strength: float = STRENGTH
+    patches: PatchStatistics, sums: Floats, scorer: MergeScorer, strength: float = STRENGTH
 ) -> Iterator[MergeRound]:
-    """`sums` is from `patch_embeddings`."""
+    """`merging.agglomerate`, with the scorer's odds scaled by the embeddings. `sums` is from `patch_embeddings`."""
 
-    def advised(graph: ClusterGraph) -> Floats:
-        chances, (smaller, larger) = judge(graph), (sums[:, 1:] / sums[:, :1])[graph.ends]
-        raised = chances * np.exp(strength * (EMBEDDING_MARGIN - norm(smaller - larger).clip(max=20)))
-        return raised / (raised + (1 - chances))
+    def posterior(graph: ClusterGraph) -> Floats:
+        prior, (smaller, larger) = scorer(graph), (sums[:, 1:] / sums[:, :1])[graph.ends]
+        scaled = prior * np.exp(strength * (EMBEDDING_MARGIN - norm(smaller - larger).clip(max=20)))
+        return scaled / (scaled + (1 - prior))
 
-    for merged in agglomerate(patches, advised):
+    for merged in merging.agglomerate(patches, posterior):
         sums = sum_by(merged.number, sums, merged.number.max() + 1)
         yield merged
+
+
+def _embed_and_cluster(network: PartNetwork, points: Floats, normals: Floats | None) -> tuple[Floats, MergeTree]:
+    """(N, D) embeddings and their tree, in which a merge across EMBEDDING_MARGIN has the threshold's probability."""
+    embeddings, _ = network.predict(point_inputs(points, normals))
+    leaf_of, merges, distances = cluster_embeddings(points, embeddings)
+    return embeddings, MergeTree(leaf_of, merges, merging.THRESHOLD ** np.square(distances / EMBEDDING_MARGIN))
+
+
+def _representative_samples(centres: Floats, points: Floats, triangle: Ints, embeddings: Floats) -> Ints:
+    """(T,) each triangle's sample nearest to its mean embedding or, if it has none, the nearest to its centre."""
+    chosen = KDTree(points).query(centres)[1]
+    sampled, group = np.unique(triangle, return_inverse=True)
+    means = mean_by(group, embeddings, np.ones(len(group), np.float32), len(sampled))
+    order = np.argsort(norm(embeddings - means[group]))
+    chosen[sampled] = order[np.unique(group[order], return_index=True)[1]]
+    return chosen
+
+
+def _random_affine(shape: Shape, rng: Generator) -> Shape:
+    scales, rotation = np.exp(rng.normal(0, LOG_STRETCH_STD, 3)), Rotation.random(random_state=rng).as_matrix()
+    with np.errstate(invalid="ignore"):  # A cloud's points and normals may be infinite.
+        normals = None if shape.normals is None else shape.normals / scales @ rotation
+        return replace(shape, vertices=shape.vertices * scales @ rotation, normals=normals)
+
+
+load_split_network = partial(as_network, task=SplitTask())

@@ -25,7 +25,7 @@ def miou(parts, truth, shape):
 
 @pytest.mark.parametrize(("method", "name"), [("network", "split-network"), ("both", "split+split-network")])
 @pytest.mark.parametrize("as_cloud", [False, True])
-def test_a_chair_in_any_pose_and_units_is_split_about_right(as_cloud, method, name):
+def test_a_chair_in_any_orientation_and_units_is_split_about_right(as_cloud, method, name):
     chair = make_chair(25)  # A plain one, with four legs and a board for a back.
     vertices = Rotation.random(random_state=1).apply(chair.shape.vertices) * 1000 + 5e6
     shape, truth = Shape.from_arrays(vertices, chair.shape.corners.reshape(-1, 3)), chair.parts.part_of
@@ -37,27 +37,27 @@ def test_a_chair_in_any_pose_and_units_is_split_about_right(as_cloud, method, na
     assert len(parts.at(40).parts) == 40
 
 
-@pytest.mark.parametrize(("advice", "count"), [(0, 1), (9, 2)], ids=["together", "apart"])
-def test_codes_tip_a_merge_that_is_in_doubt(advice, count):
+@pytest.mark.parametrize(("distance", "count"), [(0, 1), (9, 2)], ids=["together", "apart"])
+def test_embeddings_decide_an_uncertain_merge(distance, count):
     points = np.random.default_rng(0).uniform(0, [2, 1, 0], (1500, 3))
     patch = oversegment(surface := surface_graph(Shape.from_points(points), bundled_splitter().neighbour_net))
     side = np.zeros(patch.max() + 1)
     side[patch[surface.element_of]] = points[:, 0] > 1
-    sums = np.column_stack([np.ones_like(side), advice * side])
+    sums = np.column_stack([np.ones_like(side), distance * side])
     rounds = agglomerate_with_embeddings(
         patch_statistics(surface, patch), sums, lambda graph: np.full(len(graph.pairs), 0.5)
     )
     tree = MergeTree(patch, *linkage(rounds, len(side)))
-    assert default_part_count(tree) == count and len(set(zip(tree.cut(count), advice * side, strict=True))) == count
+    assert default_part_count(tree) == count and len(set(zip(tree.cut(count), distance * side, strict=True))) == count
 
 
 def test_the_order_of_the_points_does_not_matter_and_those_with_no_position_are_invalid():
     points = sample_surface(make_chair(1).shape, 3000, np.random.default_rng(0)).points
     points[:5] = np.nan
     order = np.random.default_rng(1).permutation(len(points))
-    parts, shuffled = (partwise.split(own, method="network") for own in (points, points[order]))
+    parts, shuffled = (partwise.split(cloud, method="network") for cloud in (points, points[order]))
     assert np.array_equal(parts.part_of[order], shuffled.part_of)
-    assert {parts.parts[own].name for own in parts.part_of[:5]} == {"invalid"}
+    assert {parts.parts[part].name for part in parts.part_of[:5]} == {"invalid"}
     assert np.bincount(parts.part_of).argmax() == 0
 
 
@@ -86,4 +86,4 @@ def test_a_view_keeps_each_points_part_and_leaves_out_the_unmarked():
     assert clouds.points.shape == (2, 2048, 3) and SplitTask().inputs(clouds).shape == (2, 2048, SplitTask.channels)
     assert set(clouds.part.unique().tolist()) == set(range(-1, MAX_PARTS))
     length = clouds.points.flatten(0, 1).std(dim=0).norm()
-    assert all(clouds.points[clouds.part == own].std(dim=0).norm() < length / 10 for own in range(MAX_PARTS))
+    assert all(clouds.points[clouds.part == part].std(dim=0).norm() < length / 10 for part in range(MAX_PARTS))

@@ -8,19 +8,15 @@ from partwise.articulation import point_network
 from partwise.articulation.point_network import ArticulateTask, estimate_flow, true_flow
 from partwise.articulation.preprocessing import surfel_pair
 from partwise.articulation.training import TrainingPair
-from partwise.nn.store import (
-    bundled_path,
-)
+from partwise.nn.store import bundled_path
 from partwise.synth.mechanisms import make_carton
 from partwise.synth.poses import draw_pose_change
 
 
 def test_the_estimated_flow_is_mostly_the_true_one():
-    lesson = TrainingPair.draw(make_carton(0), np.random.default_rng(1), {"noisy": 1})
-    truth, estimate = (
-        true_flow(lesson).displacements,
-        estimate_flow(*surfel_pair(lesson.poses), lesson.motions).displacements,
-    )
+    pair = TrainingPair.draw(make_carton(0), np.random.default_rng(1), {"noisy": 1})
+    truth = true_flow(pair).displacements
+    estimate = estimate_flow(*surfel_pair(pair.poses), pair.motions).displacements
     moving = np.linalg.norm(truth, axis=1) > 0.1
     assert moving.sum() > 100 and np.mean(np.abs(estimate - truth).max(axis=1)[moving] < 1e-6) > 0.8
 
@@ -45,14 +41,17 @@ def test_the_bundled_network_finds_a_lid(carton, method, as_cloud):
     assert max(np.mean(parts.part_of == (truth > 0)), np.mean(parts.part_of == (truth == 0))) > 0.8
 
 
-def test_by_default_a_model_moves_only_doubtful_points_and_keeps_geometrys_joints(carton, monkeypatch):
+def test_by_default_a_model_moves_only_uncertain_points_and_keeps_geometrys_joints(carton, monkeypatch):
     poses = [carton.cloud(*values, seed=len(values), count=2500, noise=0.01)[0] for values in ([], [1])]
-    alone, advised = partwise.articulate(*poses), partwise.articulate(*poses, model=bundled_path("articulate-network"))
-    assert advised.made_by.model == "articulate-network"
+    alone, with_prior = (
+        partwise.articulate(*poses),
+        partwise.articulate(*poses, model=bundled_path("articulate-network")),
+    )
+    assert with_prior.made_by.model == "articulate-network"
     monkeypatch.setattr(
         point_network, "predict_segments", lambda network, surfels, flows: np.zeros(len(surfels.points), int)
     )
-    for parts in advised, partwise.articulate(*poses, model=bundled_path("articulate-network")):
+    for parts in with_prior, partwise.articulate(*poses, model=bundled_path("articulate-network")):
         assert 0.99 < np.mean(parts.part_of == alone.part_of) < 1
         assert [joint.values for joint in parts.joints[1:]] == [pytest.approx(alone.joints[1].values, abs=1e-4)]
 
@@ -61,8 +60,8 @@ def test_a_search_and_its_model(tmp_path, write_example, table, carton, tiny):
     write_example(make_carton(1), tmp_path / "jointed" / "carton.obj")
     write_example(table(1), tmp_path / "plain" / "table.obj")
     domains, model = [tmp_path / "jointed", tmp_path / "plain"], tmp_path / "mine.model"
-    findings = partwise.search("articulate", domains, tmp_path / "search", preset=tiny, jobs=1)
-    partwise.train("articulate", domains, model, supervise=findings.trees, preset=replace(tiny, head="masks"), jobs=1)
+    result = partwise.search("articulate", domains, tmp_path / "search", preset=tiny, jobs=1)
+    partwise.train("articulate", domains, model, supervise=result.trees, preset=replace(tiny, head="masks"), jobs=1)
     assert partwise.articulate(carton.mesh(), carton.mesh(1), model=model, method="network").made_by.model == "mine"
-    with pytest.raises(partwise.PartwiseError, match="trained for `articulate`, not for `split`"):
+    with pytest.raises(partwise.PartwiseError, match="but a model that `partwise train articulate` wrote"):
         partwise.split(carton.mesh(), model=model)

@@ -4,11 +4,13 @@ import torch
 
 import partwise
 from partwise.autogpart.cross_validation import assign_domains
-from partwise.fitting.point_network import FitTask, load_fit_network, predict_surfaces, type_fractions
+from partwise.autogpart.network import as_network
+from partwise.fitting.point_network import FitTask, predict_surfaces, type_fractions
 from partwise.fitting.preprocessing import prepare_cloud
 from partwise.geometry.sampling import sample_surface
+from partwise.geometry.vectors import dot
 from partwise.parts import PRIMITIVE_TYPES
-from partwise.segmentation.point_network import load_split_network
+from partwise.segmentation.point_network import SplitTask
 from partwise.shape import Shape
 from partwise.synth.machined import make_machined
 
@@ -19,17 +21,13 @@ def test_the_bundled_network_reads_segments_types_and_normals():
         example = make_machined(seed)
         points, normals, face = sample_surface(example.shape, 6000, np.random.default_rng(seed), 0.004)
         cloud, kept, _ = prepare_cloud(Shape.from_points(points))
-        advice, part = predict_surfaces(load_fit_network(), cloud), example.parts.part_of[face[kept]]
+        prediction, part = predict_surfaces(as_network(None, FitTask()), cloud), example.parts.part_of[face[kept]]
         largest = part == np.bincount(part).argmax()
-        match = advice.segment == np.bincount(advice.segment[largest]).argmax()
+        match = prediction.segment == np.bincount(prediction.segment[largest]).argmax()
         ious.append((largest & match).sum() / (largest | match).sum())
-        truth = np.array([PRIMITIVE_TYPES.index(own.primitive.type) for own in example.parts.parts])[part]
-        types.append(np.mean(advice.type_logits.argmax(axis=1) == truth))
-        gains.append(
-            np.subtract(
-                *(np.abs(np.sum(own * normals[kept], axis=1)).mean() for own in (advice.normals, cloud.normals))
-            )
-        )
+        truth = np.array([PRIMITIVE_TYPES.index(face.primitive.type) for face in example.parts.parts])[part]
+        types.append(np.mean(prediction.type_logits.argmax(axis=1) == truth))
+        gains.append(np.mean(abs(dot(prediction.normals, normals[kept])) - abs(dot(cloud.normals, normals[kept]))))
     assert np.mean(ious) > 0.7 and np.mean(types) > 0.75 and np.mean(gains) > 0
 
 
@@ -63,12 +61,12 @@ def test_like_mixes_fall_in_one_domain():
 def test_a_search_finds_domains_in_one_folder_and_its_model_fits(tmp_path, write_example, plate, tiny):
     for seed in range(4):
         write_example(make_machined(seed), tmp_path / "data" / f"{seed}.obj")
-    findings = partwise.search("fit", tmp_path / "data", tmp_path / "search", preset=tiny, jobs=1)
+    result = partwise.search("fit", tmp_path / "data", tmp_path / "search", preset=tiny, jobs=1)
     model = tmp_path / "mine.model"
-    partwise.train("fit", tmp_path / "data", model, supervise=findings.trees, preset=tiny, head="masks", jobs=1)
+    partwise.train("fit", tmp_path / "data", model, supervise=result.trees, preset=tiny, head="masks", jobs=1)
     assert len(partwise.fit(plate, model=model).parts) == 10
     assert partwise.fit(plate, model=model, method="network").made_by.model == "mine"
-    with pytest.raises(partwise.PartwiseError, match="trained for `fit`, not for `split`"):
+    with pytest.raises(partwise.PartwiseError, match="but a model that `partwise train fit` wrote"):
         partwise.split(plate, model=model)
 
 
@@ -76,4 +74,4 @@ def test_examples_and_models_of_another_task_are_refused(table, plate, tiny):
     with pytest.raises(partwise.PartwiseError, match="table 0: none of its parts has a"):
         partwise.train("fit", [table(0)], preset=tiny, jobs=1)
     with pytest.raises(partwise.PartwiseError, match="trained for `split`"):
-        partwise.fit(plate, model=load_split_network())
+        partwise.fit(plate, model=as_network(None, SplitTask()))
