@@ -37,7 +37,7 @@ from partwise.segmentation.point_network import SplitTask, split_by_network
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
 from split_data import find_archives
-from split_quality import judge
+from split_quality import score_splitter
 
 HAND_WRITTEN = ("mean(square(N))",)
 LEFT_OUT = "table", "faucet", "airplane", "vase"
@@ -68,8 +68,8 @@ def train_and_score(run, pool, columns, kept, rng, report):
     """The mean mIoU in each of the `columns` of archives. A run that is `kept` already is not repeated."""
     if not kept.exists():
         train_with_sides(network := untrained(run), run, pool, report)
-        splitter = NetworkSplitter(network)
-        results = [judge(splitter, archives, FORMS, np.random.default_rng(0), report) for archives in columns.values()]
+        score = partial(score_splitter, NetworkSplitter(network))
+        results = [score(archives, FORMS, np.random.default_rng(0), report) for archives in columns.values()]
         joblib.dump([np.mean([figures[0] for *_, figures in rows]) for rows in results], kept)
     return joblib.load(kept)
 
