@@ -1,6 +1,7 @@
 """The settings of a search and a training. This imports no network, so that a mistyped option is refused at once."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -48,7 +49,7 @@ class Preset:
     finalists: int = 6
     reward: str = REWARDS[0]
 
-    KEYS: ClassVar = {
+    KEYS: ClassVar[Mapping[str, str]] = {
         "backbone": "backbone",
         "head": "head",
         "size": "size",
