@@ -145,7 +145,7 @@ class Rig:
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """Polygons in the file's own order, frame and units. Node transforms, skins and morph weights are already applied.
+    """Polygons in the file's order, frame and units. Node transforms, skins and morph weights are already applied.
 
     A shape with no faces is a cloud. Its points may be NaN or infinite, as scanners write them, and keep their places.
 

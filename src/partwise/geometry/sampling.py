@@ -141,8 +141,3 @@ def fibonacci_lattice(heights: Floats) -> tuple[Floats, Floats]:
     """(n, 3) unit vectors with the (n,) z coordinates, and their (n,) azimuths, which step by the golden angle."""
     azimuths, radii = np.arange(len(heights)) * np.pi * (3 - np.sqrt(5)), np.sqrt(1 - heights**2)
     return np.column_stack([radii * np.cos(azimuths), radii * np.sin(azimuths), heights]), azimuths
-
-
-def enclosing_ball(points: Floats) -> tuple[Floats, float]:
-    centre, radius = bounding_ball(points)
-    return centre, float(radius)
