@@ -1,4 +1,4 @@
-"""Remake the bundled region encoder, which learns to fill in hidden measurements of unlabelled shapes.
+"""Remake the bundled region encoder, which is a masked autoencoder of the features of unlabelled shapes.
 
     python recipes/encoder.py [--furniture DIR]
 
@@ -6,7 +6,6 @@ DIR holds the .sh3f files of `sweethome3d-furniture`. Their group names are not 
 """
 
 import argparse
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -21,14 +20,9 @@ from partwise.labelling.features import UNARY_FEATURES, RegionFeatures, region_f
 from partwise.labelling.guide import ENCODER_WIDTH, RegionEncoder
 from partwise.labelling.regions import oversegment_by_components
 from partwise.labelling.training import make_region_batches
-from partwise.nn.store import (
-    ENCODER,
-    ModelCard,
-    bundled_path,
-    encode_model,
-)
-from partwise.nn.torch_layers import stacked
-from partwise.nn.training import train
+from partwise.nn.layers import PreNorm, Weights, stack_ensemble
+from partwise.nn.store import ENCODER, ModelCard, bundled_path, encode_model, to_record
+from partwise.nn.training import TrainableWeights, train
 from partwise.parallel.workers import single_threaded
 
 STEPS = 12_000
@@ -37,17 +31,16 @@ WARPS, WARPS_OF_OTHERS = 20, 5
 USEFUL_REGIONS = range(3, 101)
 
 
-class Restorer(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.encoder = RegionEncoder()
-        self.to_features = nn.Sequential(nn.LayerNorm(ENCODER_WIDTH), nn.Linear(ENCODER_WIDTH, UNARY_FEATURES))
+class MaskedAutoencoder:
+    def __init__(self, weights: Weights) -> None:
+        self.encoder = RegionEncoder(weights / "encoder")
+        self.decoder = PreNorm(weights / "decoder", ENCODER_WIDTH, UNARY_FEATURES)
 
     def loss(self, batch: RegionFeatures) -> Tensor:
         shown = torch.rand_like(batch.unary[:, :1]) > HIDDEN_FEATURES
         shown = shown & (torch.rand_like(batch.area_fractions[..., None]) > HIDDEN_REGIONS)
-        guess = self.to_features(self.encoder(batch, shown / (1 - HIDDEN_FEATURES)))
-        errors = nn.functional.smooth_l1_loss(guess, self.encoder.standardise(batch.unary), reduction="none")
+        decoded = self.decoder(self.encoder(batch, shown / (1 - HIDDEN_FEATURES)))
+        errors = nn.functional.smooth_l1_loss(decoded, self.encoder.standardise(batch.unary), reduction="none")
         weights = batch.area_fractions.sqrt()[..., None] * ~shown
         return (errors * weights).sum() / weights.sum()
 
@@ -70,11 +63,20 @@ def main() -> None:
 
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
-    net = Restorer()
-    net.encoder.standardise.fit(torch.from_numpy(np.concatenate([sample.features.unary for sample in samples])))
-    train(net, net.loss, [features for features, _ in make_region_batches(samples)], STEPS, rng, lambda done: None)
+    net = MaskedAutoencoder(weights := TrainableWeights())
+    net.encoder.standardise.fit(np.concatenate([sample.features.unary for sample in samples]))
+    train(
+        weights.module,
+        net.loss,
+        [features for features, _ in make_region_batches(samples)],
+        STEPS,
+        rng,
+        lambda done: None,
+    )
     card = ModelCard("encoder", ["furniture", "household objects"], f"{shapes} unlabelled models from {CREDIT}", TERMS)
-    write_atomically(options.output, encode_model(ENCODER, {"card": asdict(card)}, stacked([net.encoder])))
+    write_atomically(
+        options.output, encode_model(ENCODER, {"card": to_record(card)}, stack_ensemble([weights / "encoder"]))
+    )
 
 
 if __name__ == "__main__":

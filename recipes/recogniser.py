@@ -1,4 +1,4 @@
-"""Remake the bundled recogniser, which finds a shape's category and pose.
+"""Remake the bundled recogniser, which finds a shape's category and orientation.
 
     python recipes/recogniser.py --data DIR [--furniture DIR]
 
@@ -9,7 +9,6 @@ The first DIR is laid out as `convert_data.py` describes, and the second holds t
 import argparse
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -18,19 +17,14 @@ import numpy as np
 from convert_data import load_shapes
 from furniture import CREDIT, INSTALLED, OTHER, UNCLEAR, load_furniture
 from lookalikes import TOOLS, make_lookalike
-from recogniser_data import sketch_variation
+from recogniser_data import augmented_descriptor
 
 from partwise.cli import console
 from partwise.defaults import CATEGORIES
 from partwise.io.writing import write_atomically
 from partwise.labelling.orientation import Recogniser, ShapeDescriptor
 from partwise.labelling.orientation_training import OrientationDataset, train_orientation_net
-from partwise.nn.store import (
-    RECOGNISER,
-    ModelCard,
-    bundled_path,
-    encode_model,
-)
+from partwise.nn.store import RECOGNISER, ModelCard, bundled_path, encode_model, to_record
 from partwise.parallel.workers import WorkerPool
 from partwise.parts import Example
 from partwise.shape import Shape
@@ -43,7 +37,7 @@ SPARE_KINDS = 6
 FIRST_SEED = 10_000
 GENERATED = {"chair": 1100, "table": 2400, "lamp": 1500, "storage": 2400, "vase": 1400, "knife": 350, OTHER: 3800}
 ASSEMBLIES = 400
-SHARES = {
+PERCENTAGES = {
     "generated": {"chair": 7, "table": 13, "lamp": 9, "storage": 15, "vase": 7, "knife": 2.5, OTHER: 18},
     "furniture": {"chair": 2, "table": 2, "lamp": 1.5, "storage": 2, "vase": 1.5, "knife": 0.1, OTHER: 11},
     "partnet": {"chair": 0.7, "table": 1.5, "storage": 2, OTHER: 4},
@@ -53,7 +47,7 @@ SHARES = {
     "assemblies": {OTHER: 1.5},
 }
 """Of the training, about in percent."""
-AS_SAVED = 0.5
+IDENTITY_LOG_ODDS = 0.5
 
 
 class Item(NamedTuple):
@@ -62,11 +56,11 @@ class Item(NamedTuple):
     source: str
     category: str
     kind: str | None
-    sketch: ShapeDescriptor
+    descriptor: ShapeDescriptor
 
 
 def shapes(data: Path, furniture: Path) -> Iterator[tuple[str, str, Shape, int]]:
-    """Each one's source and category, and how many variations of it to sketch."""
+    """Each one's source and category, and how many variations of it to make."""
     for category, shape in load_furniture(furniture, kept_aside=False):
         if category != UNCLEAR:
             yield "furniture", category, shape, 4 if category == OTHER else 10
@@ -80,7 +74,7 @@ def shapes(data: Path, furniture: Path) -> Iterator[tuple[str, str, Shape, int]]
     yield from (("generated", OTHER, make_lookalike(FIRST_SEED + number), 1) for number in range(GENERATED[OTHER]))
     for category, generate in GENERATORS.items():
         examples = map(generate, range(FIRST_SEED, FIRST_SEED + GENERATED[category]))
-        yield from (("generated", category, own.shape, 1) for own in examples if not _passes_for_a_table(own))
+        yield from (("generated", category, item.shape, 1) for item in examples if not _passes_for_a_table(item))
 
 
 def _passes_for_a_table(example: Example) -> bool:
@@ -92,26 +86,26 @@ def _passes_for_a_table(example: Example) -> bool:
     return bool(is_bedside or (words >= {"countertop", "foot_base"} and height < 1.1 and width < 1.3))
 
 
-def sketched(numbered: tuple[int, tuple[str, str, Shape, int]]) -> list[Item]:
+def make_items(numbered: tuple[int, tuple[str, str, Shape, int]]) -> list[Item]:
     seed, (source, category, shape, count) = numbered
     kind = category if category != OTHER else shape.name.rpartition("-")[0] if source == "generated" else None
     rng = np.random.default_rng(seed)
-    return [Item(source, category, kind, sketch_variation(shape, rng)) for _ in range(count)]
+    return [Item(source, category, kind, augmented_descriptor(shape, rng)) for _ in range(count)]
 
 
-def lessons_of(items: Sequence[Item]) -> tuple[OrientationDataset, list[int]]:
+def make_dataset(items: Sequence[Item]) -> tuple[OrientationDataset, list[int]]:
     """And the outputs of things that lie any way up."""
     kinds = [*CATEGORIES, *sorted({item.kind for item in items if item.kind} - set(CATEGORIES)), *[""] * SPARE_KINDS]
     is_other = ~np.isin(kinds, CATEGORIES)
     counts = Counter(item[:2] for item in items)
-    lessons = OrientationDataset(
-        descriptors=[item.sketch for item in items],
+    dataset = OrientationDataset(
+        descriptors=[item.descriptor for item in items],
         categories=np.array([np.equal(kinds, item.kind) if item.kind else is_other for item in items]),
-        weights=np.array([SHARES[item.source][item.category] / counts[item[:2]] for item in items]),
+        weights=np.array([PERCENTAGES[item.source][item.category] / counts[item[:2]] for item in items]),
         is_upright=np.array([item.kind is not None for item in items]),
         mirrors=True,
     )
-    return lessons, [index for index, kind in enumerate(kinds) if kind == "knife" or kind in TOOLS]
+    return dataset, [index for index, kind in enumerate(kinds) if kind == "knife" or kind in TOOLS]
 
 
 def encode(recogniser: Recogniser) -> bytes:
@@ -123,7 +117,7 @@ def encode(recogniser: Recogniser) -> bytes:
         "recogniser", [*CATEGORIES, "other objects"], data, "Non-commercial research only, as PartNet's are"
     )
     header, arrays = recogniser.encode()
-    return encode_model(RECOGNISER, {"card": asdict(card), "recogniser": header}, arrays)
+    return encode_model(RECOGNISER, {"card": to_record(card), "recogniser": header}, arrays)
 
 
 def main() -> None:
@@ -134,12 +128,14 @@ def main() -> None:
     options = parser.parse_args()
     with WorkerPool() as workers, console.progress_display() as progress:
         items = [
-            item for own in workers.map(sketched, enumerate(shapes(options.data, options.furniture))) for item in own
+            item
+            for batch in workers.map(make_items, enumerate(shapes(options.data, options.furniture)))
+            for item in batch
         ]
-        lessons, lying = lessons_of(items)
-        jobs = [partial(train_orientation_net, lessons, WIDTH, STEPS)] * NETS
+        dataset, unoriented = make_dataset(items)
+        jobs = [partial(train_orientation_net, dataset, WIDTH, STEPS)] * NETS
         nets = workers.run(jobs, np.random.default_rng(0), partial(progress, "recogniser"))
-    write_atomically(options.output, encode(Recogniser(CATEGORIES, nets, "y", "z", AS_SAVED, lying)))
+    write_atomically(options.output, encode(Recogniser(CATEGORIES, nets, "y", "z", IDENTITY_LOG_ODDS, unoriented)))
 
 
 if __name__ == "__main__":

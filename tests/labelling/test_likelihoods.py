@@ -12,7 +12,7 @@ from partwise.labelling.likelihoods import (
 )
 from partwise.labelling.regions import oversegment_by_components
 from partwise.labelling.training import collate_likelihood_batches
-from partwise.nn.training import to_tensors
+from partwise.nn.training import TrainableWeights
 
 GRAMMAR = read_grammar("storage")
 
@@ -53,7 +53,8 @@ def test_tens_of_thousands_of_groups_are_all_told_apart():
 @pytest.fixture
 def net():
     torch.manual_seed(0)
-    return LikelihoodNet(GRAMMAR).eval()
+    LikelihoodNet(weights := TrainableWeights(), GRAMMAR)
+    return LikelihoodNet(weights.frozen(), GRAMMAR)
 
 
 def test_scoring_together_equals_scoring_one_by_one(net, table):
@@ -74,7 +75,5 @@ def test_shapes_in_one_batch_do_not_affect_each_other(net, table):
                 features, find_label_groups(rng.integers(6, size=(9, len(features.area_fractions))), GRAMMAR)
             )
         )
-    for together, *apart in zip(
-        net(to_tensors(collate_likelihood_batches(batches))), *map(net, to_tensors(batches)), strict=True
-    ):
-        torch.testing.assert_close(together, torch.cat(apart), atol=1e-4, rtol=1e-4)
+    for together, *apart in zip(net(collate_likelihood_batches(batches)), *map(net, batches), strict=True):
+        np.testing.assert_allclose(together, np.concatenate(apart), atol=1e-4, rtol=1e-4)

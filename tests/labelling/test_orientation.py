@@ -13,6 +13,13 @@ from partwise.labelling.orientation import (
     sample_descriptor_points,
     shape_descriptor,
 )
+from partwise.nn.training import TrainableWeights
+
+
+def untrained_net(outputs):
+    torch.manual_seed(0)
+    OrientationNet(weights := TrainableWeights(), outputs, 16)
+    return OrientationNet(weights.frozen(), outputs, 16)
 
 
 @pytest.fixture(scope="module")
@@ -31,15 +38,14 @@ def test_a_rotation_of_the_likeliest_frame_undoes_any_rotation(points, seed):
 
 @pytest.mark.parametrize("rotation", CUBE_ROTATIONS[[1, 9, 20]])
 def test_a_descriptor_in_a_rotation_is_the_descriptor_of_the_rotated_shape(points, rotation):
-    torch.manual_seed(0)
-    untrained = Recogniser(["table"], [OrientationNet(1, 16).eval()], "y", "z", 0)
+    untrained = Recogniser(["table"], [untrained_net(1)], "y", "z", 0)
     logits = untrained.logits(shape_descriptor(points), CUBE_ROTATIONS)
     rotated = untrained.logits(shape_descriptor(points @ rotation.T.astype(np.float32)), CUBE_ROTATIONS @ rotation.T)
     assert np.abs(rotated - logits).max() < 0.02 * np.ptp(logits)
 
 
 def test_hints_leave_only_the_rotations_that_obey_them_except_for_what_lies_any_way_up():
-    recogniser = Recogniser(["table", "knife"], [OrientationNet(2, 16)], "y", "z", 0, lying=[1])
+    recogniser = Recogniser(["table", "knife"], [untrained_net(2)], "y", "z", 0, unoriented=[1])
     allowed = np.isfinite(recogniser.log_priors(CUBE_ROTATIONS, AxisHints(" +Z", "-y"), None))
     assert CUBE_ROTATIONS[allowed[:, 0]].tolist() == [[[1, 0, 0], [0, 0, 1], [0, -1, 0]]]
     assert allowed[:, 1].all()

@@ -17,6 +17,7 @@ from partwise.labelling.model import GuidePrediction, LabellingModel, read_label
 from partwise.labelling.orientation import OrientationEstimate, bundled_recogniser
 from partwise.labelling.regions import oversegment_shape
 from partwise.nn.store import bundled_path
+from partwise.parallel.workers import single_threaded
 from partwise.parts import MadeBy, Parts, Recognition
 from partwise.segmentation.model import bundled_splitter
 from partwise.shape import Floats, Ints, Shape
@@ -33,6 +34,7 @@ _PROPAGATION_WEIGHT = 1.5
 """How much of a correction is passed on to a region that is just like the corrected one."""
 
 
+@single_threaded()
 def label_shape(shape: Shape, model: LabellingModel | None, hints: AxisHints, k: int, level: int | None) -> Parts:
     """Label a shape in any orientation, by default with its category's model. An unknown object is only split."""
     shape, confidence = retract_outliers(shape), None

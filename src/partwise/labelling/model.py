@@ -24,8 +24,8 @@ from partwise.labelling.orientation import Recogniser, bundled_recogniser
 from partwise.labelling.regions import Oversegmentation
 from partwise.nn import store
 from partwise.nn.forest import Forest
+from partwise.nn.layers import stack_ensemble, unstack_ensemble
 from partwise.nn.store import Arrays, Header, add_prefix, from_record, strip_prefix, to_record
-from partwise.nn.torch_layers import stacked, unstacked
 from partwise.parts import MadeBy, Part, Parts, Source
 from partwise.shape import Bools, FaceTable, Floats, Ints, Shape
 from partwise.version import __version__
@@ -141,17 +141,18 @@ class FastModel(LabellingModel):
 
     def encode(self) -> tuple[Header, Arrays]:
         arrays = {"weights": self.term_weights, "calibration": self.calibration, "occurrence": self.scorer.occurrence}
-        arrays |= add_prefix("guide", stacked(self.guide.nets))
-        arrays |= add_prefix("likelihoods", stacked(self.scorer.nets))
+        arrays |= add_prefix("guide", stack_ensemble([net.weights for net in self.guide.nets]))
+        arrays |= add_prefix("likelihoods", stack_ensemble([net.weights for net in self.scorer.nets]))
         return {}, arrays | add_prefix("forest", to_record(self.guide.forest))
 
     @staticmethod
     def decode(header: Header, arrays: Arrays, grammar: Grammar) -> tuple[Any, ...]:
-        guides = unstacked(partial(GuideNet, grammar), strip_prefix("guide", arrays))
-        likelihoods = unstacked(partial(LikelihoodNet, grammar), strip_prefix("likelihoods", arrays))
+        guides, likelihoods = (unstack_ensemble(strip_prefix(key, arrays)) for key in ("guide", "likelihoods"))
+        forest = _decode_forest("forest", arrays, UNARY_FEATURES, len(grammar.terminals))
+        occurrence = arrays["occurrence"].reshape(len(grammar.labels))
         return (
-            Guide(guides, _decode_forest("forest", arrays, UNARY_FEATURES, len(grammar.terminals))),
-            ProposalScorer(grammar, likelihoods, arrays["occurrence"].reshape(len(grammar.labels))),
+            Guide([GuideNet(weights, grammar) for weights in guides], forest),
+            ProposalScorer(grammar, [LikelihoodNet(weights, grammar) for weights in likelihoods], occurrence),
             arrays["weights"].reshape(len(SCORE_TERMS)),
             arrays["calibration"].reshape(DEFAULT_CALIBRATION.shape),
         )
@@ -204,7 +205,7 @@ def read_labelling_model(path: Path) -> LabellingModel:
         classifier = _decode_forest("joiner", arrays, instances.pair_feature_count(grammar), 2)
         weights = strip_prefix("orienter", arrays)
         recogniser = Recogniser.decode(header["orienter"], weights) if weights else None
-        if card.name not in (recogniser.kinds if recogniser else CATEGORIES):
+        if card.name not in (recogniser.categories if recogniser else CATEGORIES):
             raise ValueError("no recogniser knows this model's category")
         preset: type[LabellingModel] = FastModel
         if card.preset == "paper":

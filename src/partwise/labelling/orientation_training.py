@@ -1,36 +1,37 @@
-"""Teach a `OrientationNet` to pick out the kind and the true pose from among a few wrong poses."""
+"""Contrastive training of an `OrientationNet`: pick the category and the true orientation from among wrong ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from partwise.axes import AxisHints
+from partwise.labelling import orientation
 from partwise.labelling.dataset import TrainingSet
 from partwise.labelling.orientation import CUBE_ROTATIONS, KEYPOINTS, OrientationNet, Recogniser, ShapeDescriptor
-from partwise.nn.training import train
+from partwise.nn.training import TrainableWeights, train
 from partwise.parallel.workers import ProgressCallback, WorkerPool
 from partwise.shape import Bools, Floats
 
-_BATCH_SIZE = 32
-_LOG_SCALE_STD, _ROTATION_STD = 0.13, np.radians(2)
-_LABEL_SMOOTHING = 0.02
-_SINGLE_CATEGORY_WIDTH, _SINGLE_CATEGORY_STEPS = 32, 300
+_BATCH_SIZE, _LEARNING_RATE, _LABEL_SMOOTHING = 32, 4e-3, 0.02
+_LOG_SCALE_STD, _JITTER_STD, _JITTER_PROBABILITY = 0.13, np.radians(2), 0.15
+_MIN_OBLIQUE_ANGLE, _OBLIQUE_PROBABILITY = 0.2, 0.3
+_LEARNT_NETS, _LEARNT_WIDTH, _LEARNT_STEPS, _IDENTITY_LOG_ODDS = 2, 32, 300, 2.5
+"""Of the recogniser that `learn` makes."""
 
 
 class OrientationDataset(NamedTuple):
-    """M sketches in their true pose.
+    """M descriptors in their true orientation.
 
     Attributes:
-        categories: (M, kinds) those that each may be given.
+        categories: (M, outputs) those that are right for each.
         weights: (M,) how often each is drawn.
-        is_upright: (M,) False for a shape that may be in any pose.
-        mirrors: whether a shape is still in its true pose when it is mirrored along X.
+        is_upright: (M,) False for a shape for which any orientation is right.
+        mirrors: whether a shape is still in its true orientation when it is mirrored along X.
     """
 
     descriptors: Sequence[ShapeDescriptor]
@@ -38,77 +39,6 @@ class OrientationDataset(NamedTuple):
     weights: Floats
     is_upright: Bools
     mirrors: bool
-
-
-class _Batch(NamedTuple):
-    """`transforms` is (B, P, 3, 3), and `targets` is (B, P, kinds)."""
-
-    descriptors: tuple[Tensor, ...]
-    transforms: Tensor
-    targets: Tensor
-
-
-def train_orientation_net(
-    lessons: OrientationDataset, width: int, steps: int, rng: Generator, report: Callable[[float], None]
-) -> OrientationNet:
-    net = OrientationNet(lessons.categories.shape[1], width)
-    train(net, partial(_loss, net), partial(_sample_batch, lessons, rng), steps, rng, report, rate=4e-3)
-    return net
-
-
-def _train_single_category_net(
-    sketches: Sequence[ShapeDescriptor], effort: float, rng: Generator, report: Callable[[float], None]
-) -> OrientationNet:
-    """A small network for one kind of object, from a few examples in one pose."""
-    every = np.ones(len(sketches), bool)
-    lessons = OrientationDataset(sketches, every[:, None], every * 1.0, every, mirrors=False)
-    return train_orientation_net(
-        lessons, _SINGLE_CATEGORY_WIDTH, max(10, round(effort * _SINGLE_CATEGORY_STEPS)), rng, report
-    )
-
-
-def _sample_batch(lessons: OrientationDataset, rng: Generator) -> _Batch:
-    chosen = rng.choice(len(lessons.weights), _BATCH_SIZE, p=lessons.weights / lessons.weights.sum())
-    *around, rim = map(np.stack, zip(*(lessons.descriptors[own] for own in chosen), strict=True))
-    some = rng.permutation(KEYPOINTS)[: KEYPOINTS // 2]
-    sketches = tuple(map(torch.from_numpy, (*(array[:, some] for array in around), rim)))
-
-    stretch = np.exp(rng.normal(0, _LOG_SCALE_STD, (_BATCH_SIZE, 3)))
-    stretch[:, 0] *= rng.choice([-1, 1], _BATCH_SIZE) if lessons.mirrors else 1
-    wobble = Rotation.from_rotvec(
-        rng.normal(0, _ROTATION_STD, (_BATCH_SIZE, 3)) * (rng.random((_BATCH_SIZE, 1)) < 0.15)
-    )
-    poses = _sample_rotations(rng) @ (wobble.as_matrix() * stretch[:, None])[:, None]
-    in_pose = (np.arange(poses.shape[1]) == 0) | ~lessons.is_upright[chosen, None]
-    right = in_pose[..., None] & lessons.categories[chosen, None]
-    return _Batch(sketches, torch.from_numpy(poses).float(), torch.from_numpy(right))
-
-
-def _sample_rotations(rng: Generator) -> Floats:
-    """(BATCH, 4, 3, 3): no turn; one that keeps the shape upright; one that does not; and any, which may be askew."""
-    turns = CUBE_ROTATIONS[1:]
-    upright = turns[:, 1, 1] == 1
-    picks = [
-        own[rng.integers(len(own), size=_BATCH_SIZE)]
-        for own in (CUBE_ROTATIONS[:1], turns[upright], turns[~upright], turns)
-    ]
-    tilts = np.eye(3)[rng.integers(3, size=_BATCH_SIZE)] * rng.uniform(0.2, np.pi / 2 - 0.2, (_BATCH_SIZE, 1))
-    askew = Rotation.from_rotvec(tilts * rng.choice([-1, 1], (_BATCH_SIZE, 1))).as_matrix()
-    picks[-1] = np.where(rng.random((_BATCH_SIZE, 1, 1)) < 0.3, askew, picks[-1])
-    return np.stack(picks, axis=1)
-
-
-def _loss(net: OrientationNet, batch: _Batch) -> Tensor:
-    log_chances = net(batch.descriptors, batch.transforms).flatten(1).log_softmax(dim=1)
-    right = log_chances.masked_fill(~batch.targets.flatten(1), -1e4).logsumexp(dim=1)
-    return -((1 - _LABEL_SMOOTHING) * right + _LABEL_SMOOTHING * log_chances.mean(dim=1)).mean()
-
-
-# MERGED: Learn to turn a shape into the pose that the examples share.
-
-_ENSEMBLE_SIZE = 2
-_IDENTITY_LOG_ODDS = 2.5
-"""The log odds that a shape is in the examples' pose, against any one other."""
 
 
 def train_recogniser(
@@ -120,10 +50,51 @@ def train_recogniser(
     rng: Generator,
     report: ProgressCallback,
 ) -> Recogniser | None:
-    """None for examples with no sketches, which are those of the bundled models."""
+    """Small networks for the examples' one category. None if they have no descriptors, as for bundled models."""
     if not training.descriptors:
         return None
-    nets = workers.run(
-        [partial(_train_single_category_net, training.descriptors, effort)] * _ENSEMBLE_SIZE, rng, report
-    )
-    return Recogniser([name], nets, axes.up, axes.front, _IDENTITY_LOG_ODDS)
+    every = np.ones(len(training.descriptors), bool)
+    data = OrientationDataset(training.descriptors, every[:, None], every * 1.0, every, mirrors=False)
+    job = partial(train_orientation_net, data, _LEARNT_WIDTH, max(10, round(effort * _LEARNT_STEPS)))
+    return Recogniser([name], workers.run([job] * _LEARNT_NETS, rng, report), axes.up, axes.front, _IDENTITY_LOG_ODDS)
+
+
+def train_orientation_net(
+    data: OrientationDataset, width: int, steps: int, rng: Generator, report: ProgressCallback
+) -> OrientationNet:
+    def loss(batch: tuple[Any, ...]) -> Tensor:
+        features, zones, is_right = batch
+        log_probs = net(features, zones).flatten(1).log_softmax(dim=1)
+        right = log_probs.masked_fill(~is_right.flatten(1), -1e4).logsumexp(dim=1)
+        return -((1 - _LABEL_SMOOTHING) * right + _LABEL_SMOOTHING * log_probs.mean(dim=1)).mean()
+
+    net = OrientationNet(weights := TrainableWeights(), data.categories.shape[1], width)
+    train(weights.module, loss, partial(_sample_batch, data, rng), steps, rng, report, _LEARNING_RATE)
+    return OrientationNet(weights.frozen(), net.outputs, width)
+
+
+def _sample_batch(data: OrientationDataset, rng: Generator) -> tuple[Any, ...]:
+    """The network's inputs from half the keypoints of stretched shapes, and (B, P, outputs) the right answers."""
+    chosen = rng.choice(len(data.weights), _BATCH_SIZE, p=data.weights / data.weights.sum())
+    *by_keypoint, extremes = map(np.stack, zip(*(data.descriptors[index] for index in chosen), strict=True))
+    kept = rng.permutation(KEYPOINTS)[: KEYPOINTS // 2]
+    batch = ShapeDescriptor._make([*(array[:, kept] for array in by_keypoint), extremes])
+
+    stretch = np.exp(rng.normal(0, _LOG_SCALE_STD, (_BATCH_SIZE, 3)))
+    stretch[:, 0] *= rng.choice([-1, 1], _BATCH_SIZE) if data.mirrors else 1
+    jitter = rng.normal(0, _JITTER_STD, (_BATCH_SIZE, 3)) * (rng.random((_BATCH_SIZE, 1)) < _JITTER_PROBABILITY)
+    transforms = _sample_rotations(rng) @ (Rotation.from_rotvec(jitter).as_matrix() * stretch[:, None])[:, None]
+    is_true = (np.arange(transforms.shape[1]) == 0) | ~data.is_upright[chosen, None]
+    return *orientation.keypoint_features(batch, transforms), is_true[..., None] & data.categories[chosen, None]
+
+
+def _sample_rotations(rng: Generator) -> Floats:
+    """(B, 4, 3, 3): the identity; one that keeps the shape upright; one that does not; and any, perhaps oblique."""
+    identity, others = CUBE_ROTATIONS[:1], CUBE_ROTATIONS[1:]
+    pools = identity, others[others[:, 1, 1] == 1], others[others[:, 1, 1] != 1], others
+    picks = [pool[rng.integers(len(pool), size=_BATCH_SIZE)] for pool in pools]
+    axes = np.eye(3)[rng.integers(3, size=_BATCH_SIZE)]
+    angles = rng.uniform(_MIN_OBLIQUE_ANGLE, np.pi / 2 - _MIN_OBLIQUE_ANGLE, (_BATCH_SIZE, 1))
+    oblique = Rotation.from_rotvec(axes * angles * rng.choice([-1, 1], (_BATCH_SIZE, 1))).as_matrix()
+    picks[-1] = np.where(rng.random((_BATCH_SIZE, 1, 1)) < _OBLIQUE_PROBABILITY, oblique, picks[-1])
+    return np.stack(picks, axis=1)

@@ -12,7 +12,6 @@ from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.random import Generator
 from scipy.linalg import block_diag
 from scipy.optimize import minimize
@@ -26,7 +25,7 @@ from partwise.labelling import likelihoods, negatives
 from partwise.labelling.augmentation import augmented_samples, memory_cost
 from partwise.labelling.dataset import LabelledFeatures, TrainingSet, stratified_folds
 from partwise.labelling.features import RegionFeatures
-from partwise.labelling.guide import Guide, GuideNet, RegionEncoder, ensemble_log_probs
+from partwise.labelling.guide import Guide, GuideNet, ensemble_log_probs
 from partwise.labelling.instances import adjacent_pair_features, pair_feature_count
 from partwise.labelling.likelihoods import DEFAULT_TERM_WEIGHTS, LikelihoodBatch, LikelihoodNet, ScoredProposals
 from partwise.labelling.model import DEFAULT_CALIBRATION, FastModel, confidence_features
@@ -35,8 +34,7 @@ from partwise.labelling.proposals import propose_labellings
 from partwise.metrics import LabellingScore, confusion_matrix, score_labelling
 from partwise.nn import store
 from partwise.nn.forest import Forest
-from partwise.nn.torch_layers import unstacked
-from partwise.nn.training import train
+from partwise.nn.training import TrainableWeights, train
 from partwise.parallel.workers import Job, ProgressCallback, WorkerPool
 from partwise.shape import Bools, Floats, Ints
 
@@ -161,14 +159,14 @@ def _train_guide(
         features, targets = batch
         return _weighted_cross_entropy(net(features).flatten(0, 1), targets.ravel(), features.area_fractions.ravel())
 
-    net = GuideNet(grammar)
+    net = GuideNet(weights := TrainableWeights(), grammar)
     if pretrained:
         with store.decoding(store.bundled_path("encoder"), store.ENCODER) as (_, arrays):
-            net.encoder = unstacked(RegionEncoder, arrays)[0]
+            (weights / "encoder").load({key: stack[0] for key, stack in arrays.items()})
     else:
-        net.encoder.standardise.fit(torch.from_numpy(unary))
-    train(net, loss, make_region_batches(samples), steps, rng, report)
-    return Guide([net], forest)
+        net.encoder.standardise.fit(unary)
+    train(weights.module, loss, make_region_batches(samples), steps, rng, report)
+    return Guide([GuideNet(weights.frozen(), grammar)], forest)
 
 
 def make_region_batches(samples: Sequence[LabelledFeatures]) -> list[tuple[RegionFeatures, Ints]]:
@@ -237,9 +235,10 @@ def _likelihood_job(
         joined = _LikelihoodTargets._make(map(np.concatenate, zip(*targets, strict=True)))
         batches.append((collate_likelihood_batches(inputs), joined))
 
-    net, steps = LikelihoodNet(grammar), round(_LIKELIHOOD_STEP_FRACTION * steps)
-    net.standardise.fit(torch.from_numpy(np.concatenate([sample.features.unary for sample in samples])))
-    train(net, partial(_likelihood_loss, net), batches, steps, rng, report, _LIKELIHOOD_LEARNING_RATE)
+    net, steps = LikelihoodNet(weights := TrainableWeights(), grammar), round(_LIKELIHOOD_STEP_FRACTION * steps)
+    net.standardise.fit(np.concatenate([sample.features.unary for sample in samples]))
+    train(weights.module, partial(_likelihood_loss, net), batches, steps, rng, report, _LIKELIHOOD_LEARNING_RATE)
+    net = LikelihoodNet(weights.frozen(), grammar)
 
     occurrence = _occurrence_log_odds(training, np.concatenate([other.examples for other in others]))
     score = partial(likelihoods.ProposalScorer(grammar, [net], occurrence).rank, k=_HELD_OUT_PROPOSALS)
@@ -272,7 +271,7 @@ def collate_likelihood_batches(batches: Sequence[LikelihoodBatch]) -> Likelihood
     """The disjoint union of several shapes' graphs and label groups."""
     shifted, regions, groups = [], 0, 0
     for batch in batches:
-        children: Any = np.where(batch.children < 0, -1, batch.children + groups)
+        children = np.where(batch.children < 0, -1, batch.children + groups)
         shifted.append(batch._replace(sources=batch.sources + regions, parent=batch.parent + groups, children=children))
         regions, groups = regions + len(batch.unary), groups + len(batch.label)
     columns = zip(*shifted, strict=True)  # The boolean ones have a row for each group, and a column for each region.
