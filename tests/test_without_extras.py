@@ -1,5 +1,6 @@
 """Without the `learn` extra, all that needs it says so in one line before any work, and the rest still imports."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -54,3 +55,20 @@ def test_a_function_raises_at_once(call, hide):
     with pytest.raises(partwise.PartwiseError) as raised:
         call()
     assert ADVICE in str(raised.value)
+
+
+def test_every_public_name_and_all_help_still_load():
+    script = f"""if True:
+        import contextlib, pydoc
+        from importlib.machinery import PathFinder
+        find = PathFinder.find_spec  # SciPy would trip over a None in sys.modules.
+        PathFinder.find_spec = lambda name, *rest: None if name in {MODULES} else find(name, *rest)
+        import partwise, partwise.cli
+        from partwise import *
+        print(pydoc.plain(pydoc.render_doc(partwise)))
+        for command in "learn", "train", "search":
+            with contextlib.suppress(SystemExit):
+                partwise.cli.main([command, "--help"])
+    """
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "load_network(path" in printed and printed.count("usage: partwise") == 3
