@@ -26,8 +26,8 @@ ARMCHAIR = GENERATORS["chair"](7432)
 Z_UP = Rotation.from_euler("yx", [90, 90], degrees=True)
 
 
-def turned(shape, turn):
-    return replace(shape, vertices=1000 * turn.apply(shape.vertices) + 500, up=None, metres_per_unit=None)
+def rotate(shape, rotation):
+    return replace(shape, vertices=1000 * rotation.apply(shape.vertices) + 500, up=None, metres_per_unit=None)
 
 
 def labels(parts):
@@ -37,11 +37,11 @@ def labels(parts):
 @pytest.mark.parametrize("category", CATEGORIES)
 def test_generated_shapes_that_no_model_saw_are_recognised_and_named_when_z_is_up(category):
     examples = [GENERATORS[category](seed) for seed in range(6)]
-    answers = [partwise.label(turned(example.shape, Z_UP)) for example in examples]
-    right = [own for own in zip(answers, examples, strict=True) if own[0].recognition.category == category]
+    answers = [partwise.label(rotate(example.shape, Z_UP)) for example in examples]
+    right = [pair for pair in zip(answers, examples, strict=True) if pair[0].recognition.category == category]
     assert len(right) >= 5
     assert all(np.allclose(answer.recognition.up, (0, 0, 1), atol=0.1) for answer, _ in right)
-    scores = [partwise.evaluate([answer], [own.parts], [own.shape]) for answer, own in right]
+    scores = [partwise.evaluate([answer], [truth.parts], [truth.shape]) for answer, truth in right]
     assert np.median([score.accuracy for score in scores]) > 0.9
 
 
@@ -56,16 +56,16 @@ def test_the_bundled_weights_stay_small():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_any_turn_gives_the_same_labels_and_axes_in_the_files_own_frame(seed):
-    turn = Rotation.random(rng=seed)
-    parts = partwise.label(turned(ARMCHAIR.shape, turn))
+    rotation = Rotation.random(rng=seed)
+    parts = partwise.label(rotate(ARMCHAIR.shape, rotation))
     found = parts.recognition
-    np.testing.assert_allclose([found.up, found.front], turn.apply(np.eye(3)[1:]), atol=0.15)
+    np.testing.assert_allclose([found.up, found.front], rotation.apply(np.eye(3)[1:]), atol=0.15)
     assert (labels(parts) == labels(partwise.label(ARMCHAIR.shape))).mean() > 0.9
 
 
 def test_a_cloud_is_recognised_among_stray_and_missing_points():
     rng = np.random.default_rng(0)
-    points = sample_surface(turned(ARMCHAIR.shape, Z_UP), 4000, rng).points
+    points = sample_surface(rotate(ARMCHAIR.shape, Z_UP), 4000, rng).points
     found = partwise.label(np.vstack([points, rng.uniform(-5000, 5000, (20, 3)), [[np.inf, 0, np.nan]]])).recognition
     assert (found.category, found.up, found.front) == ("chair", (0, 0, 1), (1, 0, 0))
 
@@ -104,7 +104,7 @@ def test_an_unknown_object_gets_the_parts_of_split_and_is_told_of_learn(tmp_path
 
 
 def test_what_was_found_is_printed_and_saved(tmp_path, write_example, capsys):
-    path = write_example(replace(ARMCHAIR, shape=turned(ARMCHAIR.shape, Z_UP)), tmp_path / "in" / "a.obj")
+    path = write_example(replace(ARMCHAIR, shape=rotate(ARMCHAIR.shape, Z_UP)), tmp_path / "in" / "a.obj")
     assert main(["label", str(path), "-o", str(tmp_path), "--to", "png"]) == 0
     assert capsys.readouterr().out.splitlines()[0].endswith("), up +Z, front +X")
     assert partwise.read_parts(tmp_path / "a.parts.json").recognition == partwise.label(path).recognition
@@ -144,7 +144,7 @@ def test_a_piece_that_runs_from_the_floor_to_the_top_of_the_back_is_divided(boxe
 
     rest = [((x, 0, 38), (x + 4, 43, 42)) for x in (0, 38)] + [((-1, 43, 1), (43, 47, 44))]
     rest += [((4, y, 1), (38, y + 7, 3)) for y in (60, 74, 87)]
-    solids = [post(0), post(38)] + [((own := trimesh.creation.box(bounds=b)).vertices, own.faces) for b in rest]
+    solids = [post(0), post(38)] + [((box := trimesh.creation.box(bounds=b)).vertices, box.faces) for b in rest]
     mesh = trimesh.util.concatenate([trimesh.Trimesh(*solid, process=False) for solid in solids])
     group = np.repeat(range(len(solids)), [len(faces) for _, faces in solids])
     shape = Shape.from_arrays(mesh.vertices, mesh.faces, groups=FaceTable(tuple("abcdefgh"), group))

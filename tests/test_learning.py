@@ -13,11 +13,7 @@ from scipy.spatial.transform import Rotation
 import partwise
 from partwise.cli import main
 from partwise.geometry.sampling import sample_surface
-from partwise.nn.store import (
-    LABELLER,
-    encode_model,
-    read_header,
-)
+from partwise.nn.store import LABELLER, encode_model, read_header
 from partwise.parallel.workers import WorkerPool
 from partwise.parts import MadeBy
 
@@ -49,10 +45,10 @@ def test_unseen_shapes_get_their_labels_as_they_were_spelt(model_path, table, se
 
 
 @pytest.mark.parametrize("angles", [(0, 90), (180, 90), (0, 180)])
-def test_a_learnt_model_finds_the_pose(model_path, table, angles):
-    shape, turn = table(101).shape, Rotation.from_euler("yx", angles, degrees=True)
-    parts = partwise.label(replace(shape, vertices=turn.apply(shape.vertices)), model_path)
-    np.testing.assert_allclose(parts.recognition.up, turn.apply((0, 1, 0)), atol=1e-9)
+def test_a_learnt_model_finds_the_orientation(model_path, table, angles):
+    shape, rotation = table(101).shape, Rotation.from_euler("yx", angles, degrees=True)
+    parts = partwise.label(replace(shape, vertices=rotation.apply(shape.vertices)), model_path)
+    np.testing.assert_allclose(parts.recognition.up, rotation.apply((0, 1, 0)), atol=1e-9)
     assert face_labels(parts)[:30] == face_labels(table(101).parts)[:30]  # Which flap is left cannot be seen.
 
 
@@ -74,7 +70,7 @@ def test_a_model_learnt_from_groups_names_a_cloud(model_path, table):
     assert (face_labels(partwise.label(points, model_path)) == truth).mean() > 0.85
 
 
-def test_examples_labelled_by_point_teach_too(table):
+def test_examples_labelled_by_point_serve_too(table):
     def cloud(seed):
         points, _, face = sample_surface(table(seed).shape, 2000, np.random.default_rng(seed))
         return points, np.array(face_labels(table(seed).parts))[face]
@@ -190,6 +186,9 @@ def test_damaged_and_foreign_models_get_one_line(examples, model_path, tmp_path,
         line = refusal(capsys, "label", examples / "0.obj", "--model", path, "-o", tmp_path / "out")
         assert line.startswith(f"error: {path}: ")
         assert cause in line
+    narrow = {key: array[..., 1:] if key.endswith("to_labels.1.bias") else array for key, array in arrays.items()}
+    path.write_bytes(encode_model(LABELLER, header, narrow))
+    assert "is damaged" in refusal(capsys, "label", examples / "0.obj", "--model", path)
     for field in {"up": "w"}, {"kinds": ["other"]}, {"lying": [5]}, {"as_saved": "a"}:
         path.write_bytes(encode_model(LABELLER, header | {"orienter": header["orienter"] | field}, arrays))
         assert "is damaged" in refusal(capsys, "label", examples / "0.obj", "--model", path)

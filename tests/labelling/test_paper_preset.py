@@ -11,7 +11,7 @@ import partwise
 from partwise.cli import main
 from partwise.geometry.sampling import sample_surface
 from partwise.labelling.inference import ConstrainedLabeller
-from partwise.labelling.model import encode_labelling_model
+from partwise.labelling.model import encode_labelling_model, read_labelling_model
 from partwise.labelling.paper.model import PaperModel, build_region_graph
 from partwise.labelling.paper.sizes import DenseRegions
 from partwise.labelling.proposals import top_k_labellings
@@ -84,6 +84,12 @@ def test_corrections_hold_and_the_rest_is_judged_around_them(model, table):
         .argmax()
     ]
     assert (labeller.relabel(known).terminals == best).all()
+
+
+def test_reading_it_without_pytorch_says_how_to_install_that(learnt, monkeypatch):
+    monkeypatch.setattr("partwise.extras.find_spec", lambda module: None)
+    with pytest.raises(partwise.PartwiseError, match="paper preset needs the `learn` extra"):
+        read_labelling_model(learnt[0])
 
 
 def test_a_file_that_lacks_a_network_is_refused(learnt, tmp_path):

@@ -132,9 +132,11 @@ def _box_distances(boxes: _Boxes) -> tuple[Floats, Floats]:
     """(R, R) the distance between two regions, and (R, R) the fraction of region i in or at the box of region j."""
     count = len(boxes.points)
     probes = np.concatenate([boxes.points[:, :_PROBE_POINTS], boxes.extremes], axis=1).reshape(-1, 3)
-    local = boxes.axes @ probes.T - boxes.axes @ boxes.centres[..., None]
-    outside = np.maximum(np.abs(local) - boxes.extents[..., None] / 2, 0)
-    squared = np.square(outside).sum(axis=1).reshape(count, count, -1)
+    offsets = boxes.axes @ probes.T  # The largest array of all, so what follows is done in place.
+    offsets -= boxes.axes @ boxes.centres[..., None]
+    outside = np.abs(offsets, out=offsets)
+    outside -= boxes.extents[..., None] / 2
+    squared = np.square(outside.clip(0, np.inf, out=outside), out=outside).sum(axis=1).reshape(count, count, -1)
     distance, is_inside = np.sqrt(squared.min(axis=2)), squared[..., :_PROBE_POINTS] < _CONTACT_DISTANCE**2
     return np.minimum(distance, distance.T), is_inside.mean(axis=2, dtype=np.float32).T
 
