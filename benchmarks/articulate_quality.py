@@ -74,7 +74,7 @@ def draw_changes(example, row, rng):
     joints, link_of = example.parts.joints, example.parts.part_of
     areas = face_areas(example.shape)
     fractions = np.bincount(link_of, areas, len(joints)) / areas.sum()
-    showing = draw_pose_change(example, rng, most=len(joints)).link_transforms
+    showing = draw_pose_change(example, rng, max_joints=len(joints)).link_transforms
     is_seen = np.abs(showing[0] - showing[1]).max(axis=(1, 2)) > 0  # A knob that spins in place is no test.
     low, high = row.fractions
     is_wanted = (fractions > low) & (fractions < high) & (is_seen | row.chains | (high < 1))

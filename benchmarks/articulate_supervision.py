@@ -13,17 +13,17 @@ from pathlib import Path
 
 import joblib
 import numpy as np
-from reporting import print_table
-from scipy.optimize import linear_sum_assignment
-from side_losses import (
+from auxiliary_losses import (
     SEEDS,
     Run,
     control_trees,
     rows_over_seeds,
     supervision_parser,
-    train_with_sides,
+    train_with_trees,
     untrained_network,
 )
+from reporting import print_table
+from scipy.optimize import linear_sum_assignment
 
 from partwise.articulation.matching import match_pair
 from partwise.articulation.point_network import ArticulateTask, estimate_flow, predict_segments, true_flow
@@ -71,7 +71,7 @@ def score(network, columns):
 def train_and_score(run, work, rng, report):
     if not (kept := work / joblib.hash(tuple(run))).exists():
         network = untrained_network(ArticulateTask(), run.seed)
-        train_with_sides(network, run, joblib.load(work / "pool"), report)
+        train_with_trees(network, run, joblib.load(work / "pool"), report)
         joblib.dump(network, kept)
     return score(joblib.load(kept), joblib.load(work / "columns"))
 

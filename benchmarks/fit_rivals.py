@@ -12,10 +12,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from auxiliary_losses import Run, train_with_trees, untrained_network
 from fit_quality import in_form, is_recovered, matches
 from keeping import kept, work_parser
 from reporting import print_table, save_bars
-from side_losses import Run, train_with_sides, untrained_network
 
 import partwise
 from partwise.autogpart.training import CloudPool
@@ -43,7 +43,7 @@ def draw_pool(network, data, folder):
 def trained(head, backbone, data, work):
     network = untrained_network(FitTask(), RUN.seed, head, backbone)
     pool = kept(work / f"{backbone}-pool", partial(draw_pool, network, data, work / f"{backbone}-clouds"))
-    train_with_sides(network, RUN, pool, lambda done: None)
+    train_with_trees(network, RUN, pool, lambda done: None)
     return network
 
 

@@ -13,18 +13,18 @@ from pathlib import Path
 
 import joblib
 import numpy as np
-from fit_quality import in_form, matches
-from reporting import print_table
-from side_losses import (
+from auxiliary_losses import (
     SEEDS,
     VIEWS,
     Run,
     control_trees,
     rows_over_seeds,
     supervision_parser,
-    train_with_sides,
+    train_with_trees,
     untrained_network,
 )
+from fit_quality import in_form, matches
+from reporting import print_table
 
 from partwise.autogpart.presets import Preset
 from partwise.autogpart.training import CloudPool
@@ -59,7 +59,7 @@ def score(network, cloud, case):
 def train_and_score(run, head, work, rng, report):
     if not (kept := work / joblib.hash((*run, head))).exists():
         (pool, columns), network = joblib.load(work / "setting"), untrained_network(FitTask(), run.seed, head)
-        train_with_sides(network, run, pool, report)
+        train_with_trees(network, run, pool, report)
         joblib.dump([100 * np.nanmean([score(network, *case) for case in cases], axis=0) for cases in columns], kept)
     return joblib.load(kept)
 

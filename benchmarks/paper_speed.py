@@ -20,7 +20,7 @@ from reporting import print_table
 
 import partwise
 from partwise.defaults import DEFAULT_PROPOSALS
-from partwise.labelling.paper.sizes import PointNetSizes
+from partwise.labelling.paper.clouds import PointNetSizes
 from partwise.parallel.workers import single_threaded
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))

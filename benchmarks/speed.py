@@ -25,7 +25,7 @@ from partwise.io.loading import read_shape
 from partwise.labelling.dataset import build_training_set
 from partwise.labelling.features import region_features
 from partwise.labelling.inference import classify_shape
-from partwise.labelling.regions import component_regions
+from partwise.labelling.regions import oversegment_by_components
 from partwise.synth.categories import GENERATORS
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
@@ -48,7 +48,7 @@ def time_labelling(data):
     )
     jobs = {
         "A random forest on the same features": lambda shape: forest.predict(
-            region_features(component_regions(shape)[0]).unary
+            region_features(oversegment_by_components(shape).regions).unary
         )
     }
     jobs |= {f"`label`, k = {k:,}": partial(partwise.label, k=k) for k in (1, 10_000)}

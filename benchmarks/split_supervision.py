@@ -17,17 +17,17 @@ from typing import NamedTuple
 
 import joblib
 import numpy as np
-from reporting import print_table
-from side_losses import (
+from auxiliary_losses import (
     SEEDS,
     VIEWS,
     Run,
     control_trees,
     rows_over_seeds,
     supervision_parser,
-    train_with_sides,
+    train_with_trees,
     untrained_network,
 )
+from reporting import print_table
 
 from partwise.autogpart.network import PartNetwork
 from partwise.autogpart.training import CloudPool
@@ -67,7 +67,7 @@ def untrained(run):
 def train_and_score(run, pool, columns, kept, rng, report):
     """The mean mIoU in each of the `columns` of archives. A run that is `kept` already is not repeated."""
     if not kept.exists():
-        train_with_sides(network := untrained(run), run, pool, report)
+        train_with_trees(network := untrained(run), run, pool, report)
         score = partial(score_splitter, NetworkSplitter(network))
         results = [score(archives, FORMS, np.random.default_rng(0), report) for archives in columns.values()]
         joblib.dump([np.mean([figures[0] for *_, figures in rows]) for rows in results], kept)

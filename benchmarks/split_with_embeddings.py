@@ -14,8 +14,8 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+from auxiliary_losses import untrained_network
 from reporting import print_table
-from side_losses import untrained_network
 
 from partwise.autogpart.presets import Preset
 from partwise.autogpart.training import CloudPool, train_network

@@ -17,21 +17,12 @@ from partwise.synth.machined import make_machined
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
-class OneThread(ThreadPoolExecutor):
-    """In place of the training processes, each of which would spend seconds on importing PyTorch."""
-
-    def __init__(self, count, **settings):
-        super().__init__(1)
-
-    def shutdown(self, kill_workers):
-        super().shutdown()
-
-
 @pytest.fixture
 def run(request, tmp_path, monkeypatch, capsys):
     """Calls the `main` of the example that the test is named after, and gives what it printed."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("partwise.parallel.workers.ProcessPoolExecutor", OneThread)
+    # Each training process would spend seconds on importing PyTorch.
+    monkeypatch.setattr("partwise.parallel.workers.ProcessExecutor", lambda count: ThreadPoolExecutor(1))
 
     def call(**settings):
         runpy.run_path(EXAMPLES / f"{request.node.name.removeprefix('test_')}.py")["main"](**settings)

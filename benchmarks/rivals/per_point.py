@@ -49,7 +49,7 @@ class PerPoint(nn.Module):
             AbstractionLevel(64, 0.4, 16, [64, 96]),
             AbstractionLevel(16, 0.8, 16, [96, 128]),
         ]
-        self.backbone = PointNet2(6, levels, whole=[128], upward=[[128], [128], [96], [WIDTH, WIDTH]])
+        self.backbone = PointNet2(6, levels, global_widths=[128], decoder_widths=[[128], [128], [96], [WIDTH, WIDTH]])
         self.head = nn.Sequential(nn.Dropout(0.4), nn.Linear(WIDTH, terminals))
 
     def to_clouds(self, samples):

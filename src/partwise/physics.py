@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 ASSET_FORMATS = "urdf", "mjcf"
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
-DEFAULT_DENSITY = 600.0  # kg/m³, about that of furniture board.
 _MIN_QUANTITY, _MAX_QUANTITY = 1e-9, 1e9
 _UNIT_ALIASES = {"meter": "m", "centimeter": "cm", "millimeter": "mm", "inch": "in", "inche": "in", '"': "in"}
 _UNIT_ALIASES |= {"foot": "ft", "feet": "ft", "'": "ft"}
@@ -69,7 +68,7 @@ class Physics:
             _parse_limit_override(text)
 
     @property
-    def widenings(self) -> list[LimitOverride]:
+    def limit_overrides(self) -> list[LimitOverride]:
         return [_parse_limit_override(text) for text in self.limits]
 
     def check(self, shape: "Shape", formats: Sequence[str]) -> None:

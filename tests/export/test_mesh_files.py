@@ -16,7 +16,7 @@ from partwise.errors import PartwiseError
 from partwise.export.formats import MESH_FORMATS
 from partwise.export.names import safe_file_stems
 from partwise.export.obj import encode_obj
-from partwise.geometry.ragged import sizes_to_starts
+from partwise.geometry.grouping import sizes_to_starts
 from partwise.io.datasets import find_example_candidates, find_shape_files
 from partwise.io.loading import read_shape
 from partwise.parts import MadeBy, Part, Parts, Source

@@ -15,7 +15,7 @@ from partwise.geometry.triangles import split_by_plane, triangle_areas, triangle
 def matter_of(vertices, faces):
     shape = Shape.from_arrays(vertices, faces)
     return MassProperties.from_moments(
-        mesh_moments(triangle_soup(shape), clean_mesh(shape, in_place=True), wall=0.01)[0], thinnest=0.002
+        mesh_moments(triangle_soup(shape), clean_mesh(shape, in_place=True), wall=0.01)[0], min_width=0.002
     )
 
 

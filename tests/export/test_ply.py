@@ -6,7 +6,7 @@ import trimesh
 
 from partwise.export.colours import part_colours
 from partwise.export.ply import encode_ply
-from partwise.geometry.ragged import sizes_to_starts
+from partwise.geometry.grouping import sizes_to_starts
 from partwise.io.loading import read_shape
 from partwise.parts import Part, Parts, Source
 from partwise.shape import Shape

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from partwise.geometry.normalisation import Normalisation, bounding_ball
+from partwise.geometry.normalisation import Normalisation
+from partwise.geometry.vectors import bounding_ball
 
 POINTS = np.array([[1.0, 0, 0], [7, 0, 0], [1, 8, 0], [2, 1, 0]])
 

@@ -12,8 +12,8 @@ from partwise.cli import main
 from partwise.geometry.sampling import sample_surface
 from partwise.labelling.inference import ConstrainedLabeller
 from partwise.labelling.model import encode_labelling_model, read_labelling_model
+from partwise.labelling.paper.clouds import DenseRegions
 from partwise.labelling.paper.model import PaperModel, build_region_graph
-from partwise.labelling.paper.sizes import DenseRegions
 from partwise.labelling.proposals import top_k_labellings
 from partwise.nn.store import LABELLER, encode_model, read_header
 

@@ -9,9 +9,9 @@ from partwise.geometry.sampling import farthest_point_indices
 from partwise.io.labels import read_grammar
 from partwise.labelling.dataset import build_training_set
 from partwise.labelling.paper import model, training
+from partwise.labelling.paper.clouds import DenseRegions, PointNetSizes
 from partwise.labelling.paper.model import geometry_specs, layout_specs, mean_over_occupied, semantic_label_likelihood
 from partwise.labelling.paper.networks import PointClassifier, RegionGroupNet, make_cloud_batch
-from partwise.labelling.paper.sizes import DenseRegions, PointNetSizes
 from partwise.labelling.regions import oversegment_shape
 from partwise.nn.training import TrainableWeights, to_tensors
 from partwise.shape import Shape

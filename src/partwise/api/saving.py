@@ -12,7 +12,7 @@ from partwise.api import output_files
 from partwise.api.inputs import ShapeSource, as_shape, prefix_if_path
 from partwise.api.output_files import Destination, result_path
 from partwise.api.task_table import TASKS
-from partwise.errors import PartwiseError, prefix_errors
+from partwise.errors import PartwiseError, abbreviate_list, prefix_errors
 from partwise.export import formats
 from partwise.export.formats import FORMAT_SUFFIXES, MESH_FORMATS, FileEncoders
 from partwise.export.frames import align_to_datum, metres_per_unit
@@ -228,12 +228,6 @@ def gather_physics(options: dict[str, Any]) -> dict[str, Any]:
     return {"physics": Physics(**given)} | {name: value for name, value in options.items() if name not in given}
 
 
-def abbreviate_list(items: Sequence[object], limit: int, before_count: str = " and ") -> str:
-    """The first `limit` items for a message, and how many are left out: "a, b and 3 more"."""
-    listed = ", ".join(map(str, items[:limit]))
-    return f"{listed}{before_count}{len(items) - limit:,} more" if len(items) > limit else listed
-
-
 def _paths_among(*sources: object) -> list[Path]:
     return [Path(source) for source in sources if isinstance(source, str | PathLike)]
 
@@ -282,7 +276,7 @@ def _mesh_encoders(
 
 def _other_encoders(shape: Shape, parts: Parts, stem: Path, options: SaveOptions) -> FileEncoders:
     """The encoders of the formats that are neither meshes nor assets."""
-    encoders = formats.ENCODERS | {"png": partial(formats.encode_png_lazily, colour=options.colour or "part")}
+    encoders = formats.ENCODERS | {"png": partial(formats.ENCODERS["png"], colour=options.colour or "part")}
     aligned = align_to_datum(parts, part_fractions(shape, parts)) if options.align else parts
     return {
         result_path(stem, kind): partial(encoders[kind], shape, aligned if kind in _ALIGNABLE_FORMATS else parts)

@@ -196,11 +196,12 @@ def load_splitter(parts: int | None, method: str, model: "NetworkSource | None")
 
     if method == "merge":
         return partial(bundled_splitter().split, count=parts)
-    from partwise.segmentation.point_network import load_split_network, split_by_network, with_embeddings
+    from partwise.autogpart.network import as_network
+    from partwise.segmentation.point_network import SplitTask, split_by_network, with_embeddings
 
     if method == "both":
-        return partial(with_embeddings(bundled_splitter(), load_split_network(model)).split, count=parts)
-    return partial(split_by_network, load_split_network(model), count=parts)
+        return partial(with_embeddings(bundled_splitter(), as_network(model, SplitTask())).split, count=parts)
+    return partial(split_by_network, as_network(model, SplitTask()), count=parts)
 
 
 def load_fitter(tolerance: float | None, snap: bool, method: str, model: "NetworkSource | None") -> ShapeFunction:
@@ -210,9 +211,10 @@ def load_fitter(tolerance: float | None, snap: bool, method: str, model: "Networ
 
     chosen = FitMethod()
     if method != "geometry":
-        from partwise.fitting.point_network import load_fit_network, network_fit_method
+        from partwise.autogpart.network import as_network
+        from partwise.fitting.point_network import FitTask, network_fit_method
 
-        chosen = network_fit_method(load_fit_network(model), is_alone=method == "network")
+        chosen = network_fit_method(as_network(model, FitTask()), is_alone=method == "network")
     return partial(fit_shape, method=chosen, tolerance=tolerance and float(tolerance), snap=snap)
 
 
@@ -221,9 +223,10 @@ def load_articulator(method: str, model: "NetworkSource | None") -> TaskFunction
 
     if method == "geometry":
         return articulate_shapes
-    from partwise.articulation.point_network import articulate_by_network, load_articulate_network
+    from partwise.articulation.point_network import ArticulateTask, articulate_by_network
+    from partwise.autogpart.network import as_network
 
-    return partial(articulate_by_network, load_articulate_network(model), method=method)
+    return partial(articulate_by_network, as_network(model, ArticulateTask()), method=method)
 
 
 def _are_vertices_and_faces(vertices: object, faces: object) -> bool:

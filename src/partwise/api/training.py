@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from os import PathLike
@@ -29,7 +29,7 @@ from partwise.io.datasets import GroundTruthKind
 from partwise.io.parsing import decode_text
 from partwise.io.read_options import AnyPath
 from partwise.io.writing import check_writable, write_atomically
-from partwise.nn.store import NetworkCard
+from partwise.nn.store import NetworkCard, to_record
 from partwise.parallel.workers import ProgressCallback, WorkerPool, single_threaded
 from partwise.parts import Example
 from partwise.shape import Floats, Ints
@@ -218,8 +218,8 @@ def search(
     if len(given) == 1 and (features := network.task.domain_features):
         domain = assign_domains(np.array([*_features_of_examples(features, examples)]), plan.folds)
     fold, digest = domain % plan.folds, _digest_examples(examples, domain)
-    identity = {"task": task, "seed": int(seed), "examples": digest, "layers": _architecture_signature(network)}
-    checkpoint = SearchCheckpoint(state, asdict(plan) | identity, [network.weights()] * (fold.max() + 2))
+    identity = {"task": task, "seed": int(seed), "examples": digest, "layers": network.custom_layers()}
+    checkpoint = SearchCheckpoint(state, to_record(plan) | identity, [network.weights()] * (fold.max() + 2))
 
     with _lock_folder(Path(output)) as scratch, ExitStack() as stack:
         checkpoint = checkpoint if force else checkpoint.resume()
@@ -254,7 +254,7 @@ def _select_learner(preset: str, points: int | None, epochs: int | None) -> Call
         return train_fast_model
     if epochs is not None and (not isinstance(epochs, Integral) or epochs < 1):
         raise PartwiseError(f"the epochs must be a whole number of 1 or more, not {epochs!r}")
-    from partwise.labelling.paper.sizes import PointNetSizes
+    from partwise.labelling.paper.clouds import PointNetSizes
     from partwise.labelling.paper.training import train_paper_model
 
     sizes = PointNetSizes() if points is None else PointNetSizes(points)
@@ -380,10 +380,3 @@ def _digest_examples(examples: Iterable[Example], domain: ArrayLike) -> str:
         digest.update("".join(part.primitive.type for part in parts.parts if part.primitive).encode())
         digest.update("".join(repr(joint) for joint in parts.joints if joint).encode())
     return digest.hexdigest()
-
-
-def _architecture_signature(network: nn.Module) -> list[str]:
-    """Its layers' classes and sizes. Not its weights, which a script draws anew, nor the names of our classes."""
-    classes = [type(module) for module in network.modules()]
-    names = [kind.__name__ for kind in classes if not kind.__module__.startswith("partwise.")]
-    return names + [str(tuple(tensor.shape)) for tensor in network.state_dict().values()]

@@ -18,7 +18,7 @@ from partwise.articulation.tracking import track_bodies
 from partwise.articulation.training import TrainingPair
 from partwise.autogpart.data import CloudBatch, NetworkTask, PointInputs, outer_products
 from partwise.autogpart.heads import segment_embeddings
-from partwise.autogpart.network import PartNetwork, as_network
+from partwise.autogpart.network import PartNetwork
 from partwise.geometry.grouping import mean_by
 from partwise.geometry.normals import manhattan_frame
 from partwise.geometry.sampling import subsample
@@ -174,6 +174,3 @@ def _segment_means(network: PartNetwork, pair: PosePair, motions: Floats, probab
         segment = predict_segments(network, source, [estimate_flow(source, target, to_target)])
         means.append(mean_by(segment, by_pose[side], np.ones(len(segment), np.float32), segment.max() + 1)[segment])
     return np.vstack(means)
-
-
-load_articulate_network = partial(as_network, task=ArticulateTask())

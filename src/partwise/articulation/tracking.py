@@ -10,10 +10,15 @@ from scipy.spatial import KDTree
 
 from partwise.articulation.kinematics import RigidBodies
 from partwise.errors import PartwiseError
-from partwise.geometry.grouping import component_labels, unique_row_indices
+from partwise.geometry.grouping import (
+    component_labels,
+    concatenate_ranges,
+    group_indices,
+    sizes_to_starts,
+    unique_row_indices,
+)
 from partwise.geometry.normals import manhattan_frame
 from partwise.geometry.outliers import find_outliers, nearest_inliers, retract_outliers
-from partwise.geometry.ragged import concatenate_ranges, group_indices, sizes_to_starts
 from partwise.geometry.sampling import sample_triangles, subsample
 from partwise.geometry.transforms import kabsch, make_transform, rotation_angle, screw_decomposition, transform_points
 from partwise.geometry.triangles import area_vectors, element_weights, face_centres, triangle_areas, triangle_indices

@@ -38,16 +38,16 @@ class PointNet2(Backbone):
         self,
         channels: int,
         levels: Sequence[AbstractionLevel],
-        whole: Sequence[int],
-        upward: Sequence[Sequence[int]],
+        global_widths: Sequence[int],
+        decoder_widths: Sequence[Sequence[int]],
     ) -> None:
         super().__init__()
         self.levels = levels
         skip_widths = [channels, *(level.widths[-1] for level in levels)]
         self.encoder = nn.ModuleList(map(SetAbstraction, skip_widths, levels))
-        self.global_mlp = shared_mlp(skip_widths[-1] + 3, *whole)
-        self.decoder, width = nn.ModuleList(), whole[-1]
-        for skip_width, widths in zip(reversed(skip_widths), upward, strict=True):
+        self.global_mlp = shared_mlp(skip_widths[-1] + 3, *global_widths)
+        self.decoder, width = nn.ModuleList(), global_widths[-1]
+        for skip_width, widths in zip(reversed(skip_widths), decoder_widths, strict=True):
             self.decoder.append(shared_mlp(width + skip_width, *widths))
             width = widths[-1]
 

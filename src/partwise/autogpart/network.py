@@ -29,14 +29,14 @@ _BACKBONES: Mapping[tuple[str, str], Callable[[int], Backbone]] = {
             AbstractionLevel(128, 0.25, 16, [64, 96]),
             AbstractionLevel(32, 0.5, 16, [96, 128]),
         ],
-        whole=[128],
-        upward=[[128], [96], [64], [64, 64]],
+        global_widths=[128],
+        decoder_widths=[[128], [96], [64], [64, 64]],
     ),
     ("pointnet++", "published"): partial(
         PointNet2,
         levels=[AbstractionLevel(512, 0.2, 64, [64, 64, 128]), AbstractionLevel(128, 0.4, 64, [128, 128, 256])],
-        whole=[256, 512, 1024],
-        upward=[[256, 256], [256, 128], [128, 128, 128]],
+        global_widths=[256, 512, 1024],
+        decoder_widths=[[256, 256], [256, 128], [128, 128, 128]],
     ),
     ("dgcnn", "small"): partial(
         DGCNN, neighbours=10, widths=[48, 48, 48], global_width=96, mlp_widths=[64, 64], dilations=[1, 8, 48]

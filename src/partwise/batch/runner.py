@@ -179,7 +179,6 @@ def run_batch(
             items = plan_batch(paths, Path(output), task.takes_poses, passed_over)
         settings = options | {"model": digest_models(options.get("model"))}
         request = digest_values(name, __version__, settings, replace(saving, to=None))
-        request = _earlier_request(name, options, saving) or request
         words = _recorded_options(task, options, saving, reading)
         is_many = len(items) > 1 or any(item.folder for item in items)
         job = BatchJob(task, options, saving, reading, force, request, words, keeps_corrections=is_many)
@@ -269,22 +268,6 @@ def _recorded_options(
     if reading.columns:
         words += "--columns", ",".join(reading.columns)
     return tuple(words)
-
-
-def _earlier_request(name: str, options: dict[str, Any], saving: SaveOptions) -> str | None:
-    """The digest as it was before the table, for the bundled models."""
-    from partwise.axes import AxisHints
-    from partwise.nn.store import BUNDLED
-
-    if name not in ("label", *defaults.NETWORK_TASKS) or options["model"] is not None:
-        return None
-    bundled = sorted(BUNDLED.glob("*.safetensors" if name == "label" else f"{name}*.safetensors"))
-    settings = {key.replace("parts", "count"): value for key, value in options.items()}
-    settings["model"] = digest_values(*(path.read_bytes() for path in bundled), "None")
-    if name == "label":
-        settings["hints"] = AxisHints(settings.pop("up"), settings.pop("front"))
-    saved = {key: value for key, value in vars(saving).items() if name == "fit" or key not in ("colour", "align")}
-    return digest_values(name, __version__, settings, saved | {"to": None})
 
 
 def _usable_memory() -> float:

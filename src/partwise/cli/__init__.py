@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-import lazy_loader  # type: ignore[import-untyped]
+import lazy_loader
 
 from partwise import defaults
 from partwise.api.task_table import TASKS

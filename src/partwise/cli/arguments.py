@@ -42,7 +42,7 @@ def build_parser() -> ArgumentParser:
     _view(add("view", "show any task's result in the browser"))
     _annotate(add("annotate", "label a folder of shapes in the browser, with a model that learns as you go"))
     _learn(add("learn", "learn a kind of object from labelled examples"))
-    _search(add("search", "find the side supervision that makes a point network generalise"))
+    _search(add("search", "find the intermediate supervision that makes a point network generalise"))
     _train(add("train", "train a point network on examples of your own parts"))
     _eval(add("eval", "score predicted parts files against true ones"))
     for command in commands.choices.values():  # Those so far read the user's shapes.
@@ -122,7 +122,7 @@ def _train(command: ArgumentParser) -> None:
     add = command.add_argument
     _add_network_options(command, "examples", "folders of shapes with parts files or named parts")
     add("-o", "--output", metavar="MODEL", type=Path, required=True, help="the file to write")
-    trees = "expressions such as 'svd(centre(N))', or a search's trees.txt (default: no side loss)"
+    trees = "expressions such as 'svd(centre(N))', or a search's trees.txt (default: no auxiliary loss)"
     add("--supervise", metavar="TREE", nargs="+", action="extend", default=[], help=trees)
     _add_training_options(command, "replace MODEL even if it is not a model")
 
@@ -171,7 +171,7 @@ def _add_output_options(command: ArgumentParser, force_help: str) -> None:
 
 def _add_mesh_options(command: ArgumentParser) -> None:
     add = command.add_argument
-    add("--part-colours", "--part-colors", action="store_true", help="colour by part, in place of the file's own look")
+    add("--part-colours", "--part-colors", action="store_true", help="colour by part, in place of the file's colours")
     add("--separate", action="store_true", help="write one file a part")
     add("--cap", action="store_true", help="write each part as a closed solid, and name what cannot be one")
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from partwise.api.saving import abbreviate_list
 from partwise.api.task_table import Task
 from partwise.axes import axis_name
 from partwise.batch.worker import BatchResult
 from partwise.defaults import CATEGORIES_TEXT, MIN_POINTS_TO_RECOGNISE
+from partwise.errors import abbreviate_list
 from partwise.export import dimensions
 from partwise.export.dimensions import format_direction, format_number, format_percent, format_point
 from partwise.export.frames import align_to_datum
@@ -34,7 +34,7 @@ _MAX_EXACT_RMS = 2e-4  # Of the widest face. A mesh that fits worse is taken for
 _SLACK_PER_WIDTH, _SLACK_PER_RMS = 0.015, 3  # By which equal extents of a scan may differ.
 _MODEL_PURPOSES = {
     "recogniser": "the category and pose of any object",
-    "encoder": "codes for the regions of any object, which `learn` starts from",
+    "encoder": "embeddings of the regions of any object, which `learn` starts from",
     "split": "unnamed parts of any object",
     "articulate": "links and joints of any object",
 }
@@ -116,11 +116,11 @@ def learning_report(card: "LabellingCard", grammar: Grammar) -> list[str]:
 
 
 def search_report(findings: "SearchResult") -> list[str]:
-    lines, count = ["Gain in reward over no side loss, in points"], len(findings.finalists)
+    lines, count = ["Gain in reward over no auxiliary loss, in points"], len(findings.finalists)
     for trees, gain in findings.finalists:
         lines += [f"  {f'{100 * gain:+.2f}' if tree is trees[0] else 'and':>6}  {tree}" for tree in trees]
     if findings.gain <= 0:
-        return [*lines, "None did better than no side loss. The first is the least harmful."]
+        return [*lines, "None did better than no auxiliary loss. The first is the least harmful."]
     return [*lines, f"The first is chosen. As the best of {count} noisy figures, its gain is flattered."]
 
 

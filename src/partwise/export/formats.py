@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from partwise.errors import PartwiseError
+from partwise.errors import PartwiseError, abbreviate_list
 from partwise.export.colours import apply_part_colours, fill_missing_materials, has_appearance, part_colours
 from partwise.export.frames import metres_per_unit
 from partwise.export.names import safe_file_stems, safe_obj_name
-from partwise.geometry.ragged import group_indices
+from partwise.geometry.grouping import group_indices
 from partwise.geometry.submesh import select_elements
 from partwise.geometry.vectors import fits_float32
 from partwise.io.parsing import casefold_filename
@@ -42,7 +42,6 @@ def _encode(kind: str, *args: Any, **options: Any) -> bytes:
 MESH_FORMATS = "glb", "obj", "ply", "stl"
 ENCODERS = {kind: partial(_encode, kind) for kind in ("png", "html", "csv", "step")}
 """The formats that are one file, from a shape and its parts."""
-encode_png_lazily = ENCODERS["png"]
 # MuJoCo picks its reader by suffix, and knows MJCF only as `.xml`.
 FORMAT_SUFFIXES = {kind: f".{kind}" for kind in (*MESH_FORMATS, *ENCODERS, *ASSET_FORMATS)} | {"mjcf": ".xml"}
 PART_MTL_NAME, PART_TEXTURE_FOLDER = "materials.mtl", "textures"
@@ -159,8 +158,7 @@ def format_loss_note(shape: Shape, kind: str, keeps_appearance: bool, is_separat
     if shape.is_cloud and kind != "ply" and (count := int((~shape.is_finite).sum())):
         losses.append(f"points with no position ({count:,})")
     if (names := list(shape.vertex_fields)) and kind != "ply":
-        more = [f"{len(names) - _MAX_LISTED_FIELDS} more"] * (len(names) > _MAX_LISTED_FIELDS)
-        losses.append(f"fields ({', '.join(names[:_MAX_LISTED_FIELDS] + more)}), which --to ply keeps")
+        losses.append(f"fields ({abbreviate_list(names, _MAX_LISTED_FIELDS, ', ')}), which --to ply keeps")
     return f"{kind.upper()} leaves out the input's {', '.join(losses)}" if losses else None
 
 

@@ -17,8 +17,7 @@ from partwise.export.frames import metres_per_unit, rotation_to_y_up
 from partwise.export.glb_meshes import BufferWriter, MaterialWriter, Mesh, PartMeshes, append, part_meshes
 from partwise.geometry.transforms import make_transform, matrix_to_quaternion, nearest_rotation
 from partwise.geometry.vectors import unit
-from partwise.io.gltf_document import HELPER_NODE_EXTRAS, IDENTITY_TRS, compose_trs
-from partwise.io.gltf_rig import LIGHTS_EXTENSION
+from partwise.io.gltf_document import HELPER_NODE_EXTRAS, IDENTITY_TRS, LIGHTS_EXTENSION, compose_trs
 from partwise.io.parsing import Json
 from partwise.io.results import REORDERED_EXTRAS_KEY
 from partwise.parts import PRISMATIC, Joint, Parts, topological_order

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError
 from partwise.export.colours import mark_as_part_colour, part_materials
-from partwise.geometry.ragged import group_indices
+from partwise.geometry.grouping import group_indices
 from partwise.geometry.transforms import SkinnedVertices, select_displacements, skin_rest_pose, transform_vectors
 from partwise.geometry.triangles import area_vectors, triangulate
 from partwise.geometry.vectors import dot
 from partwise.io import appearance
 from partwise.io.appearance import MaterialRequirements
-from partwise.io.gltf_rig import is_mirrored
+from partwise.io.gltf_document import is_mirrored
 from partwise.io.parsing import Json
 from partwise.io.writing import CHECKSUM_PLACEHOLDER
 from partwise.parts import Parts

@@ -10,10 +10,10 @@ from scipy.spatial import KDTree
 from partwise.errors import PartwiseError
 from partwise.geometry import reconstruction
 from partwise.geometry.convex import Hull, convex_decomposition
+from partwise.geometry.grouping import group_indices
 from partwise.geometry.inertia import MassProperties, mesh_moments, simplex_moments
 from partwise.geometry.mesh import clean_mesh
 from partwise.geometry.normals import principal_axes
-from partwise.geometry.ragged import group_indices
 from partwise.geometry.reconstruction import RECONSTRUCTION_NEIGHBOURS
 from partwise.geometry.sampling import sample_dense, voxel_downsample
 from partwise.geometry.transforms import forward_kinematics, joint_values_at, transform_points

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from partwise.defaults import DEFAULT_DENSITY
 from partwise.errors import PartwiseError
 from partwise.export import link_geometry
 from partwise.export.colours import part_colours
@@ -19,7 +20,7 @@ from partwise.geometry.outliers import find_outliers, retract_outliers
 from partwise.geometry.transforms import make_transform, transform_points
 from partwise.geometry.vectors import as_vector, norm
 from partwise.parts import INVALID_PART, PRISMATIC, Joint, Parts, topological_order
-from partwise.physics import DEFAULT_DENSITY, LimitOverride, Physics
+from partwise.physics import LimitOverride, Physics
 from partwise.shape import Floats, Ints, Shape
 
 _GRAVITY = 9.81
@@ -61,7 +62,7 @@ def build_links(shapes: Sequence[Shape], parts: Parts, physics: Physics, on_note
     link_of[moving] = np.arange(1, len(members))
     names = safe_link_names(map(parts.name_of, members))
     observed = [_joint_in_metres(parts.parts[index].joint, link_of, to_metres) for index in members]
-    joints = _apply_joint_limits(observed, names, physics.widenings, size)
+    joints = _apply_joint_limits(observed, names, physics.limit_overrides, size)
 
     surfaces = link_geometry.link_surfaces(shapes, parts, link_of, to_metres, size, on_note)
     if not any(bodies := [link_geometry.build_rigid_body(surface, size) for surface in surfaces]):

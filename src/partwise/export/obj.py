@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from partwise.errors import PartwiseError
 from partwise.export.names import OBJ_DEFAULT_GROUP, safe_obj_names
-from partwise.geometry.ragged import group_indices
+from partwise.geometry.grouping import group_indices
 from partwise.geometry.submesh import remove_unreferenced, select_elements, split_seam_vertices
 from partwise.io.appearance import encode_png, material_to_gltf, to_gltf_image
 from partwise.io.gltf_document import MALFORMED_JSON_ERRORS, get_extension

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.geometry.ragged import concatenate_ranges, sizes_to_starts
+from partwise.geometry.grouping import concatenate_ranges, sizes_to_starts
 from partwise.geometry.submesh import split_seam_vertices
 from partwise.io.ply import PLY_GENERATOR_COMMENT, PLY_INPUT_COLOURS_COMMENT
 from partwise.io.point_fields import POSITION_NAMES, Fields, add_field, cast_if_lossless, is_splat, splat_colours

@@ -15,8 +15,8 @@ from partwise.export import colours
 from partwise.export.colours import COLOUR_RAMP, PRIMITIVE_TYPE_COLOURS, UNLABELLED_COLOUR, Colour, part_colours
 from partwise.export.names import printable
 from partwise.export.rendering import SUPERSAMPLING, render_views
+from partwise.geometry.grouping import concatenate_ranges, group_indices
 from partwise.geometry.measures import primitive_distances
-from partwise.geometry.ragged import concatenate_ranges, group_indices
 from partwise.io.writing import embed_png_checksum
 from partwise.parts import PRIMITIVE_TYPES, Parts
 from partwise.shape import Floats, Shape

@@ -10,12 +10,12 @@ from scipy.spatial import KDTree
 
 from partwise.export.colours import part_colours
 from partwise.export.frames import rotation_to_view
-from partwise.geometry.normalisation import box_centre
 from partwise.geometry.outliers import retract_outliers
 from partwise.geometry.raster import rasterise
 from partwise.geometry.sampling import subsample
 from partwise.geometry.submesh import remove_unreferenced
 from partwise.geometry.triangles import area_vectors, triangulate
+from partwise.geometry.vectors import box_centre
 from partwise.parts import Parts
 from partwise.shape import Bools, Floats, Ints, Shape, remap_indices
 

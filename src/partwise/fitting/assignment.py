@@ -11,9 +11,9 @@ from partwise.fitting.least_squares import FREE_PARAMS, GAUSSIAN, PSEUDO_HUBER, 
 from partwise.fitting.model_selection import LOSS_SCALE_STDS, OUTLIER_COST, NoiseModel, select_surface, subsample_rows
 from partwise.fitting.preprocessing import MIN_NOISE, PreparedCloud
 from partwise.fitting.primitives import KIND, SPHERE, SurfaceParams, signed_distance, signed_distances, unpack_surface
+from partwise.geometry.grouping import group_indices
 from partwise.geometry.jit import axpy3, cross3, dot3, get_row3, jit_cached, sub3
 from partwise.geometry.points import knn_query
-from partwise.geometry.ragged import group_indices
 from partwise.geometry.sampling import subsample
 from partwise.geometry.vectors import dot
 from partwise.shape import Bools, Floats, Ints, Vector, remap_indices

@@ -11,8 +11,7 @@ from partwise.fitting import region_growing
 from partwise.fitting.assignment import SurfaceAdjacency, SurfaceAssignment, compact_labels
 from partwise.fitting.preprocessing import PreparedCloud, prepare_cloud
 from partwise.fitting.primitives import AXIS, KIND, PLANE, SPHERE, FitResult, FittedFace, signed_distances
-from partwise.geometry.grouping import component_labels, mean_by
-from partwise.geometry.ragged import group_indices
+from partwise.geometry.grouping import component_labels, group_indices, mean_by
 from partwise.geometry.sampling import subsample
 from partwise.geometry.vectors import dot, norm
 from partwise.shape import Bools, Floats, Ints, Shape, remap_indices

@@ -12,9 +12,8 @@ from partwise.fitting.least_squares import FREE_PARAMS, GAUSSIAN, closed_form_fi
 from partwise.fitting.model_selection import is_valid_surface, subsample_rows
 from partwise.fitting.preprocessing import MAX_TOLERANCE, MIN_TOLERANCE, PreparedMesh
 from partwise.fitting.primitives import AXIS, CONE, CYLINDER, KIND, PLANE, SPHERE, TORUS, abs_distances, signed_distance
-from partwise.geometry.grouping import component_labels, mean_by
+from partwise.geometry.grouping import RaggedArray, component_labels, mean_by
 from partwise.geometry.jit import ZERO3, axpy3, dot3, get_row3, jit_cached, jit_inline, set_row3, sub3
-from partwise.geometry.ragged import RaggedArray
 from partwise.geometry.sampling import subsample
 from partwise.geometry.vectors import dot, norm, unit
 from partwise.shape import Bools, Floats, Ints

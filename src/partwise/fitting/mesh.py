@@ -19,9 +19,8 @@ from partwise.fitting.facets import (
 from partwise.fitting.least_squares import FREE_PARAMS, PSEUDO_HUBER, fit_plane, levenberg_marquardt
 from partwise.fitting.preprocessing import MAX_TOLERANCE, MIN_TOLERANCE, PreparedMesh, prepare_mesh
 from partwise.fitting.primitives import CONE, KIND, PLANE, FitResult, FittedFace, abs_distances, assigned_distances
-from partwise.geometry.grouping import component_labels, first_indices, row_ids
+from partwise.geometry.grouping import component_labels, first_indices, group_indices, row_ids
 from partwise.geometry.points import knn_query
-from partwise.geometry.ragged import group_indices
 from partwise.geometry.sampling import SampledPoints, sample_surface, stratified_indices
 from partwise.geometry.submesh import select_geometry
 from partwise.geometry.triangles import face_areas, face_centres

@@ -14,9 +14,8 @@ from partwise.fitting.mesh import fit_mesh, fit_sampled_mesh
 from partwise.fitting.preprocessing import MAX_CLOUD_POINTS
 from partwise.fitting.primitives import to_primitives
 from partwise.fitting.snapping import snap_faces
-from partwise.geometry.grouping import component_labels, first_indices, row_ids
+from partwise.geometry.grouping import RaggedArray, component_labels, first_indices, row_ids
 from partwise.geometry.outliers import find_outliers, retract_outliers
-from partwise.geometry.ragged import RaggedArray
 from partwise.geometry.submesh import select_geometry
 from partwise.geometry.triangles import element_weights
 from partwise.parts import FREEFORM, LEFTOVER_PART, MadeBy, Part, Parts, Primitive, Source

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from partwise.autogpart import data
 from partwise.autogpart.data import TEST_AUGMENTATIONS, CloudBatch, NetworkTask, PointInputs, TaskHead
 from partwise.autogpart.heads import segment_embeddings
-from partwise.autogpart.network import PartNetwork, as_network
+from partwise.autogpart.network import PartNetwork
 from partwise.errors import PartwiseError
 from partwise.fitting.assignment import SurfaceAssignment
 from partwise.fitting.cloud import segment_cloud
@@ -20,8 +20,8 @@ from partwise.fitting.model_selection import OUTLIER_COST, is_valid_surface, poi
 from partwise.fitting.pipeline import FitMethod
 from partwise.fitting.preprocessing import MIN_NOISE, PreparedCloud, prepare_cloud
 from partwise.fitting.primitives import PLANE, TORUS
+from partwise.geometry.grouping import group_indices
 from partwise.geometry.normals import local_pca, manhattan_frame
-from partwise.geometry.ragged import group_indices
 from partwise.geometry.triangles import element_weights
 from partwise.geometry.vectors import dot, norm, unit
 from partwise.parallel.workers import single_threaded
@@ -74,7 +74,7 @@ class FitTask(NetworkTask):
         """A mesh is sampled or scanned, from all round or from one side. Stretching it would spoil its circles."""
         types = _part_types(example)
         shape, normals, source = draw_training_cloud(example.shape, FORM_PROBABILITIES, rng)
-        cloud, kept, _ = prepare_cloud(shape, most=MAX_POINTS)
+        cloud, kept, _ = prepare_cloud(shape, max_points=MAX_POINTS)
         part = data.marked_parts(example.parts, source[kept])
         truth = cloud.normals if normals is None else unit(np.nan_to_num(normals[kept], posinf=0, neginf=0))
         inputs, _ = point_inputs(cloud, np.where(dot(truth, truth)[:, None] > 0.5, truth, cloud.normals))
@@ -195,6 +195,3 @@ def _part_types(example: Example) -> Ints:
         raise PartwiseError('none of its parts has a "primitive", so it is no example for `fit`')
     primitives = (part.primitive for part in example.parts.parts)
     return np.array([PRIMITIVE_TYPES.index(primitive.type) if primitive else -1 for primitive in primitives])
-
-
-load_fit_network = partial(as_network, task=FitTask())

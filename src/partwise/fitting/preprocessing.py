@@ -67,7 +67,7 @@ class PreparedMesh(NamedTuple):
 
 
 def prepare_cloud(
-    shape: Shape, noise: float | None = None, most: int = MAX_CLOUD_POINTS
+    shape: Shape, noise: float | None = None, max_points: int = MAX_CLOUD_POINTS
 ) -> tuple[PreparedCloud, Ints, Normalisation]:
     """Normalise, dither and downsample a cloud. Also gives the (N,) points kept. `noise` is in the file's units."""
     usable, has_normals = usable_point_indices(shape)
@@ -80,7 +80,8 @@ def prepare_cloud(
         raise PartwiseError("its points lie on a line, so no surface fits them")
     # Quantisation leaves terraces, which would pass for faces. Dithering makes plain noise of them.
     points += quantisation_step(points) * np.random.default_rng(0).uniform(-0.5, 0.5, points.shape)
-    kept, noise = _downsample(points, most), noise and min(max(noise / normalisation.scale, 1e-9), 1.0)
+    kept = _downsample(points, max_points)
+    noise = noise and min(max(noise / normalisation.scale, 1e-9), 1.0)
     normals = unit(shape.normals[usable[kept]]) if shape.normals is not None and has_normals else None
     return PreparedCloud.from_points(points[kept], normals, noise), usable[kept], normalisation
 

@@ -23,11 +23,11 @@ class MassProperties(NamedTuple):
     covariance: Floats
 
     @classmethod
-    def from_moments(cls, moments: Floats, thinnest: float) -> Self:
-        """From (4, 4) moments. It is no flatter than a plate of `thinnest`, so its inertia is always a valid one."""
+    def from_moments(cls, moments: Floats, min_width: float) -> Self:
+        """From (4, 4) moments. It is no flatter than a plate of `min_width`, so its inertia is always a valid one."""
         centre = moments[:3, 3] / moments[3, 3]
         variances, axes = np.linalg.eigh(moments[:3, :3] / moments[3, 3] - np.outer(centre, centre))
-        return cls(float(moments[3, 3]), centre, axes * variances.clip(thinnest**2 / 12) @ axes.T)
+        return cls(float(moments[3, 3]), centre, axes * variances.clip(min_width**2 / 12) @ axes.T)
 
     def inertia(self, density: float) -> Floats:
         """The (3, 3) inertia tensor about the centre."""

@@ -7,8 +7,6 @@ import numpy as np
 from partwise.errors import PartwiseError
 from partwise.geometry.sampling import stratified_indices
 from partwise.geometry.triangles import area_vectors, triangle_areas
-from partwise.geometry.vectors import bounding_ball as bounding_ball
-from partwise.geometry.vectors import box_centre as box_centre
 from partwise.geometry.vectors import dot, norm
 from partwise.shape import Floats, Ints
 

@@ -12,7 +12,7 @@ from enum import IntEnum
 import numpy as np
 from scipy.spatial import KDTree
 
-from partwise.errors import PartwiseError
+from partwise.errors import PartwiseError, abbreviate_list
 from partwise.geometry import shells
 from partwise.geometry.grouping import any_by, argmax_by, component_labels, first_indices, max_by, row_ids, sum_by
 from partwise.geometry.hole_filling import cap_cuts, fill_holes
@@ -471,8 +471,7 @@ def _name_portions(parts: Parts, part: Ints, outcome: Ints, areas: Floats) -> di
 
 def _merge_notes(parts: Parts, part: Ints, new_part: Ints, areas: Floats) -> Iterator[str]:
     for target, names in _name_portions(parts, part, np.where(new_part == part, -1, new_part), areas).items():
-        more = f" and {len(names) - _MAX_PARTS_NAMED:,} more" if len(names) > _MAX_PARTS_NAMED else ""
-        yield f"joined {', '.join(names[:_MAX_PARTS_NAMED])}{more} to {parts.name_of(target)}"
+        yield f"joined {abbreviate_list(names, _MAX_PARTS_NAMED)} to {parts.name_of(target)}"
 
 
 def _omission_notes(parts: Parts, part: Ints, new_part: Ints, defect: Ints, areas: Floats) -> Iterator[str]:

@@ -85,13 +85,13 @@ def transform_distances(transforms: Floats, reference: Floats, points: Floats) -
     return norm(points @ differences[:, :3, :3].mT + differences[:, None, :3, 3]).sum(axis=1) / len(points)
 
 
-def screw_decomposition(transform: Floats, is_turn: bool = True) -> tuple[Floats, Floats, float, float]:
+def screw_decomposition(transform: Floats, is_rotation: bool = True) -> tuple[Floats, Floats, float, float]:
     """Chasles' screw: its axis's point nearest the origin, its direction, the angle, and the translation along it.
 
     If the transform is not taken for a rotation, the axis is the direction of its translation.
     """
     rotation, translation = transform[:3, :3], transform[:3, 3]
-    if not is_turn:
+    if not is_rotation:
         return np.zeros(3), unit(translation), 0.0, float(np.linalg.norm(translation))
     axis = np.linalg.svd(rotation - np.eye(3))[2][2]
     sine = (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]] @ axis / 2

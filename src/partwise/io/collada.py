@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError
-from partwise.geometry.ragged import concatenate_ranges, sizes_to_starts
+from partwise.geometry.grouping import concatenate_ranges, sizes_to_starts
 from partwise.geometry.transforms import axis_angle_matrix, make_transform, transform_vectors
 from partwise.geometry.triangles import triangulate_with_holes
 from partwise.geometry.vectors import unit

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError
-from partwise.geometry.ragged import sizes_to_starts
+from partwise.geometry.grouping import sizes_to_starts
 from partwise.geometry.vectors import unit
 from partwise.io.appearance import MAX_UV_SETS, is_image, linear_to_srgb, material_from_gltf, material_requirements
 from partwise.io.gltf_document import GltfDocument, decode_data_uri, get_extension

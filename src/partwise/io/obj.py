@@ -15,7 +15,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from partwise.errors import PartwiseError
-from partwise.geometry.ragged import sizes_to_starts
+from partwise.geometry.grouping import sizes_to_starts
 from partwise.io import parsing
 from partwise.io.appearance import WHITE, material_from_gltf, material_to_gltf, to_rgba8
 from partwise.io.parsing import Json, RaggedRows, decode_text, encode_in_code_pages, parse_rows

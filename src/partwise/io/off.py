@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from partwise.errors import PartwiseError
-from partwise.geometry.ragged import concatenate_ranges
+from partwise.geometry.grouping import concatenate_ranges
 from partwise.io import parsing
 from partwise.io.appearance import WHITE, to_rgba8
 from partwise.io.point_fields import extract_normals

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError
-from partwise.geometry.ragged import concatenate_ranges, sizes_to_starts
+from partwise.geometry.grouping import concatenate_ranges, sizes_to_starts
 from partwise.shape import Ints
 
 MAX_ELEMENTS = 20_000_000  # Faces or points, counting every instance.

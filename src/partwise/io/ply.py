@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError
-from partwise.geometry.ragged import concatenate_ranges, sizes_to_starts
+from partwise.geometry.grouping import concatenate_ranges, sizes_to_starts
 from partwise.io import point_fields
 from partwise.io.appearance import WHITE
 from partwise.io.parsing import as_indices, check_element_limit, decode_text, pad_degenerate_faces, parse_rows

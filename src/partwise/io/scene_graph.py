@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError
-from partwise.geometry.ragged import sizes_to_starts
+from partwise.geometry.grouping import sizes_to_starts
 from partwise.io.parsing import MAX_ELEMENTS, check_element_limit
 from partwise.shape import FaceTable, Floats, Ints, Material, SceneNode, Shape
 

@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path, PurePath, PurePosixPath
 from urllib.parse import unquote
 
-from partwise.errors import PartwiseError
+from partwise.errors import PartwiseError, abbreviate_list
 from partwise.io.appearance import is_image
 from partwise.io.parsing import casefold_filename, encode_in_code_pages
 from partwise.io.read_options import current_read_options
@@ -70,9 +70,8 @@ def collect_unread_notes() -> Iterator[list[str]]:
     for name, cause in causes.items():
         names_by_cause[cause].append(repr(name))
     for cause, (first, *rest) in names_by_cause.items():
-        if len(rest) > _MAX_NAMES_IN_NOTE:
-            rest[_MAX_NAMES_IN_NOTE:] = [f"{len(rest) - _MAX_NAMES_IN_NOTE} more"]
-        notes.append(f"did not read {first}, which {cause}" + (f"; likewise {', '.join(rest)}" if rest else ""))
+        likewise = f"; likewise {abbreviate_list(rest, _MAX_NAMES_IN_NOTE, ', ')}" if rest else ""
+        notes.append(f"did not read {first}, which {cause}{likewise}")
 
 
 def note_unread(name: str, cause: str) -> None:

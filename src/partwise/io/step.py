@@ -13,9 +13,8 @@ import numpy as np
 
 from partwise.errors import PartwiseError
 from partwise.extras import require_extra
-from partwise.geometry.grouping import component_labels, row_ids
+from partwise.geometry.grouping import RaggedArray, component_labels, row_ids
 from partwise.geometry.measures import primitive_distances
-from partwise.geometry.ragged import RaggedArray
 from partwise.io.gltf import read_gltf
 from partwise.io.gltf_document import GltfDocument, GltfScene, get_extension
 from partwise.io.parsing import Json, decode_text

@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError, prefix_errors
-from partwise.geometry.ragged import group_indices
+from partwise.geometry.grouping import group_indices
 from partwise.geometry.transforms import make_transform
 from partwise.io import parsing
 from partwise.io.appearance import WHITE, linear_base_colour

@@ -20,7 +20,7 @@ from partwise.labelling import regions
 from partwise.labelling.card import LabellingCard
 from partwise.labelling.features import RegionFeatures, region_features
 from partwise.labelling.orientation import ShapeDescriptor, sample_descriptor_points, shape_descriptor
-from partwise.labelling.paper.sizes import DenseRegions
+from partwise.labelling.paper.clouds import DenseRegions
 from partwise.labelling.regions import Oversegmentation, Regions
 from partwise.metrics import LabellingScore
 from partwise.parts import Example

@@ -19,10 +19,11 @@ from partwise.axes import AxisHints, axis_vector
 from partwise.defaults import MIN_POINTS_TO_RECOGNISE
 from partwise.errors import PartwiseError
 from partwise.geometry import sampling, vectors
-from partwise.geometry.normalisation import box_centre, normalise_mesh_bounds
+from partwise.geometry.normalisation import normalise_mesh_bounds
 from partwise.geometry.normals import manhattan_frame, neighbourhood_scatter
 from partwise.geometry.points import sample_cloud
 from partwise.geometry.triangles import triangle_indices
+from partwise.geometry.vectors import box_centre
 from partwise.nn import ops, store
 from partwise.nn.layers import MLP, LayerNorm, Linear, PreNorm, Weights, stack_ensemble, unstack_ensemble
 from partwise.nn.ops import Array

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from partwise.geometry.ragged import concatenate_ranges
+from partwise.geometry.grouping import concatenate_ranges
 from partwise.grammar import Grammar
 from partwise.shape import Bools, Floats, Ints
 

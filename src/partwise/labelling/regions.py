@@ -6,10 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.spatial import KDTree
 
-from partwise.geometry.grouping import first_indices, row_ids
+from partwise.geometry.grouping import first_indices, row_ids, sizes_to_starts
 from partwise.geometry.mesh import face_group_ids, merge_duplicate_components, mesh_components, weld_vertices
 from partwise.geometry.normalisation import normalise_mesh_bounds
-from partwise.geometry.ragged import sizes_to_starts
 from partwise.geometry.sampling import extreme_points, sample_low_discrepancy
 from partwise.geometry.triangles import area_vectors, triangulate
 from partwise.geometry.vectors import norm, unit
@@ -210,6 +209,3 @@ def _regions_from_surface(surface: SurfaceGraph, region: Ints) -> Regions:
         (extremes - centre) / radius,
         np.bincount(region, surface.areas) / radius**2,
     )
-
-
-component_regions = oversegment_by_components

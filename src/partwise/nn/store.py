@@ -184,16 +184,8 @@ def _check_kind(header: Header, kind: Kind) -> None:
 def _from_format_1(header: Header) -> Header:
     """Format 1 named only a task, and all its models read version 1 of their features."""
     task = header.pop("task")
-    if task == "search":  # It listed our own classes among its network's layers.
-        ours = [
-            "PartNetwork",
-            "PointNet2",
-            "SetAbstraction",
-            "DGCNN",
-            "EdgeConv",
-            "RowNorm",
-            "EmbeddingHead",
-            "MaskHead",
-        ]
-        header["settings"]["layers"] = [layer for layer in header["settings"]["layers"] if layer not in ours]
+    if task == "search":  # Its "layers" were the classes and shapes of the whole network, not only a custom backbone's.
+        layers = header["settings"]["layers"]
+        backbone = layers[1 : layers.index("MaskHead" if "MaskHead" in layers else "EmbeddingHead")]
+        header["settings"]["layers"] = [] if "RowNorm" in backbone else backbone  # Both of ours had that layer.
     return header | {"format": FORMAT, "kind": f"{task} network" if "network" in header else task, "features": 1}

@@ -13,8 +13,7 @@ from numpy.random import Generator
 
 from partwise.defaults import MAX_TRAINING_WORKERS, SEED_LIMIT, SINGLE_THREAD_ENV
 from partwise.errors import PartwiseError
-from partwise.parallel.processes import ProcessDiedError, available_cores
-from partwise.parallel.processes import ProcessExecutor as ProcessPoolExecutor
+from partwise.parallel.processes import ProcessDiedError, ProcessExecutor, available_cores
 
 _REPORT_SECONDS = 0.2
 _PROGRESS_STEP = 0.001  # A job's smaller advances are not sent to the parent.
@@ -32,13 +31,13 @@ class WorkerPool:
 
     def __init__(self, count: int | None = None) -> None:
         self._count = min(count or available_cores(), MAX_TRAINING_WORKERS)
-        self._executor = ProcessPoolExecutor(self._count)
+        self._executor = ProcessExecutor(self._count)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self._executor.shutdown(True)
+        self._executor.shutdown()
         if isinstance(error, ProcessDiedError) or type(error).__name__ == "OutOfMemoryError":  # The latter is CUDA's.
             raise PartwiseError("a training process was killed, perhaps for lack of memory; try --jobs 1") from error
 

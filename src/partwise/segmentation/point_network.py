@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -14,7 +13,7 @@ from torch import Tensor
 
 from partwise.autogpart.data import CloudBatch, NetworkTask, PointInputs, box_proximity, marked_parts, outer_products
 from partwise.autogpart.heads import EMBEDDING_MARGIN, cluster_embeddings
-from partwise.autogpart.network import PartNetwork, as_network
+from partwise.autogpart.network import PartNetwork
 from partwise.geometry.grouping import mean_by, sum_by
 from partwise.geometry.mesh import clean_mesh
 from partwise.geometry.normals import local_pca, manhattan_frame
@@ -166,6 +165,3 @@ def _random_affine(shape: Shape, rng: Generator) -> Shape:
     with np.errstate(invalid="ignore"):  # A cloud's points and normals may be infinite.
         normals = None if shape.normals is None else shape.normals / scales @ rotation
         return replace(shape, vertices=shape.vertices * scales @ rotation, normals=normals)
-
-
-load_split_network = partial(as_network, task=SplitTask())

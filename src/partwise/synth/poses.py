@@ -39,8 +39,8 @@ class PoseCloud(NamedTuple):
     body: Ints
 
 
-def draw_pose_change(example: Example, rng: Generator, most: int = 4) -> PoseChange:
-    """Move up to `most` joints, each by enough to show. If none can move, the result has one body."""
+def draw_pose_change(example: Example, rng: Generator, max_joints: int = 4) -> PoseChange:
+    """Move up to `max_joints` joints, each by enough to show. If none can move, the result has one body."""
     points, element = _sample_probes(example.shape, rng)
     radius = float(norm(points - points.mean(axis=0)).max())
     joints, link_of = example.parts.joints, example.parts.part_of
@@ -49,7 +49,7 @@ def draw_pose_change(example: Example, rng: Generator, most: int = 4) -> PoseCha
     values, moved, is_ajar = np.zeros((2, len(joints))), 0, rng.random() < _AJAR_PROBABILITY
     for link in rng.permutation(len(joints)).tolist():
         link_points = points[link_of[element] == link]
-        if (joint := joints[link]) and len(link_points) >= _MIN_LINK_FRACTION * len(points) and moved < most:
+        if (joint := joints[link]) and len(link_points) >= _MIN_LINK_FRACTION * len(points) and moved < max_joints:
             far_end = max(joint.limits or (rng.choice([-np.pi, np.pi]),), key=abs)
             far_end = np.clip(far_end, -_MAX_ANGLE, _MAX_ANGLE) if joint.type == REVOLUTE else far_end
             start, end = far_end * rng.uniform(0, 0.4) * is_ajar, far_end * rng.uniform(0.15, 0.85)

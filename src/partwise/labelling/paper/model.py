@@ -15,13 +15,13 @@ from numpy.random import Generator
 from scipy.special import log_expit, log_softmax, softmax
 
 from partwise.geometry.grouping import first_indices, row_ids
-from partwise.geometry.normalisation import box_centre
+from partwise.geometry.vectors import box_centre
 from partwise.grammar import Grammar
 from partwise.labelling.features import region_features
 from partwise.labelling.model import GuidePrediction, LabellingModel
 from partwise.labelling.paper import networks
+from partwise.labelling.paper.clouds import DenseRegions, PointNetSizes, normalise_clouds
 from partwise.labelling.paper.networks import CloudBatch, PointClassifier, RegionGraph, RegionGroupNet, make_cloud_batch
-from partwise.labelling.paper.sizes import DenseRegions, PointNetSizes, normalise_clouds
 from partwise.labelling.proposals import top_k_labellings
 from partwise.labelling.regions import Oversegmentation, oversegment_shape
 from partwise.nn.layers import Weights, stack_ensemble, unstack_ensemble

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from partwise.autogpart.backbones import AbstractionLevel, SetAbstraction, shared_mlp
 from partwise.geometry.jit import dot3, get_row3, jit_cached, sub3
-from partwise.labelling.paper.sizes import PointNetSizes
+from partwise.labelling.paper.clouds import PointNetSizes
 from partwise.nn import ops
 from partwise.nn.layers import GatedGraphConv, Initialiser, Linear, Weights
 from partwise.nn.ops import Array

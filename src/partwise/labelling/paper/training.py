@@ -19,9 +19,9 @@ from partwise.labelling.augmentation import augmented_samples
 from partwise.labelling.dataset import TrainingSet
 from partwise.labelling.orientation_training import train_recogniser
 from partwise.labelling.paper import model, networks
+from partwise.labelling.paper.clouds import DenseRegions, PointNetSizes, normalise_clouds
 from partwise.labelling.paper.model import LabelSpec, PaperModel
 from partwise.labelling.paper.networks import CloudBatch, PointClassifier, RegionGraph, RegionGroupNet, make_cloud_batch
-from partwise.labelling.paper.sizes import DenseRegions, PointNetSizes, normalise_clouds
 from partwise.labelling.training import train_instance_classifier
 from partwise.nn.forest import Forest
 from partwise.nn.training import TrainableWeights, train

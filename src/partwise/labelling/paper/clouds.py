@@ -12,12 +12,12 @@ from numpy.random import Generator
 
 from partwise.defaults import PAPER_POINTS
 from partwise.errors import PartwiseError
-from partwise.geometry.normalisation import bounding_ball, box_centre, normalise_mesh_bounds
+from partwise.geometry.grouping import sizes_to_starts
+from partwise.geometry.normalisation import normalise_mesh_bounds
 from partwise.geometry.points import sample_cloud
-from partwise.geometry.ragged import sizes_to_starts
 from partwise.geometry.sampling import sample_low_discrepancy
 from partwise.geometry.triangles import area_vectors, triangulate
-from partwise.geometry.vectors import norm
+from partwise.geometry.vectors import bounding_ball, box_centre, norm
 from partwise.labelling.regions import REGION_POINTS, Oversegmentation
 from partwise.shape import Bools, Floats, Ints, Shape
 

@@ -34,7 +34,7 @@ def untrained_network(task, seed=0, head=Preset.head, backbone=Preset.backbone):
     return PartNetwork(task, NetworkCard("", backbone, Preset.size, head, []), seed=seed)
 
 
-def train_with_sides(network, run, pool, report):
+def train_with_trees(network, run, pool, report):
     """Train with the run's trees. RANDOM stands for a tree that is not constant, from the uniform distribution."""
     distribution, rng = TreeDistribution(), np.random.default_rng(run.seed)
     fit = partial(SupervisionTarget.fit, sample=pool.calibration_sample(network.task))
