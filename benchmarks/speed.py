@@ -52,7 +52,7 @@ def time_labelling(data):
         )
     }
     jobs |= {f"`label`, k = {k:,}": partial(partwise.label, k=k) for k in (1, 10_000)}
-    jobs["Finding the category and pose alone"] = partial(classify_shape, hints=AxisHints())
+    jobs["Finding the category and orientation alone"] = partial(classify_shape, hints=AxisHints())
     sets = [
         [example.shape for example in load_examples(data, *where)]
         for where in [("box-chairs", "val"), ("partnet/chair", "train")]

@@ -1,4 +1,4 @@
-"""Search for side supervision with your own backbone, train with what it finds, and split a new shape.
+"""Search for intermediate supervision with your own backbone, train with what it finds, and split a new shape.
 
 The commands, for the built-in backbones: partwise search split DIR DIR, and partwise train split DIR -o MODEL
 It takes a minute or two. For real work, give folders as the domains and leave the effort at 1.
