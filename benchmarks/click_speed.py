@@ -22,7 +22,7 @@ from trimesh.remesh import subdivide
 
 import partwise
 from partwise.export.obj import encode_obj
-from partwise.geometry.mesh import fuse_mesh
+from partwise.geometry.mesh import weld_and_ungroup
 from partwise.geometry.triangles import triangulate
 from partwise.shape import Shape
 from partwise.synth.categories import GENERATORS
@@ -109,8 +109,8 @@ def time_pages(chair, browser, scratch):
     for number, (form, shape, learning) in enumerate(
         [
             ("in pieces", chair, False),
-            ("fused", fuse_mesh(chair), False),
-            ("fused, while learning", fuse_mesh(chair), True),
+            ("fused", weld_and_ungroup(chair), False),
+            ("fused, while learning", weld_and_ungroup(chair), True),
         ]
     ):
         (folder := scratch / str(number)).mkdir()

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 
-COMMAND = "import sys, partwise.cli as c; assert not c.main(sys.argv[1:])"
+COMMAND = "import sys, partwise.cli as c; assert not c.main()"
 """The program that is `partwise` itself."""
 _PEAK = "\nprint(open('/proc/self/status').read())"
 """The child reports its own peak, as its `ru_maxrss` would start from its parent's."""

@@ -107,7 +107,7 @@ def print_rows(title, results, names):
 
 
 def main():
-    parser = argparse.ArgumentParser(features=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", metavar="ROW", nargs="*", default=ROWS)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--split", required=True)

@@ -74,7 +74,7 @@ def time_command():
             commands = [
                 [sys.executable, "-m", "partwise", task, path, "-o", Path(folder, task)] for task in ("label", "split")
             ]
-            rows.append([f"A {category} as STL", *(milliseconds_each(run, [own]) for own in commands)])
+            rows.append([f"A {category} as STL", *(milliseconds_each(run, [command]) for command in commands)])
     print_table(["50,000 faces or so, from the shell", "`label`", "`split`"], rows)
 
 

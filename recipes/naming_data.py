@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from partwise.geometry.mesh import fuse_mesh
+from partwise.geometry.mesh import weld_and_ungroup
 from partwise.geometry.reconstruction import surface_nets
 from partwise.geometry.sampling import sample_surface
 from partwise.geometry.triangles import element_weights
@@ -42,7 +42,7 @@ def prepare_in_forms(request: ExampleForms) -> PreparedExample:
 def _in_form(mesh: Shape, form: str, rng: Generator) -> tuple[Shape, Ints]:
     """The shape, and the mesh's face that each of its faces or points stands for."""
     if form == "fused":
-        return fuse_mesh(mesh), np.arange(mesh.face_count)
+        return weld_and_ungroup(mesh), np.arange(mesh.face_count)
     if form == "remeshed":
         return _remesh(mesh, rng)
     if form == "scanned":

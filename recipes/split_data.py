@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from split_training import MergeSample
 
 from partwise.geometry.grouping import row_ids
-from partwise.geometry.mesh import fuse_mesh
+from partwise.geometry.mesh import weld_and_ungroup
 from partwise.geometry.sampling import SampledPoints, sample_surface
 from partwise.geometry.triangles import face_areas
 from partwise.shape import FaceTable, Floats, Ints, Shape
@@ -141,17 +141,17 @@ def in_form(case: Case, form: str, rng: Generator, count: int = 8192) -> Case:
         case "pieces":
             return Case(replace(shape, groups=None), truths)
         case "mesh":
-            return Case(fuse_mesh(shape), truths)
+            return Case(weld_and_ungroup(shape), truths)
         case "materials":
             material = rng.integers(rng.integers(2, 5), size=truths.max() + 1)[rng.choice(truths)]
-            return Case(replace(fuse_mesh(shape), groups=_table(material)), truths)
+            return Case(replace(weld_and_ungroup(shape), groups=_table(material)), truths)
         case "rough":
             noise = np.linalg.norm(np.ptp(shape.vertices, axis=0)) * rng.uniform(0.0003, 0.002)
             return Case(replace(shape, vertices=rng.normal(shape.vertices, noise)), truths)
         case "pages":  # Groups that have nothing to do with parts, like the pages of a scan's texture.
             seeds = shape.vertices[rng.integers(len(shape.vertices), size=rng.integers(3, 40))]
             nearest = KDTree(seeds).query(shape.vertices[shape.corners].reshape(-1, 3, 3).mean(axis=1))[1]
-            return Case(replace(fuse_mesh(shape), groups=_table(nearest % rng.integers(2, 9))), truths)
+            return Case(replace(weld_and_ungroup(shape), groups=_table(nearest % rng.integers(2, 9))), truths)
         case "coarse":
             return _decimate(case, rng)
         case "scan":

@@ -20,9 +20,9 @@ from partwise.nn.training import TrainableWeights, train
 from partwise.segmentation.features import ClusterGraph
 from partwise.segmentation.merging import agglomerate
 from partwise.segmentation.model import merge_probabilities
-from partwise.segmentation.neighbourhoods import neighbourhood_features
 from partwise.segmentation.networks import CLUSTER_FEATURES, PAIR_FEATURES, MergeNet, NeighbourNet
 from partwise.segmentation.patches import PatchStatistics
+from partwise.segmentation.surface import neighbourhood_features
 from partwise.shape import Floats, Ints, Shape
 
 BATCH_PAIRS, PADDING = 2000, 256

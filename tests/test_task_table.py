@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import partwise
+from partwise.api.saving import gather_physics
 from partwise.api.task_table import TASKS, Option, Task
 from partwise.api.tasks import run_task
 from partwise.batch.runner import run_batch
@@ -75,3 +76,8 @@ def test_a_mistyped_option_is_not_ignored():
         partwise.split_files("a.obj", tolerance=1)
     with pytest.raises(TypeError, match="tolerance"):
         run_task("split", np.eye(3), tolerance=1)
+
+
+def test_a_unit_is_not_lost_beside_physics():
+    gathered = gather_physics({"units": "mm", "up": None, "physics": partwise.Physics(up="z"), "to": "glb"})
+    assert gathered == {"physics": partwise.Physics(units="mm", up="z"), "to": "glb"}

@@ -20,8 +20,7 @@ from lookalikes.forms import (
     tray,
     wheel,
 )
-from partwise.synth.curves import Point, chaikin
-from partwise.synth.solids import box, extrude, revolve, shaft
+from partwise.synth.solids import Point, box, chaikin, extrude, revolve, shaft
 
 
 def _spout(at: Point, height: float) -> Solids:

@@ -8,9 +8,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partwise.synth.curves import Point, chaikin
 from partwise.synth.generation import SIDES
-from partwise.synth.solids import SectionSize, Solid, box, loft, revolve, rounded_box, tube
+from partwise.synth.solids import Point, SectionSize, Solid, box, chaikin, loft, revolve, rounded_box, tube
 
 Solids: TypeAlias = Iterator[Solid]
 Weights: TypeAlias = dict[Callable[[Random], Solids], float]

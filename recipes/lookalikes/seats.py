@@ -6,8 +6,7 @@ from random import Random
 import numpy as np
 
 from lookalikes.forms import Solids, Weights, bars, bent, block, hollowed, mirrored, oval, pad, posts, pull, rod, wheel
-from partwise.synth.curves import chaikin
-from partwise.synth.solids import bar, box, joined, shaft
+from partwise.synth.solids import bar, box, chaikin, joined, shaft
 
 
 def sofa(random: Random) -> Solids:

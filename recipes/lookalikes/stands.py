@@ -5,8 +5,7 @@ from random import Random
 import numpy as np
 
 from lookalikes.forms import Solids, Weights, around, bent, facing, hollowed, hoop, mirrored, oval, rod
-from partwise.synth.curves import chaikin
-from partwise.synth.solids import Solid, box, extrude, joined, revolve, shaft, uv_sphere
+from partwise.synth.solids import Solid, box, chaikin, extrude, joined, revolve, shaft, uv_sphere
 from partwise.synth.supports import column, pedestal_foot, star_legs
 
 

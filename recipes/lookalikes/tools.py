@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lookalikes.forms import Solids, Weights, bars, block, facing, hollowed, hoop, oval, rod
-from partwise.synth.curves import chaikin
-from partwise.synth.solids import Solid, bar, box, extrude, revolve, shaft, tube
+from partwise.synth.solids import Solid, bar, box, chaikin, extrude, revolve, shaft, tube
 
 
 def _strip(rows: ArrayLike, thickness: float) -> Solid:

@@ -5,8 +5,7 @@ from random import Random
 import numpy as np
 
 from lookalikes.forms import Solids, Weights, block, hollowed, hoop, mirrored, pull, rod
-from partwise.synth.curves import chaikin
-from partwise.synth.solids import Solid, bar, box, extrude, revolve, tube, uv_sphere
+from partwise.synth.solids import Solid, bar, box, chaikin, extrude, revolve, tube, uv_sphere
 
 
 def _lid(radius: float, y: float, random: Random) -> Solids:

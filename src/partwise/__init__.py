@@ -5,4 +5,6 @@ The public names are listed in `__init__.pyi`. Each loads on first use, so that 
 
 import lazy_loader
 
+from partwise import defaults  # noqa: F401  # It notes the working folder.
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

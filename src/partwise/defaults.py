@@ -1,4 +1,12 @@
-"""Defaults that the functions and the command share. This imports nothing, so that `--help` stays quick."""
+"""Defaults that the functions and the command share. This imports nothing slow, so that `--help` stays quick."""
+
+from contextlib import suppress
+from pathlib import Path
+
+IMPORT_FOLDER = ""
+"""The working folder when partwise was imported, in which a notebook found its modules."""
+with suppress(OSError):  # It has been deleted.
+    IMPORT_FOLDER = str(Path.cwd())
 
 CATEGORIES = "chair", "table", "lamp", "storage", "vase", "knife"
 CATEGORIES_TEXT = f"{', '.join(CATEGORIES[:-1])} or {CATEGORIES[-1]}"

@@ -1,8 +1,23 @@
-"""The errors that a user can cause and mend. Any other exception is a bug."""
+"""The errors that a user can cause and mend, a missing extra among them. Any other exception is a bug."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from os import PathLike
+
+# For each module, its extra and its packages, which are the way for those who have no checkout.
+_LEARN = "learn", "torch scikit-learn matplotlib"
+_EXTRA_AND_PACKAGES = {
+    "cascadio": ("cad", "cascadio"),
+    "laspy": ("scans", "'laspy[lazrs]'"),
+    "lazrs": ("scans", "'laspy[lazrs]'"),
+    "lzf": ("scans", "python-neo-lzf"),
+    "pyproj": ("scans", "pyproj"),
+    "distributed": ("cluster", "distributed"),
+    "torch": _LEARN,
+    "sklearn": _LEARN,
+    "matplotlib": _LEARN,
+}
 
 
 class PartwiseError(Exception):
@@ -24,3 +39,14 @@ def abbreviate_list(items: Sequence[object], limit: int, before_count: str = " a
     """The first `limit` items for a message, and how many are left out: "a, b and 3 more"."""
     listed = ", ".join(map(str, items[:limit]))
     return f"{listed}{before_count}{len(items) - limit:,} more" if len(items) > limit else listed
+
+
+def require_extra(purpose: str, *modules: str) -> None:
+    """Raise PartwiseError, with the command that mends it, unless these are installed. Nothing is imported."""
+    for module in modules:
+        if find_spec(module) is None:
+            extra, packages = _EXTRA_AND_PACKAGES[module]
+            raise PartwiseError(
+                f"{purpose} needs the `{extra}` extra: "
+                f"run pip install '.[{extra}]' in partwise's folder, or pip install {packages}"
+            )

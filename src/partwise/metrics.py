@@ -56,7 +56,7 @@ def confusion_matrix(truth: Ints, prediction: Ints, areas: Floats, grammar: Gram
 
 
 def score_labelling(confusions: Sequence[Floats], grammar: Grammar) -> LabellingScore:
-    """Score a set of shapes from their confusion matrices. At least one of them must have labelled area."""
+    """mIoU and accuracy from shapes' confusion matrices. At least one must have labelled area."""
     scored = [table for table in confusions if table.any()]
     total, covers = np.sum(scored, axis=0), grammar.covers
     intersection = (covers @ total[:, :-1] * covers).sum(axis=1)

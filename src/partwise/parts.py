@@ -325,7 +325,7 @@ class Parts:
 
     @property
     def is_marked(self) -> Bools:
-        """(parts,) which of a person's parts count. If any says what it is, the rest were left unmarked."""
+        """(parts,) whether each is ground truth: has a name, label or primitive. With none such, or joints, all are."""
         marked = np.array([bool(part.name or part.label or part.primitive) for part in self.parts])
         return marked | ~marked.any() | self.is_jointed
 

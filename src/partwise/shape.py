@@ -136,7 +136,7 @@ class Rig:
     credits: str
 
     @property
-    def motion(self) -> list[str]:
+    def feature_names(self) -> list[str]:
         """Which of "skins", "morph targets" and "animations" it has."""
         is_morphed = any(binding.targets for binding in self.bindings)
         kinds = {"skins": self.skins, "morph targets": is_morphed, "animations": self.animations}
@@ -282,9 +282,9 @@ class Shape:
 
     def turned(self, rotation: Floats) -> Self:
         """The shape rotated by a (3, 3) matrix that acts on column vectors. The rig, in the old frame, is dropped."""
-        return replace(self, rig=None, rig_vertices=None, **self.turned_fields(rotation[None]))
+        return replace(self, rig=None, rig_vertices=None, **self.transformed_fields(rotation[None]))
 
-    def turned_fields(self, matrices: Floats) -> dict[str, Any]:
+    def transformed_fields(self, matrices: Floats) -> dict[str, Any]:
         """Positions and directions under each of (N, 3, 3) matrices, which may stretch and mirror, concatenated."""
         for_normals = normal_matrices(matrices)
         with np.errstate(invalid="ignore", divide="ignore"):  # A scanner's missing points stay missing.

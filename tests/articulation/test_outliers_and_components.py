@@ -6,7 +6,7 @@ import trimesh
 
 import partwise
 from partwise.export.links import build_links
-from partwise.geometry.mesh import fuse_mesh
+from partwise.geometry.mesh import weld_and_ungroup
 from partwise.geometry.transforms import forward_kinematics, transform_points
 from partwise.geometry.triangles import triangle_indices
 from partwise.physics import Physics
@@ -61,7 +61,7 @@ def test_points_in_one_order_with_zeros_beside_map_coordinates(carton, spoilt):
 
 
 def test_a_spike_in_meshes_that_do_not_correspond(carton):
-    first, second = carton.mesh(), fuse_mesh(carton.mesh(1))
+    first, second = carton.mesh(), weld_and_ungroup(carton.mesh(1))
     parts = partwise.articulate(spiked(first.vertices, triangle_indices(first), 100 * ASLANT), second)
     assert [(joint.type, joint.values[1]) for joint in parts.joints[1:]] == [("revolute", pytest.approx(1, abs=0.02))]
 

@@ -87,3 +87,23 @@ def test_an_ended_command_leaves_no_process_and_nothing_half_written(write, endi
     assert command.returncode == (130 if ending == signal.SIGTERM else -ending)
     eventually(lambda: not any(Path("parts").iterdir()))
     eventually(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_a_child_finds_a_notebooks_module_and_may_print_at_any_time(tmp_path):
+    """The notebook has left the folder of its module, and Python's start-up prints among the replies."""
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/sitecustomize.py").write_text("print('starting', end='', flush=True)")
+    (tmp_path / "mine.py").write_text("def double(number):\n    print('doubling')\n    return 2 * number")
+    script = """if True:
+        import os, mine, partwise
+        os.chdir("site")
+        from partwise.parallel.processes import ProcessExecutor
+        with ProcessExecutor(1) as executor:
+            print(executor.submit(mine.double, 21).result())
+    """
+    path = os.pathsep.join([str(tmp_path / "site"), *sys.path[1:]])
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"} | {
+        "PYTHONPATH": path
+    }
+    run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert run.stdout == "starting42\n" and "doubling" in run.stderr

@@ -248,7 +248,7 @@ def test_a_scene_is_read_in_its_rest_pose(seed):
     shape, (_, expected) = read(glb := menagerie(seed)), Player(glb).triangles()
     np.testing.assert_allclose(shape.vertices[shape.corners], expected[..., :3].reshape(-1, 3), atol=1e-6)
     np.testing.assert_allclose(np.nan_to_num(shape.corner_normals), expected[..., 3:].reshape(-1, 3), atol=1e-5)
-    assert shape.rig.motion == ["skins", "morph targets", "animations"] and not shape.notes
+    assert shape.rig.feature_names == ["skins", "morph targets", "animations"] and not shape.notes
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -396,7 +396,9 @@ def test_a_damaged_animation_is_named_and_does_not_stop_the_reading():
     node = builder.node(mesh=builder.add("meshes", {"primitives": [builder.primitive(BOX)]}))
     builder.animate(node, "translation", np.ones((2, 3)))
     shape = read(builder.glb())
-    assert not shape.rig.motion and shape.notes == ("left out its animation 'walk', which is damaged or too long",)
+    assert not shape.rig.feature_names and shape.notes == (
+        "left out its animation 'walk', which is damaged or too long",
+    )
 
 
 def test_pointers_to_nodes_are_channels_and_others_are_named():
@@ -457,4 +459,4 @@ def test_points_move_too():
     cloud = read(builder.glb())
     copy = read(encode_glb(cloud, parts_of(cloud, [0] * 4 + [1] * 4)))
     np.testing.assert_allclose([copy.vertices, copy.normals], [cloud.vertices, cloud.normals], atol=1e-5)
-    assert copy.rig.motion == ["skins", "morph targets", "animations"]
+    assert copy.rig.feature_names == ["skins", "morph targets", "animations"]

@@ -29,7 +29,7 @@ def test_farthest_points_are_those_that_the_backbones_choose(has_ties):
     points = np.random.default_rng(0).normal(size=(2048, 3)).astype(np.float32)
     points = points.round(1) if has_ties else points
     expected = farthest_point_sampling(torch.from_numpy(points)[None], 256)[0]
-    assert sampling.farthest_point_indices(points, 256).tolist() == expected.tolist()
+    assert sampling.farthest_point_sampling(points, 256).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize("count", [5, 40_000])

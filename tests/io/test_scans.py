@@ -61,5 +61,5 @@ def test_false_las_counts(write, refusal, as_las, capfd, compressed, place, coun
 
 def test_without_the_extra_it_says_what_to_install(write, refusal, as_las, as_pcd, monkeypatch):
     files = write("a.las", as_las(POINTS, COLOURS, 2)), write("a.pcd", as_pcd(ENCODINGS[2], POINTS, NORMALS, COLOURS))
-    monkeypatch.setattr("partwise.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("partwise.errors.find_spec", lambda name: None)
     assert all("pip install '.[scans]'" in refusal(path) for path in files)

@@ -114,7 +114,7 @@ def test_a_bad_file_gets_one_line_and_no_more(tmp_path, capfd, data, message):
 
 
 def test_without_the_extra_it_says_what_to_install(tmp_path, plate, monkeypatch):
-    monkeypatch.setattr("partwise.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("partwise.errors.find_spec", lambda name: None)
     with pytest.raises(partwise.PartwiseError, match=r"pip install '\.\[cad\]'"):
         read_shape(written(tmp_path / "a.step", PRIMITIVES[:1], plate))
 

@@ -87,7 +87,7 @@ def test_corrections_hold_and_the_rest_is_judged_around_them(model, table):
 
 
 def test_reading_it_without_pytorch_says_how_to_install_that(learnt, monkeypatch):
-    monkeypatch.setattr("partwise.extras.find_spec", lambda module: None)
+    monkeypatch.setattr("partwise.errors.find_spec", lambda module: None)
     with pytest.raises(partwise.PartwiseError, match="paper preset needs the `learn` extra"):
         read_labelling_model(learnt[0])
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist
 
-from partwise.geometry.sampling import farthest_point_indices
+from partwise.geometry.sampling import farthest_point_sampling
 from partwise.io.labels import read_grammar
 from partwise.labelling.dataset import build_training_set
 from partwise.labelling.paper import model, training
@@ -43,7 +43,7 @@ def test_a_ball_holds_the_first_points_within_its_radius_of_a_farthest_point(see
     sizes, below = PointNetSizes(1250), np.random.default_rng(seed).uniform(-0.7, 0.7, (1, 900, 3)).astype(np.float32)
     clouds = make_cloud_batch(below, None, sizes)
     for centres, balls, radius in zip(clouds.centres, clouds.balls, sizes.radii, strict=True):
-        assert (centres[0].numpy() == below[0, farthest_point_indices(below[0], centres.shape[1])]).all()
+        assert (centres[0].numpy() == below[0, farthest_point_sampling(below[0], centres.shape[1])]).all()
         for ball, distances in zip(balls[0].tolist(), cdist(centres[0], below[0]), strict=True):
             assert set(ball) == set(np.flatnonzero(distances < radius)[: sizes.neighbours])
         below = centres.numpy()

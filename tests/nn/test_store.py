@@ -12,9 +12,9 @@ from partwise.nn.store import (
     FORMAT,
     LABELLER,
     SPLITTER,
-    decoding,
     encode_model,
     from_record,
+    open_model,
     read_header,
     to_record,
 )
@@ -47,16 +47,16 @@ def model_with(array, header=None):
 )
 def test_a_bad_model_gets_one_line_that_names_the_file(tmp_path, content, cause):
     (path := tmp_path / "model").write_bytes(content)
-    with pytest.raises(PartwiseError, match=cause) as caught, decoding(path, SPLITTER) as (_, arrays):
+    with pytest.raises(PartwiseError, match=cause) as caught, open_model(path, SPLITTER) as (_, arrays):
         arrays["a"]
     assert str(caught.value).startswith(f"{path}: ") and "\n" not in str(caught.value)
 
 
 def test_new_features_of_one_kind_leave_other_kinds_open(tmp_path):
     (path := tmp_path / "model").write_bytes(encode_model(LABELLER._replace(features=7), {}, {"a": np.ones(2)}))
-    with decoding(path, LABELLER._replace(features=7)) as (header, arrays):
+    with open_model(path, LABELLER._replace(features=7)) as (header, arrays):
         assert header["features"] == 7 and arrays["a"].tolist() == [1, 1]
-    with decoding(BUNDLED / "split.safetensors", SPLITTER) as (header, _):
+    with open_model(BUNDLED / "split.safetensors", SPLITTER) as (header, _):
         assert header["features"] == SPLITTER.features
 
 
@@ -66,7 +66,7 @@ def test_new_features_of_one_kind_leave_other_kinds_open(tmp_path):
         ({"task": "label"}, "label"),
         ({"task": "split"}, "split"),
         ({"task": "split", "network": {}}, "split network"),
-        ({"task": "search", "settings": {"layers": []}}, "search"),
+        ({"task": "search", "settings": {"layers": ["PartNetwork", "RowNorm", "MaskHead"]}}, "search"),
     ],
 )
 def test_format_1_is_migrated(tmp_path, fields, kind):

@@ -14,9 +14,8 @@ from partwise.nn.store import SPLITTER, bundled_path
 from partwise.nn.training import TrainableWeights, to_tensors
 from partwise.segmentation.features import Clusters, cluster_features
 from partwise.segmentation.model import bundled_splitter, encode_splitter, read_splitter
-from partwise.segmentation.neighbourhoods import neighbourhood_features
 from partwise.segmentation.patches import oversegment, patch_statistics
-from partwise.segmentation.surface import surface_graph
+from partwise.segmentation.surface import neighbourhood_features, surface_graph
 from partwise.shape import Shape
 from partwise.synth.assemblies import make_assembly
 

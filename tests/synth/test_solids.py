@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 import trimesh
 
-from partwise.synth.curves import chaikin
-from partwise.synth.solids import bar, box, extrude, revolve, rounded_box, shaft, tube
+from partwise.synth.solids import bar, box, chaikin, extrude, revolve, rounded_box, shaft, tube
 
 CIRCLE = np.array([(np.cos(angle), 0, np.sin(angle)) for angle in np.arange(32) * np.pi / 16])
 

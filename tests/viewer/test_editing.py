@@ -6,7 +6,7 @@ import pytest
 import partwise
 from partwise import Part, Parts, PartwiseError
 from partwise.export.obj import encode_obj
-from partwise.geometry.mesh import fuse_mesh
+from partwise.geometry.mesh import weld_and_ungroup
 from partwise.geometry.sampling import sample_surface
 from partwise.io.parts_file import encode_parts
 from partwise.parts import MadeBy, Source
@@ -170,7 +170,7 @@ def test_not_even_force_takes_another_meshs_parts_file(opened, mesh, table):
 
 
 def test_a_fused_mesh_is_cut_ever_finer(opened, mesh, table):
-    mesh.write_bytes(encode_obj(fuse_mesh(table(1).shape)))
+    mesh.write_bytes(encode_obj(weld_and_ungroup(table(1).shape)))
     annotation = opened()
     with pytest.raises(PartwiseError, match="cannot be cut any finer"):
         for _ in range(20):

@@ -124,6 +124,6 @@ def test_a_page_replaces_only_a_page_of_ours(table, tmp_path):
 
 
 def test_annotate_asks_for_the_learn_extra_before_it_reads_anything(monkeypatch):
-    monkeypatch.setattr("partwise.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("partwise.errors.find_spec", lambda name: None)
     with pytest.raises(PartwiseError, match="needs the `learn` extra"):
         partwise.annotate("no such folder")

@@ -125,5 +125,5 @@ def _as_shape_and_parts(source: Any) -> tuple[Shape, Parts]:
 
 
 def _has_rows(items: Any) -> bool:
-    """Faces have, and the labels of a cloud's points have not."""
+    """Whether `items` is a non-empty sequence of rows, as faces are and the labels of points are not."""
     return isinstance(items, np.ndarray | list | tuple) and len(items) > 0 and np.ndim(items[0]) > 0

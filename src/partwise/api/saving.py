@@ -225,7 +225,9 @@ def with_up_and_units(shape: Shape, parts: Parts, physics: Physics) -> Parts:
 def gather_physics(options: dict[str, Any]) -> dict[str, Any]:
     """The options with one `physics` in place of those that are its fields."""
     given = {field.name: options[field.name] for field in fields(Physics) if field.name in options}
-    return {"physics": Physics(**given)} | {name: value for name, value in options.items() if name not in given}
+    chosen = {name: value for name, value in given.items() if value is not None}
+    physics = replace(options.get("physics") or Physics(), **chosen)
+    return {name: value for name, value in options.items() if name not in given} | {"physics": physics}
 
 
 def _paths_among(*sources: object) -> list[Path]:

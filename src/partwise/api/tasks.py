@@ -16,8 +16,7 @@ from partwise.api.inputs import ShapeSource, as_shape, prefix_if_path
 from partwise.api.models import ModelSource, resolve_model
 from partwise.api.task_table import TASKS, Task
 from partwise.axes import AxisHints
-from partwise.errors import PartwiseError
-from partwise.extras import require_extra
+from partwise.errors import PartwiseError, require_extra
 from partwise.io.read_options import AnyPath
 from partwise.parts import Parts, check_part_count
 from partwise.shape import Shape

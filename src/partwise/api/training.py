@@ -23,8 +23,7 @@ from partwise.api.inputs import ExampleSource, GrammarSource, as_examples, as_gr
 from partwise.api.output_files import FORCE_ADVICE, check_model_output
 from partwise.autogpart.presets import PRESETS, Preset
 from partwise.axes import AxisHints
-from partwise.errors import PartwiseError, prefix_errors
-from partwise.extras import require_extra
+from partwise.errors import PartwiseError, prefix_errors, require_extra
 from partwise.io.datasets import GroundTruthKind
 from partwise.io.parsing import decode_text
 from partwise.io.read_options import AnyPath

@@ -51,7 +51,10 @@ class PairMatch(NamedTuple):
 
     @property
     def is_same_object(self) -> bool:
-        """Enough joints would match much of any box to any other. But a scan of a shut object may show only half."""
+        """Whether enough of both poses is matched for them to be one object, with a penalty for each body.
+
+        Enough joints would match much of any box to any other. But a scan of a shut object may show only half.
+        """
         worse, better = np.sort(self.matched_fractions) - _MATCH_PER_BODY * len(self.bodies)
         return bool(better > _MIN_BETTER_MATCH and worse > _MIN_WORSE_MATCH)
 
@@ -161,7 +164,7 @@ def _best_motion_model(pair: PosePair, model: ArticulationModel, rng: Generator)
 
 
 def _model_cost(model: MotionModel) -> float:
-    """A model should explain much with few joints, and have some body that has hardly rotated."""
+    """A motion model's cost: its unexplained points, plus penalties for its bodies and for rotation."""
     angles = [float(rotation_angle(body.motion)) for body in model.bodies]
     penalty = _BODY_PENALTY * len(angles) + _LEAST_ANGLE_PENALTY * min(angles) + _ROOT_ANGLE_PENALTY * angles[0]
     return model.unexplained_fraction + penalty

@@ -21,7 +21,7 @@ from partwise.geometry.transforms import make_transform, rotation_about_line, tr
 from partwise.geometry.vectors import dot, norm, unit
 from partwise.nn import ops
 from partwise.nn.layers import MLP, Weights
-from partwise.nn.store import ARTICULATOR, bundled_path, decoding
+from partwise.nn.store import ARTICULATOR, bundled_path, open_model
 from partwise.shape import Bools, Floats, Ints
 
 SCORER_WIDTHS, STAGE_WIDTHS = (55, 96, 48, 2), (40, 64, 24, 1)
@@ -135,7 +135,7 @@ class ArticulationModel(NamedTuple):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        with decoding(path, ARTICULATOR) as (header, arrays):
+        with open_model(path, ARTICULATOR) as (header, arrays):
             weights = Weights(arrays)
             stages = [MLP(weights / "stages" / number, *STAGE_WIDTHS) for number in range(header["stages"])]
             return cls(MLP(weights / "scorer", *SCORER_WIDTHS), stages)
@@ -347,7 +347,7 @@ def _count_within(ascending: Floats, levels: Floats, radius: float) -> Ints:
 
 
 def _total_overlaps(pair: PosePair, motion: Floats, indices: Ints) -> Floats:
-    """(n,) of these ascending points of both poses."""
+    """(n,) each point's summed overlap with the other pose under `motion`. `indices` ascend over both poses."""
     count, (forth, back) = len(pair[0].element), both_ways(surfel_pair(pair), motion)
     first = find_correspondences(*forth, indices[indices < count])[1]
     return np.vstack([first, find_correspondences(*back, indices[indices >= count] - count)[1]]).sum(axis=1)

@@ -169,7 +169,10 @@ def track_bodies(shapes: Sequence[Shape], rng: Generator) -> RigidBodies | None:
 def segment_tracks(shapes: Sequence[Shape], rng: Generator) -> RigidBodies | None:
     """One body for each distinct motion, with a tolerance from the noise. None unless the vertices correspond."""
     first = shapes[0]
-    if any(len(shape.vertices) != len(first.vertices) for shape in shapes) or not (is_known := _known(shapes)).any():
+    if (
+        any(len(shape.vertices) != len(first.vertices) for shape in shapes)
+        or not (is_known := _finite_in_all_poses(shapes)).any()
+    ):
         return None
     if first.is_cloud and (stride := len(first.vertices) // _PRECHECK_POINTS) > 2:
         # Two scans often have the same number of points, and a few of those show as well as all that they differ.
@@ -219,7 +222,7 @@ def segment_tracks(shapes: Sequence[Shape], rng: Generator) -> RigidBodies | Non
     return RigidBodies(normalisations, motions, points, body_of, tolerance, unexplained, is_tracked=True)
 
 
-def _known(shapes: Sequence[Shape]) -> Bools:
+def _finite_in_all_poses(shapes: Sequence[Shape]) -> Bools:
     """(V,) the vertices that have a position in every pose."""
     return np.all([shape.is_finite for shape in shapes], axis=0)
 
@@ -381,7 +384,7 @@ def _shared_outliers(shapes: Sequence[Shape], outliers: Bools) -> Bools:
     ever, always = outliers.sum(axis=0) > 0, outliers.sum(axis=0) == len(shapes)
     if not (moved := ever & ~always).any():
         return ever
-    triangles = _local_triangles(shapes[outliers.sum(axis=1).argmin()], _known(shapes))[0]
+    triangles = _local_triangles(shapes[outliers.sum(axis=1).argmin()], _finite_in_all_poses(shapes))[0]
     corners_moved = moved[triangles].sum(axis=1)
     triangles = triangles[corners_moved == 3]
     if len(triangles) < max(_MIN_RIGID_TRIANGLES, 0.8 * np.count_nonzero(corners_moved)):

@@ -16,7 +16,7 @@ from partwise.autogpart.training import CloudPool, score_network, train_network
 from partwise.autogpart.trees import SupervisionTarget, Tree
 from partwise.errors import PartwiseError
 from partwise.io.writing import write_atomically
-from partwise.nn.store import SEARCH, decoding, encode_model, strip_prefix
+from partwise.nn.store import SEARCH, encode_model, open_model, strip_prefix
 from partwise.parallel.workers import MapFunction, single_threaded
 from partwise.shape import Bools, Floats, Ints
 
@@ -49,7 +49,7 @@ class SearchCheckpoint:
             return self
         advice = "choose another folder with -o, or start again with --force"
         try:
-            with decoding(self.path, SEARCH) as (header, arrays):
+            with open_model(self.path, SEARCH) as (header, arrays):
                 changed = [key for key, value in self.settings.items() if header["settings"].get(key) != value]
                 if _shapes(strip_prefix("0", arrays)) != _shapes(self.weights[0]):
                     changed.append("layers")

@@ -134,7 +134,7 @@ def read_network(path: Path, tasks: Mapping[str, NetworkTask], backbone: nn.Modu
     """The network of any of `tasks` in a file. One with a custom backbone needs a `backbone` like it."""
     kind = store.read_header(path).get("kind")
     name = next((name for name in tasks if POINT_NETWORKS[name].name == kind), next(iter(tasks)))
-    with store.decoding(path, POINT_NETWORKS[name]) as (header, arrays):
+    with store.open_model(path, POINT_NETWORKS[name]) as (header, arrays):
         card = store.from_record(NetworkCard, header["network"])
         if backbone is None and card.has_custom_backbone:
             raise PartwiseError(f"has its own backbone, {card.backbone}; give one to partwise.load_network")

@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 for an answer and 1 for bad input. A mistyped command exits with 2."""
     options = vars(build_parser().parse_args(argv))
     task = TASKS.get(name := options.pop("command"))
-    if task and "numpy" not in sys.modules:  # This process is the command's alone.
+    if task and argv is None and "numpy" not in sys.modules:  # This process is the command's alone.
         _tune_start_up()
     from partwise.cli import commands  # After parsing, so that `--help` loads nothing.
     from partwise.io.read_options import ReadOptions
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with ReadOptions.of(options.pop("columns", None), options.pop("assets", ())).activate():
             if task:
-                return commands.run_task(task, **options)
+                return commands.run_task_command(task, **options)
             getattr(commands, f"run_{name}")(**options)
             return 0
     except PartwiseError as error:

@@ -1,4 +1,4 @@
-"""What each command calls and prints. `run_task` serves every task of the table, and `run_NAME` any other command."""
+"""What each command calls and prints. `run_task_command` serves every task, and `run_NAME` any other command."""
 
 import json
 import logging
@@ -25,7 +25,7 @@ _MAX_FULL_REPORTS = 10  # More files than this get one line each, and their note
 _MAX_REPEATED_ERRORS = 20
 
 
-def run_task(task: Task, as_json: bool, cluster: str | None, **options: Any) -> int:
+def run_task_command(task: Task, as_json: bool, cluster: str | None, **options: Any) -> int:
     """Print each result as it comes, under a progress bar, and then a summary. Returns the exit code."""
     results: list[BatchResult] = []
     unread: dict[str, str] = {}
@@ -37,7 +37,8 @@ def run_task(task: Task, as_json: bool, cluster: str | None, **options: Any) -> 
                 for result in batch:
                     results.append(result)
                     if result.error:
-                        print_note(f"error: {result.error}")
+                        with bar.paused():
+                            print_note(f"error: {result.error}")
                     elif not as_json and (lines := _result_lines(task, options, result, bar.total)):
                         with bar.paused():
                             print_lines(lines)

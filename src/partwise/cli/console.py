@@ -59,7 +59,9 @@ class FileProgressBar:
 
             if (console := Console(stderr=True)).is_interactive:
                 columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()
-                self._bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+                self._bar = Progress(  # Redirected lines would be wrapped, even within a path.
+                    *columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False
+                )
                 self._bar.add_task("files", total=total)
                 self._bar.start()
         self.total = total

@@ -152,7 +152,7 @@ def format_loss_note(shape: Shape, kind: str, keeps_appearance: bool, is_separat
     """One line on what of the input a mesh or asset format leaves out, if anything."""
     losses = list(_appearance_losses(shape, kind)) if keeps_appearance and has_appearance(shape) else []
     if rig := shape.rig:
-        losses += rig.motion * (kind != "glb")
+        losses += rig.feature_names * (kind != "glb")
         locators = [json.loads(rig.nodes[index]) for index in rig.locators] * (kind != "glb" or is_separate)
         losses += [f"{key}s" for key in ("camera", "light") if any(key in node for node in locators)]
     if shape.is_cloud and kind != "ply" and (count := int((~shape.is_finite).sum())):

@@ -245,7 +245,7 @@ def part_meshes(shape: Shape, parts: Parts, materials: MaterialWriter, by_part: 
     def make_primitive(members: Ints, material: Material | None, binding: RigBinding | None) -> _Primitive:
         number, needs = materials.add(material) if material else (None, MaterialRequirements(0, False))
         chosen = rows.take(members, axis=0).ravel()
-        primitive = _points(shape, chosen) if shape.is_cloud else _triangles(shape, chosen, needs, scratch)
+        primitive = _points(shape, chosen) if shape.is_cloud else _triangle_primitive(shape, chosen, needs, scratch)
         return (_to_bind_space(shape, primitive, binding) if binding else primitive)._replace(material=number)
 
     def group_by(members: Ints, of_element: Ints | None) -> dict[int, Ints]:
@@ -285,8 +285,8 @@ def _points(shape: Shape, points: Ints) -> _Primitive:
     return _Primitive(shape.vertices[points].astype(np.float64, copy=False), attributes, None, points)
 
 
-def _triangles(shape: Shape, corners: Ints, needs: MaterialRequirements, scratch: Ints) -> _Primitive:
-    """Index (3T,) of the shape's corners. `scratch` has room for a number for each of the shape's vertices."""
+def _triangle_primitive(shape: Shape, corners: Ints, needs: MaterialRequirements, scratch: Ints) -> _Primitive:
+    """An indexed glTF primitive from (3T,) of the shape's corners. `scratch` is a (V,) work array."""
     vertex = shape.corners[corners]
     attributes = _normal_attributes(shape, corners, needs) | _uv_attributes(shape, corners, needs)
     attributes |= _colour_attributes(shape, corners)

@@ -33,7 +33,7 @@ _MIN_JOINT_RANGE = 1e-4  # Simulators refuse an empty range, or take it for no l
 _EMPTY_LINK_MASS_FRACTION = 0.01  # Of the heaviest link that it supports. With less, a solver becomes unstable.
 
 
-class Link(NamedTuple):
+class AssetLink(NamedTuple):
     """In metres and kilograms, with Z up. All positions are the world's in the first pose."""
 
     name: str
@@ -51,7 +51,9 @@ class Link(NamedTuple):
         return np.array(self.joint.origin if self.joint else (0.0, 0.0, 0.0))
 
 
-def build_links(shapes: Sequence[Shape], parts: Parts, physics: Physics, on_note: Callable[[str], None]) -> list[Link]:
+def build_links(
+    shapes: Sequence[Shape], parts: Parts, physics: Physics, on_note: Callable[[str], None]
+) -> list[AssetLink]:
     """The base and then the moving links, each after its parent. `shapes` are the poses, or the first few."""
     shapes = [_drop_outliers(shape, parts.in_pose(pose).part_of) for pose, shape in enumerate(shapes)]
     to_metres, size = _asset_transform(shapes[0], physics, on_note)
@@ -75,7 +77,9 @@ def build_links(shapes: Sequence[Shape], parts: Parts, physics: Physics, on_note
     links, colours = [], part_colours(parts)
     for part, name, joint, solid, body, hulls in zip(members, names, joints, solids, bodies, colliders, strict=True):
         mass, rgba = density * solid.volume, [round(channel / 255, 3) for channel in (*colours[part], 255)]
-        links.append(Link(name, joint, mass, solid.centre, solid.inertia(density), body and body.visual, hulls, rgba))
+        links.append(
+            AssetLink(name, joint, mass, solid.centre, solid.inertia(density), body and body.visual, hulls, rgba)
+        )
 
     why = "from --mass" if physics.mass else "from --density" if physics.density else "--density or --mass changes that"
     on_note(f"mass: {density * volume:.4g} kg at {density:.4g} kg/m³ ({why})")
@@ -91,7 +95,7 @@ def build_links(shapes: Sequence[Shape], parts: Parts, physics: Physics, on_note
     return links
 
 
-def joint_dynamics(links: Sequence[Link], index: int) -> tuple[float, float, float]:
+def joint_dynamics(links: Sequence[AssetLink], index: int) -> tuple[float, float, float]:
     """The damping, friction and effort limit of a link's joint, in N and m, or in N·m and radians.
 
     The friction holds the link's subtree against gravity, so that the asset stays as it is put. The effort is what a
@@ -201,7 +205,7 @@ def _link_mass_properties(
     return solids
 
 
-def _link_summary(link: Link) -> Iterator[str]:
+def _link_summary(link: AssetLink) -> Iterator[str]:
     count, joint = len(link.colliders), link.joint
     yield f"{link.name}: {link.mass:.3g} kg"
     yield f"{count or 'no'} collider{'s' * (count != 1)}" if link.visual else "no surface"

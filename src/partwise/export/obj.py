@@ -21,7 +21,7 @@ from partwise.errors import PartwiseError
 from partwise.export.names import OBJ_DEFAULT_GROUP, safe_obj_names
 from partwise.geometry.grouping import group_indices
 from partwise.geometry.submesh import remove_unreferenced, select_elements, split_seam_vertices
-from partwise.io.appearance import encode_png, material_to_gltf, to_gltf_image
+from partwise.io.appearance import image_to_png, material_to_gltf, to_gltf_image
 from partwise.io.gltf_document import MALFORMED_JSON_ERRORS, get_extension
 from partwise.io.writing import CHECKSUM_PLACEHOLDER, checksum_name, embed_checksum
 from partwise.shape import FaceTable, Floats, Ints, Material, Shape
@@ -234,7 +234,7 @@ def _mirror_image(image: bytes, wraps: _WrapModes) -> bytes:
         with suppress(OSError, ValueError), Image.open(BytesIO(image)) as opened:  # Pillow cannot read KTX2.
             pixels = np.asarray(opened.convert("RGBA" if opened.has_transparency_data else "RGB"))
             columns, rows = (size * (wrap == _MIRRORED_REPEAT) for size, wrap in zip(opened.size, wraps, strict=True))
-            return encode_png(Image.fromarray(np.pad(pixels, ((0, rows), (0, columns), (0, 0)), "symmetric")))
+            return image_to_png(Image.fromarray(np.pad(pixels, ((0, rows), (0, columns), (0, 0)), "symmetric")))
     return image
 
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from partwise.export.formats import asset_mesh_folder
 from partwise.export.link_geometry import nearest_solid_ancestor
-from partwise.export.links import Link, build_links, joint_dynamics
+from partwise.export.links import AssetLink, build_links, joint_dynamics
 from partwise.export.obj import OBJ_HEADER, encode_obj
 from partwise.io.writing import CHECKSUM_PLACEHOLDER, embed_checksum
 from partwise.parts import PRISMATIC, Parts
@@ -45,7 +45,7 @@ def encode_assets(
     return files
 
 
-def _build_urdf(links: Sequence[Link], name: str, folder: str) -> Element:
+def _build_urdf(links: Sequence[AssetLink], name: str, folder: str) -> Element:
     """`folder` is where the meshes are, beside the file."""
     robot = Element("robot", name=name)
     # By default MuJoCo drops the visuals and the base, and some versions drop the meshes' folder.
@@ -79,7 +79,7 @@ def _build_urdf(links: Sequence[Link], name: str, folder: str) -> Element:
     return robot
 
 
-def _build_mjcf(links: Sequence[Link], name: str, folder: str) -> Element:
+def _build_mjcf(links: Sequence[AssetLink], name: str, folder: str) -> Element:
     """`folder` is where the meshes are, beside the file. The base is welded to the world."""
     _add(model := Element("mujoco", model=name), "compiler", angle="radian")
     assets, world, contacts = _add(model, "asset"), _add(model, "worldbody"), _add(model, "contact")
@@ -111,7 +111,7 @@ def _build_mjcf(links: Sequence[Link], name: str, folder: str) -> Element:
     return model
 
 
-def _mesh_names(index: int, link: Link) -> tuple[str, list[str]]:
+def _mesh_names(index: int, link: AssetLink) -> tuple[str, list[str]]:
     """The files of a link's visual and colliders. With `.parts.obj`, a run over their folder skips them as results."""
     stem = f"{index}_{re.sub(r'[^A-Za-z0-9]+', '_', link.name)[:40]}"
     return f"{stem}.parts.obj", [f"{stem}_collider_{number + 1}.parts.obj" for number in range(len(link.colliders))]

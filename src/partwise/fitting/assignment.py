@@ -90,7 +90,7 @@ class SurfaceAssignment:
     def sizes(self) -> Ints:
         return np.bincount(self.labels + 1, minlength=len(self.surfaces) + 1)[1:]
 
-    def hints(self) -> Floats:
+    def largest_surfaces(self) -> Floats:
         """The largest surfaces, whose axes others are likely to share."""
         return self.surfaces[np.argsort(-self.sizes(), kind="stable")[:_HINT_COUNT]]
 
@@ -103,7 +103,7 @@ class SurfaceAssignment:
         return subsample_rows(self.cloud.points, members, count), subsample_rows(self.cloud.normals, members, count)
 
     def stds(self, measured: bool = False) -> Floats:
-        """(S,) the standard deviation that the noise model allows each surface, or any less that is `measured`."""
+        """(S,) each surface's noise std by the model or, with `measured`, its residuals' std where that is lower."""
         allowed = np.hypot(self.noise.std, self.noise.faceting * (1 + (self.surfaces[:, KIND] >= SPHERE)))
         if not measured or self._min_std > 0.9 * allowed.max(initial=0):
             return allowed
@@ -169,7 +169,7 @@ class SurfaceAssignment:
         return refined if model_selection.is_valid_surface(refined, self.noise.std) else surface
 
     def reselect_kinds(self) -> None:
-        hints = self.hints()
+        hints = self.largest_surfaces()
         for surface, members in zip(self.surfaces, self.members(), strict=True):
             surface[:] = select_surface(*self.sample(members), np.vstack([surface, hints]), self.noise)
 

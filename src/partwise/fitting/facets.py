@@ -315,7 +315,7 @@ def _has_gradual_boundary(facets: Facets, region: CurvedRegion) -> bool:
 
 
 def is_significant_region(facets: Facets, region: CurvedRegion) -> bool:
-    """Whether the fit is more than symmetry alone would give.
+    """Whether a region's facets are enough evidence of a curved surface, and do not fit one by symmetry alone.
 
     The ends of a symmetric profile of three segments lie on a circle. Unless the segments are equal, they are more
     likely a face between two chamfers.

@@ -160,7 +160,7 @@ def _fit_profiles(points: Floats, origin: Vector, axis: Vector) -> tuple[Surface
 def levenberg_marquardt(
     surface: SurfaceParams, points: Floats, is_free: Bools, scale: float, power: int, max_steps: int
 ) -> SurfaceParams:
-    """Minimise the sum of `(1 + (distance / scale) ** 2) ** (power / 2)` over the (7,) free entries of a step."""
+    """Minimise the sum of `(1 + (distance / scale) ** 2) ** (power / 2)` over a surface's (7,) free parameters."""
     matrix, damped = np.zeros((_STEP_ENTRIES, _STEP_ENTRIES)), np.zeros((_STEP_ENTRIES, _STEP_ENTRIES))
     rhs, step = np.zeros(_STEP_ENTRIES), np.zeros(_STEP_ENTRIES)
     cost, damping = _robust_cost(surface, points, scale, power), _INITIAL_DAMPING

@@ -45,7 +45,7 @@ _MIN_FINE_PATCHES, _MIN_COARSE_PATCHES = 4, 12
 
 
 def fit_mesh(shape: Shape, tolerance: float | None, segment: CloudSegmenter, max_points: int) -> FitResult:
-    """Fit at the file's precision, then at its flatness, then as a cloud, for as long as too much is left freeform."""
+    """Fit a mesh as exact CAD; failing that, at a looser tolerance; failing that, as a sampled cloud."""
     areas = face_areas(shape)
     density = np.searchsorted(np.cumsum(-np.sort(-areas)), areas.sum() / 2)
     if density > _VERY_DENSE_FACES and not has_cad_patches(shape, areas):
@@ -191,7 +191,7 @@ def _significant_regions(grower: FacetRegionGrower) -> list[CurvedRegion]:
 
 
 def _remove_flats(facets: Facets, region: CurvedRegion) -> CurvedRegion:
-    """A flat that is milled on a shaft is a chord of it too, but a much wider one than its facets."""
+    """Remove milled flats from curved regions: chords that are much wider than the region's other facets."""
     if region.surface[KIND] != primitives.CYLINDER:
         return region
     sines = facet_angle_sines(facets, region)

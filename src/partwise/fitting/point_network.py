@@ -30,7 +30,7 @@ from partwise.shape import Bools, Floats, Ints, remap_indices
 from partwise.synth.scans import draw_training_cloud
 
 MAX_POINTS = 10_000
-CREASE_COSINE = 0.8
+_CREASE_COSINE = 0.8
 """Neighbours whose normals have a smaller cosine than this are beyond an edge."""
 FORM_PROBABILITIES = {"plain": 0.25, "oriented": 0.15, "noisy": 0.36, "scan": 0.1, "one-sided": 0.14}
 MIN_SEGMENT_INLIER_FRACTION = 0.5
@@ -63,7 +63,7 @@ def _normal_loss(outputs: Tensor, clouds: CloudBatch) -> Tensor:
 
 
 class FitTask(NetworkTask):
-    """Primitive segmentation. A cloud's first vector and last feature are the true normal and type, and no input."""
+    """Primitive segmentation. A cloud's first vector (true normal) and last feature (true type) are only targets."""
 
     name, channels, masks = "fit", 51, 30
     points: ClassVar = {"small": 2048, "published": 8192}
@@ -103,7 +103,7 @@ def point_inputs(cloud: PreparedCloud, true_normals: Floats) -> tuple[PointInput
     points, normals = cloud.points.astype(np.float32), cloud.normals.astype(np.float32)
     offsets, neighbour_normals = points[cloud.neighbours] - points[:, None], normals[cloud.neighbours]
     radius, cosines = norm(offsets[:, -1:]) + np.float32(1e-6), dot(neighbour_normals, normals[:, None])
-    is_smooth = (np.abs(cosines) > CREASE_COSINE).astype(np.float32)[..., None]
+    is_smooth = (np.abs(cosines) > _CREASE_COSINE).astype(np.float32)[..., None]
     changes = (neighbour_normals * np.sign(cosines)[..., None] - normals[:, None]) * is_smooth
     # The normal is constant along the rulings of a cylinder or a cone, and everywhere on a plane.
     bending, directions = np.linalg.eigh(changes.mT @ changes / is_smooth.sum(axis=1, keepdims=True).clip(1))
@@ -150,7 +150,7 @@ def _segment_by_network(network: PartNetwork, assignment: SurfaceAssignment) -> 
     noise, is_freeform = assignment.noise, []
     for members in segments:
         kind, sample = int(type_logits[members].mean(axis=0).argmax()), assignment.sample(members)
-        initial = closed_form_fits(*sample, assignment.hints())[kind if kind <= TORUS else PLANE]
+        initial = closed_form_fits(*sample, assignment.largest_surfaces())[kind if kind <= TORUS else PLANE]
         surface = robust_fit(initial, sample[0], noise)
         fits = np.mean(point_costs(surface, *sample, noise) < OUTLIER_COST) > MIN_SEGMENT_INLIER_FRACTION
         is_freeform.append(kind > TORUS or not fits or not is_valid_surface(surface, noise.std))
@@ -162,7 +162,7 @@ def _segment_from_proposals(network: PartNetwork, assignment: SurfaceAssignment)
     """`segment_cloud`, started from those of the network's segments that a surface explains."""
     segments, _ = _predict_and_set_normals(network, assignment.cloud)
     for members in segments:
-        surface = select_surface(*assignment.sample(members), assignment.hints(), assignment.noise)
+        surface = select_surface(*assignment.sample(members), assignment.largest_surfaces(), assignment.noise)
         is_inlier = point_costs(surface, *assignment.sample(members, len(members)), assignment.noise) < OUTLIER_COST
         if len(members) > MIN_PROPOSAL_POINTS and is_inlier.mean() > MIN_PROPOSAL_INLIER_FRACTION:
             assignment.add([(surface, members[is_inlier])])

@@ -43,7 +43,7 @@ def grow_regions(assignment: SurfaceAssignment, min_points: int, min_cosine: flo
         if not cloud.has_normals:
             cloud.normals[unexplained] = rest.normals
         cloud = rest._replace(normals=cloud.normals[unexplained])
-    hints, noise, regions = assignment.hints(), assignment.noise._replace(power=GAUSSIAN), []
+    hints, noise, regions = assignment.largest_surfaces(), assignment.noise._replace(power=GAUSSIAN), []
     is_free, is_tried = np.ones(len(unexplained), bool), np.zeros(len(unexplained), bool)
     for seed in np.argsort(-cloud.support, kind="stable").tolist():
         if not is_tried[seed]:

@@ -172,7 +172,7 @@ def _candidate_planes(piece: _Piece, points: Floats, cell: float) -> Iterator[tu
 
 
 def _snap_offset_to_face(heights: Floats, offset: float, cell: float) -> float:
-    """`offset`, or just past the last flat face that is a little below it. A face is many of the (N,) heights alike."""
+    """Move a cutting plane's `offset` just past a flat face slightly below it, found from the (N,) heights."""
     near = np.sort(heights[(heights > offset - 2 * cell) & (heights <= offset)])
     alike = np.arange(len(near)) + 1 - np.searchsorted(near, near - cell / 10)
     faces = near[alike >= max(_MIN_FACE_SAMPLES, len(near) / 4)]

@@ -101,7 +101,7 @@ def clean_mesh(shape: Shape, in_place: bool = False) -> CleanMesh:
 
 
 def weld_vertices(vertices: Floats) -> Ints:
-    """(V,) one id for coincident ones of (V, 3) vertices in a unit ball. The ids do not depend on their order."""
+    """Weld (V, 3) vertices in a unit ball: (V,) ids, equal where they coincide, whatever their order."""
     cell = row_ids(np.round(vertices / WELD_TOLERANCE).astype(np.int64))
     if cell.max() + 1 == len(cell):
         return cell
@@ -112,7 +112,7 @@ def weld_vertices(vertices: Floats) -> Ints:
     return component_labels(len(positions), *pairs.T).astype(np.int64)[cell]
 
 
-def fuse_mesh(mesh: Shape) -> Shape:
+def weld_and_ungroup(mesh: Shape) -> Shape:
     """The same faces as a tool that welds would save them: with equal vertices merged, and with no groups."""
     position = row_ids(mesh.vertices)
     return Shape(mesh.vertices[first_indices(position)], position[mesh.corners], mesh.face_starts)

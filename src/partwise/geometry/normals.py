@@ -30,7 +30,7 @@ def local_pca(neighbours: Floats) -> tuple[Floats, Floats]:
 
 
 def weighted_local_pca(offsets: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
-    """Weighted PCA of points and the (N, K, 3) offsets to their neighbours: (N, 3) ascending variances, and normals.
+    """Estimate normals by weighted PCA of (N, K, 3) neighbour offsets: (N, 3) ascending variances, and normals.
 
     The neighbours have the (N, K) `weights`, and the point itself has a weight of 1.
     """

@@ -45,7 +45,7 @@ def rasterise(points: Floats, triangles: Ints, width: int, height: int) -> Raste
 
 
 def point_visibility(points: Floats, spacing: float) -> tuple[Floats, Floats]:
-    """Ambient occlusion of (N, 3) points `spacing` apart: the fraction of 32 directions that see each, and their mean.
+    """Visibility of (N, 3) points about `spacing` apart: the fraction and the mean of 32 directions that see each.
 
     The (N, 3) mean points out of a solid, and is near zero on a thin sheet, which is seen from both sides.
     """

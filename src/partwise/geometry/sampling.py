@@ -29,7 +29,7 @@ class SampledPoints(NamedTuple):
 
 
 def sample_surface(shape: Shape, count: int, rng: Generator, noise: float = 0) -> SampledPoints:
-    """Uniform random points, on hidden surfaces too. `noise` is a std along the normal, as a fraction of the radius."""
+    """Area-weighted random points on a mesh, hidden faces included. `noise` is a std along the normal, in radii."""
     corners, face = triangulate(shape)
     triangles = shape.vertices[shape.corners[corners]]
     vectors = area_vectors(triangles)
@@ -113,7 +113,7 @@ def subsample(rows: NDArray[_Scalar], count: int) -> NDArray[_Scalar]:
     return rows[:: len(rows) // count + 1]
 
 
-def farthest_point_indices(points: Floats, count: int) -> Ints:
+def farthest_point_sampling(points: Floats, count: int) -> Ints:
     """Farthest point sampling from the first of (N, 3) points: (count,) indices, each farthest from those before."""
     columns = np.ascontiguousarray(points.T)
     distances, chosen = np.full_like(columns[0], np.inf), np.zeros(count, np.int64)

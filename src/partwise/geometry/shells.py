@@ -1,4 +1,4 @@
-"""The half-edge mesh that repair works on: its shells, their volumes and winding numbers, and its way to a `Shape`."""
+"""The half-edge mesh for repair: shells, volumes, winding numbers, and conversion to a `Shape`."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple, Self

@@ -116,11 +116,11 @@ def to_gltf_image(data: bytes) -> tuple[bytes, str] | None:
     with suppress(Exception), _open_image(BytesIO(data)) as image:
         if image.format in _GLTF_MEDIA_TYPES:
             return data, _GLTF_MEDIA_TYPES[image.format]
-        return encode_png(image), "image/png"
+        return image_to_png(image), "image/png"
     return None
 
 
-def encode_png(image: "Image") -> bytes:
+def image_to_png(image: "Image") -> bytes:
     if not image.mode.startswith("I;16"):  # Converting that would clip it to white, and PNG holds it as it is.
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     image.save(file := BytesIO(), "PNG", compress_level=1)

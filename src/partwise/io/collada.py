@@ -18,7 +18,14 @@ from partwise.geometry.transforms import axis_angle_matrix, make_transform, tran
 from partwise.geometry.triangles import triangulate_with_holes
 from partwise.geometry.vectors import unit
 from partwise.io.appearance import WHITE, linear_base_colour, to_rgba8
-from partwise.io.parsing import check_element_limit, pad_degenerate_faces, parse_count, parse_rows, parse_xml, take_rows
+from partwise.io.parsing import (
+    check_element_limit,
+    pad_degenerate_faces,
+    parse_count,
+    parse_rows,
+    parse_xml,
+    rows_or_default,
+)
 from partwise.io.scene_graph import InstanceNode, MeshInstance, distinct_face_table, expand_instances
 from partwise.io.side_files import ImageReader
 from partwise.shape import FaceTable, Floats, Ints, Material, Shape, normal_matrices
@@ -257,7 +264,7 @@ def _read_geometry(document: _Document, geometry: Element) -> Shape | None:
         for sizes, inputs in primitives:
             if semantic in inputs:
                 name, index = inputs[semantic]
-                blocks.append(take_rows(table(semantic, name), index, missing).astype(dtype, copy=False))
+                blocks.append(rows_or_default(table(semantic, name), index, missing).astype(dtype, copy=False))
             else:
                 blocks.append(np.full((sizes.sum(), width), missing, dtype))
         return np.concatenate(blocks)
@@ -324,7 +331,7 @@ def _triangulate_holes(element: Element, outlines: list[Ints], vertices: Floats,
             continue
         hole_sizes, hole_corners = _parse_index_lists(holes, outline.shape[1])
         rings = np.vstack([outline, hole_corners])
-        if not np.isfinite(points := take_rows(vertices, rings[:, offset], np.nan)).all():
+        if not np.isfinite(points := rows_or_default(vertices, rings[:, offset], np.nan)).all():
             raise PartwiseError("has a polygon with holes whose vertices do not exist or are not finite")
         faces.extend(rings[triangulate_with_holes(points, np.cumsum([len(outline), *hole_sizes]).tolist())])
     return faces

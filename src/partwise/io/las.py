@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from partwise.errors import PartwiseError
-from partwise.extras import require_extra
+from partwise.errors import PartwiseError, require_extra
 from partwise.io.parsing import check_byte_limit, check_element_limit, check_point_count
 from partwise.io.point_fields import US_SURVEY_FOOT, CoordinateUnits, Fields, add_field, pop_colours, unify_units
 from partwise.shape import Shape

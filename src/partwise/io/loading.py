@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from partwise.errors import PartwiseError, prefix_errors
-from partwise.io.appearance import encode_png
+from partwise.io.appearance import image_to_png
 from partwise.io.parsing import check_element_limit, check_input_file
 from partwise.io.read_options import AnyPath, Columns, ReadOptions
 from partwise.io.scene_graph import flatten_scene
@@ -160,7 +160,7 @@ def _convert_trimesh_material(material: Any) -> Material:
     placeholder: Any = empty_material()  # What trimesh gives a mesh that has UVs and no material.
     texture = None
     with suppress(OSError):  # Pillow finds only now that an image is damaged.
-        texture = None if image is None or image == placeholder.image else encode_png(image)
+        texture = None if image is None or image == placeholder.image else image_to_png(image)
     if colour is None or np.array_equal(colour, placeholder.diffuse):
         return Material(name, texture=texture)
     return Material(name, tuple((np.asarray(colour) / 255).tolist()), texture)

@@ -90,7 +90,7 @@ def read_obj(data: bytes, path: Path) -> Shape:
     def corner_attribute(keyword: str, blocks: list[Floats], dtype: type[np.float32 | np.float64]) -> Floats | None:
         """Exporters leave stale indices behind, so those give NaN and no error."""
         table, index = np.concatenate(blocks, dtype=dtype), corner_indices(keyword)
-        return parsing.take_rows(table, index, np.nan) if len(table) and index.max() >= 0 else None
+        return parsing.rows_or_default(table, index, np.nan) if len(table) and index.max() >= 0 else None
 
     corners = corner_indices("v").astype(np.int64)
     run_sizes = np.diff([run.first_face for run in obj.runs], append=len(sizes))

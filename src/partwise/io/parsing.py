@@ -190,7 +190,7 @@ def pad_degenerate_faces(corners: Ints, sizes: Ints) -> tuple[Ints, Ints]:
     return corners[index], sizes_to_starts(padded)
 
 
-def take_rows(table: NDArray[Any], index: Ints, missing: float) -> NDArray[Any]:
+def rows_or_default(table: NDArray[Any], index: Ints, missing: float) -> NDArray[Any]:
     """`table[index]`, with `missing` where an index is out of range: a faulty UV, normal or colour is no error."""
     is_valid = (index >= 0) & (index < len(table))
     if is_valid.all():

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from partwise.errors import PartwiseError
-from partwise.extras import require_extra
+from partwise.errors import PartwiseError, require_extra
 from partwise.io import parsing, point_fields
 from partwise.io.parsing import decode_text, parse_count
 from partwise.io.point_fields import MAX_FIELD_COMPONENTS, NORMAL_NAMES, POSITION_NAMES, pop_colours, pop_fields

@@ -87,7 +87,7 @@ def transform_shape(shape: Shape, matrices: Floats) -> Shape:
     matrices = matrices.reshape(-1, 4, 4)
     if (count := len(matrices)) == 1 and np.array_equal(matrices[0], np.eye(4)):
         return shape
-    fields = shape.turned_fields(matrices[:, :3, :3])
+    fields = shape.transformed_fields(matrices[:, :3, :3])
     fields["vertices"] = (fields["vertices"].reshape(count, -1, 3) + matrices[:, None, :3, 3]).reshape(-1, 3)
     if count > 1:
         fields["corners"] = (shape.corners + np.arange(count)[:, None] * len(shape.vertices)).ravel()

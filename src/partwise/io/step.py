@@ -11,8 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from partwise.errors import PartwiseError
-from partwise.extras import require_extra
+from partwise.errors import PartwiseError, require_extra
 from partwise.geometry.grouping import RaggedArray, component_labels, row_ids
 from partwise.geometry.measures import primitive_distances
 from partwise.io.gltf import read_gltf

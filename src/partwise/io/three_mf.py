@@ -273,7 +273,7 @@ class _ObjectReader:
         materials, material_of, attributes = dict[Material, int](), np.full(len(triangles), -1), dict[str, Any]()
 
         def fill(name: str, group: _Resource, faces: Ints, indices: Ints, missing: float) -> None:
-            values = parsing.take_rows(self._table(group), indices.ravel(), missing)
+            values = parsing.rows_or_default(self._table(group), indices.ravel(), missing)
             if name not in attributes:
                 attributes[name] = np.full((triangles.size, values.shape[1]), missing, values.dtype)
             attributes[name].reshape(len(triangles), 3, -1)[faces] = values.reshape(len(faces), 3, -1)

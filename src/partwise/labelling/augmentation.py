@@ -34,7 +34,7 @@ def augmented_samples(training: TrainingSet, chosen: Bools, regions: int, rng: G
 
 
 def memory_cost(sample: LabelledFeatures) -> int:
-    """In regions."""
+    """A sample's memory in units of one region, counting its pairwise features too."""
     return len(sample.terminals) + len(sample.terminals) ** 2 // _PAIRS_PER_REGION
 
 

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from scipy.sparse import coo_array
 
 from partwise.errors import PartwiseError, prefix_errors
-from partwise.geometry.mesh import fuse_mesh
+from partwise.geometry.mesh import weld_and_ungroup
 from partwise.geometry.outliers import find_outliers, retract_outliers
 from partwise.geometry.sampling import sample_surface
 from partwise.geometry.triangles import element_weights
@@ -248,7 +248,7 @@ def stratified_folds(has_terminal: Bools, count: int, rng: Generator) -> Ints:
 
 def _other_forms(mesh: Shape, part_of: Ints, parts: int) -> list[RegionOverlap]:
     if regions.has_modelled_parts(mesh):
-        segments, weight = regions.oversegment_by_split(fuse_mesh(mesh)), _FUSED_WEIGHT
+        segments, weight = regions.oversegment_by_split(weld_and_ungroup(mesh)), _FUSED_WEIGHT
     else:
         segments, weight = regions.oversegment_by_components(mesh), _COMPONENTS_WEIGHT
     overlaps = region_overlaps(segments, element_weights(mesh), part_of, parts, weight)

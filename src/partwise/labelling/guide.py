@@ -1,4 +1,4 @@
-"""NGSP's guide: a distribution over terminals for each region, from attention networks and a random forest."""
+"""NGSP's guide: a distribution over terminals for each region, from transformers and extremely randomised trees."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -75,7 +75,7 @@ class Guide:
         return np.log([by_nets + _NET_SMOOTHING, votes + _FOREST_SMOOTHING], dtype=np.float32)
 
     def multilevel_log_probs(self, regions: Regions, levels: Ints, features: RegionFeatures) -> Floats:
-        """The mean probabilities over an `Oversegmentation`'s levels: large regions say what, and small ones where."""
+        """The finest regions' log probabilities, from the mean probabilities over an `Oversegmentation`'s levels."""
         coarser = [self.log_probs(region_features(regions.merge(level)))[:, level] for level in levels[:-1]]
         return logsumexp([*coarser, self.log_probs(features)], axis=0, b=np.float32(1 / len(levels)))
 

@@ -86,7 +86,7 @@ class ConstrainedLabelling(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ConstrainedLabeller:
-    """Labels one shape again as more of its labels become known. It keeps the guide's prediction, which is slow."""
+    """Relabels one shape as more of its labels become known, reusing the guide's prediction, which is slow."""
 
     model: LabellingModel
     prediction: GuidePrediction

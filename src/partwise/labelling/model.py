@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from partwise.defaults import CATEGORIES
-from partwise.extras import require_extra
+from partwise.errors import require_extra
 from partwise.geometry.grouping import first_indices, row_ids
 from partwise.geometry.triangles import face_areas
 from partwise.grammar import Grammar
@@ -199,7 +199,7 @@ def encode_labelling_model(model: LabellingModel) -> bytes:
 
 
 def read_labelling_model(path: Path) -> LabellingModel:
-    with store.decoding(path, store.LABELLER) as (header, arrays):
+    with store.open_model(path, store.LABELLER) as (header, arrays):
         card, rules = LabellingCard.from_json(header["card"]), header["grammar"]
         grammar = Grammar(tuple(rules["terminals"]), tuple(map(tuple, rules["choices"])), tuple(rules["repeats"]))
         classifier = _decode_forest("joiner", arrays, instances.pair_feature_count(grammar), 2)

@@ -181,7 +181,7 @@ class Recogniser:
 
 @cache
 def bundled_recogniser() -> Recogniser:
-    with store.decoding(store.bundled_path("recogniser"), store.RECOGNISER) as (header, arrays):
+    with store.open_model(store.bundled_path("recogniser"), store.RECOGNISER) as (header, arrays):
         return Recogniser.decode(header["recogniser"], arrays)
 
 
@@ -201,7 +201,7 @@ def normalise_by_diagonal(points: Floats) -> Floats:
 
 def shape_descriptor(points: Floats) -> ShapeDescriptor:
     """Of (N, 3) points from `sample_descriptor_points`."""
-    keypoints = points[sampling.farthest_point_indices(points[:_KEYPOINT_CANDIDATES], KEYPOINTS)]
+    keypoints = points[sampling.farthest_point_sampling(points[:_KEYPOINT_CANDIDATES], KEYPOINTS)]
     monomials = np.column_stack([np.ones(len(points), np.float32), points, vectors.packed_outer(points)])
     distances, sums = vectors.squared_distances(points, keypoints), []
     for radius, count in zip(_RADII, _POINTS_BY_RADIUS, strict=True):

@@ -126,7 +126,7 @@ def train_fast_model(
 def _guide_job(
     training: TrainingSet, held_out: Bools, steps: int, pretrained: bool, rng: Generator, report: ProgressCallback
 ) -> tuple[Guide, _Fold | Forest]:
-    """A guide, and its predictions for the held-out examples. If there are none, an instance classifier."""
+    """Train a guide. Also returns its held-out predictions or, if nothing is held out, an instance classifier."""
     samples = augmented_samples(training, ~held_out, steps * _REGIONS_PER_STEP, rng)
     guide = _train_guide(samples, training.grammar, steps, pretrained, rng, report)
     if not held_out.any():
@@ -161,7 +161,7 @@ def _train_guide(
 
     net = GuideNet(weights := TrainableWeights(), grammar)
     if pretrained:
-        with store.decoding(store.bundled_path("encoder"), store.ENCODER) as (_, arrays):
+        with store.open_model(store.bundled_path("encoder"), store.ENCODER) as (_, arrays):
             (weights / "encoder").load({key: stack[0] for key, stack in arrays.items()})
     else:
         net.encoder.standardise.fit(unary)

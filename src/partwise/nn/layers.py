@@ -156,7 +156,7 @@ class RelationAttention:
     def __call__(self, embeddings: Array, relations: Array, key_bias: Array) -> Array:
         """Update (B, R, W) embeddings, given (B, R, R, E) relations. `key_bias` (B, R) is added to the logits."""
         batch, count, _ = embeddings.shape
-        projections = ops.split(self.query_key_value(embeddings), 3)
+        projections = ops.chunk(self.query_key_value(embeddings), 3)
         query, key, value = (array.reshape(batch, count, self.heads, -1).swapaxes(1, 2) for array in projections)
         logits = query @ key.mT / key.shape[-1] ** 0.5 + self.relation_bias(relations).mT.swapaxes(1, 2)
         attention = ops.softmax(logits + key_bias[:, None, None])
@@ -176,7 +176,7 @@ class GatedGraphConv:
 
     def __call__(self, nodes: Array, edges: Array, sources: Array) -> tuple[Array, Array]:
         """Update `nodes` (R, W) and `edges` (R, N, W). `sources` (R, N) is the node that each edge comes from."""
-        update, target, source, message = ops.split(self.node_linear(nodes), 4)
+        update, target, source, message = ops.chunk(self.node_linear(nodes), 4)
         logits = self.edge_linear(edges) + ops.take_rows(source, sources)
         logits += target[:, None]
         received = ops.weighted_mean(ops.take_rows(message, sources), ops.sigmoid(logits))

@@ -29,7 +29,7 @@ def as_float32(array: Array) -> Array:
     return array.astype(np.float32, copy=False) if isinstance(array, np.ndarray) else array.float()
 
 
-def split(array: Array, count: int) -> list[Array]:
+def chunk(array: Array, count: int) -> list[Array]:
     """`count` equal slices of the last axis."""
     width = array.shape[-1] // count
     return [array[..., start : start + width] for start in range(0, count * width, width)]

@@ -65,7 +65,7 @@ AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 @dataclass(frozen=True)
 class ModelCard:
-    """Of the bundled models of `split` and `articulate`, the recogniser and the encoder.
+    """The name, training data and licence of a bundled splitter, articulator, recogniser or encoder.
 
     `categories` are the kinds of real object that it was trained on, `data` their source, and `terms` its licence.
     """
@@ -152,8 +152,8 @@ def read_header(path: Path) -> Header:
 
 
 @contextmanager
-def decoding(path: Path, kind: Kind) -> Iterator[tuple[Header, Arrays]]:
-    """The header and arrays of a model of this kind, to build it from. If building fails, the file is damaged."""
+def open_model(path: Path, kind: Kind) -> Iterator[tuple[Header, Arrays]]:
+    """Load a model of this kind, and yield its header and arrays. An error in the block means that it is damaged."""
     header = read_header(path)
     with prefix_errors(path):
         _check_kind(header, kind)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -10,8 +10,9 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 from partwise.nn.layers import Initialiser, Weights
+from partwise.nn.store import Record
 
-Batch = TypeVar("Batch")
+_Batch = TypeVar("_Batch")
 
 WARM_UP = 0.1
 """The fraction of the steps in which the learning rate rises."""
@@ -63,8 +64,8 @@ def best_device() -> torch.device:
 
 def train(
     module: nn.Module,
-    loss_of: Callable[[Batch], Tensor],
-    batches: Sequence[Batch] | Callable[[], Batch],
+    loss_of: Callable[[_Batch], Tensor],
+    batches: Sequence[_Batch] | Callable[[], _Batch],
     steps: int,
     rng: Generator,
     report: Callable[[float], None],
@@ -73,7 +74,7 @@ def train(
     bfloat16: bool = False,
     round_to_float16: bool = True,
 ) -> None:
-    """AdamW with one triangular cycle of the learning rate, on a GPU if there is one. `module` ends on the CPU.
+    """The training loop: AdamW with a triangular one-cycle rate, on a GPU if there is one. `module` ends on the CPU.
 
     `batches` are tuples of arrays or tensors, which may nest, or a function that draws one. `loss_of` gets tensors.
     `report` is given the fraction done. `bfloat16` computes in that type on a CPU that has it, which pays for large
@@ -123,12 +124,13 @@ def load_module_arrays(module: nn.Module, arrays: Mapping[str, np.ndarray]) -> N
 def _file_key(module: nn.Module, name: str) -> str:
     keys = []
     for attribute in name.split("."):
-        keys.append(getattr(module, "KEYS")[attribute] if hasattr(module, "KEYS") else attribute)  # noqa: B009
+        is_ours = type(module).__module__.startswith("partwise.") and hasattr(module, "KEYS")
+        keys.append(cast(Record, module).KEYS[attribute] if is_ours else attribute)
         module = getattr(module, attribute, module)
     return ".".join(keys)
 
 
-def _epochs(batches: Sequence[Batch], rng: Generator) -> Iterator[Batch]:
+def _epochs(batches: Sequence[_Batch], rng: Generator) -> Iterator[_Batch]:
     while True:
         yield from (batches[index] for index in rng.permutation(len(batches))[::-1].tolist())
 

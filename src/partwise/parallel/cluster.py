@@ -14,8 +14,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from partwise.errors import PartwiseError
-from partwise.extras import require_extra
+from partwise.errors import PartwiseError, require_extra
 from partwise.parallel.processes import FatalError, ProcessDiedError, ProcessPool, pickle_value, unpickle_reply
 from partwise.version import __version__
 

@@ -23,14 +23,15 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any, NamedTuple, TypeAlias, cast
 
-from partwise.defaults import SINGLE_THREAD_ENV
+from partwise.defaults import IMPORT_FOLDER, SINGLE_THREAD_ENV
 from partwise.errors import PartwiseError
 
 _IDLE_SECONDS = 60
 _GRACE_SECONDS = 2  # In which a stopped child may delete a file that it had half written.
 _CPU_QUOTA_FILES = ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]  # Of cgroups v2 and v1.
 # On Windows, NumPy hangs if it loads while a thread is reading standard input (its issue 24290).
-_CHILD_PROGRAM = f"import numpy; from {__name__} import serve; serve()"
+_CHILD_PROGRAM = f"import numpy; from {__name__} import _child_main; _child_main()"
+_READY = b"The replies start here.\n"  # Python's start-up may have printed before this.
 
 EventListener: TypeAlias = Callable[[Any], None]
 
@@ -160,15 +161,16 @@ class _Child:
     """The parent's end of a child process."""
 
     def __init__(self) -> None:
+        path = [str(folder) or IMPORT_FOLDER for folder in sys.path]  # A notebook may have changed its folder since.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _CHILD_PROGRAM],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | SINGLE_THREAD_ENV | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            env=os.environ | SINGLE_THREAD_ENV | {"PYTHONPATH": os.pathsep.join(path)},
             start_new_session=True,  # Ctrl+C reaches only the parent, which stops its children in good order.
         )
         self._calls, self._replies = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
-        self._function = b""
+        self._function, self._is_ready = b"", False
 
     def send(self, function: bytes, arguments: bytes, has_listener: bool) -> None:
         """The function may hold a model, so it is sent only when it changes."""
@@ -180,6 +182,7 @@ class _Child:
     def receive(self) -> tuple[bool, bytes]:
         """Whether the next message is an event and not the reply, and that message, pickled."""
         try:
+            self._is_ready = self._is_ready or any(line.endswith(_READY) for line in self._replies)
             return pickle.load(self._replies)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError) as error:
             raise ProcessDiedError from error
@@ -197,11 +200,13 @@ class _Child:
         self._replies.close()
 
 
-def serve() -> None:
+def _child_main() -> None:
     """The child's program: answer calls until standard input closes."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # No library may read a call, or print among the replies.
     os.dup2(2, 1)
+    sys.stdout = sys.stderr  # Which is not buffered by block, and so loses nothing at `_exit`.
+    replies.write(_READY)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     calls: SimpleQueue[_Call | None] = SimpleQueue()
 

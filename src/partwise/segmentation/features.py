@@ -1,4 +1,4 @@
-"""Clusters of patches, and the features of each cluster and adjacent pair. They are invariant to similarity."""
+"""Clusters of patches, and features of each cluster and adjacent pair, invariant to rotation, translation and scale."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self

@@ -22,7 +22,10 @@ MEAN_CAPACITY = 200
 
 
 def refine_boundaries(surface: SurfaceGraph, patch: Ints, part_of_patch: Ints) -> Ints:
-    """(E,) new patches after the cut. An element that changes its part joins the patch across the boundary."""
+    """Move part boundaries to short, concave paths by one minimum cut. Returns (E,) each element's new patch.
+
+    An element that changes its part joins the patch across the boundary.
+    """
     edges, part = surface.adjacency.select(surface.adjacency.is_manifold), part_of_patch[patch]
     first, second = edges.first, edges.second
     crossing = part[first] != part[second]

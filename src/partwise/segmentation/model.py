@@ -70,7 +70,7 @@ def encode_splitter(splitter: Splitter) -> bytes:
 
 
 def read_splitter(path: Path) -> Splitter:
-    with store.decoding(path, store.SPLITTER) as (header, arrays):
+    with store.open_model(path, store.SPLITTER) as (header, arrays):
         weights = Weights(arrays)
         meshes, clouds = (
             [MergeNet(weights / name / index) for index in range(header["nets"][name])] for name in ("meshes", "clouds")

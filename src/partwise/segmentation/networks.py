@@ -54,7 +54,7 @@ class NeighbourNet:
         points, edges = self.embed_point(self.standardise(point_features)), self.embed_edge(edge_features)
         for layer in self.layers:
             points, edges = layer(points, edges, neighbours)
-        target, source = ops.split(self.point_to_edge(points), 2)
+        target, source = ops.chunk(self.point_to_edge(points), 2)
         return self.head(ops.relu(edges + target[:, None] + ops.take_rows(source, neighbours)))
 
 
@@ -68,7 +68,7 @@ class _MessagePassing:
         self.update_pair = PreNorm(weights / "update_pair", width, 2 * width, width)
 
     def __call__(self, clusters: Array, pairs: Array, ends: Array, fractions: Array) -> tuple[Array, Array]:
-        messages = ops.split(ops.relu(self.pair_messages(pairs)), 2)
+        messages = ops.chunk(ops.relu(self.pair_messages(pairs)), 2)
         received = [ops.segment_sum(messages[i] * fractions[i][:, None], ends[i], len(clusters)) for i in (0, 1)]
         clusters = clusters + self.update_cluster(ops.namespace(clusters).concatenate([clusters, *received], axis=1))
         return clusters, pairs + self.update_pair(pairs + _sum_ends(self.cluster_messages(clusters), ends))
@@ -84,5 +84,5 @@ def _feature_dropout(features: Array) -> Array:
 
 def _sum_ends(messages: Array, ends: Array) -> Array:
     """(C, 2 W) to (B, W): the first half from each pair's smaller cluster, plus the second from its larger."""
-    smaller, larger = ops.split(messages, 2)
+    smaller, larger = ops.chunk(messages, 2)
     return ops.take_rows(smaller, ends[0]) + ops.take_rows(larger, ends[1])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from partwise.geometry.grouping import component_labels
 from partwise.geometry.mesh import (
@@ -17,15 +18,19 @@ from partwise.geometry.mesh import (
 )
 from partwise.geometry.normals import manhattan_frame, weighted_local_pca
 from partwise.geometry.outliers import retract_outliers
-from partwise.geometry.points import clean_cloud
+from partwise.geometry.points import CleanCloud, clean_cloud
+from partwise.geometry.raster import point_visibility
 from partwise.geometry.sampling import stratified_indices
 from partwise.geometry.triangles import area_vectors
 from partwise.geometry.vectors import dot, norm, unit
 from partwise.nn.ops import sigmoid
-from partwise.segmentation.neighbourhoods import FRAME_SAMPLES, neighbourhood_features
 from partwise.segmentation.networks import NeighbourNet
 from partwise.shape import Bools, Floats, Ints, Shape
 
+NEIGHBOURS, NEAR, FAR = 14, 8, 30
+"""How many neighbours a point has in the graph, and how many give it a fine and a coarse normal."""
+FRAME_SAMPLES = 1000
+"""About how many normals decide the Manhattan frame."""
 MESH_NOISE = 1e-3
 MIN_ASPECT = 1e-5
 """A triangle's area over the sum of its squared sides. A thinner one's normal is only rounding error."""
@@ -154,3 +159,97 @@ def _cloud_graph(shape: Shape, net: NeighbourNet) -> SurfaceGraph:
     areas, whole = np.full(count, local.spacing**2, np.float32), np.zeros(count, np.int64)
     elements = points[:, None], points, normals, areas, np.zeros_like(areas), whole, whole, whole
     return SurfaceGraph(*elements, edges, cloud.point_of, local.frame, noise=local.spacing / 4)
+
+
+class Neighbourhoods(NamedTuple):
+    """N points in their Manhattan frame, each with K neighbours. The features are invariant to rotation.
+
+    Attributes:
+        points: (N, 3).
+        neighbours: (N, K), nearest first.
+        point_features: (N, POINT_FEATURES).
+        edge_features: (N, K, EDGE_FEATURES).
+        frame: (3, 3) the Manhattan frame's axes, in the file's.
+        spacing: the side of the square that one point stands for.
+        outwards: (N, 3) from `point_visibility`.
+        given_normals: (N, 3) the file's, if it has them.
+    """
+
+    points: Floats
+    neighbours: Ints
+    point_features: Floats
+    edge_features: Floats
+    frame: Floats
+    spacing: float
+    outwards: Floats
+    given_normals: Floats | None
+
+
+def neighbourhood_features(cloud: CleanCloud) -> Neighbourhoods:
+    """Point and edge features from local PCA at two scales, and from visibility."""
+    count = len(cloud.points)
+    nearest = KDTree(cloud.points).query(cloud.points, min(FAR + 1, count))[1][:, 1:]
+    nearest = nearest[:, np.arange(FAR) % nearest.shape[1]]
+    offsets = cloud.points[nearest] - cloud.points[:, None]
+    radius = norm(offsets[:, NEIGHBOURS - 1]) + np.float32(1e-6)
+    spacing = float(np.median(radius) * np.sqrt(np.pi / NEIGHBOURS))
+    (near_variances, fine), (far_variances, coarse) = (weighted_local_pca(offsets[:, :size]) for size in (NEAR, FAR))
+    fine = fine if cloud.normals is None else cloud.normals
+
+    frame = manhattan_frame((coarse if cloud.normals is None else fine)[:: max(1, count // FRAME_SAMPLES)])
+    points, fine, coarse = cloud.points @ frame.T, fine @ frame.T, coarse @ frame.T
+    visibility, outwards = point_visibility(points, spacing)
+    neighbours = np.ascontiguousarray(nearest[:, :NEIGHBOURS])
+    mean_offset = offsets.mean(axis=1) @ frame.T / radius[:, None]
+    # The frame's axes, nearest to the normal first.
+    facing = np.argsort(-np.abs(coarse), axis=1)
+    point_features = [
+        np.log(np.sqrt(near_variances) / radius[:, None] + 0.03),
+        np.log(np.sqrt(far_variances) / radius[:, None] + 0.03),
+        np.take_along_axis(np.abs(coarse), facing, axis=1),
+        np.take_along_axis(np.abs(mean_offset), facing, axis=1),
+        np.abs(fine).max(axis=1),
+        np.abs(dot(fine, coarse)),
+        np.log(radius / spacing),
+        visibility,
+        norm(outwards),
+        dot(outwards, mean_offset),
+        np.full(count, np.log(spacing)),
+        np.full(count, np.log(np.median(np.sqrt(far_variances[:, 0])) / spacing + 0.01)),
+        np.full(count, cloud.normals is not None),
+    ]
+
+    steps = (points[neighbours] - points[:, None]) / (radius[:, None, None] + np.float32(spacing)) * 3
+    edge_features = [norm(steps)]
+    for normals in fine, coarse:
+        height, back_height = _along(steps, normals), dot(steps, normals[neighbours])
+        cosine = _along(normals[neighbours], normals)
+        convexity = np.tanh(4 * height * back_height * cosine)
+        edge_features += [_sqrt_abs(height), _sqrt_abs(back_height), np.abs(cosine), convexity]
+    for vectors in 4 * outwards, 2 * mean_offset:
+        edge_features += [_along(steps, vectors), dot(steps, vectors[neighbours]), _along(vectors[neighbours], vectors)]
+    axes = np.eye(3, dtype=np.float32)[facing].mT
+    aligned_steps, aligned_normals = steps @ axes, fine[neighbours] @ axes
+    edge_features += [*np.moveaxis(_sqrt_abs(aligned_steps), 2, 0), *np.moveaxis(np.abs(aligned_normals), 2, 0)]
+    edge_features += [aligned_steps[..., 0] * np.sign(mean_offset[:, None] @ axes)[..., 0]]
+    edge_features += [_sqrt_abs(np.take_along_axis(steps, facing[neighbours, :1], axis=2)[..., 0])]
+    return Neighbourhoods(
+        points,
+        neighbours,
+        np.column_stack(point_features).astype(np.float32),
+        np.ascontiguousarray(np.moveaxis(np.array(edge_features, np.float32), 0, 2)),
+        frame,
+        spacing,
+        outwards,
+        None if cloud.normals is None else fine,
+    )
+
+
+def _along(steps: Floats, vectors: Floats) -> Floats:
+    """Dot products of (N, K, 3) vectors with one of (N, 3) each."""
+    return (steps @ vectors[:, :, None])[..., 0]
+
+
+def _sqrt_abs(lengths: Floats) -> Floats:
+    """Unsigned, and magnified near zero, where a plane differs from a small step."""
+    return np.sqrt(np.abs(lengths))

@@ -12,9 +12,8 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from partwise.synth.curves import chaikin, stack_xyz
 from partwise.synth.generation import SIDES, SolidPart, SolidParts, choose, move_parts, place
-from partwise.synth.solids import Solid, box, extrude, joined, loft, revolve, shaft, tube, uv_sphere
+from partwise.synth.solids import Solid, box, chaikin, extrude, joined, loft, revolve, shaft, stack_xyz, tube, uv_sphere
 
 VENEER = 0.0006
 """Stands in for the sheets of no thickness that edge banding and the two faces of a panel often are."""

@@ -14,8 +14,7 @@ import numpy as np
 from partwise.grammar import label_basename
 from partwise.parts import Example, Part, Parts, Source
 from partwise.shape import FaceTable, Shape
-from partwise.synth.curves import Point
-from partwise.synth.solids import Solid, joined
+from partwise.synth.solids import Point, Solid, joined
 
 SIDES = (-1, 1)
 _MAX_SOLIDS = 125

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from partwise.parts import Example
-from partwise.synth.curves import chaikin, stack_xyz
 from partwise.synth.generation import SIDES, SolidPart, SolidParts, assemble_example, choose, place, prefix_labels
-from partwise.synth.solids import Solid, loft, revolve, shaft, square_tube, tube, uv_sphere
+from partwise.synth.solids import Solid, chaikin, loft, revolve, shaft, square_tube, stack_xyz, tube, uv_sphere
 
 _Range: TypeAlias = tuple[float, float]
 

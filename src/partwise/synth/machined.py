@@ -17,7 +17,7 @@ from partwise.geometry.triangles import area_vectors, triangle_areas
 from partwise.geometry.vectors import as_vector, norm, unit
 from partwise.parts import FREEFORM, Example, Part, Parts, Primitive, Source
 from partwise.shape import Floats, Shape, Vector
-from partwise.synth.curves import unit_circle
+from partwise.synth.solids import unit_circle
 
 _UP: Vector = (0.0, 0.0, 1.0)
 _WELD_DECIMALS = 10

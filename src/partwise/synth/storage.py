@@ -12,9 +12,8 @@ import numpy as np
 from partwise.parts import Example
 from partwise.synth import casework
 from partwise.synth.casework import Cuboid, Joinery, Layout, boards, carcass, columns, drawer_stack, rows
-from partwise.synth.curves import unit_circle
 from partwise.synth.generation import SolidParts, assemble_example, choose, limit_solid_count
-from partwise.synth.solids import bar, extrude, joined, revolve
+from partwise.synth.solids import bar, extrude, joined, revolve, unit_circle
 from partwise.synth.supports import LegStyle, caster
 
 _WALL_HANGING_HEIGHT = 1.4

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from partwise.geometry.vectors import norm, unit
-from partwise.synth.curves import Point, chaikin
 from partwise.synth.generation import choose, place
-from partwise.synth.solids import Solid, bar, box, revolve, shaft, square_tube, tube, uv_sphere
+from partwise.synth.solids import Point, Solid, bar, box, chaikin, revolve, shaft, square_tube, tube, uv_sphere
 
 
 @dataclass(frozen=True)

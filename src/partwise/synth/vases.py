@@ -15,9 +15,20 @@ from scipy.spatial.transform import Rotation
 
 from partwise.parts import Example
 from partwise.shape import Floats
-from partwise.synth.curves import UnitProfile, chaikin, radius_at, stack_xyz
 from partwise.synth.generation import SIDES, SolidParts, assemble_example, choose, draw_side_count, place
-from partwise.synth.solids import Solid, box, joined, loft, revolve, tube, uv_sphere
+from partwise.synth.solids import (
+    Solid,
+    UnitProfile,
+    box,
+    chaikin,
+    joined,
+    loft,
+    radius_at,
+    revolve,
+    stack_xyz,
+    tube,
+    uv_sphere,
+)
 
 VASE_PROFILES: dict[str, UnitProfile] = {
     "baluster": [(0.5, 0), (0.7, 0.2), (1.1, 0.65), (0.9, 0.8), (0.35, 0.87), (0.55, 1)],

@@ -10,10 +10,9 @@ from flask import Blueprint, abort, request
 from partwise import defaults
 from partwise.api.inputs import GrammarSource, as_grammar
 from partwise.api.models import ModelSource, resolve_model
-from partwise.errors import PartwiseError
+from partwise.errors import PartwiseError, require_extra
 from partwise.export.colours import palette
 from partwise.export.html import bundle_page, page_geometry
-from partwise.extras import require_extra
 from partwise.io.parsing import Json
 from partwise.io.read_options import AnyPath
 from partwise.parallel.workers import single_threaded

@@ -25,7 +25,7 @@ from partwise.labelling.inference import ConstrainedLabeller, estimate_orientati
 from partwise.labelling.model import LabellingModel
 from partwise.parts import INVALID_PART, MergeTree, Part, Parts, Recognition, Source
 from partwise.shape import Floats, Shape
-from partwise.viewer.regions import MIN_AREA_FRACTION, Cells, Regions, is_resolved, symmetric_regions
+from partwise.viewer.regions import MIN_AREA_FRACTION, Cells, RegionEdits, is_resolved, symmetric_regions
 
 _CONFIRMED_FRACTION = 0.7  # A model's region is fixed once the user has given this much of it one label.
 _MIN_MINORITY_FRACTION = 0.05  # An initial region is divided where more than this has another suggested label.
@@ -47,7 +47,7 @@ class CellScores(NamedTuple):
     probabilities: Floats  # (C, labels)
 
 
-Scorer: TypeAlias = Callable[[Regions], CellScores]
+Scorer: TypeAlias = Callable[[RegionEdits], CellScores]
 """A source of suggestions, which is given the labels that are confirmed so far."""
 
 
@@ -69,14 +69,14 @@ class Annotation:
         self.identity = secrets.token_hex(8)
         self._user_parts = None if existing and existing.made_by else existing
         self._scorer = prediction_scorer(file.prediction, self.cells) if file.prediction else None
-        self._history, self._undone = [Regions.blank(self.cells.initial_region)], list[Regions]()
+        self._history, self._undone = [RegionEdits.blank(self.cells.initial_region)], list[RegionEdits]()
         if existing:
             parts = (Part() if existing.made_by else replace(p, primitive=None, joint=None) for p in existing.parts)
-            self._history = [Regions.compact(self.cells.saved_part, tuple(parts))]
+            self._history = [RegionEdits.compact(self.cells.saved_part, tuple(parts))]
         self._update_suggestions()
 
     @property
-    def regions(self) -> Regions:
+    def regions(self) -> RegionEdits:
         return self._history[-1]
 
     @property
@@ -147,13 +147,13 @@ class Annotation:
     def _visible(self, regions: Collection[int], hidden: Sequence[int]) -> list[int]:
         return sorted(set(regions) - set(map(self._region, hidden)))
 
-    def _commit(self, regions: Regions) -> None:
+    def _commit(self, regions: RegionEdits) -> None:
         if regions.parts != self.regions.parts or not np.array_equal(regions.region_of, self.regions.region_of):
             self._save(regions)
             self._history, self._undone = [*self._history, regions], []
             self._update_suggestions()
 
-    def _save(self, regions: Regions) -> None:
+    def _save(self, regions: RegionEdits) -> None:
         self._check(set(filter(None, self.regions.labels)), set(filter(None, regions.labels)))
         self.file.write(None if regions is self._history[0] else self._as_parts(regions))
 
@@ -162,7 +162,7 @@ class Annotation:
         self.suggestions = suggest_labels(self._scorer, self.cells, self.regions) if self._scorer else [None] * count
         self.revision = secrets.token_hex(8)
 
-    def _as_parts(self, regions: Regions) -> Parts:
+    def _as_parts(self, regions: RegionEdits) -> Parts:
         """A user's file keeps its merge tree, its recognition and its empty parts. Any keeps its up axis and unit."""
         parts, kept, source = list(regions.parts), self._user_parts, Source.from_shape(self.shape)
         if kept:
@@ -306,7 +306,7 @@ def model_scorer(labeller: ConstrainedLabeller, shape: Shape, cells: Cells) -> S
     entries = weights / weights.sum() + MIN_AREA_FRACTION, (cells.cell_of[valid], segmentation.region_of[valid])
     overlap = coo_array(entries, shape=(len(cells), len(segmentation.regions))).tocsr()  # A region may have no face.
 
-    def score(regions: Regions) -> CellScores:
+    def score(regions: RegionEdits) -> CellScores:
         confirmed = np.array([terminal_of.get(label, -1) for label in regions.labels])[regions.region_of]
         areas = overlap.T @ (confirmed[:, None] == np.arange(len(labels)))
         fixed = np.where(areas.max(axis=1) > _CONFIRMED_FRACTION * overlap.sum(axis=0), areas.argmax(axis=1), -1)
@@ -325,7 +325,7 @@ def prediction_scorer(predicted: Parts, cells: Cells) -> Scorer:
     return lambda regions: CellScores(labels, of_cells, of_cells)
 
 
-def suggest_labels(scorer: Scorer, cells: Cells, regions: Regions) -> list[Suggestion | None]:
+def suggest_labels(scorer: Scorer, cells: Cells, regions: RegionEdits) -> list[Suggestion | None]:
     """An area-weighted vote in each unresolved region. One that straddles two labels is less confident for it."""
     (labels, *of_cells), count = scorer(regions), len(regions.parts)
     confidences, probabilities = (mean_by(regions.region_of, scores, cells.areas, count) for scores in of_cells)
@@ -339,12 +339,12 @@ def suggest_labels(scorer: Scorer, cells: Cells, regions: Regions) -> list[Sugge
     return suggestions
 
 
-def _cut_along_suggestions(cells: Cells, scorer: Scorer) -> Regions:
+def _cut_along_suggestions(cells: Cells, scorer: Scorer) -> RegionEdits:
     """The initial regions, divided by suggested label, but with no slivers."""
-    regions = Regions.blank(cells.initial_region)
+    regions = RegionEdits.blank(cells.initial_region)
     confidences, region_of = scorer(regions).confidences, regions.region_of
     label, areas = confidences.argmax(axis=1), np.zeros((len(regions.parts), confidences.shape[1]))
     np.add.at(areas, (region_of, label), cells.areas)
     is_sliver = areas[region_of, label] < _MIN_MINORITY_FRACTION * areas.sum(axis=1)[region_of]
     label = np.where(is_sliver, areas.argmax(axis=1)[region_of], label)
-    return Regions.blank(row_ids(np.column_stack([region_of, label])))
+    return RegionEdits.blank(row_ids(np.column_stack([region_of, label])))

@@ -76,7 +76,7 @@ class Cells:
 
 
 @dataclass(frozen=True, eq=False)
-class Regions:
+class RegionEdits:
     """All that a user has decided about one shape. Each edit returns a new value, so that undo is a list of them."""
 
     region_of: Ints  # (C,)

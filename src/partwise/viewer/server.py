@@ -25,7 +25,7 @@ _SECURITY_HEADERS = {
 
 class _QuietHandler(WSGIRequestHandler):
     def log(self, *_: object) -> None:
-        """The terminal is for the address alone."""
+        """Log no requests, so that the terminal shows only the address."""
 
 
 def serve(routes: Blueprint, port: int, browse: bool, on_address: Callable[[str], None]) -> None:

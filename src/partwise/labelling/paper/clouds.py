@@ -114,7 +114,7 @@ def _sample_mesh_regions(mesh: Shape, region_of: Ints) -> tuple[Ints, Floats]:
 
 
 def _sample_cloud_regions(cloud: Shape, region_of: Ints) -> tuple[Ints, Floats]:
-    """Likewise, from the points that are not outliers."""
+    """A cloud's regions and their normalised points, without outliers."""
     kept = sample_cloud(cloud, rng := np.random.default_rng(0))
     points, regions = cloud.vertices[kept] - box_centre(cloud.vertices[kept]), np.unique(region_of[kept])
     points /= norm(points.max(axis=0))

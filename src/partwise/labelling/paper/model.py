@@ -21,7 +21,13 @@ from partwise.labelling.features import region_features
 from partwise.labelling.model import GuidePrediction, LabellingModel
 from partwise.labelling.paper import networks
 from partwise.labelling.paper.clouds import DenseRegions, PointNetSizes, normalise_clouds
-from partwise.labelling.paper.networks import CloudBatch, PointClassifier, RegionGraph, RegionGroupNet, make_cloud_batch
+from partwise.labelling.paper.networks import (
+    GroupedClouds,
+    PointClassifier,
+    RegionGraph,
+    RegionGroupNet,
+    make_cloud_batch,
+)
 from partwise.labelling.proposals import top_k_labellings
 from partwise.labelling.regions import Oversegmentation, oversegment_shape
 from partwise.nn.layers import Weights, stack_ensemble, unstack_ensemble
@@ -120,7 +126,7 @@ class PaperModel(LabellingModel):
         """(R, T) from one pass over the whole shape for each region, with that region flagged."""
         points, region_of = dense.sample(self.guide.sizes.points, np.random.default_rng(0))
 
-        def clouds(regions: Ints) -> CloudBatch:
+        def clouds(regions: Ints) -> GroupedClouds:
             return make_cloud_batch(points[None], (region_of == regions[:, None])[..., None], self.guide.sizes)
 
         return softmax(_classify(self.guide, clouds, np.arange(len(dense.points))), axis=1)
@@ -175,7 +181,7 @@ def semantic_label_likelihood(
 ) -> Floats:
     """(K,) the geometry or the layout term of (K, R) labellings. Each network sees only the regions under its label."""
 
-    def clouds(spec: LabelSpec, assignments: Ints) -> CloudBatch:
+    def clouds(spec: LabelSpec, assignments: Ints) -> GroupedClouds:
         # Each has the same random numbers, so that its score does not depend on the other proposals.
         drawn = [sample_label_points(dense, row, nets[0].sizes, np.random.default_rng(0)) for row in assignments]
         points, branches = map(np.stack, zip(*drawn, strict=True))
@@ -202,7 +208,7 @@ def build_region_graph(
     regions, sizes = np.arange(len(dense.points)), region_encoder.sizes
     points, balls = normalise_clouds(dense.sample_each(regions, sizes.region_points, np.random.default_rng(0)))
 
-    def clouds(chosen: Ints) -> CloudBatch:
+    def clouds(chosen: Ints) -> GroupedClouds:
         return interleave_regions(points[chosen], sizes)
 
     nodes = _classify(region_encoder, clouds, regions[:, None])
@@ -213,7 +219,7 @@ def build_region_graph(
     return RegionGraph(np.column_stack([nodes, balls]), edges, sources)
 
 
-def interleave_regions(points: Floats, sizes: PointNetSizes) -> CloudBatch:
+def interleave_regions(points: Floats, sizes: PointNetSizes) -> GroupedClouds:
     """(B, 1 or 2, N, 3) regions as B clouds. A pair's points alternate, so that a ball holds some of both."""
     count, regions, size, _ = points.shape
     flags = np.tile(np.eye(regions), (count, size, 1)) if regions > 1 else None
@@ -221,7 +227,7 @@ def interleave_regions(points: Floats, sizes: PointNetSizes) -> CloudBatch:
 
 
 @torch.no_grad()
-def _classify(net: PointClassifier, make_clouds: Callable[[Ints], CloudBatch], rows: Ints) -> Floats:
+def _classify(net: PointClassifier, make_clouds: Callable[[Ints], GroupedClouds], rows: Ints) -> Floats:
     """The network's outputs for the cloud of each row, a few at a time, so that memory does not grow with them."""
     return torch.cat([net(make_clouds(chunk)) for chunk in _chunks(rows, net.sizes.chunk_size)]).numpy()
 

@@ -26,7 +26,7 @@ _LEVEL_WIDTHS = (32, 32, 64), (64, 64, 128), (128, 128, 256)
 _MARK_WIDTH, _GRAPH_LAYERS, _GRAPH_DROPOUT, _LEAKY_SLOPE = 16, 4, 0.2, 0.02
 
 
-class CloudBatch(NamedTuple):
+class GroupedClouds(NamedTuple):
     """`inputs` is (B, N, C), positions first. For each level: (B, M, 3) `centres`, and (B, M, K) `balls` below it."""
 
     inputs: Tensor
@@ -65,7 +65,7 @@ class PointClassifier(nn.Module):
         # The first level divides offsets by its radius of 0.1, which the paper does not. Flags must keep up with them.
         first.weight.data[:, 3:] *= 10
 
-    def forward(self, clouds: CloudBatch) -> Tensor:
+    def forward(self, clouds: GroupedClouds) -> Tensor:
         points, features = clouds.inputs[..., :3], clouds.inputs
         for level, centres, balls in zip(self.levels, clouds.centres, clouds.balls, strict=True):
             points, features = centres, level(points, features, centres, balls)
@@ -100,7 +100,7 @@ class RegionGroupNet:
         return self.output(pooled)
 
 
-def make_cloud_batch(points: Floats, channels: Floats | None, sizes: PointNetSizes) -> CloudBatch:
+def make_cloud_batch(points: Floats, channels: Floats | None, sizes: PointNetSizes) -> GroupedClouds:
     """From (B, N, 3) points in random order, and (B, N, C) more channels. One cloud may stand for all B."""
     points = np.ascontiguousarray(points, np.float32)
     # Each level's farthest points are a prefix of the first level's.
@@ -114,7 +114,7 @@ def make_cloud_batch(points: Floats, channels: Floats | None, sizes: PointNetSiz
         return tuple(torch.from_numpy(array).expand(count, -1, -1) for array in arrays)
 
     columns = [points] if channels is None else [points, channels.astype(np.float32)]
-    return CloudBatch(torch.cat(tensors(columns), dim=2), tensors(centres), tensors(balls))
+    return GroupedClouds(torch.cat(tensors(columns), dim=2), tensors(centres), tensors(balls))
 
 
 @jit_cached

@@ -21,7 +21,13 @@ from partwise.labelling.orientation_training import train_recogniser
 from partwise.labelling.paper import model, networks
 from partwise.labelling.paper.clouds import DenseRegions, PointNetSizes, normalise_clouds
 from partwise.labelling.paper.model import LabelSpec, PaperModel
-from partwise.labelling.paper.networks import CloudBatch, PointClassifier, RegionGraph, RegionGroupNet, make_cloud_batch
+from partwise.labelling.paper.networks import (
+    GroupedClouds,
+    PointClassifier,
+    RegionGraph,
+    RegionGroupNet,
+    make_cloud_batch,
+)
 from partwise.labelling.training import train_instance_classifier
 from partwise.nn.forest import Forest
 from partwise.nn.training import TrainableWeights, train
@@ -103,7 +109,7 @@ def _train_guide(data: PaperDataset, rng: Generator, report: ProgressCallback) -
     """A step is a batch of whole shapes, each with one region flagged in a further channel."""
     cases = [(i, region, t) for i, truth in enumerate(data.labellings) for region, t in enumerate(truth) if t >= 0]
 
-    def draw() -> tuple[CloudBatch, Any]:
+    def draw() -> tuple[GroupedClouds, Any]:
         examples, regions, terminals = rng.choice(cases, _BATCH_SIZE).T
         drawn = [data.shapes[example].sample(data.sizes.points, rng) for example in examples]
         points, region_of = map(np.stack, zip(*drawn, strict=True))
@@ -120,7 +126,7 @@ def train_label_net(data: PaperDataset, spec: LabelSpec, rng: Generator, report:
     """A geometry or a layout network. A step is one true assignment, and its negatives."""
     examples = np.flatnonzero(data.has_label(spec))
 
-    def draw() -> CloudBatch:
+    def draw() -> GroupedClouds:
         example = rng.choice(examples)
         cases = (example, spec.branch_of[data.labellings[example]]), *sample_label_negatives(data, spec, example, rng)
         drawn = [model.sample_label_points(data.shapes[index], row, data.sizes, rng) for index, row in cases]
@@ -128,7 +134,7 @@ def train_label_net(data: PaperDataset, spec: LabelSpec, rng: Generator, report:
         flags = branches[..., None] == np.arange(spec.channels)
         return make_cloud_batch(_jitter(points, *_LABEL_JITTER, rng), flags, data.sizes)
 
-    def loss(clouds: CloudBatch) -> Tensor:
+    def loss(clouds: GroupedClouds) -> Tensor:
         positive, negative = net(clouds)[:, 0].tensor_split([1])
         return -logsigmoid(positive).sum() - logsigmoid(-negative).sum() / max(len(negative), 1)
 
@@ -167,7 +173,7 @@ def _train_autoencoder(data: PaperDataset, regions: int, rng: Generator, report:
     """The encoder of a point cloud autoencoder of one region, or of an ordered pair. It reads no labels."""
     sizes, counts = data.sizes, np.array([*map(len, data.labellings)])
 
-    def draw() -> CloudBatch:
+    def draw() -> GroupedClouds:
         drawn = [
             data.shapes[index].sample_each(rng.choice(counts[index], regions, replace=False), sizes.region_points, rng)
             for index in rng.choice(len(counts), _AUTOENCODER_BATCH_SIZE, p=counts / counts.sum())
@@ -235,7 +241,7 @@ def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return (0.5 * (1 - (-losses).exp()).square() * losses).mean()
 
 
-def chamfer_loss(decoded: Tensor, clouds: CloudBatch, regions: int) -> Tensor:
+def chamfer_loss(decoded: Tensor, clouds: GroupedClouds, regions: int) -> Tensor:
     """The squared Chamfer distance between each of the clouds' interleaved regions and its run of decoded points."""
     decoded = decoded.view(regions * len(decoded), -1, 3)
     given = clouds.inputs[..., :3].unflatten(1, (-1, regions)).transpose(1, 2).reshape_as(decoded)

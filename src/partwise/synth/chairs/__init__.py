@@ -17,9 +17,19 @@ from partwise.shape import Floats
 from partwise.synth import generation
 from partwise.synth.chairs import bases, body
 from partwise.synth.chairs.body import BACK_SURFACE, SEAT_SUPPORT, SEAT_SURFACE, SOFA_ARM, ChairSpec
-from partwise.synth.curves import chaikin, stack_xyz, unit_circle
 from partwise.synth.generation import SIDES, SolidParts, choose, mirror_pair
-from partwise.synth.solids import Solid, box, extrude, padded_box, shaft, thicken, uv_sphere
+from partwise.synth.solids import (
+    Solid,
+    box,
+    chaikin,
+    extrude,
+    padded_box,
+    shaft,
+    stack_xyz,
+    thicken,
+    unit_circle,
+    uv_sphere,
+)
 from partwise.synth.supports import LegStyle
 
 _Builder: TypeAlias = Callable[[ChairSpec, Random], SolidParts]

@@ -7,9 +7,19 @@ import numpy as np
 
 from partwise.shape import Floats
 from partwise.synth.chairs.body import SEAT_FRAME, SEAT_SUPPORT, ChairSpec
-from partwise.synth.curves import chaikin, fillet_polyline, level_circle, stack_xyz
 from partwise.synth.generation import SIDES, SolidParts, choose, mirror_pair, mirror_parts
-from partwise.synth.solids import Solid, box, revolve, shaft, square_tube, tube
+from partwise.synth.solids import (
+    Solid,
+    box,
+    chaikin,
+    fillet_polyline,
+    level_circle,
+    revolve,
+    shaft,
+    square_tube,
+    stack_xyz,
+    tube,
+)
 from partwise.synth.supports import cabriole_leg, caster, column, pedestal_foot, rod, star_legs
 
 _LEG, _STRETCHER, _RUNNER, _ROCKER, _GLIDE = (

@@ -14,9 +14,8 @@ from numpy.typing import ArrayLike
 
 from partwise.shape import Floats
 from partwise.synth import solids
-from partwise.synth.curves import Point, chaikin, fillet_polyline, square_to_disc, stack_xyz
 from partwise.synth.generation import SIDES, SolidParts, choose, mirror_pair
-from partwise.synth.solids import ParametricSurface, Solid
+from partwise.synth.solids import ParametricSurface, Point, Solid, chaikin, fillet_polyline, square_to_disc, stack_xyz
 from partwise.synth.supports import LegStyle
 
 SEAT_SURFACE = "chair_seat/seat_surface"

@@ -10,11 +10,10 @@ from random import Random
 import numpy as np
 
 from partwise.parts import Example
-from partwise.synth.curves import Point, chaikin
 from partwise.synth.generation import SIDES, SolidParts, assemble_example, choose, draw_side_count, move_parts, place
 from partwise.synth.lamps import fittings, mounted
 from partwise.synth.lamps.fittings import ARM, BASE, CORD, HEAD, arm_path, flip_y, repeat_around, spindle, yz_curve
-from partwise.synth.solids import Solid, bar, box, extrude, revolve, shaft, tube, uv_sphere
+from partwise.synth.solids import Point, Solid, bar, box, chaikin, extrude, revolve, shaft, tube, uv_sphere
 from partwise.synth.supports import LegStyle, column, pedestal_foot, rod, star_legs
 from partwise.synth.vases import SQUAT_PROFILES, VASE_PROFILES, jitter_profile
 

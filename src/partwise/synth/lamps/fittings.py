@@ -11,9 +11,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from partwise.shape import Floats
-from partwise.synth.curves import Point, chaikin, radius_at, stack_xyz
 from partwise.synth.generation import SolidPart, SolidParts, choose, draw_side_count, map_solids, place
-from partwise.synth.solids import Solid, joined, loft, revolve, revolve_shell, rounded_box, square_tube, tube, uv_sphere
+from partwise.synth.solids import (
+    Point,
+    Solid,
+    chaikin,
+    joined,
+    loft,
+    radius_at,
+    revolve,
+    revolve_shell,
+    rounded_box,
+    square_tube,
+    stack_xyz,
+    tube,
+    uv_sphere,
+)
 from partwise.synth.supports import rod
 
 BASE = "lamp_base/lamp_holistic_base/lamp_base_part"

@@ -8,11 +8,21 @@ from random import Random
 
 import numpy as np
 
-from partwise.synth.curves import chaikin, level_circle
 from partwise.synth.generation import SolidPart, SolidParts, choose, draw_side_count, move_parts, place, prefix_labels
 from partwise.synth.lamps import fittings
 from partwise.synth.lamps.fittings import ARM, BASE, CORD, HEAD, arm_path, flip_y, repeat_around, spindle, suspension
-from partwise.synth.solids import Solid, box, joined, revolve, revolve_shell, shaft, tube, uv_sphere
+from partwise.synth.solids import (
+    Solid,
+    box,
+    chaikin,
+    joined,
+    level_circle,
+    revolve,
+    revolve_shell,
+    shaft,
+    tube,
+    uv_sphere,
+)
 from partwise.synth.supports import pedestal_foot, rod
 
 _CHAIN = "pendant_lamp_unit/chain"

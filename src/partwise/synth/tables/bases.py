@@ -10,9 +10,8 @@ from random import Random
 import numpy as np
 
 from partwise.synth.casework import Cuboid, Joinery, Layout, boards, carcass, columns, drawer_stack, rows
-from partwise.synth.curves import chaikin, level_circle, stack_xyz
 from partwise.synth.generation import SIDES, SolidParts, choose, map_solids, move_parts
-from partwise.synth.solids import Solid, extrude, joined, revolve, tube
+from partwise.synth.solids import Solid, chaikin, extrude, joined, level_circle, revolve, stack_xyz, tube
 from partwise.synth.supports import LegStyle, cabriole_leg, caster, column, pedestal_foot, rod, star_legs
 from partwise.synth.tables.components import LegSet, Tabletop, drop_leaves
 

@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike
 
 from partwise.shape import Floats
 from partwise.synth.casework import Cuboid, boards
-from partwise.synth.curves import circumscribed_polygon, stack_xyz, unit_circle
 from partwise.synth.generation import SIDES, SolidParts, choose, place
-from partwise.synth.solids import Solid, extrude, joined, loft, revolve
+from partwise.synth.solids import Solid, circumscribed_polygon, extrude, joined, loft, revolve, stack_xyz, unit_circle
 from partwise.synth.supports import LegStyle, cabriole_leg, caster
 
 # Ranges of width, depth and height. Without a depth, the top is as deep as it is wide.
