@@ -10,13 +10,8 @@ from scipy.spatial import KDTree
 
 from partwise.articulation.kinematics import RigidBodies
 from partwise.errors import PartwiseError
-from partwise.geometry.grouping import (
-    component_labels,
-    concatenate_ranges,
-    group_indices,
-    sizes_to_starts,
-    unique_row_indices,
-)
+from partwise.geometry import grouping
+from partwise.geometry.grouping import component_labels, concatenate_ranges, group_indices, sizes_to_starts
 from partwise.geometry.normals import manhattan_frame
 from partwise.geometry.outliers import find_outliers, nearest_inliers, retract_outliers
 from partwise.geometry.sampling import sample_triangles, subsample
@@ -253,7 +248,7 @@ def _local_triangles(shape: Shape, is_known: Bools) -> tuple[Ints, Floats]:
     if not shape.is_cloud:
         triangles = triangle_indices(shape)
         return triangles, triangle_areas(shape.vertices[triangles]) * is_known[triangles].all(axis=1)
-    known = np.flatnonzero(is_known)[unique_row_indices(shape.vertices[is_known])]
+    known = np.flatnonzero(is_known)[grouping.unique_row_indices(shape.vertices[is_known])]
     if len(known) < 3 or is_known.sum() < shape.is_finite.sum() / 2:
         return np.zeros((0, 3), np.int64), np.zeros(0)
     nearest = KDTree(shape.vertices[known], balanced_tree=False).query(shape.vertices[known], [2, 3], workers=-1)[1]

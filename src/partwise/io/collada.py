@@ -17,15 +17,9 @@ from partwise.geometry.grouping import concatenate_ranges, sizes_to_starts
 from partwise.geometry.transforms import axis_angle_matrix, make_transform, transform_vectors
 from partwise.geometry.triangles import triangulate_with_holes
 from partwise.geometry.vectors import unit
+from partwise.io import parsing
 from partwise.io.appearance import WHITE, linear_base_colour, to_rgba8
-from partwise.io.parsing import (
-    check_element_limit,
-    pad_degenerate_faces,
-    parse_count,
-    parse_rows,
-    parse_xml,
-    rows_or_default,
-)
+from partwise.io.parsing import check_element_limit, pad_degenerate_faces, parse_count, parse_rows, rows_or_default
 from partwise.io.scene_graph import InstanceNode, MeshInstance, distinct_face_table, expand_instances
 from partwise.io.side_files import ImageReader
 from partwise.shape import FaceTable, Floats, Ints, Material, Shape, normal_matrices
@@ -54,7 +48,7 @@ class _Primitive(NamedTuple):
 
 
 def read_collada(data: bytes, path: Path) -> Shape:
-    if (root := parse_xml(data)).tag != "COLLADA":
+    if (root := parsing.parse_xml(data)).tag != "COLLADA":
         raise PartwiseError(f"is not COLLADA: its outer element is <{root.tag[:40]}>")
     scene = _SceneReader(_Document(root), path)
     shape = expand_instances(scene.roots, scene.read_node)

@@ -91,13 +91,7 @@ class NetworkCard:
     terms: str = "Those of its examples"
 
     KEYS: ClassVar[Mapping[str, str]] = {
-        "name": "name",
-        "backbone": "backbone",
-        "size": "size",
-        "head": "head",
-        "trees": "trees",
-        "data": "data",
-        "terms": "terms",
+        key: key for key in ("name", "backbone", "size", "head", "trees", "data", "terms")
     }
 
     @property

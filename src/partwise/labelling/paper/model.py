@@ -21,13 +21,7 @@ from partwise.labelling.features import region_features
 from partwise.labelling.model import GuidePrediction, LabellingModel
 from partwise.labelling.paper import networks
 from partwise.labelling.paper.clouds import DenseRegions, PointNetSizes, normalise_clouds
-from partwise.labelling.paper.networks import (
-    GroupedClouds,
-    PointClassifier,
-    RegionGraph,
-    RegionGroupNet,
-    make_cloud_batch,
-)
+from partwise.labelling.paper.networks import GroupedClouds, PointClassifier, RegionGraph, RegionGroupNet
 from partwise.labelling.proposals import top_k_labellings
 from partwise.labelling.regions import Oversegmentation, oversegment_shape
 from partwise.nn.layers import Weights, stack_ensemble, unstack_ensemble
@@ -127,7 +121,7 @@ class PaperModel(LabellingModel):
         points, region_of = dense.sample(self.guide.sizes.points, np.random.default_rng(0))
 
         def clouds(regions: Ints) -> GroupedClouds:
-            return make_cloud_batch(points[None], (region_of == regions[:, None])[..., None], self.guide.sizes)
+            return networks.make_cloud_batch(points[None], (region_of == regions[:, None])[..., None], self.guide.sizes)
 
         return softmax(_classify(self.guide, clouds, np.arange(len(dense.points))), axis=1)
 
@@ -185,7 +179,7 @@ def semantic_label_likelihood(
         # Each has the same random numbers, so that its score does not depend on the other proposals.
         drawn = [sample_label_points(dense, row, nets[0].sizes, np.random.default_rng(0)) for row in assignments]
         points, branches = map(np.stack, zip(*drawn, strict=True))
-        return make_cloud_batch(points, branches[..., None] == np.arange(spec.channels), nets[0].sizes)
+        return networks.make_cloud_batch(points, branches[..., None] == np.arange(spec.channels), nets[0].sizes)
 
     def score(index: int, assignments: Ints) -> Floats:
         return log_expit(_classify(nets[index], partial(clouds, specs[index]), assignments)[:, 0])
@@ -223,7 +217,7 @@ def interleave_regions(points: Floats, sizes: PointNetSizes) -> GroupedClouds:
     """(B, 1 or 2, N, 3) regions as B clouds. A pair's points alternate, so that a ball holds some of both."""
     count, regions, size, _ = points.shape
     flags = np.tile(np.eye(regions), (count, size, 1)) if regions > 1 else None
-    return make_cloud_batch(points.swapaxes(1, 2).reshape(count, -1, 3), flags, sizes)
+    return networks.make_cloud_batch(points.swapaxes(1, 2).reshape(count, -1, 3), flags, sizes)
 
 
 @torch.no_grad()

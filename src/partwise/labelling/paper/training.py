@@ -21,13 +21,7 @@ from partwise.labelling.orientation_training import train_recogniser
 from partwise.labelling.paper import model, networks
 from partwise.labelling.paper.clouds import DenseRegions, PointNetSizes, normalise_clouds
 from partwise.labelling.paper.model import LabelSpec, PaperModel
-from partwise.labelling.paper.networks import (
-    GroupedClouds,
-    PointClassifier,
-    RegionGraph,
-    RegionGroupNet,
-    make_cloud_batch,
-)
+from partwise.labelling.paper.networks import GroupedClouds, PointClassifier, RegionGraph, RegionGroupNet
 from partwise.labelling.training import train_instance_classifier
 from partwise.nn.forest import Forest
 from partwise.nn.training import TrainableWeights, train
@@ -114,7 +108,7 @@ def _train_guide(data: PaperDataset, rng: Generator, report: ProgressCallback) -
         drawn = [data.shapes[example].sample(data.sizes.points, rng) for example in examples]
         points, region_of = map(np.stack, zip(*drawn, strict=True))
         flags = (region_of == regions[:, None])[..., None]
-        return make_cloud_batch(_jitter(points, *_GUIDE_JITTER, rng), flags, data.sizes), terminals
+        return networks.make_cloud_batch(_jitter(points, *_GUIDE_JITTER, rng), flags, data.sizes), terminals
 
     net = PointClassifier(data.sizes, 1, len(data.grammar.terminals), _GUIDE_DROPOUT)
     steps = data.steps(_GUIDE_PASSES * len(cases) / _BATCH_SIZE)
@@ -132,7 +126,7 @@ def train_label_net(data: PaperDataset, spec: LabelSpec, rng: Generator, report:
         drawn = [model.sample_label_points(data.shapes[index], row, data.sizes, rng) for index, row in cases]
         points, branches = map(np.stack, zip(*drawn, strict=True))
         flags = branches[..., None] == np.arange(spec.channels)
-        return make_cloud_batch(_jitter(points, *_LABEL_JITTER, rng), flags, data.sizes)
+        return networks.make_cloud_batch(_jitter(points, *_LABEL_JITTER, rng), flags, data.sizes)
 
     def loss(clouds: GroupedClouds) -> Tensor:
         positive, negative = net(clouds)[:, 0].tensor_split([1])

@@ -14,22 +14,11 @@ import numpy as np
 
 from partwise.parts import Example
 from partwise.shape import Floats
-from partwise.synth import generation
+from partwise.synth import generation, solids
 from partwise.synth.chairs import bases, body
 from partwise.synth.chairs.body import BACK_SURFACE, SEAT_SUPPORT, SEAT_SURFACE, SOFA_ARM, ChairSpec
 from partwise.synth.generation import SIDES, SolidParts, choose, mirror_pair
-from partwise.synth.solids import (
-    Solid,
-    box,
-    chaikin,
-    extrude,
-    padded_box,
-    shaft,
-    stack_xyz,
-    thicken,
-    unit_circle,
-    uv_sphere,
-)
+from partwise.synth.solids import Solid, box, chaikin, extrude, padded_box, shaft, stack_xyz, thicken, unit_circle
 from partwise.synth.supports import LegStyle
 
 _Builder: TypeAlias = Callable[[ChairSpec, Random], SolidParts]
@@ -378,7 +367,9 @@ def _armchair_base(spec: ChairSpec, random: Random, floor: float) -> SolidParts:
         leg_style = replace(spec.leg_style, kind="round") if spec.leg_style.kind == "turned" else spec.leg_style
         for side, end in product(SIDES, SIDES):
             head = below.on_seat(side, end, floor + 0.03)
-            bun = uv_sphere((0, 1, 0), 1).scaled((0.7 * width, 0.5 * head[1], 0.7 * width)).moved(head * (1, 0, 1))
+            bun = (
+                solids.uv_sphere((0, 1, 0), 1).scaled((0.7 * width, 0.5 * head[1], 0.7 * width)).moved(head * (1, 0, 1))
+            )
             yield "chair_base/foot_base/foot", bun if is_bun else leg_style.leg(head, head * (1, 0, 1), width)
 
 

@@ -6,20 +6,10 @@ from random import Random
 import numpy as np
 
 from partwise.shape import Floats
+from partwise.synth import solids
 from partwise.synth.chairs.body import SEAT_FRAME, SEAT_SUPPORT, ChairSpec
 from partwise.synth.generation import SIDES, SolidParts, choose, mirror_pair, mirror_parts
-from partwise.synth.solids import (
-    Solid,
-    box,
-    chaikin,
-    fillet_polyline,
-    level_circle,
-    revolve,
-    shaft,
-    square_tube,
-    stack_xyz,
-    tube,
-)
+from partwise.synth.solids import Solid, box, chaikin, fillet_polyline, level_circle, revolve, shaft, stack_xyz, tube
 from partwise.synth.supports import cabriole_leg, caster, column, pedestal_foot, rod, star_legs
 
 _LEG, _STRETCHER, _RUNNER, _ROCKER, _GLIDE = (
@@ -71,7 +61,7 @@ def four_legs(spec: ChairSpec, random: Random, bracing: str | None = None, inset
     girth, is_flat = spec.thickness * random.uniform(0.5, 0.8), not spec.rounding and random.random() < 0.5
     for start, stop in rungs.get(bracing, ()):
         if is_flat:
-            yield _STRETCHER, square_tube([start, stop], (1.4 * girth, 0.7 * girth), across="y")
+            yield _STRETCHER, solids.square_tube([start, stop], (1.4 * girth, 0.7 * girth), across="y")
         else:
             yield _STRETCHER, spec.leg_style.rung(start, stop, girth)
     heel, toe = on_leg(1, -1, floor), on_leg(1, 1, floor)
