@@ -1,6 +1,6 @@
 """Clicks that a simulated person needs to label 20 shapes in `annotate`, with and without the model's help.
 
-    python benchregions/annotate_clicks.py --data DIR [SET/CATEGORY ...]
+    python benchmarks/annotate_clicks.py --data DIR [SET/CATEGORY ...]
 
 The person knows the true labels. They cut each region in which another label has over 2% of the shape, and give each
 region its main label where it shows another or none. Both ways they use Shift for twins and "Label the rest" wherever
