@@ -124,13 +124,11 @@ def test_pictures_by_type_and_by_residual(plate):
     assert main(["fit", "plate.obj", "--colour", "type"]) == 0
     assert Image.open("parts/plate.parts.png").width > 1000
     parts = partwise.fit(plate)
-    assert [(row.text, row.instances) for row in colour_elements(plate, parts, "type").legend] == [
-        ("plane", 6),
-        ("cylinder", 4),
-    ]
+    _, legend = colour_elements(plate, parts, "type")
+    assert [(row.text, row.instances) for row in legend] == [("plane", 6), ("cylinder", 4)]
     dented = replace(plate, vertices=plate.vertices + 0.5 * (np.arange(len(plate.vertices)) == 0)[:, None])
-    painting = colour_elements(dented, parts, "residual")
-    is_far = (painting.colours != painting.legend[1].colour).any(axis=1)
+    colours, legend = colour_elements(dented, parts, "residual")
+    is_far = (colours != legend[1].colour).any(axis=1)
     assert is_far[(plate.corners.reshape(-1, 3) == 0).any(axis=1)].all() and is_far.mean() < 0.1
 
 

@@ -1,9 +1,14 @@
-"""The errors that a user can cause and mend, a missing extra among them. Any other exception is a bug."""
+"""What a user is told: notes, progress, and the errors that they can cause and mend. Any other exception is a bug."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from os import PathLike
+from typing import TypeAlias
+
+OnNote: TypeAlias = Callable[[str], None]  # Is given one line.
+OnSkip: TypeAlias = Callable[[str, str], None]  # Is given an input that is left out, and the reason.
+OnStage: TypeAlias = Callable[[str, float], None]  # Is given a stage's name, and the fraction of it that is done.
 
 # For each module, its extra and its packages, which are the way for those who have no checkout.
 _LEARN = "learn", "torch scikit-learn matplotlib"

@@ -19,7 +19,7 @@ class LabellingScore:
         miou: the mean of `ious`, as in NGSP.
         accuracy: the fraction of a shape's labelled area that has the right terminal, as a mean over shapes.
         ious: for each label but the root, inner ones too, its intersection over union pooled over all shapes.
-            A label that is nunion true nor predicted anywhere is left out.
+            A label that is neither true nor predicted anywhere is left out.
     """
 
     miou: float

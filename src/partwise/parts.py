@@ -1,7 +1,8 @@
 """`Parts`, the result of every task and the truth in every example, and the other records of a parts file."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, TypeAlias
@@ -389,6 +390,14 @@ def topological_order(joints: Sequence[Joint | None]) -> list[int]:
     if len(order) < len(joints):
         raise PartwiseError(f"the parents of part {min(set(range(len(joints))) - set(order))} lead in a circle")
     return order
+
+
+def numbered_names(words: Iterable[str]) -> Iterator[str]:
+    """`leg_1`, `seat_1`, `leg_2` and so on."""
+    counts = Counter[str]()
+    for word in words:
+        counts[word] += 1
+        yield f"{word}_{counts[word]}"
 
 
 def check_part_count(count: int) -> None:

@@ -65,11 +65,7 @@ class Physics:
             object.__setattr__(self, "up", parse_axis(self.up, "--up"))
         object.__setattr__(self, "limits", (self.limits,) if isinstance(self.limits, str) else tuple(self.limits or ()))
         for text in self.limits:
-            _parse_limit_override(text)
-
-    @property
-    def limit_overrides(self) -> list[LimitOverride]:
-        return [_parse_limit_override(text) for text in self.limits]
+            parse_limit_override(text)
 
     def check(self, shape: "Shape", formats: Sequence[str]) -> None:
         """Refuse formats that could not be written for this first pose, and settings that none of them would use."""
@@ -90,7 +86,7 @@ def _parse_unit(text: str) -> str:
     return unit
 
 
-def _parse_limit_override(text: str) -> LimitOverride:
+def parse_limit_override(text: str) -> LimitOverride:
     name, _, value = str(text).rpartition("=")
     joint, value = name.strip() or None, value.strip().lower()
     if joint and value == "free":

@@ -1,6 +1,6 @@
 """`evaluate` and `save_differences`: predicted parts against true ones, as scores and as pages."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 from partwise import defaults
 from partwise.api.inputs import GrammarSource, LabelSource, ShapeSource, as_grammar, as_parts, as_shape
 from partwise.api.output_files import check_replaceable
-from partwise.errors import PartwiseError, prefix_errors
+from partwise.errors import OnNote, PartwiseError, prefix_errors
 from partwise.geometry.triangles import element_weights
 from partwise.grammar import Grammar, path_prefixes
 from partwise.io.labels import bundled_grammars, read_grammar
@@ -86,7 +86,7 @@ def evaluate(
     meshes: Sequence[ShapeSource] | None = None,
     *,
     grammar: GrammarSource | None = None,
-    warn: Callable[[str], None] = lambda line: None,
+    warn: OnNote = lambda line: None,
 ) -> LabellingScore | SplitScore:
     """Score predicted labels against true ones, by area or by point. True labels above a terminal are not counted.
 
@@ -168,9 +168,7 @@ def _pairs_from_lists(
             yield _PartsPair(as_parts(prediction, shape), as_parts(true, shape), shape, origin, origin)
 
 
-def _pairs_from_files(
-    predicted: Path, truth: Path, warn: Callable[[str], None] = lambda line: None
-) -> Iterator[_PartsPair]:
+def _pairs_from_files(predicted: Path, truth: Path, warn: OnNote = lambda line: None) -> Iterator[_PartsPair]:
     for true_path, true in _read_ground_truth(truth):
         if truth.is_dir() and not predicted.is_dir():
             raise PartwiseError(f"{predicted}: is not a folder, and {truth} is one")
@@ -211,7 +209,7 @@ def _read_ground_truth(truth: Path) -> Iterator[tuple[Path, Parts]]:
 
 
 def _evaluation_grammar(
-    comparisons: Sequence[_Comparison], given: GrammarSource | None, warn: Callable[[str], None] = lambda line: None
+    comparisons: Sequence[_Comparison], given: GrammarSource | None, warn: OnNote = lambda line: None
 ) -> Grammar | None:
     """The grammar in which labels are compared. None for predictions that have no labels, such as `split`'s."""
     if not any(c.recognition for c in comparisons) and not _label_set(c.predicted for c in comparisons):

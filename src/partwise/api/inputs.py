@@ -1,6 +1,6 @@
 """Shapes, parts, grammars and examples from whatever a caller has: paths, trimesh objects or arrays."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from os import PathLike
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from partwise.errors import PartwiseError, prefix_errors
+from partwise.errors import OnSkip, PartwiseError, prefix_errors
 from partwise.grammar import Grammar
 from partwise.io.labels import parts_from_names, read_grammar
 from partwise.io.loading import read_shape, shape_from_trimesh
@@ -36,6 +36,7 @@ LabelSource: TypeAlias = Parts | AnyPath | Iterable[str | None]
 GrammarSource: TypeAlias = Grammar | AnyPath | Iterable[str]
 """A grammar, its file, a bundled one's name, or its lines."""
 ExampleSource: TypeAlias = "AnyPath | Example | tuple[ShapeSource, LabelSource] | Shape | trimesh.Scene"
+ExampleSources: TypeAlias = "ExampleSource | Iterable[ExampleSource]"
 
 
 def as_shape(mesh: ShapeSource) -> Shape:
@@ -82,10 +83,7 @@ def as_grammar(grammar: GrammarSource) -> Grammar:
 
 
 def as_examples(
-    sources: "ExampleSource | Iterable[ExampleSource]",
-    trust_predictions: bool,
-    skipped: Callable[[str, str], None],
-    truth: "GroundTruthKind" = "parts",
+    sources: ExampleSources, trust_predictions: bool, skipped: OnSkip, truth: "GroundTruthKind" = "parts"
 ) -> Iterator[Example]:
     """The examples in memory in the order given, and then those on disk."""
     from partwise.io.datasets import find_examples  # The tasks do not need the readers of data sets.

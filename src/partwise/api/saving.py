@@ -1,6 +1,6 @@
 """`save` and `export_parts`: write a result in any format, but never over an input or a person's work."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from os import PathLike
@@ -12,7 +12,7 @@ from partwise.api import output_files
 from partwise.api.inputs import ShapeSource, as_shape, prefix_if_path
 from partwise.api.output_files import Destination, result_path
 from partwise.api.task_table import TASKS
-from partwise.errors import PartwiseError, abbreviate_list, prefix_errors
+from partwise.errors import OnNote, PartwiseError, abbreviate_list, prefix_errors
 from partwise.export import formats
 from partwise.export.formats import FORMAT_SUFFIXES, MESH_FORMATS, FileEncoders
 from partwise.export.frames import align_to_datum, metres_per_unit
@@ -86,7 +86,7 @@ def save(
     poses: Sequence[ShapeSource] = (),
     physics: Physics | None = None,
     inputs: Sequence[AnyPath] = (),
-    told: Callable[[str], None] = lambda line: None,
+    told: OnNote = lambda line: None,
 ) -> list[Path]:
     """Write `<stem>.parts.json`, and `<stem>.parts.<format>` for each format in `to`. Returns their paths.
 
@@ -135,7 +135,7 @@ def export_parts(
     poses: Sequence[ShapeSource] = (),
     physics: Physics | None = None,
     force: bool = False,
-    told: Callable[[str], None] = lambda line: None,
+    told: OnNote = lambda line: None,
 ) -> list[Path]:
     """Write saved or corrected parts in each format in `to`, into the folder `output`. Returns the paths.
 
@@ -168,7 +168,7 @@ def write_result(
     later_poses: Sequence[ShapeSource],
     destination: Destination,
     options: SaveOptions,
-    on_note: Callable[[str], None],
+    on_note: OnNote,
     run: RunRecord,
     with_parts_file: bool = True,
 ) -> list[Path]:
@@ -255,7 +255,7 @@ def _format_notes(shape: Shape, parts: Parts, options: SaveOptions) -> Iterator[
 
 
 def _mesh_encoders(
-    shape: Shape, parts: Parts, stem: Path, options: SaveOptions, on_note: Callable[[str], None]
+    shape: Shape, parts: Parts, stem: Path, options: SaveOptions, on_note: OnNote
 ) -> tuple[FileEncoders, list[Path]]:
     """The encoders of the mesh formats, and the files of an earlier run that go unless they are written again."""
     if not (kinds := [kind for kind in options.formats_for(shape) if kind in MESH_FORMATS]):
@@ -297,7 +297,7 @@ def _asset_paths(stem: Path, kinds: list[str]) -> dict[Path, str]:
     return assets
 
 
-def _read_later_poses(poses: Sequence[ShapeSource], parts: Parts, on_note: Callable[[str], None]) -> list[Shape]:
+def _read_later_poses(poses: Sequence[ShapeSource], parts: Parts, on_note: OnNote) -> list[Shape]:
     if not poses and parts.later_poses:
         on_note("surfaces: only the first pose's, as the later poses were not given")
     elif len(poses) != len(parts.later_poses):

@@ -16,7 +16,7 @@ from partwise.api.inputs import ShapeSource, as_shape, prefix_if_path
 from partwise.api.models import ModelSource, resolve_model
 from partwise.api.task_table import TASKS, Task
 from partwise.axes import AxisHints
-from partwise.errors import PartwiseError, require_extra
+from partwise.errors import OnNote, PartwiseError, require_extra
 from partwise.io.read_options import AnyPath
 from partwise.parts import Parts, check_part_count
 from partwise.shape import Shape
@@ -28,7 +28,7 @@ _MAX_POSES = 100
 
 NetworkSource: TypeAlias = "PartNetwork | AnyPath"
 ShapeFunction: TypeAlias = Callable[[Shape], Parts]
-TaskFunction: TypeAlias = Callable[[Sequence[Shape], Callable[[str], None]], Parts]
+TaskFunction: TypeAlias = Callable[[Sequence[Shape], OnNote], Parts]
 """Takes an object's poses or its one shape, and a callback for notes."""
 _Arguments = ParamSpec("_Arguments")
 
@@ -113,7 +113,7 @@ def articulate(
     *poses: ShapeSource,
     method: str | None = None,
     model: "NetworkSource | None" = None,
-    told: Callable[[str], None] = lambda line: None,
+    told: OnNote = lambda line: None,
 ) -> Parts:
     """Find what moves between two or more poses of one object. Each part but the base has a `joint`.
 
@@ -129,9 +129,7 @@ def articulate(
     return run_task("articulate", *poses, on_note=told, method=method, model=model)
 
 
-def run_task(
-    name: str, *sources: ShapeSource, on_note: Callable[[str], None] = lambda line: None, **options: Any
-) -> Parts:
+def run_task(name: str, *sources: ShapeSource, on_note: OnNote = lambda line: None, **options: Any) -> Parts:
     """Run a task of the table on one shape, or on an object's poses."""
     task = TASKS[name]
     if task.takes_poses:

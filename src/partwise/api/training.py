@@ -19,11 +19,11 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from partwise import defaults
-from partwise.api.inputs import ExampleSource, GrammarSource, as_examples, as_grammar
+from partwise.api.inputs import ExampleSources, GrammarSource, as_examples, as_grammar
 from partwise.api.output_files import FORCE_ADVICE, check_model_output
 from partwise.autogpart.presets import PRESETS, Preset
 from partwise.axes import AxisHints
-from partwise.errors import PartwiseError, prefix_errors, require_extra
+from partwise.errors import OnSkip, OnStage, PartwiseError, prefix_errors, require_extra
 from partwise.io.datasets import GroundTruthKind
 from partwise.io.parsing import decode_text
 from partwise.io.read_options import AnyPath
@@ -31,7 +31,7 @@ from partwise.io.writing import check_writable, write_atomically
 from partwise.nn.store import NetworkCard, to_record
 from partwise.parallel.workers import ProgressCallback, WorkerPool, single_threaded
 from partwise.parts import Example
-from partwise.shape import Floats, Ints
+from partwise.shape import Ints
 
 if TYPE_CHECKING:
     from torch import nn
@@ -47,7 +47,7 @@ _GROUND_TRUTH_KINDS: dict[str, GroundTruthKind] = {"split": "parts", "fit": "cad
 
 
 def learn(
-    examples: ExampleSource | Iterable[ExampleSource],
+    examples: ExampleSources,
     output: AnyPath | None = None,
     *,
     grammar: GrammarSource | None = None,
@@ -61,8 +61,8 @@ def learn(
     jobs: int | None = None,
     trust_predictions: bool = False,
     force: bool = False,
-    progress: Callable[[str, float], None] = lambda stage, done: None,
-    skipped: Callable[[str, str], None] = lambda origin, reason: None,
+    progress: OnStage = lambda stage, done: None,
+    skipped: OnSkip = lambda origin, reason: None,
 ) -> LabellingModel:
     """Learn to name the parts of one kind of object. The model's `card` says how well it expects to do.
 
@@ -106,7 +106,7 @@ def learn(
 
 def train(
     task: str,
-    examples: ExampleSource | Iterable[ExampleSource],
+    examples: ExampleSources,
     output: AnyPath | None = None,
     *,
     supervise: AnyPath | Iterable[AnyPath] = (),
@@ -119,8 +119,8 @@ def train(
     jobs: int | None = None,
     trust_predictions: bool = False,
     force: bool = False,
-    progress: Callable[[str, float], None] = lambda stage, done: None,
-    skipped: Callable[[str, str], None] = lambda origin, reason: None,
+    progress: OnStage = lambda stage, done: None,
+    skipped: OnSkip = lambda origin, reason: None,
 ) -> PartNetwork:
     """Train a network that the task's function takes as its `model`. The rest is as for `search`.
 
@@ -136,7 +136,8 @@ def train(
     from partwise.autogpart.trees import SupervisionTarget
 
     trees = _parse_trees(supervise)
-    plan, network = _untrained_network(task, preset, backbone, effort, seed, jobs, head=head, side_weight=side_weight)
+    changes = {"backbone": backbone, "head": head, "side_weight": side_weight}
+    plan, network = _untrained_network(task, preset, effort, seed, jobs, **changes)
     if path := None if output is None else Path(output):
         check_model_output(path, force)
     read = _read_examples(task, examples, trust_predictions, skipped)
@@ -165,7 +166,7 @@ def train(
 
 def search(
     task: str,
-    domains: AnyPath | Sequence[ExampleSource | Iterable[ExampleSource]],
+    domains: AnyPath | Sequence[ExampleSources],
     output: AnyPath = defaults.SEARCH_FOLDER,
     *,
     preset: str | Preset = defaults.PRESETS[0],
@@ -180,8 +181,8 @@ def search(
     executor: Executor | None = None,
     trust_predictions: bool = False,
     force: bool = False,
-    progress: Callable[[str, float], None] = lambda stage, done: None,
-    skipped: Callable[[str, str], None] = lambda origin, reason: None,
+    progress: OnStage = lambda stage, done: None,
+    skipped: OnSkip = lambda origin, reason: None,
 ) -> SearchResult:
     """Find the intermediate supervision with which a network does best on an unseen domain (AutoGPart).
 
@@ -203,8 +204,8 @@ def search(
     from partwise.autogpart.search import search_trees
     from partwise.autogpart.training import CloudPool
 
-    changes = {"head": head, "reward": reward, "rounds": rounds, "side_weight": side_weight}
-    plan, network = _untrained_network(task, preset, backbone, effort, seed, jobs, **changes)
+    changes = {"backbone": backbone, "head": head, "reward": reward, "rounds": rounds, "side_weight": side_weight}
+    plan, network = _untrained_network(task, preset, effort, seed, jobs, **changes)
     state, trees, plot = files = [Path(output, name) for name in defaults.SEARCH_FILES]
     for path in files:
         check_writable(path)
@@ -215,7 +216,11 @@ def search(
         raise PartwiseError("a search needs two or more domains, one folder each, so that one can be left out")
     examples, domain = _read_domains(task, given, trust_predictions, skipped)
     if len(given) == 1 and (features := network.task.domain_features):
-        domain = assign_domains(np.array([*_features_of_examples(features, examples)]), plan.folds)
+        rows = []
+        for example in examples:
+            with prefix_errors(example.origin):
+                rows.append(features(example))
+        domain = assign_domains(np.array(rows), plan.folds)
     fold, digest = domain % plan.folds, _digest_examples(examples, domain)
     identity = {"task": task, "seed": int(seed), "examples": digest, "layers": network.custom_layers()}
     checkpoint = SearchCheckpoint(state, to_record(plan) | identity, [network.weights()] * (fold.max() + 2))
@@ -274,13 +279,7 @@ def _network_tasks() -> dict[str, NetworkTask]:
 
 
 def _untrained_network(
-    task: str,
-    preset: str | Preset,
-    backbone: str | nn.Module | None,
-    effort: float,
-    seed: int,
-    jobs: int | None,
-    **changes: Any,
+    task: str, preset: str | Preset, effort: float, seed: int, jobs: int | None, **changes: Any
 ) -> tuple[Preset, PartNetwork]:
     """The preset with those `changes` that are not None, and a new network for it."""
     from torch import nn
@@ -294,7 +293,7 @@ def _untrained_network(
         preset = PRESETS[preset]
     if not 0 <= seed < defaults.SEED_LIMIT or (jobs is not None and jobs < 1):
         raise PartwiseError("the seed must be from 0 to 2**62, and the jobs 1 or more")
-    module, changes["backbone"] = (backbone, None) if isinstance(backbone, nn.Module) else (None, backbone)
+    module = changes.pop("backbone") if isinstance(changes["backbone"], nn.Module) else None
     plan = replace(preset, **{name: value for name, value in changes.items() if value is not None}).with_effort(effort)
     name = plan.backbone if module is None else f"{type(module).__module__}.{type(module).__name__}"
     card = NetworkCard("untrained", name, plan.size, plan.head, [])
@@ -316,9 +315,7 @@ def _parse_trees(given: AnyPath | Iterable[AnyPath]) -> list[Tree]:
     return trees
 
 
-def _read_examples(
-    task: str, sources: Any, trust_predictions: bool, skipped: Callable[[str, str], None]
-) -> list[Example]:
+def _read_examples(task: str, sources: ExampleSources, trust_predictions: bool, skipped: OnSkip) -> list[Example]:
     examples = list(as_examples(sources, trust_predictions, skipped, _GROUND_TRUTH_KINDS[task]))
     if not any(example.parts.is_marked[np.unique(example.parts.part_of)].sum() > 1 for example in examples):
         first = f"{examples[0].origin}: has one part, and no example beside it has more" if examples else "no examples"
@@ -327,7 +324,7 @@ def _read_examples(
 
 
 def _read_domains(
-    task: str, domains: Sequence[Any], trust_predictions: bool, skipped: Callable[[str, str], None]
+    task: str, domains: Sequence[ExampleSources], trust_predictions: bool, skipped: OnSkip
 ) -> tuple[list[Example], Ints]:
     """All the examples, and the domain of each."""
     examples, domain = [], []
@@ -340,12 +337,6 @@ def _read_domains(
             examples.append(example)
             domain.append(number)
     return examples, np.array(domain)
-
-
-def _features_of_examples(features: Callable[[Example], Floats], examples: Iterable[Example]) -> Iterator[Floats]:
-    for example in examples:
-        with prefix_errors(example.origin):
-            yield features(example)
 
 
 @contextmanager

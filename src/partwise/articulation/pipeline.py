@@ -1,12 +1,13 @@
 """From poses to links with joints: by `tracking` where vertices correspond, and otherwise by `matching`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from partwise.articulation.kinematics import RigidBodies, denormalise_joint, kinematic_tree
 from partwise.articulation.tracking import track_bodies
+from partwise.errors import OnNote
 from partwise.parts import INVALID_PART, MadeBy, Part, Parts, Pose, Source
 from partwise.shape import Shape
 from partwise.version import __version__
@@ -14,7 +15,7 @@ from partwise.version import __version__
 _MIN_REPORTED_UNEXPLAINED, _MIN_REPORTED_TOLERANCE = 0.03, 0.01
 
 
-def articulate_shapes(shapes: Sequence[Shape], on_note: Callable[[str], None]) -> Parts:
+def articulate_shapes(shapes: Sequence[Shape], on_note: OnNote) -> Parts:
     rng = np.random.default_rng(0)
     if tracked := track_bodies(shapes, rng):
         return bodies_to_parts(shapes, tracked, None, on_note)
@@ -24,9 +25,7 @@ def articulate_shapes(shapes: Sequence[Shape], on_note: Callable[[str], None]) -
     return bodies_to_parts(shapes, matching.merge_matches(shapes, matches), "articulate", on_note)
 
 
-def bodies_to_parts(
-    shapes: Sequence[Shape], bodies: RigidBodies, model: str | None, on_note: Callable[[str], None]
-) -> Parts:
+def bodies_to_parts(shapes: Sequence[Shape], bodies: RigidBodies, model: str | None, on_note: OnNote) -> Parts:
     """One link for each joint of the kinematic tree. The base is part 0, and parents come before their children."""
     if bodies.unexplained > _MIN_REPORTED_UNEXPLAINED:
         reason = "bends or stretches" if bodies.is_tracked else "shows in one pose only, or moved as no joint would"

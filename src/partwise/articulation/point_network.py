@@ -1,6 +1,6 @@
 """Motion segmentation with a point network: scene flow, the training task, and the methods that use its segments."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar, NamedTuple
 
@@ -12,13 +12,14 @@ from torch import Tensor
 from partwise.articulation import segmentation
 from partwise.articulation.matching import PairMatch, match_poses, merge_matches
 from partwise.articulation.pipeline import bodies_to_parts
-from partwise.articulation.preprocessing import NormalisedPose, PosePair, PoseSample
+from partwise.articulation.preprocessing import NormalisedPose, PosePair, PoseSample, surfel_pair
 from partwise.articulation.surfels import Surfels, inlier_scores, smooth_over_patches
 from partwise.articulation.tracking import track_bodies
 from partwise.articulation.training import TrainingPair
 from partwise.autogpart.data import CloudBatch, NetworkTask, PointInputs, outer_products
 from partwise.autogpart.heads import segment_embeddings
 from partwise.autogpart.network import PartNetwork
+from partwise.errors import OnNote
 from partwise.geometry.grouping import mean_by
 from partwise.geometry.normals import manhattan_frame
 from partwise.geometry.sampling import subsample
@@ -78,9 +79,7 @@ class ArticulateTask(NetworkTask):
         return torch.cat(columns, dim=2)
 
 
-def articulate_by_network(
-    network: PartNetwork, shapes: Sequence[Shape], told: Callable[[str], None], method: str
-) -> Parts:
+def articulate_by_network(network: PartNetwork, shapes: Sequence[Shape], told: OnNote, method: str) -> Parts:
     """Articulate by the method "network", "both", or "ties", in which the network only breaks geometry's ties.
 
     Where vertices correspond the flow is exact, and the network has nothing to add to geometry.
@@ -98,14 +97,12 @@ def articulate_by_network(
     else:
         found = match_poses(shapes, segmentation.bundled_articulation_model(), rng)
         sample, first = found.samples[0], found.poses[0]
-        matches = list(zip(found.poses[1:], found.pairs, strict=True))
+        matches = [((first, pose), match) for pose, match in zip(found.poses[1:], found.pairs, strict=True)]
         if method != "network":
             relabel = partial(_relabel_from_segments, rng=rng) if method == "both" else _apply_segment_prior
-            pairs = [
-                relabel(network, (first, pose), match) if len(match.bodies) > 1 else match for pose, match in matches
-            ]
+            pairs = [relabel(network, pair, match) if len(match.bodies) > 1 else match for pair, match in matches]
             return bodies_to_parts(shapes, merge_matches(shapes, found._replace(pairs=pairs)), network.card.name, told)
-        flows = [estimate_flow(first.surfels, pose.surfels, match.motions) for pose, match in matches]
+        flows = [estimate_flow(*surfel_pair(pair), match.motions) for pair, match in matches]
     part_of = sample.labels_to_elements(shapes[0], predict_segments(network, first.surfels, flows))
     present, part_of[part_of >= 0] = np.unique(part_of[part_of >= 0], return_inverse=True)
     parts = [Part(f"part_{number}") for number in range(1, len(present) + 1)]

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from partwise.articulation.surfels import SurfelPair, Surfels
 from partwise.errors import PartwiseError
+from partwise.geometry.grouping import contingency_table
 from partwise.geometry.mesh import CleanMesh, clean_mesh
 from partwise.geometry.outliers import retract_outliers
 from partwise.geometry.points import MAX_CLEAN_POINTS, knn_query, sample_cloud
@@ -76,8 +77,9 @@ class PoseSample(NamedTuple):
         corners, count = mesh.vertices[mesh.triangles], labels.max() + 1
         of_triangle = labels[KDTree(self.points).query(corners.mean(axis=1), workers=-1)[1]]
         sampled, rows = np.unique(self.element, return_inverse=True)
-        of_triangle[sampled] = _contingency_table(rows, labels, None, count).argmax(axis=1)
-        areas = _contingency_table(mesh.component, of_triangle, triangle_areas(corners), count)
+        of_triangle[sampled] = contingency_table(rows, labels, None, (len(sampled), count)).argmax(axis=1)
+        size = mesh.component.max() + 1, count
+        areas = contingency_table(mesh.component, of_triangle, triangle_areas(corners), size)
         majority = areas.argmax(axis=1)
         outvoted = np.where(np.arange(count) == majority[:, None], 0, areas)
         is_welded = (outvoted > _MIN_WELDED_FRACTION * areas.sum(axis=0)).any(axis=1)
@@ -147,10 +149,6 @@ def _candidate_joint_axes(directions: Floats) -> Floats:
         if np.abs(axes @ (axis := unit(np.cross(first, second)))).max() < _PARALLEL_COSINE:
             axes = np.vstack([axes, axis])
     return axes
-
-
-def _contingency_table(rows: Ints, columns: Ints, weights: Floats | None, width: int) -> Floats:
-    return np.bincount(rows * width + columns, weights, (rows.max() + 1) * width).reshape(-1, width).astype(float)
 
 
 def _cast_shadow(occupied: Bools, direction: tuple[int, ...]) -> Bools:

@@ -1,6 +1,5 @@
 """Global registration by multi-start ICP: motions that align some large body of two poses, from any orientation."""
 
-import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,12 +8,10 @@ from numpy.random import Generator
 
 from partwise.articulation.icp import UNCONSTRAINED, IcpOptions, IndexPair, icp
 from partwise.articulation.surfels import SurfelPair, Surfels, coarse_alignment_scores, inlier_scores
-from partwise.geometry.transforms import axis_angle_matrix, make_transform, rotation_angle
+from partwise.geometry.transforms import CUBE_SYMMETRIES, axis_angle_matrix, make_transform, rotation_angle
 from partwise.shape import Floats, Ints
 
-_SIGNS, _ORDERS = list(itertools.product((1, -1), repeat=3)), list(itertools.permutations(range(3)))
-_CUBE_SYMMETRIES = np.array([np.diag(signs)[list(order)] for order in _ORDERS for signs in _SIGNS])
-_CUBE_ROTATIONS = _CUBE_SYMMETRIES[np.linalg.det(_CUBE_SYMMETRIES) > 0]
+_CUBE_ROTATIONS = CUBE_SYMMETRIES[np.linalg.det(CUBE_SYMMETRIES) > 0]
 _MAX_SMALL_ANGLE = 0.8  # People seldom rotate an object more between poses, and a symmetric one gives no other clue.
 _RANDOM_ROTATIONS, _SMALL_ROTATION_CANDIDATES, _LARGE_ROTATION_CANDIDATES, _MAX_LARGE_ROTATIONS = 60, 5, 12, 3
 _MIN_STATIONARY_FITNESS, _MAX_STATIONARY_DRIFT, _FITNESS_MARGIN = 0.1, 0.015, 0.06

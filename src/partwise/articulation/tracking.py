@@ -164,10 +164,7 @@ def track_bodies(shapes: Sequence[Shape], rng: Generator) -> RigidBodies | None:
 def segment_tracks(shapes: Sequence[Shape], rng: Generator) -> RigidBodies | None:
     """One body for each distinct motion, with a tolerance from the noise. None unless the vertices correspond."""
     first = shapes[0]
-    if (
-        any(len(shape.vertices) != len(first.vertices) for shape in shapes)
-        or not (is_known := _finite_in_all_poses(shapes)).any()
-    ):
+    if len({len(shape.vertices) for shape in shapes}) > 1 or not (is_known := _finite_in_all_poses(shapes)).any():
         return None
     if first.is_cloud and (stride := len(first.vertices) // _PRECHECK_POINTS) > 2:
         # Two scans often have the same number of points, and a few of those show as well as all that they differ.

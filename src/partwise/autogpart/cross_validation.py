@@ -1,7 +1,7 @@
 """The search's reward: cross-validation over domains, and the checkpoint that saves its results."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from partwise.autogpart.presets import Preset
 from partwise.autogpart.search import Candidate
 from partwise.autogpart.training import CloudPool, score_network, train_network
 from partwise.autogpart.trees import SupervisionTarget, Tree
-from partwise.errors import PartwiseError
+from partwise.errors import OnStage, PartwiseError
 from partwise.io.writing import write_atomically
 from partwise.nn.store import SEARCH, encode_model, open_model, strip_prefix
 from partwise.parallel.workers import MapFunction, single_threaded
@@ -102,7 +102,7 @@ class CrossValidation:
     seed: int
     checkpoint: SearchCheckpoint
     map_jobs: MapFunction
-    progress: Callable[[str, float], None]
+    progress: OnStage
 
     def __post_init__(self) -> None:
         self._held_out = [self.fold[self.pool.example] == fold for fold in range(self.fold.max() + 1)]

@@ -1,7 +1,6 @@
 """Batches of clouds, their augmentation, and the base class of the tasks that produce them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import permutations, product
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from partwise.autogpart.backbones import gather_rows, sample_from_mask
+from partwise.geometry.transforms import CUBE_SYMMETRIES
 from partwise.parts import Example, Parts
 from partwise.shape import Floats, Ints, remap_indices
 
@@ -18,15 +18,8 @@ MIN_PART_FRACTION = 0.0015
 """A part with a smaller fraction of the points has too few for a mean embedding."""
 CLOUDS_PER_VIEW = 2
 NEIGHBOURHOOD_SIZE, NEIGHBOURHOOD_RADIUS = 16, 0.5
-CUBE_SYMMETRIES = torch.stack(
-    [
-        torch.tensor(signs).diag()[list(order)]
-        for order in permutations(range(3))
-        for signs in product((1.0, -1.0), repeat=3)
-    ]
-)
-"""A cloud's Manhattan frame fixes its orientation up to these 48."""
-TEST_AUGMENTATIONS = CUBE_SYMMETRIES[[0, 15, 27, 38]]
+_SYMMETRIES = torch.tensor(CUBE_SYMMETRIES, dtype=torch.float32)
+TEST_AUGMENTATIONS = _SYMMETRIES[[0, 15, 27, 38]]
 
 
 class PointInputs(NamedTuple):
@@ -87,8 +80,8 @@ class CloudBatch(NamedTuple):
 
     def augment(self, generator: torch.Generator) -> Self:
         """Each cloud under a random symmetry of the cube."""
-        index = torch.randint(len(CUBE_SYMMETRIES), (len(self.points),), generator=generator)
-        return self.rotate(CUBE_SYMMETRIES[index].to(self.points.device))
+        index = torch.randint(len(_SYMMETRIES), (len(self.points),), generator=generator)
+        return self.rotate(_SYMMETRIES[index].to(self.points.device))
 
     def part_masks(self) -> Tensor:
         """(B, N, M) 1 where a point is in a part. A column may be empty."""

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from partwise.autogpart.backbones import output_mlp
 from partwise.autogpart.data import CloudBatch
-from partwise.geometry.grouping import mean_by, ward_clustering
+from partwise.geometry.grouping import contingency_table, mean_by, ward_clustering
 from partwise.geometry.vectors import norm
 from partwise.parts import MergeTree
 from partwise.shape import Floats, Ints
@@ -103,8 +103,7 @@ def cluster_embeddings(points: Floats, embeddings: Floats) -> tuple[Ints, Ints, 
     features = np.column_stack([embeddings, points / 2])
     leaf = ward_clustering(features, ones, first, second, borders, min(MAX_LEAVES, count // 4 + 2))
     means = mean_by(leaf, embeddings, ones, leaves := leaf.max() + 1)
-    edges = np.zeros((leaves, leaves))
-    np.add.at(edges, (leaf[first], leaf[second]), 1)
+    edges = contingency_table(leaf[first], leaf[second], None, (leaves, leaves))
     return leaf, *_agglomerate(means.astype(np.float64), np.bincount(leaf) / count, edges + edges.T)
 
 

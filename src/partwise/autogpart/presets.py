@@ -9,6 +9,9 @@ from partwise.defaults import BACKBONES, HEADS, REWARDS
 from partwise.errors import PartwiseError
 
 _SIZES = "small", "published"
+_NETWORK_KEYS = "backbone", "head", "size", "batch", "rate", "side_weight", "anchors"
+_LENGTH_KEYS = "in_epochs", "training", "trial", "final", "train_views", "search_views"
+_SEARCH_KEYS = "folds", "scored", "rounds", "candidates", "finalists", "reward"
 
 
 @dataclass(frozen=True)
@@ -49,27 +52,7 @@ class Preset:
     finalists: int = 6
     reward: str = REWARDS[0]
 
-    KEYS: ClassVar[Mapping[str, str]] = {
-        "backbone": "backbone",
-        "head": "head",
-        "size": "size",
-        "batch": "batch",
-        "rate": "rate",
-        "side_weight": "side_weight",
-        "anchors": "anchors",
-        "in_epochs": "in_epochs",
-        "training": "training",
-        "trial": "trial",
-        "final": "final",
-        "train_views": "train_views",
-        "search_views": "search_views",
-        "folds": "folds",
-        "scored": "scored",
-        "rounds": "rounds",
-        "candidates": "candidates",
-        "finalists": "finalists",
-        "reward": "reward",
-    }
+    KEYS: ClassVar[Mapping[str, str]] = {key: key for key in (*_NETWORK_KEYS, *_LENGTH_KEYS, *_SEARCH_KEYS)}
 
     def __post_init__(self) -> None:
         for name, known in ("backbone", BACKBONES), ("head", HEADS), ("size", _SIZES), ("reward", REWARDS):

@@ -3,11 +3,11 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from partwise.errors import PartwiseError
+from partwise.errors import OnSkip, PartwiseError
 
 
 class BatchItem(NamedTuple):
@@ -27,10 +27,7 @@ class BatchItem(NamedTuple):
 
 
 def plan_batch(
-    sources: Sequence[Path],
-    output: Path,
-    takes_poses: bool = False,
-    passed_over: Callable[[str, str], None] = lambda path, reason: None,
+    sources: Sequence[Path], output: Path, takes_poses: bool = False, passed_over: OnSkip = lambda path, reason: None
 ) -> list[BatchItem]:
     """Each object once. With `takes_poses`, the named files are one object, and so are each folder's."""
     reasons: dict[Path, str] = {}

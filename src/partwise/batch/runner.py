@@ -19,7 +19,7 @@ from partwise.api.tasks import NetworkSource, resolve_method
 from partwise.batch.cache import digest_models, digest_values
 from partwise.batch.planning import BatchItem, plan_batch
 from partwise.batch.worker import BatchJob, BatchResult, process_item
-from partwise.errors import PartwiseError
+from partwise.errors import OnSkip, PartwiseError
 from partwise.io.read_options import AnyPath, Columns, ReadOptions
 from partwise.io.writing import remove_stale_temp_files
 from partwise.parallel.processes import ProcessDiedError, ProcessExecutor, available_cores
@@ -32,6 +32,7 @@ _ASSUMED_MEMORY_BYTES = 8 << 30  # Where the system does not say.
 _BASE_PROCESS_BYTES = 400 << 20
 _MEMORY_PER_FILE_BYTE = 60  # Ten million faces are 200 MB as a binary PLY, and may need 12 GB.
 
+_OnCount: TypeAlias = Callable[[int, int], None]
 Batch: TypeAlias = Generator[BatchResult, None, None]
 """The work goes on as it is iterated, and closing it stops the work."""
 
@@ -58,8 +59,8 @@ class BatchOptions(TypedDict, total=False):
     force: bool
     jobs: int | None
     executor: Executor | None
-    progress: Callable[[int, int], None]
-    passed_over: Callable[[str, str], None]
+    progress: _OnCount
+    passed_over: OnSkip
 
 
 class ResourceLimits(NamedTuple):
@@ -82,9 +83,8 @@ def label_files(
     **options: Unpack[BatchOptions],
 ) -> Batch:
     """Label files, and the meshes and clouds in folders, into `output`. Yields what became of each, in order."""
-    return run_batch(
-        "label", sources, output, model=model, category=category, up=up, front=front, level=level, k=k, **options
-    )
+    hints: dict[str, Any] = {"category": category, "up": up, "front": front}
+    return run_batch("label", sources, output, model=model, level=level, k=k, **hints, **options)
 
 
 def split_files(
@@ -152,8 +152,8 @@ def run_batch(
     force: bool = False,
     jobs: int | None = None,
     executor: Executor | None = None,
-    progress: Callable[[int, int], None] = lambda finished, total: None,
-    passed_over: Callable[[str, str], None] = lambda path, reason: None,
+    progress: _OnCount = lambda finished, total: None,
+    passed_over: OnSkip = lambda path, reason: None,
     **given: Any,
 ) -> Batch:
     """Run a task of the table on files and folders. `given` has the task's options, and those of `SaveOptions`."""
@@ -229,11 +229,7 @@ def schedule(
 
 
 def _run_items(
-    job: BatchJob,
-    items: list[BatchItem],
-    jobs: int | None,
-    executor: Executor | None,
-    progress: Callable[[int, int], None],
+    job: BatchJob, items: list[BatchItem], jobs: int | None, executor: Executor | None, progress: _OnCount
 ) -> Batch:
     progress(0, len(items))
     folders, finished = {item.stem.parent for item in items}, count(1)

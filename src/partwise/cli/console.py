@@ -2,9 +2,11 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
+
+from partwise.errors import OnStage
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -19,7 +21,7 @@ def print_note(line: str) -> None:
 
 
 @contextmanager
-def progress_display() -> Iterator[Callable[[str, float], None]]:
+def progress_display() -> Iterator[OnStage]:
     """Gives a function of a stage and the fraction done: a bar on a terminal, and a line a quarter in a log."""
     from rich.console import Console
     from rich.progress import Progress, TimeElapsedColumn

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from partwise.io.appearance import material_to_gltf, srgb_to_linear
+from partwise.io.scene_graph import distinct_face_table
 from partwise.parts import FREEFORM, INVALID_PART, PRIMITIVE_TYPES, Parts
 from partwise.shape import FaceTable, Ints, Material, Shape
 
@@ -123,9 +124,7 @@ def fill_missing_materials(shape: Shape) -> Shape:
     return replace(shape, materials=_compact_materials(materials, table.of_face % len(materials)))
 
 
-def _compact_materials(materials: list[Material], of_face: Ints) -> FaceTable[Material]:
+def _compact_materials(materials: list[Material], of_face: Ints) -> FaceTable[Material] | None:
     """A table of the distinct materials that are in use."""
-    numbers: dict[Material, int] = {}
     uses = zip(materials, np.bincount(of_face, minlength=len(materials)), strict=True)
-    number_of = np.array([numbers.setdefault(material, len(numbers)) if count else -1 for material, count in uses])
-    return FaceTable(tuple(numbers), number_of[of_face])
+    return distinct_face_table([material if count else None for material, count in uses], of_face)

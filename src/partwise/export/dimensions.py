@@ -39,10 +39,8 @@ def primitive_dimensions(primitive: Primitive) -> tuple[str, dict[str, float]]:
     if primitive.type == "plane":
         return "plane", {"length": u1 - u0, "width": v1 - v0}
     if primitive.type == "cylinder" and primitive.sweep > _MAX_ARC_SWEEP:
-        return "hole" if is_hole else "boss", {
-            "diameter": 2 * radius,
-            "depth" if is_hole else "length": v1 - v0,
-        } | sweep
+        kind, height = ("hole", "depth") if is_hole else ("boss", "length")
+        return kind, {"diameter": 2 * radius, height: v1 - v0} | sweep
     if primitive.type == "cylinder":
         return "concave arc" if is_hole else "convex arc", {"radius": radius, "length": v1 - v0} | sweep
     if primitive.type == "cone":

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from partwise.errors import PartwiseError, abbreviate_list
+from partwise.errors import OnNote, PartwiseError, abbreviate_list
 from partwise.export.colours import apply_part_colours, fill_missing_materials, has_appearance, part_colours
 from partwise.export.frames import metres_per_unit
 from partwise.export.names import safe_file_stems, safe_obj_name
@@ -68,7 +68,7 @@ def mtl_paths(stem: Path) -> tuple[Path, Path]:
 class MeshExporter:
     """Encodes a result in the mesh formats, as one file or as one a part. `by_part` replaces its appearance."""
 
-    def __init__(self, shape: Shape, parts: Parts, physics: Physics, by_part: bool, on_note: Callable[[str], None]):
+    def __init__(self, shape: Shape, parts: Parts, physics: Physics, by_part: bool, on_note: OnNote):
         self._by_part = by_part or not has_appearance(shape)
         self._shape = replace(shape, materials=None, colours=None) if self._by_part else shape
         self._parts, self._physics, self._on_note = parts, physics, on_note

@@ -1,13 +1,13 @@
 """The geometry of an asset's links: surfaces fused from all poses, mass properties, and convex colliders."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from partwise.errors import PartwiseError
+from partwise.errors import OnNote, PartwiseError
 from partwise.geometry import reconstruction
 from partwise.geometry.convex import Hull, convex_decomposition
 from partwise.geometry.grouping import group_indices
@@ -52,7 +52,7 @@ class RigidBody(NamedTuple):
 
 
 def link_surfaces(
-    shapes: Sequence[Shape], parts: Parts, link_of: Ints, to_metres: Floats, size: float, on_note: Callable[[str], None]
+    shapes: Sequence[Shape], parts: Parts, link_of: Ints, to_metres: Floats, size: float, on_note: OnNote
 ) -> list[LinkSurface]:
     """Each link's surface in the first pose, fused from every pose: the inside of a drawer may show in only one.
 
@@ -132,7 +132,7 @@ def _points_by_link(cloud: Shape, link: Ints, count: int) -> list[Floats]:
 
 
 def _reconstruct_surfaces(
-    scans: list[list[Floats]], meshes: list[Shape | None], size: float, on_note: Callable[[str], None]
+    scans: list[list[Floats]], meshes: list[Shape | None], size: float, on_note: OnNote
 ) -> list[Shape | None]:
     """For each link, a surface through the scanned points that its mesh does not cover."""
     clouds = [_uncovered_points(np.concatenate(scan), mesh, size) for scan, mesh in zip(scans, meshes, strict=True)]

@@ -1,14 +1,14 @@
 """The links and joints of a simulator asset, as URDF and MJCF both need them: scale, mass, limits and dynamics."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from partwise.defaults import DEFAULT_DENSITY
-from partwise.errors import PartwiseError
+from partwise.errors import OnNote, PartwiseError
 from partwise.export import link_geometry
 from partwise.export.colours import part_colours
 from partwise.export.frames import metres_per_unit, oriented_box_extents, rotation_to_z_up
@@ -20,7 +20,7 @@ from partwise.geometry.outliers import find_outliers, retract_outliers
 from partwise.geometry.transforms import make_transform, transform_points
 from partwise.geometry.vectors import as_vector, norm
 from partwise.parts import INVALID_PART, PRISMATIC, Joint, Parts, topological_order
-from partwise.physics import LimitOverride, Physics
+from partwise.physics import LimitOverride, Physics, parse_limit_override
 from partwise.shape import Floats, Ints, Shape
 
 _GRAVITY = 9.81
@@ -51,9 +51,7 @@ class AssetLink(NamedTuple):
         return np.array(self.joint.origin if self.joint else (0.0, 0.0, 0.0))
 
 
-def build_links(
-    shapes: Sequence[Shape], parts: Parts, physics: Physics, on_note: Callable[[str], None]
-) -> list[AssetLink]:
+def build_links(shapes: Sequence[Shape], parts: Parts, physics: Physics, on_note: OnNote) -> list[AssetLink]:
     """The base and then the moving links, each after its parent. `shapes` are the poses, or the first few."""
     shapes = [_drop_outliers(shape, parts.in_pose(pose).part_of) for pose, shape in enumerate(shapes)]
     to_metres, size = _asset_transform(shapes[0], physics, on_note)
@@ -64,7 +62,7 @@ def build_links(
     link_of[moving] = np.arange(1, len(members))
     names = safe_link_names(map(parts.name_of, members))
     observed = [_joint_in_metres(parts.parts[index].joint, link_of, to_metres) for index in members]
-    joints = _apply_joint_limits(observed, names, physics.limit_overrides, size)
+    joints = _apply_joint_limits(observed, names, list(map(parse_limit_override, physics.limits)), size)
 
     surfaces = link_geometry.link_surfaces(shapes, parts, link_of, to_metres, size, on_note)
     if not any(bodies := [link_geometry.build_rigid_body(surface, size) for surface in surfaces]):
@@ -77,9 +75,8 @@ def build_links(
     links, colours = [], part_colours(parts)
     for part, name, joint, solid, body, hulls in zip(members, names, joints, solids, bodies, colliders, strict=True):
         mass, rgba = density * solid.volume, [round(channel / 255, 3) for channel in (*colours[part], 255)]
-        links.append(
-            AssetLink(name, joint, mass, solid.centre, solid.inertia(density), body and body.visual, hulls, rgba)
-        )
+        inertia, visual = solid.inertia(density), body and body.visual
+        links.append(AssetLink(name, joint, mass, solid.centre, inertia, visual, hulls, rgba))
 
     why = "from --mass" if physics.mass else "from --density" if physics.density else "--density or --mass changes that"
     on_note(f"mass: {density * volume:.4g} kg at {density:.4g} kg/m³ ({why})")
@@ -124,7 +121,7 @@ def _drop_outliers(shape: Shape, part_of: Ints) -> Shape:
     return retract_outliers(shape) if np.isin(part_of[is_outlier], part_of[~is_outlier]).all() else shape
 
 
-def _asset_transform(shape: Shape, physics: Physics, on_note: Callable[[str], None]) -> tuple[Floats, float]:
+def _asset_transform(shape: Shape, physics: Physics, on_note: OnNote) -> tuple[Floats, float]:
     """The (4, 4) similarity transform from the first pose's file to the asset, and the asset's longest side."""
     scale, name = metres_per_unit(shape, physics), shape.name
     assert scale

@@ -44,11 +44,6 @@ class _LegendRow(NamedTuple):
     instances: int = 0
 
 
-class _Colouring(NamedTuple):
-    colours: Floats  # (elements, 3) sRGB from 0 to 255
-    legend: list[_LegendRow]
-
-
 def encode_png(shape: Shape, parts: Parts, colour: str = "part") -> bytes:
     """The parts from the front and from the rear, coloured by one of `defaults.COLOUR_MODES`. Needs no display."""
     element_colours, rows = colour_elements(shape, parts, colour)
@@ -64,14 +59,14 @@ def encode_png(shape: Shape, parts: Parts, colour: str = "part") -> bytes:
     return embed_png_checksum(file.getvalue())
 
 
-def colour_elements(shape: Shape, parts: Parts, by: str) -> _Colouring:
-    """Colour each face or point by its "part", its primitive's "type", or its "residual" from that."""
+def colour_elements(shape: Shape, parts: Parts, by: str) -> tuple[Floats, list[_LegendRow]]:
+    """(elements, 3) sRGB from 0 to 255, and the legend: by "part", its primitive's "type", or "residual" from that."""
     if by == "part":
-        return _Colouring(np.array(part_colours(parts), np.float32)[parts.part_of], legend_rows(parts))
+        return np.array(part_colours(parts), np.float32)[parts.part_of], legend_rows(parts)
     if by == "type":
         counts = sorted(Counter(types := colours.primitive_type_indices(parts)).items())
         rows = [_LegendRow(0, PRIMITIVE_TYPES[kind], PRIMITIVE_TYPE_COLOURS[kind], count) for kind, count in counts]
-        return _Colouring(np.array(PRIMITIVE_TYPE_COLOURS, np.float32)[types][parts.part_of], rows)
+        return np.array(PRIMITIVE_TYPE_COLOURS, np.float32)[types][parts.part_of], rows
 
     residuals, last = primitive_residuals(shape, parts), len(COLOUR_RAMP) - 1
     is_known = np.isfinite(residuals)
@@ -81,7 +76,7 @@ def colour_elements(shape: Shape, parts: Parts, by: str) -> _Colouring:
     rows += [_LegendRow(0, f"{rank * step:.3g} to {(rank + 1) * step:.3g}", COLOUR_RAMP[rank]) for rank in range(last)]
     rows += [_LegendRow(0, f"{last * step:.3g} or more", COLOUR_RAMP[last])]
     rows += [] if is_known.all() else [_LegendRow(0, "no surface", UNLABELLED_COLOUR)]
-    return _Colouring(np.array([*COLOUR_RAMP, UNLABELLED_COLOUR], np.float32)[band], rows)
+    return np.array([*COLOUR_RAMP, UNLABELLED_COLOUR], np.float32)[band], rows
 
 
 def primitive_residuals(shape: Shape, parts: Parts) -> Floats:

@@ -85,8 +85,8 @@ def _render_mesh_views(shape: Shape, parts: Parts, colours: Floats) -> Iterator[
         facing = normals @ view.camera.T
         facing = np.where(facing[:, 2:] < 0, -facing, facing)  # Both sides of a face are lit alike.
         light = _AMBIENT + _KEY_STRENGTH * (facing @ _KEY_LIGHT).clip(0) + _HEADLIGHT_STRENGTH * facing[:, 2]
-        shadow = rasterise(view.footprint, triangles, *(view.size // _SHADOW_DOWNSAMPLING).tolist()).triangle >= 0
-        yield _composite(_render_mesh(view, triangles, part_of, colours * light[:, None]), shadow)
+        caster, _ = rasterise(view.footprint, triangles, *(view.size // _SHADOW_DOWNSAMPLING).tolist())
+        yield _composite(_render_mesh(view, triangles, part_of, colours * light[:, None]), caster >= 0)
 
 
 def _render_cloud_views(shape: Shape, colours: Floats) -> Iterator[Image.Image]:

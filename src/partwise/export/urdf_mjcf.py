@@ -1,7 +1,7 @@
 """An articulated result as a simulator asset: URDF or MJCF (MuJoCo's format), with a folder of OBJ meshes."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from numpy.typing import ArrayLike
 
+from partwise.errors import OnNote
 from partwise.export.formats import asset_mesh_folder
 from partwise.export.link_geometry import nearest_solid_ancestor
 from partwise.export.links import AssetLink, build_links, joint_dynamics
@@ -24,7 +25,7 @@ _STIFF_SOLIMP = "0.999 0.9999 0.001"  # MuJoCo's default friction is soft, and w
 
 
 def encode_assets(
-    shapes: Sequence[Shape], parts: Parts, paths: Mapping[Path, str], physics: Physics, on_note: Callable[[str], None]
+    shapes: Sequence[Shape], parts: Parts, paths: Mapping[Path, str], physics: Physics, on_note: OnNote
 ) -> dict[Path, bytes]:
     """The file of each format in `paths`, after its meshes. The convex decomposition is computed once for all."""
     links, meshes = build_links(shapes, parts, physics, on_note), {}

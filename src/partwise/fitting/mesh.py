@@ -3,19 +3,10 @@
 import numpy as np
 
 from partwise.errors import PartwiseError
+from partwise.fitting import facets as faceting
 from partwise.fitting import preprocessing, primitives
 from partwise.fitting.cloud import CloudSegmenter, fit_cloud
-from partwise.fitting.facets import (
-    CREASE_COSINE,
-    FEW_FACETS,
-    MAX_SAGITTA,
-    CurvedRegion,
-    FacetRegionGrower,
-    Facets,
-    facet_angle_sines,
-    find_facets,
-    is_significant_region,
-)
+from partwise.fitting.facets import CREASE_COSINE, FEW_FACETS, MAX_SAGITTA, CurvedRegion, FacetRegionGrower, Facets
 from partwise.fitting.least_squares import FREE_PARAMS, PSEUDO_HUBER, fit_plane, levenberg_marquardt
 from partwise.fitting.preprocessing import MAX_TOLERANCE, MIN_TOLERANCE, PreparedMesh, prepare_mesh
 from partwise.fitting.primitives import CONE, KIND, PLANE, FitResult, FittedFace, abs_distances, assigned_distances
@@ -142,7 +133,7 @@ def _is_cad(result: FitResult, weights: Floats, precision: float) -> bool:
 
 def _fit_cad_mesh(prepared: PreparedMesh, tolerance: float, loosest: float, seeds: Ints | None = None) -> FitResult:
     """Surfaces within `tolerance` of their vertices, or else `loosest`. Curved ones grow from any `seeds` polygons."""
-    mesh, (facets, facet) = prepared.mesh, find_facets(prepared, tolerance)
+    mesh, (facets, facet) = prepared.mesh, faceting.find_facets(prepared, tolerance)
     is_seed = np.bincount(facet if seeds is None else facet[mesh.triangle_of[seeds]], minlength=len(facets.areas)) > 0
     tolerance, faces = max(tolerance, MIN_TOLERANCE), []
     surfaces, labels = _segment_facets(facets, is_seed, tolerance, loosest)
@@ -187,14 +178,14 @@ def _significant_regions(grower: FacetRegionGrower) -> list[CurvedRegion]:
     """What larger regions have left of each region, where that is still significant."""
     facets, regions = grower.facets, _labels_to_regions(grower.surfaces, grower.labels)
     trimmed = (_remove_flats(facets, region) for region in regions)
-    return [region for region in trimmed if is_significant_region(facets, region)]
+    return [region for region in trimmed if faceting.is_significant_region(facets, region)]
 
 
 def _remove_flats(facets: Facets, region: CurvedRegion) -> CurvedRegion:
     """Remove milled flats from curved regions: chords that are much wider than the region's other facets."""
     if region.surface[KIND] != primitives.CYLINDER:
         return region
-    sines = facet_angle_sines(facets, region)
+    sines = faceting.facet_angle_sines(facets, region)
     is_flat = (sines > 1.8 * np.quantile(sines, 0.8)) & (facets.corners.sizes_of(region.members) > 3)
     return CurvedRegion(region.surface, region.members[~is_flat])
 

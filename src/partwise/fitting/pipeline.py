@@ -1,6 +1,5 @@
 """From a mesh or a cloud to parts with primitives: set far outliers aside, fit, snap, and name the faces."""
 
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -18,7 +17,7 @@ from partwise.geometry.grouping import RaggedArray, component_labels, first_indi
 from partwise.geometry.outliers import find_outliers, retract_outliers
 from partwise.geometry.submesh import select_geometry
 from partwise.geometry.triangles import element_weights
-from partwise.parts import FREEFORM, LEFTOVER_PART, MadeBy, Part, Parts, Primitive, Source
+from partwise.parts import FREEFORM, LEFTOVER_PART, MadeBy, Part, Parts, Primitive, Source, numbered_names
 from partwise.shape import Bools, Ints, Shape, remap_indices
 from partwise.version import __version__
 
@@ -95,13 +94,10 @@ def _sort_by_size(shape: Shape, primitives: list[Primitive], primitive_of: Ints)
 
 def _to_parts(shape: Shape, primitives: list[Primitive], primitive_of: Ints, model: str | None) -> Parts:
     """A part for each primitive that has faces or points, named by its type, and one for what is left over."""
-    is_assigned, counts = primitive_of >= 0, Counter[str]()
-    part_of_primitive, parts = np.full(len(primitives), -1), list[Part]()
-    for index in np.unique(primitive_of[is_assigned]):
-        primitive, part_of_primitive[index] = primitives[index], len(parts)
-        counts[primitive.type] += 1
-        parts.append(Part(f"{primitive.type}_{counts[primitive.type]}", primitive=primitive))
-    part_of = remap_indices(part_of_primitive, primitive_of)
+    is_assigned, part_of = primitive_of >= 0, np.full(len(primitive_of), -1)
+    used, part_of[is_assigned] = np.unique(primitive_of[is_assigned], return_inverse=True)
+    names = numbered_names(primitives[index].type for index in used)
+    parts = [Part(name, primitive=primitives[index]) for name, index in zip(names, used, strict=True)]
     if (is_leftover := ~is_assigned & shape.is_finite if shape.is_cloud else ~is_assigned).any():
         part_of[is_leftover] = len(parts)
         parts.append(Part(LEFTOVER_PART, primitive=Primitive(FREEFORM)))

@@ -139,6 +139,11 @@ def max_by(group: Ints, rows: Floats, count: int) -> Floats:
     return maxima.T
 
 
+def contingency_table(rows: Ints, columns: Ints, weights: Floats | None, size: tuple[int, int]) -> Floats:
+    """The sum of the (n,) weights, or the count, of each pair of a row and a column."""
+    return np.bincount(rows.astype(np.int64) * size[1] + columns, weights, np.prod(size)).reshape(size).astype(float)
+
+
 def component_labels(count: int, first: Ints, second: Ints) -> Ints:
     """(count,) the connected component of each node of the graph with edges from `first[i]` to `second[i]`."""
     from scipy.sparse import coo_array, csgraph

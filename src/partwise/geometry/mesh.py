@@ -16,9 +16,6 @@ from partwise.shape import Bools, FaceTable, Floats, Ints, Shape
 WELD_TOLERANCE = 2e-6  # Vertices this close, as a fraction of the radius, coincide.
 _MIN_BACKING_OVERLAP = 0.9
 _MAX_FACES_PER_EDGE = 4  # Where more triangles have one edge, each is paired with only so many of the others.
-_NOISY_DIHEDRAL, _MAX_SMOOTHING_ITERATIONS = 0.11, 12
-"""A mesh is noisy if a quarter of its edges fold one way, and another quarter the other, by over this many radians."""
-_MAX_NOISY_EDGE_LENGTH = 0.04  # With longer edges, the folds are the shape itself.
 _SMOOTHING_STEP = 0.6
 
 
@@ -177,14 +174,6 @@ def orient_faces(edges: FaceAdjacency, centres: Floats, vectors: Floats) -> tupl
     sheet_centres = mean_by(sheet, centres, norm(vectors), sheet.max() + 1)
     volumes = np.bincount(sheet, sign * dot(centres - sheet_centres[sheet], vectors))
     return sheet, np.where(volumes[sheet] < 0, -sign, sign)
-
-
-def smoothing_iterations(dihedrals: Floats, lengths: Floats) -> int:
-    """How much smoothing keeps a scan's noise from looking like creases, from its edges' signed angles and lengths."""
-    if not dihedrals.size or np.median(lengths) > _MAX_NOISY_EDGE_LENGTH:
-        return 0
-    ridges, valleys = np.quantile(dihedrals, [0.25, 0.75])
-    return int(np.clip(min(valleys, -ridges) / _NOISY_DIHEDRAL, 0, _MAX_SMOOTHING_ITERATIONS))
 
 
 def laplacian_smooth(mesh: CleanMesh, iterations: int) -> CleanMesh:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,18 +15,12 @@ _EMPTY = np.iinfo(np.int64).max
 _VIEW_AXES, _MAX_DEPTH_MAP_SIDE = 16, 256
 
 
-class Raster(NamedTuple):
-    """`triangle` is (H, W): the nearest one, or -1 for none. `depth` is (H, W) float32, infinite for none."""
-
-    triangle: Ints
-    depth: Floats
-
-
-def rasterise(points: Floats, triangles: Ints, width: int, height: int) -> Raster:
+def rasterise(points: Floats, triangles: Ints, width: int, height: int) -> tuple[Ints, Floats]:
     """Scanline rasterisation of (T, 3) triangles, of either winding, sampled at the pixels' centres.
 
     `points` is (V, 3): x to the right and y downwards in pixels, and depth away from the eye.
     Triangles are cut into rows and rows into pixels, so the time goes with the area covered, whatever their sizes.
+    Returns the (H, W) nearest triangle, -1 for none, and its (H, W) float32 depth, infinite for none.
     """
     nearest = points[:, 2].min()
     step = (np.ptp(points[:, 2]) or 1) / _DEPTH_STEPS
@@ -41,7 +34,7 @@ def rasterise(points: Floats, triangles: Ints, width: int, height: int) -> Raste
 
     depth = (buffer >> 32).astype(np.float32) * np.float32(step) + np.float32(nearest)
     depth[buffer == _EMPTY] = np.inf
-    return Raster(buffer.astype(np.int32), depth)  # the low bits of _EMPTY are -1
+    return buffer.astype(np.int32), depth  # the low bits of _EMPTY are -1
 
 
 def point_visibility(points: Floats, spacing: float) -> tuple[Floats, Floats]:

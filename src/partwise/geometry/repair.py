@@ -5,14 +5,14 @@ their parts. A *piece* is a connected component of one part with its caps; one t
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from enum import IntEnum
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from partwise.errors import PartwiseError, abbreviate_list
+from partwise.errors import OnNote, PartwiseError, abbreviate_list
 from partwise.geometry import shells
 from partwise.geometry.grouping import any_by, argmax_by, component_labels, first_indices, max_by, row_ids, sum_by
 from partwise.geometry.hole_filling import cap_cuts, fill_holes
@@ -49,7 +49,7 @@ class _Defect(IntEnum):
 _DEFECT_MESSAGES = "no area", "an open sheet", "a shell with a large opening", "faces that cross or branch"
 
 
-def make_watertight(shape: Shape, parts: Parts, on_note: Callable[[str], None]) -> tuple[Shape, Parts]:
+def make_watertight(shape: Shape, parts: Parts, on_note: OnNote) -> tuple[Shape, Parts]:
     """A mesh in which each part that has faces is watertight and of positive volume, and the parts of its faces.
 
     Raises a PartwiseError if no part can be made so.

@@ -1,14 +1,20 @@
 """Rotations, rigid transforms, forward kinematics and skinning. Matrices act on column vectors."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import permutations, product
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from partwise.geometry.vectors import norm, unit
 from partwise.parts import PRISMATIC, Joint, topological_order
-from partwise.shape import Floats, Ints, MorphDisplacements, RigBinding, handedness, normal_matrices
+from partwise.shape import Floats, Ints, MorphDisplacements, RigBinding, handedness, normal_matrices, remove_scale
+
+_AXIS_ORDERS, _AXIS_SIGNS = list(permutations(range(3))), list(product((1, -1), repeat=3))
+CUBE_SYMMETRIES = np.array([np.diag(signs)[list(order)] for order in _AXIS_ORDERS for signs in _AXIS_SIGNS])
+"""(48, 3, 3) signed permutations, in an order that seeded results depend on. A Manhattan frame is fixed up to these."""
+MorphTarget: TypeAlias = dict[str, MorphDisplacements]
 
 
 class SkinnedVertices(NamedTuple):
@@ -158,6 +164,21 @@ def select_displacements(changes: MorphDisplacements, rows: Ints) -> MorphDispla
     positions = np.searchsorted(changes.rows, rows).clip(max=len(changes.rows) - 1)
     found = np.flatnonzero(changes.rows[positions] == rows)
     return MorphDisplacements(found, changes.values[positions[found]])
+
+
+def transform_morph_targets(targets: tuple[MorphTarget, ...], count: int, matrices: Floats) -> tuple[MorphTarget, ...]:
+    """The targets of `count` vertices, for a copy of them under each of (N, 3, 3) matrices."""
+    if not targets or np.array_equal(matrices, np.eye(3)[None]):
+        return targets
+    for_normals, for_tangents = remove_scale(normal_matrices(matrices)), remove_scale(matrices)
+    by_name = {"POSITION": matrices, "NORMAL": for_normals, "TANGENT": for_tangents}
+    starts = np.arange(len(matrices))[:, None] * count
+
+    def transform(name: str, rows: Ints, values: Floats) -> MorphDisplacements:
+        values = (values @ by_name[name].mT).reshape(-1, 3).astype(np.float32)
+        return MorphDisplacements((starts + rows).ravel(), np.nan_to_num(values))
+
+    return tuple({name: transform(name, *target[name]) for name in target} for target in targets)
 
 
 def _transform_directions(matrices: Floats, vectors: Floats) -> Floats:

@@ -12,28 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError, prefix_errors
-from partwise.geometry.transforms import skin_rest_pose
+from partwise.geometry.transforms import skin_rest_pose, transform_morph_targets
 from partwise.io import gltf_document, gltf_mesh
 from partwise.io.gltf_document import IDENTITY_TRS, LIGHTS_EXTENSION, GltfDocument, GltfScene, get_extension, get_extras
-from partwise.io.gltf_mesh import GltfMesh, MorphTarget
+from partwise.io.gltf_mesh import GltfMesh
 from partwise.io.parsing import Json, check_element_limit
 from partwise.io.point_fields import is_splat
 from partwise.io.scene_graph import flatten_scene, transform_shape
-from partwise.shape import (
-    Animation,
-    AnimationChannel,
-    Element,
-    Floats,
-    Ints,
-    MorphDisplacements,
-    Rig,
-    RigBinding,
-    SceneNode,
-    Shape,
-    Skin,
-    normal_matrices,
-    remove_scale,
-)
+from partwise.shape import Animation, AnimationChannel, Element, Floats, Ints, Rig, RigBinding, SceneNode, Shape, Skin
 
 # Through instances, a small file can ask for any amount of memory.
 _MAX_INSTANCES = 1_000_000
@@ -295,7 +281,7 @@ class _BindingBuilder:
         if skin is not None:
             attributes["JOINTS"] = np.tile(mesh.joints, (len(copies), 1))
             attributes["WEIGHTS"] = np.tile(mesh.weights, (len(copies), 1))
-        targets = _transform_morph_targets(mesh, copies[:, :3, :3])
+        targets = transform_morph_targets(mesh.targets, len(mesh.shape.vertices), copies[:, :3, :3])
         names, weights = self._morph_names_and_weights(node, len(targets))
         return RigBinding(node, first_vertex, matrices, attributes, skin, targets, names, weights), shape
 
@@ -336,21 +322,6 @@ def _vertex_attributes(shape: Shape) -> dict[str, NDArray[Any]]:
             attributes[name] = np.full((len(shape.vertices), values.shape[1]), np.nan, np.float32)
             attributes[name][shape.corners] = values
     return attributes
-
-
-def _transform_morph_targets(mesh: GltfMesh, matrices: Floats) -> tuple[MorphTarget, ...]:
-    """The targets for a copy of the mesh under each of (N, 3, 3) matrices."""
-    if not mesh.targets or np.array_equal(matrices, np.eye(3)[None]):
-        return mesh.targets
-    for_normals, for_tangents = remove_scale(normal_matrices(matrices)), remove_scale(matrices)
-    by_name = {"POSITION": matrices, "NORMAL": for_normals, "TANGENT": for_tangents}
-    starts = np.arange(len(matrices))[:, None] * len(mesh.shape.vertices)
-
-    def transform(name: str, rows: Ints, values: Floats) -> MorphDisplacements:
-        values = (values @ by_name[name].mT).reshape(-1, 3).astype(np.float32)
-        return MorphDisplacements((starts + rows).ravel(), np.nan_to_num(values))
-
-    return tuple({name: transform(name, *target[name]) for name in target} for target in mesh.targets)
 
 
 def _apply_rest_pose(shape: Shape, binding: RigBinding) -> Shape:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from partwise.errors import PartwiseError
 from partwise.geometry.grouping import sizes_to_starts
+from partwise.geometry.transforms import MorphTarget
 from partwise.geometry.vectors import unit
 from partwise.io.appearance import MAX_UV_SETS, is_image, linear_to_srgb, material_from_gltf, material_requirements
 from partwise.io.gltf_document import GltfDocument, decode_data_uri, get_extension
@@ -43,7 +44,6 @@ _HARMONIC_FIT_DIRECTIONS = 64
 
 # From an attribute's name and minimum width to a row for each vertex, or None if the primitive has no such attribute.
 _AttributeReader: TypeAlias = Callable[[str, int], NDArray[Any] | None]
-MorphTarget: TypeAlias = dict[str, MorphDisplacements]
 
 
 class GltfMesh(NamedTuple):

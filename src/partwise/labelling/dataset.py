@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.sparse import coo_array
 
-from partwise.errors import PartwiseError, prefix_errors
+from partwise.errors import OnSkip, PartwiseError, prefix_errors
 from partwise.geometry.mesh import weld_and_ungroup
 from partwise.geometry.outliers import find_outliers, retract_outliers
 from partwise.geometry.sampling import sample_surface
@@ -138,11 +138,7 @@ class TrainingSet(NamedTuple):
 
 
 def build_training_set(
-    examples: Iterable[Example],
-    grammar: Grammar | None,
-    skipped: Callable[[str, str], None],
-    effort: float = 1,
-    with_points: bool = False,
+    examples: Iterable[Example], grammar: Grammar | None, skipped: OnSkip, effort: float = 1, with_points: bool = False
 ) -> TrainingSet:
     """Oversegment each example and resolve its labels. `skipped` is given each unusable one's origin, and why."""
     limit = effort * _MAX_EXAMPLES_WITH_VARIANTS
@@ -168,9 +164,8 @@ def prepare_example(example: Example, in_other_forms: bool, with_points: bool = 
         variants = _other_forms(shape, part_of, len(labels)) if in_other_forms and not shape.is_cloud else []
         descriptor = shape_descriptor(sample_descriptor_points(shape)) if in_other_forms else None
         points = DenseRegions.of(shape, segments) if with_points else None
-    return PreparedExample(
-        example.origin, example.weight, labels, overlaps, segments.levels, variants, descriptor, shape.up, points
-    )
+    origin, weight = example.origin, example.weight
+    return PreparedExample(origin, weight, labels, overlaps, segments.levels, variants, descriptor, shape.up, points)
 
 
 def region_overlaps(
@@ -186,9 +181,7 @@ def region_overlaps(
     return [*overlaps, RegionOverlap(segments.regions, finest, weight)]
 
 
-def assemble_training_set(
-    examples: Sequence[PreparedExample], grammar: Grammar | None, skipped: Callable[[str, str], None]
-) -> TrainingSet:
+def assemble_training_set(examples: Sequence[PreparedExample], grammar: Grammar | None, skipped: OnSkip) -> TrainingSet:
     """Resolve the examples' labels in the grammar, which by default is inferred from them."""
     if not examples:
         raise PartwiseError("no examples were given")

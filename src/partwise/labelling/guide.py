@@ -15,7 +15,7 @@ from partwise.nn.layers import MLP, Linear, PreNorm, RelationAttention, Standard
 from partwise.nn.ops import Array
 from partwise.shape import Floats, Ints
 
-ENCODER_WIDTH, _POINT_WIDTH, _RELATION_WIDTH, _ATTENTION_LAYERS = 64, 16, 16, 2
+ENCODER_WIDTH, _POINT_WIDTH, _RELATION_WIDTH, _LAYERS = 64, 16, 16, 2
 _FEATURE_DROPOUT, _PADDING_LOGIT = 0.35, -1e4
 _NET_SMOOTHING, _FOREST_SMOOTHING = 1e-6, 0.003
 """Added to probabilities, so that neither member of the ensemble can veto a terminal."""
@@ -31,9 +31,7 @@ class RegionEncoder:
         self.embed_points = MLP(weights / "from_points", 6, _POINT_WIDTH, _POINT_WIDTH)
         self.project_points = Linear(weights / "lift_points", _POINT_WIDTH, width)
         self.embed_pairs = Linear(weights / "from_relations.0", PAIRWISE_FEATURES, _RELATION_WIDTH)
-        self.layers = [
-            RelationAttention(weights / "layers" / i, width, _RELATION_WIDTH) for i in range(_ATTENTION_LAYERS)
-        ]
+        self.layers = [RelationAttention(weights / "layers" / i, width, _RELATION_WIDTH) for i in range(_LAYERS)]
 
     def __call__(self, batch: RegionFeatures, mask: Array) -> Array:
         """(B, R, ENCODER_WIDTH) embeddings. `mask` multiplies the standardised unary features, to drop some."""

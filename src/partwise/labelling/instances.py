@@ -1,14 +1,12 @@
 """Instance segmentation of labelled regions: a door is one part with its handle, but not with the door beside it."""
 
-from collections import Counter
-
 import numpy as np
 
 from partwise.geometry.grouping import component_labels, first_indices
 from partwise.grammar import Grammar, label_basename
 from partwise.labelling.features import MIN_CONTACT, PAIRWISE_FEATURES, SIZE_FEATURES, RegionFeatures
 from partwise.nn.forest import Forest
-from partwise.parts import Part
+from partwise.parts import Part, numbered_names
 from partwise.shape import Floats, Ints, remap_indices
 
 _MIN_CANDIDATE_CONTACT, _MIN_JOIN_PROBABILITY = 0.1, 0.5
@@ -62,10 +60,8 @@ def instances_to_parts(
     order = np.lexsort([*np.round(features.boxes[first_region].mean(axis=1), 1).T, labels[first_region]])
     # Half of a quad can be a region, and then has none of the file's faces.
     order = order[np.isin(order, instance_of[region_of[region_of >= 0]])]
-    parts, part_of_instance, counts = list[Part](), np.full(len(first_region), -1), Counter[str]()
-    for instance in order:
-        label = grammar.labels[labels[first_region[instance]]]
-        counts[word := label_basename(label)] += 1  # By the last word, so that no two names are the same.
-        part_of_instance[instance] = len(parts)
-        parts.append(Part(f"{word}_{counts[word]}", label, confidences[instance].item()))
+    paths = [grammar.labels[row] for row in labels[first_region[order]]]
+    names = numbered_names(map(label_basename, paths))  # By the last word, so that no two names are the same.
+    parts, part_of_instance = list(map(Part, names, paths, confidences[order].tolist())), np.full(len(first_region), -1)
+    part_of_instance[order] = np.arange(len(order))
     return parts, remap_indices(part_of_instance[instance_of], region_of)

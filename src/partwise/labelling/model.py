@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 
 from partwise.defaults import CATEGORIES
 from partwise.errors import require_extra
-from partwise.geometry.grouping import first_indices, row_ids
+from partwise.geometry.grouping import contingency_table, first_indices, row_ids
 from partwise.geometry.triangles import face_areas
 from partwise.grammar import Grammar
 from partwise.labelling import instances, regions
@@ -165,8 +165,7 @@ class FastModel(LabellingModel):
             return components
         fine, region_of, levels = regions.oversegment_by_split(shape)
         probabilities = np.exp(ensemble_log_probs(self.guide.multilevel_log_probs(fine, levels, region_features(fine))))
-        overlap = np.zeros((len(areas), len(fine)))
-        np.add.at(overlap, (component, region_of), face_areas(shape))
+        overlap = contingency_table(component, region_of, face_areas(shape), (len(areas), len(fine)))
 
         def is_mixed(of_labels: Floats) -> Bools:
             confident_areas = overlap @ (of_labels > _MIN_CONFIDENCE)

@@ -203,9 +203,7 @@ def _regions_from_surface(surface: SurfaceGraph, region: Ints) -> Regions:
     extremes = np.stack([extreme_points(run.reshape(-1, 3) @ surface.frame) for run in corners])
     low, high = extremes.min(axis=(0, 1)), extremes.max(axis=(0, 1))
     centre, radius = (low + high) / 2, norm(high - low) / 2
-    return Regions.from_arrays(
-        (points @ surface.frame - centre).reshape(-1, REGION_POINTS, 3) / radius,
-        unit(normals @ surface.frame + np.float32(1e-6)).reshape(-1, REGION_POINTS, 3),
-        (extremes - centre) / radius,
-        np.bincount(region, surface.areas) / radius**2,
-    )
+    points = (points @ surface.frame - centre).reshape(-1, REGION_POINTS, 3) / radius
+    normals = unit(normals @ surface.frame + np.float32(1e-6)).reshape(-1, REGION_POINTS, 3)
+    areas = np.bincount(region, surface.areas) / radius**2
+    return Regions.from_arrays(points, normals, (extremes - centre) / radius, areas)

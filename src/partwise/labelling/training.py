@@ -5,7 +5,7 @@ the confidences, and give the score to expect. Ten examples say little about tho
 towards values that suit many categories.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
@@ -17,9 +17,10 @@ from scipy.linalg import block_diag
 from scipy.optimize import minimize
 from scipy.special import expit, logit, softmax
 from torch import Tensor
-from torch.nn import functional
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, softplus
 
 from partwise.axes import AxisHints
+from partwise.errors import OnStage
 from partwise.grammar import Grammar
 from partwise.labelling import likelihoods, negatives
 from partwise.labelling.augmentation import augmented_samples, memory_cost
@@ -85,13 +86,7 @@ class _LikelihoodTargets(NamedTuple):
 
 
 def train_fast_model(
-    training: TrainingSet,
-    name: str,
-    axes: AxisHints,
-    seed: int,
-    effort: float,
-    jobs: int | None,
-    progress: Callable[[str, float], None],
+    training: TrainingSet, name: str, axes: AxisHints, seed: int, effort: float, jobs: int | None, progress: OnStage
 ) -> FastModel:
     """`axes` are the examples'. `effort` scales the training time. `progress` gets a stage and its fraction done."""
     rng, grammar, count = np.random.default_rng(seed), training.grammar, len(training.variants)
@@ -199,9 +194,7 @@ def _batch_spans(samples: Sequence[LabelledFeatures], regions: int) -> Iterator[
 def _weighted_cross_entropy(logits: Tensor, terminals: Tensor, area_fractions: Tensor) -> Tensor:
     """Weighted by the root of the area: large regions matter more, but a handle is not lost beside its door."""
     weights = area_fractions.sqrt() * (terminals >= 0)
-    losses = functional.cross_entropy(
-        logits, terminals, reduction="none", ignore_index=-1, label_smoothing=_LABEL_SMOOTHING
-    )
+    losses = cross_entropy(logits, terminals, reduction="none", ignore_index=-1, label_smoothing=_LABEL_SMOOTHING)
     return (losses * weights).sum() / (weights.sum() + 1e-9)
 
 
@@ -286,7 +279,7 @@ def _likelihood_loss(net: LikelihoodNet, batch: tuple[LikelihoodBatch, _Likeliho
         _balanced_cross_entropy(logits.geometry, targets.group_iou)
         + _balanced_cross_entropy(logits.layout, targets.layout_iou)
         + _weighted_cross_entropy(logits.group_label, majority, logits.group_area.new_ones(len(majority)))
-        + 2 * functional.binary_cross_entropy_with_logits(logits.group_area, targets.group_iou[on_terminal])
+        + 2 * binary_cross_entropy_with_logits(logits.group_area, targets.group_iou[on_terminal])
         + _weighted_cross_entropy(logits.region_label, targets.terminals, inputs.area_fractions)
     )
 
@@ -294,7 +287,7 @@ def _likelihood_loss(net: LikelihoodNet, batch: tuple[LikelihoodBatch, _Likeliho
 def _balanced_cross_entropy(logits: Tensor, iou: Tensor) -> Tensor:
     """The mean binary cross entropy of the positives, plus that of the negatives."""
     positive, negative = iou > _MIN_POSITIVE_IOU, iou <= negatives.MAX_NEGATIVE_OVERLAP
-    on_positive, on_negative = functional.softplus(-logits) * positive, functional.softplus(logits) * negative
+    on_positive, on_negative = softplus(-logits) * positive, softplus(logits) * negative
     return on_positive.sum() / positive.sum().clamp(min=1) + on_negative.sum() / negative.sum().clamp(min=1)
 
 
@@ -319,9 +312,8 @@ def _fit_scoring(
         for fold, of_fold in zip(folds, proposals, strict=True)
         for scored, sample, log_probs in zip(of_fold, fold.samples, fold.log_probs, strict=False)
     ]
-    weights = fit_term_weights(
-        [(scored, s.terminals, np.sqrt(s.features.area_fractions) * counts) for scored, s, _, counts in cases], examples
-    )
+    weighted = [(scored, s.terminals, np.sqrt(s.features.area_fractions) * counts) for scored, s, _, counts in cases]
+    weights = fit_term_weights(weighted, examples)
     rows = []
     for scored, (features, terminals, parts), log_probs, counts in cases:
         best = scored.best(weights)

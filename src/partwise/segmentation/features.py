@@ -9,9 +9,7 @@ from partwise.geometry import vectors
 from partwise.geometry.grouping import max_by, merge_parallel_edges, sum_by
 from partwise.geometry.vectors import dot, norm, packed_eigenvalues, squared_distances
 from partwise.segmentation import patches
-from partwise.segmentation.patches import (
-    PatchStatistics,
-)
+from partwise.segmentation.patches import PatchStatistics
 from partwise.shape import Floats, Ints
 
 SAME_SHEET, SAME_PIECE, SAME_GROUP, CONCAVE, COPLANAR, SAME_MEDIAL_BALL, OPPOSITE, MIRRORED = range(AFFINITIES := 8)
@@ -244,15 +242,13 @@ def _boundary_features(geometry: _ClusterGeometry, ends: Ints) -> list[Floats]:
         features += [np.log(length / size + 0.03), boundaries[:, block][:, 1:] / (length + np.float32(1e-12))[:, None]]
     length = boundaries[:, patches.BOUNDARY.start]
     outline = boundaries[:, patches.BOUNDARY] / (length + np.float32(1e-12))[:, None]
-    covariances = _covariances(outline)
-    stds = np.sqrt(packed_eigenvalues(covariances)) + np.float32(geometry.resolution)
+    covariances, resolution = _covariances(outline), np.float32(geometry.resolution)
+    stds = np.sqrt(packed_eigenvalues(covariances)) + resolution
     features += [np.log(stds), np.log(length / stds[:, 2] + 0.1), length == 0]
     for end in ends:
         axes, end_stds = geometry.axes[end], geometry.stds[end]
         step = outline[:, patches.POSITION] - geometry.means[end, patches.POSITION]
-        along = np.sqrt(np.abs(dot(axes @ vectors.unpack_symmetric(covariances), axes))) + np.float32(
-            geometry.resolution
-        )
+        along = np.sqrt(np.abs(dot(axes @ vectors.unpack_symmetric(covariances), axes))) + resolution
         offset = np.log1p(np.abs(dot(axes, step[:, None])) / end_stds)
         features += [offset * (length > 0)[:, None], np.log(along / end_stds)]
         features += [np.log(stds[:, 1]) - geometry.means[end, patches.DESCRIPTOR.start + patches.THICKNESS]]

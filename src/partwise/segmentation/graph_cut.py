@@ -66,19 +66,16 @@ def _minimum_cut(
     # What an element gains by taking the lower of its two parts. Neighbours at another boundary count as fixed.
     gain = np.where(part == low, move_costs, -move_costs)
     for element, fixed in (first[~coupled], part[second[~coupled]]), (second[~coupled], part[first[~coupled]]):
-        gain += np.bincount(
-            element, weights[~coupled] * ((fixed == low[element]) * 1.0 - (fixed == high[element])), len(part)
-        )
+        pull = (fixed == low[element]) * 1.0 - (fixed == high[element])
+        gain += np.bincount(element, weights[~coupled] * pull, len(part))
     gain, node, count = gain[free], np.cumsum(free) - 1, int(free.sum())
     source, sink, nodes = count, count + 1, np.arange(count)
     tails = np.concatenate([node[first[coupled]], node[second[coupled]], np.where(gain > 0, source, nodes)])
     heads = np.concatenate([node[second[coupled]], node[first[coupled]], np.where(gain > 0, nodes, sink)])
     capacities = np.concatenate([weights[coupled], weights[coupled], np.abs(gain)])
     # SciPy takes integers, whose sum must fit in 32 bits. Coarse ones also need fewer passes.
-    integers = np.ceil(capacities * MEAN_CAPACITY / (capacities.mean() + 1e-30) if count else capacities).astype(
-        np.int32
-    )
-    network = csr_array((integers, (tails, heads)), shape=(count + 2, count + 2))
+    scaled = capacities * MEAN_CAPACITY / (capacities.mean() + 1e-30) if count else capacities
+    network = csr_array((np.ceil(scaled).astype(np.int32), (tails, heads)), shape=(count + 2, count + 2))
     residual = network - maximum_flow(network, source, sink).flow
     takes_low = np.isin(nodes, breadth_first_order(residual > 0, source, return_predecessors=False))
     crosses = np.zeros(len(part), bool)

@@ -66,9 +66,8 @@ def _apply_priors(probabilities: Floats, clusters: Clusters, smaller: Ints) -> F
     min_fraction = np.where(is_flat, MIN_FLAT_PART, MIN_CLOUD_PART if clusters.is_cloud else MIN_MESH_PART)
     is_tiny = (clusters.areas < min_fraction * clusters.areas.sum())[smaller]
     scaled = probabilities / 100  # This keeps their order.
-    return np.where(
-        is_tiny, np.maximum(probabilities, THRESHOLD + scaled), np.where(is_disjoint, scaled, probabilities)
-    )
+    lowered = np.where(is_disjoint, scaled, probabilities)
+    return np.where(is_tiny, np.maximum(probabilities, THRESHOLD + scaled), lowered)
 
 
 def linkage(rounds: Iterator[MergeRound], leaves: int) -> tuple[Ints, Floats]:

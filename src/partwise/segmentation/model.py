@@ -71,13 +71,9 @@ def encode_splitter(splitter: Splitter) -> bytes:
 
 def read_splitter(path: Path) -> Splitter:
     with store.open_model(path, store.SPLITTER) as (header, arrays):
-        weights = Weights(arrays)
-        meshes, clouds = (
-            [MergeNet(weights / name / index) for index in range(header["nets"][name])] for name in ("meshes", "clouds")
-        )
-        return Splitter(
-            store.from_record(ModelCard, header["card"]), NeighbourNet(weights / "neighbours"), meshes, clouds
-        )
+        card, weights, counts = store.from_record(ModelCard, header["card"]), Weights(arrays), header["nets"]
+        meshes, clouds = ([MergeNet(weights / name / i) for i in range(counts[name])] for name in ("meshes", "clouds"))
+        return Splitter(card, NeighbourNet(weights / "neighbours"), meshes, clouds)
 
 
 @cache

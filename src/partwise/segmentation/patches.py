@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from partwise.geometry.grouping import max_by, mean_by, merge_parallel_edges, sum_by, ward_clustering
 from partwise.geometry.raster import point_visibility
-from partwise.geometry.sampling import sample_low_discrepancy
+from partwise.geometry.sampling import SampledPoints, sample_low_discrepancy
 from partwise.geometry.vectors import dot, norm, packed_eigenvalues, packed_outer, squared_distances, unit
 from partwise.segmentation.surface import SurfaceGraph
 from partwise.shape import Bools, Floats, Ints
@@ -32,20 +32,15 @@ NORMAL, NORMAL_SQUARED, FLUX, DESCRIPTOR = slice(10, 13), slice(13, 19), 19, sli
 OPEN_LENGTH, INNER_DIHEDRALS = DESCRIPTOR.stop, slice(DESCRIPTOR.stop + 1, DESCRIPTOR.stop + 3)
 
 # The columns of a boundary's sums: blocks of a length, and then integrals along that length.
-MANIFOLD, SEAM, CONTACT, BOUNDARY, DIFFERENCES = (
-    slice(0, 10),
-    slice(10, 14),
-    slice(14, 20),
-    slice(20, 30),
-    slice(30, 46),
-)
+MANIFOLD, SEAM, CONTACT = slice(0, 10), slice(10, 14), slice(14, 20)
+BOUNDARY, DIFFERENCES = slice(20, 30), slice(30, 46)
 DIHEDRALS = slice(1, 3)
 BOUNDARY_COLUMNS = DIFFERENCES.stop
 
 
 def oversegment(surface: SurfaceGraph) -> Ints:
     """(E,) each element's patch, by Ward clustering. No patch spans two sheets, unless there are too many sheets."""
-    edges = surface.adjacency
+    edges = surface.adjacency.select(surface.adjacency.is_manifold)
     if surface.is_cloud:
         features = np.column_stack([8 * surface.centres, 0.5 * packed_outer(surface.normals)])
         barrier = 10 * (1 - edges.same_part) + (1 - edges.same_face)
@@ -54,26 +49,15 @@ def oversegment(surface: SurfaceGraph) -> Ints:
         features = np.column_stack([3 * surface.centres, 0.4 * surface.normals])
         barrier = np.maximum(10 * edges.dihedral, -0.5 * edges.dihedral)  # Parts meet at concave edges.
         target = MESH_PATCHES + surface.sheet.max()
-    boundaries = np.column_stack([edges.length, edges.length * barrier])[edges.is_manifold]
-    patch = ward_clustering(
-        features, surface.areas, edges.first[edges.is_manifold], edges.second[edges.is_manifold], boundaries, target
-    )
+    boundaries = np.column_stack([edges.length, edges.length * barrier])
+    patch = ward_clustering(features, surface.areas, edges.first, edges.second, boundaries, target)
     while (count := patch.max() + 1) > MAX_PATCHES:
         centres, areas = mean_by(patch, surface.centres, surface.areas, count), sum_by(patch, surface.areas, count)
         first, second = np.repeat(np.arange(count), 6), KDTree(centres).query(centres, 7)[1][:, 1:].ravel()
         boundaries = np.tile(np.array([1, 0], np.float32), (len(first), 1))
-        patch = ward_clustering(centres, areas, first, second, boundaries, max(MAX_PATCHES * 9 // 10, count // 8))[
-            patch
-        ]
+        target = max(MAX_PATCHES * 9 // 10, count // 8)
+        patch = ward_clustering(centres, areas, first, second, boundaries, target)[patch]
     return patch
-
-
-class PatchSamples(NamedTuple):
-    """(n, 3) points on the surface, their (n, 3) normals, and (n,) their elements."""
-
-    points: Floats
-    normals: Floats
-    element: Ints
 
 
 class LocalDescriptors(NamedTuple):
@@ -94,17 +78,17 @@ class LocalDescriptors(NamedTuple):
     symmetry: Floats
 
 
-def sample_patches(surface: SurfaceGraph, patch: Ints, count: int) -> PatchSamples:
-    """`count` low-discrepancy samples on each patch in order. `count` must be a power of two."""
+def sample_patches(surface: SurfaceGraph, patch: Ints, count: int) -> SampledPoints:
+    """`count` (a power of two) low-discrepancy samples on each patch in order. Their faces are elements."""
     order = np.argsort(patch, kind="stable")
     starts = np.searchsorted(patch[order], np.arange(patch.max() + 2))
     corners = np.broadcast_to(surface.corners[order], (len(order), 3, 3))
     points, chosen = sample_low_discrepancy(corners, surface.areas[order].astype(np.float64), starts, count)
     element = order[chosen.ravel()]
-    return PatchSamples(points.reshape(-1, 3).astype(np.float32), surface.normals[element], element)
+    return SampledPoints(points.reshape(-1, 3).astype(np.float32), surface.normals[element], element)
 
 
-def local_descriptors(surface: SurfaceGraph, patch: Ints, uniform: PatchSamples) -> LocalDescriptors:
+def local_descriptors(surface: SurfaceGraph, patch: Ints, uniform: SampledPoints) -> LocalDescriptors:
     """Thickness, visibility, curvature and reflective symmetry at probes, against `uniform` samples of the surface."""
     points, normals, _ = sample_patches(surface, patch, PROBES)
     spacing = float(np.sqrt(surface.areas.sum() / len(uniform.points)))
@@ -135,8 +119,8 @@ def local_descriptors(surface: SurfaceGraph, patch: Ints, uniform: PatchSamples)
     return LocalDescriptors(
         descriptors=np.column_stack(descriptors).astype(np.float32),
         medial_balls=np.column_stack([points - normals * inside[:, None], inside]),
-        opposite=patch[uniform.element[inner]],
-        mirrored=patch[uniform.element[nearest.T % len(uniform.points)]],
+        opposite=patch[uniform.face[inner]],
+        mirrored=patch[uniform.face[nearest.T % len(uniform.points)]],
         symmetry=symmetry.T.astype(np.float32),
     )
 
@@ -182,10 +166,8 @@ def patch_statistics(surface: SurfaceGraph, patch: Ints) -> PatchStatistics:
     moments = sum_by(patch, integrals, count)
     inner = edges.length * edges.is_manifold * (patch[edges.first] == patch[edges.second])
     dihedrals = [np.bincount(patch[edges.first], inner * _concavity(side * edges.dihedral), count) for side in (1, -1)]
-    sums = np.column_stack(
-        [moments, descriptors * moments[:, :1], np.bincount(patch, surface.open_lengths), *dihedrals]
-    )
-    sums = sums.astype(np.float32)
+    open_lengths = np.bincount(patch, surface.open_lengths)
+    sums = np.column_stack([moments, descriptors * moments[:, :1], open_lengths, *dihedrals]).astype(np.float32)
     bounds = max_by(patch, np.column_stack([np.maximum.reduce(corners), -np.minimum.reduce(corners)]), count)
 
     memberships = np.empty((count, 3), np.int64)
@@ -194,12 +176,10 @@ def patch_statistics(surface: SurfaceGraph, patch: Ints) -> PatchStatistics:
     firsts, seconds, rows = zip(*found, strict=True)
     ends = patch[np.hstack(firsts)], patch[np.hstack(seconds)]
     first, second, boundaries = merge_parallel_edges(*ends, np.vstack(rows), count)
-    boundaries[:, DIFFERENCES] = _integrals(
-        boundaries[:, BOUNDARY.start], *_differences_across(sums, descriptors, first, second)
-    )
-    return PatchStatistics(
-        sums, bounds, memberships, probes, first, second, boundaries, surface.noise, surface.is_cloud
-    )
+    differences = _differences_across(sums, descriptors, first, second)
+    boundaries[:, DIFFERENCES] = _integrals(boundaries[:, BOUNDARY.start], *differences)
+    pairs = first, second, boundaries
+    return PatchStatistics(sums, bounds, memberships, probes, *pairs, surface.noise, surface.is_cloud)
 
 
 def _concavity(dihedral: Floats) -> Floats:
@@ -216,18 +196,11 @@ def _edge_boundaries(surface: SurfaceGraph, patch: Ints) -> tuple[Ints, Ints, Fl
     crossing = surface.adjacency.select(patch[surface.adjacency.first] != patch[surface.adjacency.second])
     first, second, midpoints, length, is_manifold, dihedral, same_part, same_face = crossing
     boundaries = np.zeros((len(first), BOUNDARY_COLUMNS), np.float32)
-    creases = (
-        _concavity(dihedral),
-        _concavity(-dihedral),
-        dihedral > 0.15,
-        dihedral > 0.7,
-        dihedral < -0.7,
-        np.abs(dihedral) < 0.01,
-    )
-    boundaries[:, MANIFOLD] = _integrals(length * is_manifold, *creases, same_part, same_part**4, same_face)
-    boundaries[:, SEAM] = _integrals(
-        length * ~is_manifold, dihedral < 0.1, np.abs(dihedral - np.pi / 2) < 0.2, dihedral > 3
-    )
+    folds = _concavity(dihedral), _concavity(-dihedral)
+    creases = dihedral > 0.15, dihedral > 0.7, dihedral < -0.7, np.abs(dihedral) < 0.01
+    boundaries[:, MANIFOLD] = _integrals(length * is_manifold, *folds, *creases, same_part, same_part**4, same_face)
+    seam_angles = dihedral < 0.1, np.abs(dihedral - np.pi / 2) < 0.2, dihedral > 3
+    boundaries[:, SEAM] = _integrals(length * ~is_manifold, *seam_angles)
     boundaries[:, BOUNDARY] = _integrals(length, midpoints, packed_outer(midpoints))
     if surface.is_cloud:
         steps = surface.centres[second] - surface.centres[first]
@@ -236,12 +209,12 @@ def _edge_boundaries(surface: SurfaceGraph, patch: Ints) -> tuple[Ints, Ints, Fl
     return first, second, boundaries
 
 
-def _contact_boundaries(surface: SurfaceGraph, patch: Ints, uniform: PatchSamples) -> tuple[Ints, Ints, Floats]:
+def _contact_boundaries(surface: SurfaceGraph, patch: Ints, uniform: SampledPoints) -> tuple[Ints, Ints, Floats]:
     """The same for places where separate sheets touch or intersect without sharing an edge."""
     if not surface.sheet.any():
         return np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, BOUNDARY_COLUMNS), np.float32)
     per_patch = sample_patches(surface, patch, CONTACT_SAMPLES)
-    points, normals, element = PatchSamples._make(map(np.concatenate, zip(uniform, per_patch, strict=True)))
+    points, normals, element = SampledPoints._make(map(np.concatenate, zip(uniform, per_patch, strict=True)))
     spacing = float(np.sqrt(surface.areas.sum() / len(uniform.points)))
     found = KDTree(points).query(points, 12, distance_upper_bound=1.3 * spacing)[1]
     sheet = surface.sheet[element]

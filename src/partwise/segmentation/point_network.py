@@ -18,7 +18,7 @@ from partwise.geometry.grouping import mean_by, sum_by
 from partwise.geometry.mesh import clean_mesh
 from partwise.geometry.normals import local_pca, manhattan_frame
 from partwise.geometry.outliers import retract_outliers
-from partwise.geometry.points import clean_cloud
+from partwise.geometry.points import clean_cloud, point_spacing
 from partwise.geometry.raster import point_visibility
 from partwise.geometry.sampling import sample_surface
 from partwise.geometry.triangles import triangle_areas
@@ -74,7 +74,7 @@ def point_inputs(points: Floats, normals: Floats | None) -> PointInputs:
     count = len(points)
     distances, neighbours = KDTree(points).query(points, min(COARSE_NEIGHBOURS + 1, count))
     offsets, radius = points[neighbours] - points[:, None], distances[:, -1:].astype(np.float32) + np.float32(1e-6)
-    spacing = float(np.median(radius) * np.sqrt(np.pi / COARSE_NEIGHBOURS))
+    spacing = point_spacing(radius, COARSE_NEIGHBOURS)
     fine_variances, fine_axes = local_pca(offsets[:, : FINE_NEIGHBOURS + 1])
     coarse_variances, coarse_axes = local_pca(offsets)
     stds = np.sqrt(np.maximum(np.column_stack([fine_variances, coarse_variances]), 0))

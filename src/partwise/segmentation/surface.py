@@ -7,18 +7,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from partwise.geometry.grouping import component_labels
-from partwise.geometry.mesh import (
-    CleanMesh,
-    FaceAdjacency,
-    clean_mesh,
-    face_adjacency,
-    laplacian_smooth,
-    orient_faces,
-    smoothing_iterations,
-)
+from partwise.geometry.mesh import CleanMesh, FaceAdjacency, clean_mesh, face_adjacency, laplacian_smooth, orient_faces
 from partwise.geometry.normals import manhattan_frame, weighted_local_pca
 from partwise.geometry.outliers import retract_outliers
-from partwise.geometry.points import CleanCloud, clean_cloud
+from partwise.geometry.points import CleanCloud, clean_cloud, point_spacing
 from partwise.geometry.raster import point_visibility
 from partwise.geometry.sampling import stratified_indices
 from partwise.geometry.triangles import area_vectors
@@ -34,6 +26,9 @@ FRAME_SAMPLES = 1000
 MESH_NOISE = 1e-3
 MIN_ASPECT = 1e-5
 """A triangle's area over the sum of its squared sides. A thinner one's normal is only rounding error."""
+NOISY_DIHEDRAL, MAX_SMOOTHING_ITERATIONS = 0.11, 12
+"""A mesh is noisy if a quarter of its edges fold one way, and another quarter the other, by over this many radians."""
+MAX_NOISY_EDGE_LENGTH = 0.04  # With longer edges, the folds are the shape itself.
 
 
 class Adjacency(NamedTuple):
@@ -99,11 +94,15 @@ def surface_graph(shape: Shape, net: NeighbourNet) -> SurfaceGraph:
 
 
 def _mesh_graph(shape: Shape) -> SurfaceGraph:
-    """The dual graph of the cleaned mesh, after Laplacian smoothing if its dihedral angles show noise."""
+    """The cleaned mesh's dual graph, after enough Laplacian smoothing that a scan's noise makes no creases."""
     faces = face_adjacency(mesh := clean_mesh(shape))
     surface = _triangle_graph(mesh, faces)
     edges = surface.adjacency
-    iterations = smoothing_iterations(edges.dihedral[edges.is_manifold], edges.length[edges.is_manifold])
+    dihedrals, lengths = edges.dihedral[edges.is_manifold], edges.length[edges.is_manifold]
+    if not dihedrals.size or np.median(lengths) > MAX_NOISY_EDGE_LENGTH:
+        return surface
+    ridges, valleys = np.quantile(dihedrals, [0.25, 0.75])
+    iterations = int(np.clip(min(valleys, -ridges) / NOISY_DIHEDRAL, 0, MAX_SMOOTHING_ITERATIONS))
     return _triangle_graph(laplacian_smooth(mesh, iterations), faces) if iterations else surface
 
 
@@ -192,7 +191,7 @@ def neighbourhood_features(cloud: CleanCloud) -> Neighbourhoods:
     nearest = nearest[:, np.arange(FAR) % nearest.shape[1]]
     offsets = cloud.points[nearest] - cloud.points[:, None]
     radius = norm(offsets[:, NEIGHBOURS - 1]) + np.float32(1e-6)
-    spacing = float(np.median(radius) * np.sqrt(np.pi / NEIGHBOURS))
+    spacing = point_spacing(radius, NEIGHBOURS)
     (near_variances, fine), (far_variances, coarse) = (weighted_local_pca(offsets[:, :size]) for size in (NEAR, FAR))
     fine = fine if cloud.normals is None else cloud.normals
 
@@ -233,16 +232,10 @@ def neighbourhood_features(cloud: CleanCloud) -> Neighbourhoods:
     edge_features += [*np.moveaxis(_sqrt_abs(aligned_steps), 2, 0), *np.moveaxis(np.abs(aligned_normals), 2, 0)]
     edge_features += [aligned_steps[..., 0] * np.sign(mean_offset[:, None] @ axes)[..., 0]]
     edge_features += [_sqrt_abs(np.take_along_axis(steps, facing[neighbours, :1], axis=2)[..., 0])]
-    return Neighbourhoods(
-        points,
-        neighbours,
-        np.column_stack(point_features).astype(np.float32),
-        np.ascontiguousarray(np.moveaxis(np.array(edge_features, np.float32), 0, 2)),
-        frame,
-        spacing,
-        outwards,
-        None if cloud.normals is None else fine,
-    )
+    by_point = np.column_stack(point_features).astype(np.float32)
+    by_edge = np.ascontiguousarray(np.moveaxis(np.array(edge_features, np.float32), 0, 2))
+    given_normals = None if cloud.normals is None else fine
+    return Neighbourhoods(points, neighbours, by_point, by_edge, frame, spacing, outwards, given_normals)
 
 
 def _along(steps: Floats, vectors: Floats) -> Floats:

@@ -4,7 +4,6 @@ A generator is a tree of functions that take a `random.Random` and yield `SolidP
 one stream, so the order of the draws, and of the options in each table of weights, decides what a seed gives.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from random import Random
 from typing import TypeAlias, TypeVar
@@ -12,7 +11,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from partwise.grammar import label_basename
-from partwise.parts import Example, Part, Parts, Source
+from partwise.parts import Example, Part, Parts, Source, numbered_names
 from partwise.shape import FaceTable, Shape
 from partwise.synth.solids import Point, Solid, joined
 
@@ -84,12 +83,9 @@ def assemble_example(branch: str, parts: Iterable[SolidPart], name: str) -> Exam
     groups = FaceTable(tuple(f"mesh{index}" for index in range(len(solids))), group_of)
     shape = Shape.from_arrays(vertices, triangles, groups=groups, up="y", metres_per_unit=1.0, name=name)
 
-    named, counts = [], Counter[str]()
-    for label in labels:
-        counts[word := label_basename(label)] += 1
-        named.append(Part(f"{word}_{counts[word]}", label))
+    named = tuple(map(Part, numbered_names(map(label_basename, labels)), labels))
     part_of = np.repeat(np.arange(len(named)), [len(member) for member in members])[group_of]
-    return Example(shape, Parts(tuple(named), part_of, Source.from_shape(shape)), f"generated {name}")
+    return Example(shape, Parts(named, part_of, Source.from_shape(shape)), f"generated {name}")
 
 
 def _as_lists(parts: Iterable[SolidPart]) -> Iterator[tuple[str, list[Solid]]]:

@@ -15,20 +15,9 @@ from scipy.spatial.transform import Rotation
 
 from partwise.parts import Example
 from partwise.shape import Floats
+from partwise.synth import solids
 from partwise.synth.generation import SIDES, SolidParts, assemble_example, choose, draw_side_count, place
-from partwise.synth.solids import (
-    Solid,
-    UnitProfile,
-    box,
-    chaikin,
-    joined,
-    loft,
-    radius_at,
-    revolve,
-    stack_xyz,
-    tube,
-    uv_sphere,
-)
+from partwise.synth.solids import Solid, UnitProfile, box, chaikin, joined, revolve, stack_xyz, tube, uv_sphere
 
 VASE_PROFILES: dict[str, UnitProfile] = {
     "baluster": [(0.5, 0), (0.7, 0.2), (1.1, 0.65), (0.9, 0.8), (0.35, 0.87), (0.55, 1)],
@@ -159,7 +148,7 @@ def _container(vessel: _Vessel, floor: float, random: Random) -> Iterator[Solid]
     lip = random.uniform(0.05, 0.14) * mouth
     if rim == "collar":
         low = top * (1 - random.uniform(0.04, 0.2 if vessel.for_soil else 0.06))
-        collar = [(radius_at(outside, low), low), (mouth + lip, low), (mouth + lip, top)]
+        collar = [(solids.radius_at(outside, low), low), (mouth + lip, low), (mouth + lip, top)]
         outside = np.vstack([outside[outside[:, 1] < low], collar])
     profile = np.vstack([outside, vessel.inner_profile(floor, top)[::-1]])
 
@@ -175,7 +164,7 @@ def _handles(vessel: _Vessel, random: Random) -> Iterator[Solid]:
     """A pair of handles on the shoulder: a single one would make a mug or a jug."""
     high = vessel.height * random.uniform(0.75, 0.94)
     low = high - vessel.height * random.uniform(0.15, 0.35)
-    upper, lower = (radius_at(vessel.profile, height) - vessel.wall / 2 for height in (high, low))
+    upper, lower = (solids.radius_at(vessel.profile, height) - vessel.wall / 2 for height in (high, low))
     widest = vessel.profile[:, 0].max()
     out, lift = max(upper, lower) + random.uniform(0.15, 0.5) * widest, random.uniform(0, 0.4) * (high - low)
     path = chaikin([(upper, high, 0), (out, high + lift, 0), (out, (high + low) / 2, 0), (lower, low, 0)])
@@ -201,7 +190,7 @@ def _feet(vessel: _Vessel, random: Random) -> SolidParts:
         yield label, foot
     elif kind == "saucer":
         rise, wall = height * random.uniform(0.06, 0.15), vessel.wall
-        inner, outer = 1.05 * bottom, radius_at(vessel.profile, rise) * random.uniform(1.15, 1.4)
+        inner, outer = 1.05 * bottom, solids.radius_at(vessel.profile, rise) * random.uniform(1.15, 1.4)
         yield label, vessel.revolve([(inner + wall, -wall), (outer + wall, rise), (outer, rise), (inner, sunk)])
     elif kind == "blocks":
         width, drop = bottom * random.uniform(0.12, 0.22), height * random.triangular(0.05, 0.5, 0.08)
@@ -215,11 +204,11 @@ def _lid(vessel: _Vessel, random: Random) -> list[Solid]:
     radius = vessel.mouth * random.uniform(1.02, 1.2)
     rise, knob = radius * random.uniform(0.2, 0.9), radius * random.uniform(0.15, 0.3)
     form = random.choice([[(1, 0), (1, 0.5), (0.6, 0.95), (0.1, 1)], [(1, 0), (1, 0.2), (0.35, 0.5), (0.12, 1)]])
-    solids = [vessel.revolve(chaikin(form, random.randint(0, 2)) * (radius, rise))]
+    pieces = [vessel.revolve(chaikin(form, random.randint(0, 2)) * (radius, rise))]
     if random.random() < 0.85:
         finial = uv_sphere((0, 0.7, 0), 1).scaled((knob, knob * random.uniform(0.7, 1.8), knob))
-        solids.append(finial.moved((0, rise, 0)))
-    return place(solids, (0, 0.997 * vessel.height, 0))
+        pieces.append(finial.moved((0, rise, 0)))
+    return place(pieces, (0, 0.997 * vessel.height, 0))
 
 
 def _liquid_or_soil(vessel: _Vessel, floor: float, level: float, random: Random) -> Solid:
@@ -251,9 +240,8 @@ def _plants(vessel: _Vessel, root: float, random: Random) -> Iterator[list[Solid
 
 def _rosette(bed: _PlantSpace, max_solids: int, random: Random) -> Iterator[Solid]:
     """Leaves straight from the soil: broad ones, swords, grass, or a succulent's thick ones."""
-    slimness, thickness, lowest, droop, count = random.choice(
-        [(0.3, 0, 0.9, 2, 14), (0.12, 0, 0.5, 0.7, 36), (0.035, 0, 1, 1.8, 56), (0.28, 0.5, 0.4, -0.3, 24)]
-    )
+    habits = [(0.3, 0, 0.9, 2, 14), (0.12, 0, 0.5, 0.7, 36), (0.035, 0, 1, 1.8, 56), (0.28, 0.5, 0.4, -0.3, 24)]
+    slimness, thickness, lowest, droop, count = random.choice(habits)
     count = min(max_solids, round(count * random.uniform(0.4, 1.1)))
     length = bed.depth + bed.size * (0.55 if thickness else 1.1)
     for index in range(count):
@@ -282,9 +270,9 @@ def _flowers(bed: _PlantSpace, max_solids: int, random: Random) -> Iterator[Soli
     for index in range(random.randint(1, max_solids // 4)):
         path = _stem_path(bed, max_lean, random)
         _, up, out = path[-1] - path[-2]
-        solids = [_tapered_rod(path, thickness), blossom.turned("x", np.degrees(np.arctan2(out, up))).moved(path[-1])]
-        solids += [leaf.turned("y", random.uniform(-90, 90)).moved(node) for node in path[2 : 2 + leaves]]
-        yield from (solid.turned("y", _GOLDEN_ANGLE * index) for solid in solids)
+        pieces = [_tapered_rod(path, thickness), blossom.turned("x", np.degrees(np.arctan2(out, up))).moved(path[-1])]
+        pieces += [leaf.turned("y", random.uniform(-90, 90)).moved(node) for node in path[2 : 2 + leaves]]
+        yield from (solid.turned("y", _GOLDEN_ANGLE * index) for solid in pieces)
 
 
 def _twigs(bed: _PlantSpace, max_solids: int, random: Random) -> Iterator[Solid]:
@@ -374,7 +362,7 @@ def _leaf(length: float, width: float, rise: float, droop: float, *, thickness: 
     spine = (np.cumsum(onward, axis=0) - onward[0]) * length / steps
     half = width / 2 * np.sin(np.pi * (0.06 + 0.93 * along) ** 0.85)[:, None]
     edge, belly = half * (1, 0, 0), half * face * (thickness + 0.02)
-    return loft(np.stack([spine + edge, spine + belly, spine - edge, spine - belly], axis=1))
+    return solids.loft(np.stack([spine + edge, spine + belly, spine - edge, spine - belly], axis=1))
 
 
 def _foliage(centres: Floats, length: float, random: Random) -> Solid:

@@ -10,7 +10,7 @@ from flask import Blueprint, abort, request
 from partwise import defaults
 from partwise.api.inputs import GrammarSource, as_grammar
 from partwise.api.models import ModelSource, resolve_model
-from partwise.errors import PartwiseError, require_extra
+from partwise.errors import OnSkip, PartwiseError, require_extra
 from partwise.export.colours import palette
 from partwise.export.html import bundle_page, page_geometry
 from partwise.io.parsing import Json
@@ -33,7 +33,7 @@ def annotate(
     port: int = 0,
     browse: bool = True,
     told: Callable[[str], None] = print,
-    passed_over: Callable[[str, str], None] = lambda path, reason: None,
+    passed_over: OnSkip = lambda path, reason: None,
 ) -> None:
     """Label a folder's meshes and clouds in the browser, until interrupted. Each gets a parts file beside it.
 

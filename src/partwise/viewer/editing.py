@@ -13,7 +13,7 @@ from scipy.sparse import coo_array
 
 from partwise.axes import AxisHints
 from partwise.errors import PartwiseError, prefix_errors
-from partwise.geometry.grouping import first_indices, mean_by, row_ids
+from partwise.geometry.grouping import contingency_table, first_indices, mean_by, row_ids
 from partwise.geometry.outliers import retract_outliers
 from partwise.geometry.triangles import element_weights
 from partwise.grammar import label_basename
@@ -343,8 +343,8 @@ def _cut_along_suggestions(cells: Cells, scorer: Scorer) -> RegionEdits:
     """The initial regions, divided by suggested label, but with no slivers."""
     regions = RegionEdits.blank(cells.initial_region)
     confidences, region_of = scorer(regions).confidences, regions.region_of
-    label, areas = confidences.argmax(axis=1), np.zeros((len(regions.parts), confidences.shape[1]))
-    np.add.at(areas, (region_of, label), cells.areas)
+    label = confidences.argmax(axis=1)
+    areas = contingency_table(region_of, label, cells.areas, (len(regions.parts), confidences.shape[1]))
     is_sliver = areas[region_of, label] < _MIN_MINORITY_FRACTION * areas.sum(axis=1)[region_of]
     label = np.where(is_sliver, areas.argmax(axis=1)[region_of], label)
     return RegionEdits.blank(row_ids(np.column_stack([region_of, label])))

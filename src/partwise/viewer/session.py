@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from partwise.api.output_files import check_model_output
 from partwise.axes import AxisHints
-from partwise.errors import PartwiseError, prefix_errors
+from partwise.errors import OnSkip, PartwiseError, prefix_errors
 from partwise.grammar import Grammar, match_spelling, path_prefixes
 from partwise.io.datasets import find_shape_files, parts_belong_to
 from partwise.io.loading import read_shape
@@ -105,7 +105,7 @@ class AnnotationSession:
         model: LabellingModel | None,
         effort: float,
         force: bool,
-        passed_over: Callable[[str, str], None] = lambda path, reason: None,
+        passed_over: OnSkip = lambda path, reason: None,
     ) -> None:
         with prefix_errors(path):
             if path.stat() and not path.is_dir():
@@ -114,9 +114,8 @@ class AnnotationSession:
         self._passed_over, self.model_version = passed_over, 0
         self.entries = [ShapeEntry(mesh) for mesh in find_shape_files(path, self._pass_over)]
         if len(self.entries) > _MAX_SHAPES:
-            raise PartwiseError(
-                f"{path}: holds over {_MAX_SHAPES:,} shapes; put those to label in a folder of their own"
-            )
+            advice = "put those to label in a folder of their own"
+            raise PartwiseError(f"{path}: holds over {_MAX_SHAPES:,} shapes; {advice}")
         self.training_progress: float | None = None
         self.training_notes: list[str] = []
         self.suggestion_model = SuggestionModel(model, True) if model else self._read_saved_model()

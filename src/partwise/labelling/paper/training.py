@@ -1,7 +1,7 @@
 """`learn --preset paper`: each published network trains by itself, and the graph networks after the autoencoders."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from torch.nn.functional import cross_entropy, logsigmoid
 
 from partwise.autogpart.backbones import gather_rows
 from partwise.axes import AxisHints
+from partwise.errors import OnStage
 from partwise.grammar import Grammar
 from partwise.labelling import negatives
 from partwise.labelling.augmentation import augmented_samples
@@ -67,7 +68,7 @@ def train_paper_model(
     seed: int,
     effort: float,
     jobs: int | None,
-    progress: Callable[[str, float], None],
+    progress: OnStage,
     sizes: PointNetSizes,
     epochs: int,
 ) -> PaperModel:

@@ -367,10 +367,9 @@ def _armchair_base(spec: ChairSpec, random: Random, floor: float) -> SolidParts:
         leg_style = replace(spec.leg_style, kind="round") if spec.leg_style.kind == "turned" else spec.leg_style
         for side, end in product(SIDES, SIDES):
             head = below.on_seat(side, end, floor + 0.03)
-            bun = (
-                solids.uv_sphere((0, 1, 0), 1).scaled((0.7 * width, 0.5 * head[1], 0.7 * width)).moved(head * (1, 0, 1))
-            )
-            yield "chair_base/foot_base/foot", bun if is_bun else leg_style.leg(head, head * (1, 0, 1), width)
+            foot = head * (1, 0, 1)
+            bun = solids.uv_sphere((0, 1, 0), 1).scaled((0.7 * width, 0.5 * head[1], 0.7 * width)).moved(foot)
+            yield "chair_base/foot_base/foot", bun if is_bun else leg_style.leg(head, foot, width)
 
 
 def _footrest(spec: ChairSpec, random: Random) -> SolidParts:

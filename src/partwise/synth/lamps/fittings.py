@@ -11,22 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from partwise.shape import Floats
+from partwise.synth import solids
 from partwise.synth.generation import SolidPart, SolidParts, choose, draw_side_count, map_solids, place
-from partwise.synth.solids import (
-    Point,
-    Solid,
-    chaikin,
-    joined,
-    loft,
-    radius_at,
-    revolve,
-    revolve_shell,
-    rounded_box,
-    square_tube,
-    stack_xyz,
-    tube,
-    uv_sphere,
-)
+from partwise.synth.solids import Point, Solid, chaikin, joined, revolve, revolve_shell, tube, uv_sphere
 from partwise.synth.supports import rod
 
 BASE = "lamp_base/lamp_holistic_base/lamp_base_part"
@@ -61,8 +48,8 @@ _REFLECTOR_PROFILES = (
 _SLEEVE_PROFILES = ([(1, 0), (1, 0.5), (1, 1)], [(0.5, 0), (1.4, 0.45), (0.4, 1)], [(0.6, 0), (0.9, 0.4), (1, 1)])
 
 
-def flip_y(solids: Iterable[Solid]) -> list[Solid]:
-    return [solid.scaled((1, -1, 1)) for solid in solids]
+def flip_y(pieces: Iterable[Solid]) -> list[Solid]:
+    return [solid.scaled((1, -1, 1)) for solid in pieces]
 
 
 def rotate_parts(parts: Sequence[SolidPart], degrees: float) -> SolidParts:
@@ -77,7 +64,7 @@ def repeat_around(parts: Sequence[SolidPart], count: int, start: float = 0) -> S
 def yz_curve(corners: ArrayLike, rounds: int = 2) -> Floats:
     """A curve in the plane X = 0, through (n, 2) distances forward and heights."""
     z, y = chaikin(corners, rounds).T
-    return stack_xyz(0, y, z)
+    return solids.stack_xyz(0, y, z)
 
 
 def arm_path(length: float, random: Random, *, rising: bool) -> Floats:
@@ -93,7 +80,7 @@ def scroll(arm: Floats, radius: float, thickness: float) -> Solid:
     """A wrought spiral in the plane X = 0, which hangs a third of the way along an arm's path."""
     angles, centre = np.linspace(0, 3 * np.pi, 16), arm[len(arm) // 3] - (0, radius, 0)
     radii = radius * np.linspace(1, 0.25, len(angles))
-    return tube(centre + radii[:, None] * stack_xyz(0, np.cos(angles), np.sin(angles)), thickness, sides=4)
+    return tube(centre + radii[:, None] * solids.stack_xyz(0, np.cos(angles), np.sin(angles)), thickness, sides=4)
 
 
 def spindle(radius: float, low: float, high: float, random: Random) -> list[Solid]:
@@ -166,14 +153,14 @@ def _shade_frame(profile: Floats, sides: int, random: Random) -> list[Solid]:
     wire, has_harp = radius * random.uniform(0.012, 0.03), random.random() < 0.4
     hub = 0.97 * top if has_harp else 0.1 * top
     rim = hub if has_harp else random.choice([max(hub, profile[0, 1] + wire), 0.97 * top])
-    spoke = tube([(0, hub, 0), (0, rim, radius_at(profile, rim) - wire / 2)], wire, sides=4)
-    solids = spoke.polar_array(4 if sides == 4 else random.randint(2, 4))
+    spoke = tube([(0, hub, 0), (0, rim, solids.radius_at(profile, rim) - wire / 2)], wire, sides=4)
+    pieces = spoke.polar_array(4 if sides == 4 else random.randint(2, 4))
     if has_harp:
         bow = min(0.35 * radius, 0.9 * profile[-1, 0])
         loop = yz_curve([(0, 0), (bow, 0.2 * top), (bow, hub), (0, hub), (-bow, hub), (-bow, 0.2 * top), (0, 0)], 1)
         finial = revolve(np.array([(0.02, 0), (0.02, 0.1), (0.055, 0.17), (0.01, 0.26)]) * radius + (0, hub), 8)
-        solids += [tube(loop, wire, sides=4), finial]
-    return solids
+        pieces += [tube(loop, wire, sides=4), finial]
+    return pieces
 
 
 def reflector(radius: float, random: Random, *, tallness: tuple[float, float] = (0.7, 2)) -> list[Solid]:
@@ -195,8 +182,8 @@ def globe(radius: float, random: Random, *, hanging: bool = False) -> list[Solid
     tallness = random.choice([1, 1, random.uniform(0.65, 1.5)])
     glass = uv_sphere((0, 1.1 * radius, 0), radius, random.choice([10, 16, 20])).scaled((1, tallness, 1))
     cup = revolve(np.array([(random.uniform(0.15, 0.4), -0.02), (0.42, 0.3 * tallness)]) * radius, 12)
-    solids = [glass, cup, *(bulb(0.55 * radius * tallness, random) if random.random() < 0.3 else ())]
-    return flip_y(solids) if hanging else solids
+    pieces = [glass, cup, *(bulb(0.55 * radius * tallness, random) if random.random() < 0.3 else ())]
+    return flip_y(pieces) if hanging else pieces
 
 
 def diffuser(radius: float, height: float, random: Random) -> list[Solid]:
@@ -211,10 +198,10 @@ def candle(radius: float, random: Random) -> list[Solid]:
     top = radius * random.uniform(1.2, 2.6)
     pan = revolve(np.array([(0.15, -0.05), (random.uniform(0.45, 0.9), 0.2), (0.2, 0.2)]) * radius, 10)
     flame = revolve(np.array([(0.12, 0), (0.3, 0.35), (0.03, 1.1)]) * radius + (0, top), 8)
-    solids = [pan, rod(0.2 * radius, 0, top, 8), flame]
+    pieces = [pan, rod(0.2 * radius, 0, top, 8), flame]
     if random.random() < 0.3:
-        solids.append(revolve(np.array([(1.1, -0.1), (0.55, 1.3)]) * radius + (0, top), 12))
-    return solids
+        pieces.append(revolve(np.array([(1.1, -0.1), (0.55, 1.3)]) * radius + (0, top), 12))
+    return pieces
 
 
 def lantern(radius: float, random: Random, *, hanging: bool = False) -> list[Solid]:
@@ -223,16 +210,16 @@ def lantern(radius: float, random: Random, *, hanging: bool = False) -> list[Sol
     eave, peak = random.uniform(1.05, 1.35), top + random.uniform(0.5, 1.2)
     roof = [(eave, top), (eave, top + 0.08), (random.uniform(0.35, 0.85), (top + peak) / 2), (0.15, peak)]
     cup, finial = revolve([(0.2, -0.02), (foot, 0.25), (foot, 0.35)], sides), uv_sphere((0, peak + 0.1, 0), 0.18, 6)
-    solids = [cup, revolve(roof, sides), finial]
+    pieces = [cup, revolve(roof, sides), finial]
     glass = revolve([(0.95 * foot, 0.3), (0.95, top + 0.02)], sides)
     framed = sides < 12 and random.random() < 0.7
     if framed:
         corners = glass.vertices[: 2 * sides].reshape(2, sides, 3)
-        bars = [square_tube(corners[:, index], 0.1) for index in range(sides)]
-        solids += [joined(bars), bulb(0.7, random)[1].moved((0, -0.1, 0))]
+        bars = [solids.square_tube(corners[:, index], 0.1) for index in range(sides)]
+        pieces += [joined(bars), bulb(0.7, random)[1].moved((0, -0.1, 0))]
     if not framed or random.random() < 0.6:
-        solids.append(glass)
-    return [solid.moved((0, -(peak + 0.2) * hanging, 0)).scaled((radius, radius, radius)) for solid in solids]
+        pieces.append(glass)
+    return [solid.moved((0, -(peak + 0.2) * hanging, 0)).scaled((radius, radius, radius)) for solid in pieces]
 
 
 def flat_head(length: float, width: float, random: Random) -> list[Solid]:
@@ -240,12 +227,12 @@ def flat_head(length: float, width: float, random: Random) -> list[Solid]:
     depth = width * random.uniform(0.18, 0.55)
     if random.random() < 0.5:
         corner_radius = depth * random.uniform(0.05, 0.45)
-        housing = rounded_box((0, 0, -0.03 * length), (0, 0, length), (width, depth), corner_radius)
+        housing = solids.rounded_box((0, 0, -0.03 * length), (0, 0, length), (width, depth), corner_radius)
     else:
         along, swell = chaikin([(-0.03, 0.35), (0.2, 0.5), (0.6, 1.15), (0.95, 0.9), (1, 0.3)], 1).T[..., None]
         section = chaikin([(-1, -0.7), (1, -0.7), (0.8, 1.3), (-0.8, 1.3)], 1, ring=True) * (width, depth) / 2
         x, y = swell * section.T[:, None]
-        housing = loft(stack_xyz(x, y, along * length))
+        housing = solids.loft(solids.stack_xyz(x, y, along * length))
     lens = uv_sphere((0, 0, 0), 1, 10).scaled((0.36 * width, 0.4 * depth, 0.28 * length))
     return [housing, lens.moved((0, -0.35 * depth, 0.62 * length))][: random.choice([1, 2, 2])]
 
@@ -254,8 +241,8 @@ def small_head(radius: float, random: Random, *, rising: bool) -> list[Solid]:
     """A head to repeat on the arms of a sconce, a chandelier or a branched floor lamp."""
     kind = choose(random, {"cup": 4, "globe": 2, "shade": 3 * rising, "candle": 4 * rising})
     if kind == "cup":
-        solids = reflector(radius, random, tallness=(1, 2.2))
-        return flip_y(solids) if rising else solids
+        pieces = reflector(radius, random, tallness=(1, 2.2))
+        return flip_y(pieces) if rising else pieces
     if kind == "globe":
         return globe(radius, random, hanging=not rising)
     if kind == "candle":

@@ -8,21 +8,11 @@ from random import Random
 
 import numpy as np
 
+from partwise.synth import solids
 from partwise.synth.generation import SolidPart, SolidParts, choose, draw_side_count, move_parts, place, prefix_labels
 from partwise.synth.lamps import fittings
 from partwise.synth.lamps.fittings import ARM, BASE, CORD, HEAD, arm_path, flip_y, repeat_around, spindle, suspension
-from partwise.synth.solids import (
-    Solid,
-    box,
-    chaikin,
-    joined,
-    level_circle,
-    revolve,
-    revolve_shell,
-    shaft,
-    tube,
-    uv_sphere,
-)
+from partwise.synth.solids import Solid, box, chaikin, joined, revolve, tube, uv_sphere
 from partwise.synth.supports import pedestal_foot, rod
 
 _CHAIN = "pendant_lamp_unit/chain"
@@ -63,7 +53,7 @@ def _pendant_group(random: Random) -> SolidParts:
         yield BASE, box(corner * (-1, 0, -1), corner)
         stagger = random.choice([0, 0, 0.3])
     else:
-        spots, stagger = level_circle(1.5 * radius, 0, count), 0.5
+        spots, stagger = solids.level_circle(1.5 * radius, 0, count), 0.5
         yield BASE, rod(1.9 * radius, -0.03, 0, 24)
     head = _hanging_head(radius, random)
     for spot in spots:
@@ -76,10 +66,10 @@ def _flush_lamp(random: Random) -> SolidParts:
     radius, plate, sides = random.uniform(0.12, 0.3), random.uniform(0.012, 0.05), draw_side_count(random)
     yield BASE, rod(radius * random.choice([random.uniform(0.4, 0.7), random.uniform(1, 1.12)]), -plate, 0, sides)
     form, depth = random.choice(_BOWL_PROFILES), radius * random.uniform(0.2, 0.8)
-    solids = [revolve(chaikin(form, random.randint(1, 2)) * (radius, -depth), sides)]
+    pieces = [revolve(chaikin(form, random.randint(1, 2)) * (radius, -depth), sides)]
     if random.random() < 0.3:
-        solids.append(uv_sphere((0, -depth, 0), 0.07 * radius, 8))
-    yield _PENDANT_HEAD, place(solids, (0, -0.95 * plate, 0))
+        pieces.append(uv_sphere((0, -depth, 0), 0.07 * radius, 8))
+    yield _PENDANT_HEAD, place(pieces, (0, -0.95 * plate, 0))
 
 
 def _strip_lamp(random: Random) -> SolidParts:
@@ -121,9 +111,9 @@ def _hanging_head(radius: float, random: Random) -> list[Solid]:
         return fittings.lantern(0.5 * radius, random, hanging=True)
     if kind == "bulb":
         return flip_y(fittings.bulb(0.07, random))
-    solids = fittings.shade(radius, random)
-    top = solids[0].vertices[:, 1].max()
-    return place([*solids, rod(0.03 * radius, 0, 1.02 * top)], (0, -top, 0))
+    pieces = fittings.shade(radius, random)
+    top = pieces[0].vertices[:, 1].max()
+    return place([*pieces, rod(0.03 * radius, 0, 1.02 * top)], (0, -top, 0))
 
 
 def _slack_cord(x: float, drop: float, random: Random) -> Solid:
@@ -177,7 +167,7 @@ def _cascade_chandelier(widest: float, high: float, random: Random) -> SolidPart
     for tier in range(tiers):
         radius, y = widest * (1 - tier / tiers), high - (0.3 + 0.8 * tier) * length
         body.append(rod(radius, y - 0.002, y + 0.012, 24))
-        spots = level_circle(0.95 * radius, 0, 8 * (tiers - tier))
+        spots = solids.level_circle(0.95 * radius, 0, 8 * (tiers - tier))
         drops.append(joined(crystal.moved(spot) for spot in spots).moved((0, y, 0)))
     yield "lamp_body", body
     yield f"lamp_unit_group/{HEAD}", drops
@@ -237,7 +227,7 @@ def _vanity_bar(random: Random) -> SolidParts:
     end = offsets[-1] + 0.04
     if random.random() < 0.5:
         yield BASE, _wall_plate(depth, random)
-        yield "lamp_body", shaft((-end, 0, depth), (end, 0, depth), (0.022, 0.022))
+        yield "lamp_body", solids.shaft((-end, 0, depth), (end, 0, depth), (0.022, 0.022))
     else:
         yield BASE, box((-end, -0.04, 0), (end, 0.04, 1.1 * depth))
     unit = _sconce_unit(length, random)
@@ -255,7 +245,7 @@ def _wall_washer(random: Random) -> SolidParts:
         yield HEAD, dome.turned("x", 90).scaled(oval)
         return
     height, form = random.uniform(0.1, 0.3), random.choice(_WASHER_PROFILES)
-    cover = revolve_shell(chaikin(form) * (radius, height), 0.004, draw_side_count(random))
+    cover = solids.revolve_shell(chaikin(form) * (radius, height), 0.004, draw_side_count(random))
     # The half that would be inside the wall is pressed almost flat against it.
     cover.vertices[:, 2] *= np.where(cover.vertices[:, 2] < 0, 0.05, 1)
     yield BASE, box((-0.4 * radius, -0.3 * height, 0), (0.4 * radius, 0.3 * height, depth))
@@ -288,7 +278,7 @@ def _sconce_unit(length: float, random: Random) -> list[SolidPart]:
 
 def _sconce_stem(depth: float, out: float, random: Random) -> list[Solid]:
     """A boss, or a turned upright on a stub, which the arms spring from `out` from the wall."""
-    stub = shaft((0, 0, depth / 2), (0, 0, out), (0.025, 0.025))
+    stub = solids.shaft((0, 0, depth / 2), (0, 0, out), (0.025, 0.025))
     if random.random() < 0.4:
         return [stub, uv_sphere((0, 0, out), random.uniform(0.02, 0.032))]
     upright = spindle(random.uniform(0.007, 0.012), -random.uniform(0.06, 0.2), random.uniform(0.03, 0.12), random)
