@@ -13,7 +13,7 @@ from partwise.io.read_options import ReadOptions
 from partwise.labelling.inference import ConstrainedLabeller
 from partwise.parts import MadeBy, Source
 from partwise.viewer.editing import model_scorer, suggest_labels
-from partwise.viewer.regions import Cells, Regions
+from partwise.viewer.regions import Cells, RegionEdits
 from partwise.viewer.session import AnnotationSession
 
 
@@ -169,7 +169,7 @@ def test_a_region_that_has_no_face_does_not_upset_the_suggestions(table):
         shape,
         cells,
     )
-    assert all(suggest_labels(scorer, cells, Regions.blank(cells.initial_region)))
+    assert all(suggest_labels(scorer, cells, RegionEdits.blank(cells.initial_region)))
 
 
 @pytest.mark.parametrize(
