@@ -149,7 +149,7 @@ def modules_loaded_by(*words):
 
 
 def test_a_single_file_loads_only_what_it_needs():
-    unneeded = {"partwise.labelling", "partwise.io.datasets", "torch", "sklearn", "numba", "PIL", "rich", "cloudpickle"}
+    unneeded = {"partwise.labelling", "partwise.io.datasets", "torch", "sklearn", "numba", "PIL", "tqdm", "cloudpickle"}
     assert not modules_loaded_by("split", "in/boxes.obj") & (unneeded | {"asyncio", "scipy.optimize", "threadpoolctl"})
 
 

@@ -31,7 +31,7 @@ def run_task_command(task: Task, as_json: bool, cluster: str | None, **options: 
     unread: dict[str, str] = {}
     start, stopped_by = time.perf_counter(), None
     try:
-        with _connect_cluster(cluster) as executor, closing(FileProgressBar()) as bar:
+        with _connect_cluster(cluster) as executor, FileProgressBar() as bar:
             options |= {"executor": executor, "progress": bar.update, "passed_over": unread.__setitem__}
             with closing(run_batch(task.name, **options)) as batch, _compilation_notice(task, options["sources"]):
                 for result in batch:

@@ -1,15 +1,12 @@
-"""The terminal. Results go to standard output, and all else to standard error. Only a progress bar imports rich."""
+"""The terminal. Results go to standard output, and all else to standard error. Only a progress bar imports tqdm."""
 
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, TextIO
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import Any, TextIO
 
 from partwise.errors import OnStage
-
-if TYPE_CHECKING:
-    from rich.progress import Progress, TaskID
 
 
 def print_lines(lines: Iterable[str]) -> None:
@@ -23,64 +20,48 @@ def print_note(line: str) -> None:
 @contextmanager
 def progress_display() -> Iterator[OnStage]:
     """Gives a function of a stage and the fraction done: a bar on a terminal, and a line a quarter in a log."""
-    from rich.console import Console
-    from rich.progress import Progress, TimeElapsedColumn
-
-    bars = Progress(*Progress.get_default_columns()[:-1], TimeElapsedColumn(), console=Console(stderr=True))
-    tasks: dict[str, TaskID] = {}
+    bars: dict[str, Any] = {}
     logged: set[tuple[str, int]] = set()
 
     def update(stage: str, done: float) -> None:
-        if bars.console.is_terminal:
-            if stage not in tasks:
-                bars.start()
-                tasks[stage] = bars.add_task(stage, total=1)
-            bars.update(tasks[stage], completed=done)
+        if stage not in bars:
+            stack.close()  # The last stage's bar stays on its line.
+            bars[stage] = _open_bar(stack, desc=stage, total=1, bar_format="{l_bar}{bar}| {elapsed}")
+        if bar := bars[stage]:
+            bar.update(done - bar.n)
         elif (stage, quarter := int(4 * done)) not in logged:
             logged.add((stage, quarter))
             print_note(f"{stage}: {25 * quarter}%")
 
-    try:
+    with ExitStack() as stack:
         yield update
-    finally:
-        if tasks:
-            bars.stop()
 
 
-class FileProgressBar:
+class FileProgressBar(ExitStack):
     """How many of the files are finished, on a terminal and for more than one. It leaves no trace."""
 
-    def __init__(self) -> None:
-        self.total = 0
-        self._bar: Progress | None = None
+    total = 0
+    _bar: Any = None
 
     def update(self, finished: int, total: int) -> None:
         if total > 1 and not self.total:
-            from rich.console import Console
-            from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
-
-            if (console := Console(stderr=True)).is_interactive:
-                columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()
-                self._bar = Progress(  # Redirected lines would be wrapped, even within a path.
-                    *columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False
-                )
-                self._bar.add_task("files", total=total)
-                self._bar.start()
+            self._bar = _open_bar(self, total=total, unit="file", leave=False)
         self.total = total
         if self._bar:
-            self._bar.update(self._bar.task_ids[0], completed=finished)
+            self._bar.update(finished - self._bar.n)
 
-    def close(self) -> None:
-        if self._bar:
-            self._bar.stop()
+    def paused(self) -> AbstractContextManager[None]:
+        """Hide the bar while lines are printed, which would otherwise appear in the middle of it."""
+        return self._bar.external_write_mode() if self._bar else nullcontext()
 
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        """Hide the bar while lines are printed, which would otherwise land in the middle of it."""
-        self.close()
-        yield
-        if self._bar:
-            self._bar.start()
+
+def _open_bar(stack: ExitStack, **options: Any) -> Any:
+    """A progress bar that closes with `stack`, or None unless standard error is a terminal."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        return None
+    from tqdm import tqdm
+
+    return stack.enter_context(tqdm(miniters=0, dynamic_ncols=True, **options))
 
 
 def _print(lines: Iterable[str], stream: TextIO | None) -> None:

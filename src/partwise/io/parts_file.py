@@ -8,7 +8,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -101,9 +101,9 @@ def matches_recorded_run(parts: Parts) -> bool:
 
 def _to_document(parts: Parts) -> Json:
     """The file's entries, with no digest, and with None for each list that has a number for every face or point."""
-    document: Json = {"format": _FORMAT, "source": _record_entry(parts.source)}
+    document: Json = {"format": _FORMAT, "source": _source_entry(parts.source)}
     if made_by := parts.made_by:
-        run = made_by.run and _record_entry(made_by.run)
+        run = made_by.run and _run_entry(made_by.run)
         document["made_by"] = _entry(command=made_by.command, model=made_by.model, version=made_by.version, run=run)
     if recognised := parts.recognition:
         details = _entry(confidence=recognised.confidence, up=recognised.up, front=recognised.front)
@@ -115,7 +115,7 @@ def _to_document(parts: Parts) -> Json:
         document["tree"] = {"leaf_of": None, "merges": tree.merges.tolist(), "chances": probabilities}
     if parts.later_poses:
         document["later_poses"] = [
-            {"source": _record_entry(pose.source), "placement": pose.placement.tolist(), "part_of": None}
+            {"source": _source_entry(pose.source), "placement": pose.placement.tolist(), "part_of": None}
             for pose in parts.later_poses
         ]
     return document
@@ -126,9 +126,14 @@ def _entry(**values: object) -> Json:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def _record_entry(record: Source | RunRecord) -> Json:
-    """Its fields have the names and the order of the file's keys."""
-    return _entry(**asdict(record))
+def _source_entry(source: Source) -> Json:
+    file = _entry(name=source.name, element=source.element, sha256=source.sha256)
+    return file | _entry(columns=source.columns, up=source.up, metres_per_unit=source.metres_per_unit)
+
+
+def _run_entry(run: RunRecord) -> Json:
+    outputs = _entry(request=run.request, answer=run.answer, formats=run.formats, files=run.files)
+    return outputs | _entry(content=run.content, locations=run.locations, options=run.options)
 
 
 def _part_entry(index: int, part: Part) -> Json:
