@@ -49,3 +49,12 @@ def test_code_is_loaded_from_a_private_folder_and_not_from_a_world_writable_one(
     assert run(cache).stats.cache_hits and jit.has_jit_cache()
     cache.chmod(0o777)
     assert not run(cache).stats.cache_hits and not jit.has_jit_cache()
+
+
+def test_another_versions_cache_is_never_opened(run, tmp_path, monkeypatch):
+    (cache := tmp_path / "cache").mkdir(0o700)
+    run(cache)
+    (index,) = cache.rglob("*.nbi")
+    index.write_bytes(b"what this version could not unpickle")
+    monkeypatch.setattr(jit, "__version__", "99.0")
+    assert not run(cache).stats.cache_hits and run(cache).stats.cache_hits

@@ -16,6 +16,7 @@ from numba.core import event
 from numba.core.caching import FunctionCache
 
 from partwise.shape import Floats, Vector
+from partwise.version import __version__
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 Symmetric3 = tuple[float, float, float, float, float, float]  # xx, yy, zz, xy, xz, yz
@@ -28,6 +29,9 @@ _uncached: list[Callable[..., Any]] = []
 
 def jit_cached(function: _Function) -> _Function:
     """Compile on first use, and cache on disk if that is safe. Division by zero gives infinity or NaN, as in NumPy."""
+    # This names the cache's files. Numba unpickles an earlier version's before it sees that they are stale, and fails
+    # if a type's module has gone.
+    function.__qualname__ += f"_{__version__}".replace(".", "_")
     if not (cache := _can_cache(function)):
         _uncached.append(function)
     options: Any = {"cache": cache, "nogil": True, "no_cfunc_wrapper": True}
