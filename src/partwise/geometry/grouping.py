@@ -3,6 +3,7 @@
 SciPy is imported where it is used, so that reading and writing a file need not wait for it.
 """
 
+import math
 from itertools import pairwise
 from typing import NamedTuple, Self, SupportsIndex
 
@@ -11,6 +12,7 @@ import numpy as np
 from partwise.geometry.vectors import dot
 from partwise.shape import Bools, Floats, Ints
 
+_MIN_SPARSE_SUM = 20_000  # For fewer numbers, making a sparse matrix costs more than it saves. The sums are equal.
 _WARD_SLACK = 1.03  # Clustering stops within this factor of its target.
 
 
@@ -119,10 +121,16 @@ def argmax_by(group: Ints, values: Floats) -> Ints:
 
 def sum_by(group: Ints, rows: Floats, count: int) -> Floats:
     """(count, ...) sums of (n, ...) rows by their (n,) groups."""
-    from scipy.sparse import csc_array
+    width = math.prod(rows.shape[1:])
+    if rows.size < _MIN_SPARSE_SUM:
+        sums = np.zeros(count * width, rows.dtype)
+        np.add.at(sums, (group[:, None].astype(np.int64) * width + np.arange(width)).ravel(), rows.ravel())
+    else:
+        from scipy.sparse import csc_array
 
-    members = csc_array((np.ones(len(group), rows.dtype), group, np.arange(len(group) + 1)), (count, len(group)))
-    return (members @ rows.reshape(len(group), int(np.prod(rows.shape[1:])))).reshape(count, *rows.shape[1:])
+        members = csc_array((np.ones(len(group), rows.dtype), group, np.arange(len(group) + 1)), (count, len(group)))
+        sums = members @ rows.reshape(len(group), width)
+    return sums.reshape(count, *rows.shape[1:])
 
 
 def mean_by(group: Ints, rows: Floats, weights: Floats, count: int) -> Floats:

@@ -73,7 +73,7 @@ def sample_low_discrepancy(triangles: Floats, areas: Floats, starts: Ints, count
         count: a power of two.
     """
     bits = count.bit_length() - 1
-    bit_reversed = np.array([int(f"{i:0{bits}b}"[::-1], 2) for i in range(count)])
+    bit_reversed = np.arange(count).reshape((2,) * bits).T.ravel()
     running = np.concatenate([[0], np.cumsum(areas)])
     targets = running[starts[:-1], None] + np.diff(running[starts])[:, None] * (bit_reversed + 0.5) / count
     chosen = np.clip(np.searchsorted(running, targets) - 1, starts[:-1, None], starts[1:, None] - 1)

@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from partwise.geometry.grouping import sum_by
+
 Array: TypeAlias = Any
 """A NumPy array or a PyTorch tensor."""
 
@@ -96,12 +98,9 @@ def weighted_mean(rows: Array, weights: Array) -> Array:
 
 def segment_sum(rows: Array, index: Array, count: int) -> Array:
     """(count, W) sums of the (N, W) rows that have each of the (N,) indices."""
-    width = rows.shape[1]
-    if not isinstance(rows, np.ndarray):
-        return rows.new_zeros(count, width).index_add_(0, index, rows)
-    sums = np.zeros(count * width, rows.dtype)
-    np.add.at(sums, (index[:, None] * width + np.arange(width)).ravel(), rows.ravel())  # It is fast only in 1D.
-    return sums.reshape(count, width)
+    if isinstance(rows, np.ndarray):
+        return sum_by(index, rows, count)
+    return rows.new_zeros(count, rows.shape[1]).index_add_(0, index, rows)
 
 
 def _functional() -> Any:

@@ -3,7 +3,7 @@
 Every statistic is a sum or a bound, so merging patches never goes back to the surface.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -19,6 +19,7 @@ MESH_PATCHES, CLOUD_PATCHES, MAX_PATCHES = 280, 600, 720
 
 PROBES, CONTACT_SAMPLES, UNIFORM_SAMPLES = 2, 8, 4096
 """Points on each patch for its descriptors and for finding contacts; and points on the whole surface."""
+_PROBE_BLOCK = 64  # So that their distances to all the samples stay in the cache.
 SCALES = 0.06, 0.13, 0.28
 THICKNESS, THICKNESS_SQUARED, CLEARANCE, VISIBILITY, FACING_OUT = range(5)
 DENSITY, CURVATURE, SMALLEST_STD, MIDDLE_STD = 5 + np.arange(4)[:, None] + 4 * np.arange(len(SCALES))
@@ -92,21 +93,19 @@ def local_descriptors(surface: SurfaceGraph, patch: Ints, uniform: SampledPoints
     """Thickness, visibility, curvature and reflective symmetry at probes, against `uniform` samples of the surface."""
     points, normals, _ = sample_patches(surface, patch, PROBES)
     spacing = float(np.sqrt(surface.areas.sum() / len(uniform.points)))
-    squared = squared_distances(points, uniform.points)
-
-    # A ball that touches at a probe and passes through a sample has the curvature 2 height / distance squared.
-    moments = _moments(uniform.points)
-    heights = np.column_stack([-dot(normals, points), normals]) @ moments[:, :4].T
-    curvatures = heights / (squared + np.float32((4 * surface.noise + spacing / 4) ** 2))
-    inner = curvatures.argmin(axis=1)
-    extremes = -curvatures[np.arange(len(points)), inner], curvatures.max(axis=1)
-    inside, outside = (0.5 / np.maximum(extreme, 0.4) for extreme in extremes)
+    blocks = np.split(np.arange(len(points)), range(_PROBE_BLOCK, len(points), _PROBE_BLOCK))
+    moments, softening = _moments(uniform.points), np.float32((4 * surface.noise + spacing / 4) ** 2)
+    found = (_scan_samples(points[block], normals[block], moments, softening) for block in blocks)
+    inner, inner_curvature, outer_curvature, *ball_sums = (
+        np.concatenate(arrays) for arrays in zip(*found, strict=True)
+    )
+    inside, outside = 0.5 / np.maximum([-inner_curvature, outer_curvature], 0.4)
     visibility, outwards = point_visibility(np.concatenate([points, uniform.points]), spacing)
     visibility, outwards = visibility[: len(points)], outwards[: len(points)]
     descriptors = [np.log(inside), np.log(inside) ** 2, np.log(outside), 2 * visibility, 4 * dot(outwards, normals)]
 
-    for scale in SCALES:
-        sums = (squared < scale**2).astype(np.float32) @ moments + _moments(points).astype(np.float64)
+    for scale, others in zip(SCALES, ball_sums, strict=True):
+        sums = others + _moments(points).astype(np.float64)
         mean = sums[:, 1:4] / sums[:, :1]
         stds = np.sqrt(packed_eigenvalues(sums[:, 4:] / sums[:, :1] - packed_outer(mean))) / scale
         density = np.log(sums[:, 0] * spacing**2 / (np.pi * scale**2))
@@ -123,6 +122,16 @@ def local_descriptors(surface: SurfaceGraph, patch: Ints, uniform: SampledPoints
         mirrored=patch[uniform.face[nearest.T % len(uniform.points)]],
         symmetry=symmetry.T.astype(np.float32),
     )
+
+
+def _scan_samples(points: Floats, normals: Floats, moments: Floats, softening: np.float32) -> list[Any]:
+    """For each probe: the sample that bounds its medial ball, the extreme curvatures, and moments at each of SCALES."""
+    squared = squared_distances(points, moments[:, 1:4])
+    # A ball that touches at a probe and passes through a sample has the curvature 2 height / distance squared.
+    curvatures = np.column_stack([-dot(normals, points), normals]) @ moments[:, :4].T / (squared + softening)
+    inner = curvatures.argmin(axis=1)
+    ball_sums = [(squared < scale**2).astype(np.float32) @ moments for scale in SCALES]
+    return [inner, curvatures[np.arange(len(points)), inner], curvatures.max(axis=1), *ball_sums]
 
 
 def _moments(points: Floats) -> Floats:
