@@ -179,7 +179,9 @@ def train_neighbour_net(
     net.standardise.fit(np.concatenate([crop.point_features[::16] for crop in crops]))
 
     def loss_of(batch: Sequence[Crop]) -> Tensor:
-        points, edges, _, targets, is_inside = (torch.cat(arrays).float() for arrays in zip(*batch, strict=True))
+        points, edges, _, targets, is_inside = (
+            torch.cat([array.float() for array in arrays]) for arrays in zip(*batch, strict=True)
+        )
         neighbours = torch.cat([crop.neighbours.long() + i * CROP_POINTS for i, crop in enumerate(batch)])
         losses = binary_cross_entropy_with_logits(net(points, edges, neighbours).float(), targets, reduction="none")
         return ((losses[..., 0] + 0.5 * losses[..., 1]) * is_inside).mean()

@@ -144,7 +144,7 @@ def test_eval_of_a_split_passes_over_what_the_truth_leaves_unmarked():
 
 
 def modules_loaded_by(*words):
-    script = "import json, sys, partwise.cli as c; assert not c.main(sys.argv[1:]); print(json.dumps([*sys.modules]))"
+    script = "import json, sys, partwise.cli as c; assert not c.main(); print(json.dumps([*sys.modules]))"
     return set(json.loads(subprocess.check_output([sys.executable, "-c", script, *words], text=True).splitlines()[-1]))
 
 
