@@ -20,18 +20,18 @@ from partwise.io.labels import read_grammar
 from partwise.labelling.regions import oversegment_by_components
 from partwise.metrics import confusion_matrix, score_labelling
 from partwise.shape import FaceTable
+from partwise.synth.forms import Segmented, in_form
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
-from split_data import Case, in_form
 
 ROWS = {
     "groups": "The modeller's groups",
     1: "Every region cut in 2",
     2: "Every region cut in 4",
     "materials": "Two to four groups",
-    "mesh": "Welded, with no groups",
-    "cloud": "8,192 points",
+    "welded": "Welded, with no groups",
+    "cloud": "2,048 to 16,384 points",
     "scan": "A simulated scan",
 }
 
@@ -59,7 +59,7 @@ def measure(column, options):
     tables = {form: [] for form in ROWS}
     for example in load_examples(options.data, where, options.split):
         terminals = np.append(grammar.terminal_indices([part.label for part in example.parts.parts]), -1)
-        given = Case(example.shape, example.parts.part_of[None])
+        given = Segmented(example.shape, example.parts.part_of[None])
         for form, of_form in tables.items():
             is_cut = isinstance(form, int)
             case = (

@@ -1,8 +1,9 @@
 """How often `label` finds the category and the up axis of real objects, and calls the others unknown.
 
-    python benchmarks/recognition.py --data DIR [--furniture DIR]
+    python benchmarks/recognition.py --data DIR
 
-It takes the furniture that was kept aside, and the files under DIR/wild. Prints a Markdown table, and the misses.
+It takes the `artist` models by authors whom the recogniser never saw, and the files under DIR/wild.
+Prints a Markdown table, and the misses.
 """
 
 import argparse
@@ -22,7 +23,8 @@ from partwise.shape import Shape
 from partwise.synth.scans import simulate_scan
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
-from furniture import INSTALLED, OTHER, UNCLEAR, load_furniture
+from furniture import OTHER, UNCLEAR, category_of
+from open_data import list_models
 
 WILD_WORDS = {"stool": "chair", "cabinet": "storage"} | {
     word: word for word in ("chair", "table", "lamp", "vase", "knife")
@@ -68,13 +70,13 @@ def evaluate(title, cases):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--furniture", type=Path, default=INSTALLED)
     options, rng = parser.parse_args(), np.random.default_rng(0)
-    kept = [pair for pair in load_furniture(options.furniture, kept_aside=True) if pair[0] != UNCLEAR]
+    models = list_models(options.data, "artist", "val", "test")
+    kept = [(category_of(model), model.shape()) for model in models if category_of(model) != UNCLEAR]
     rows = [evaluate("Wild files", wild_cases(options.data / "wild"))]
     for form in FORMS:
         rows.append(
-            evaluate(f"Furniture, {form}", ((s.name, kind, *furniture_in_form(s, form, rng)) for kind, s in kept))
+            evaluate(f"Artists' models, {form}", ((s.name, kind, *furniture_in_form(s, form, rng)) for kind, s in kept))
         )
     print_table(["Objects", "Category and up axis right", "Others called unknown"], rows)
 

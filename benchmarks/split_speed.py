@@ -8,18 +8,15 @@ does not use it. Prints a Markdown table.
 
 import argparse
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import trimesh
+from archives import find_archives
 from reporting import print_table
 
 import partwise
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
-from split_data import find_archives
 
 
 def as_trimesh(shape):

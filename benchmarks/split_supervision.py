@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import joblib
 import numpy as np
+from archives import find_archives
 from auxiliary_losses import (
     SEEDS,
     VIEWS,
@@ -36,7 +37,6 @@ from partwise.segmentation.point_network import SplitTask, split_by_network
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
 from convert_data import load_examples
-from split_data import find_archives
 from split_quality import score_splitter
 
 HAND_WRITTEN = ("mean(square(N))",)
@@ -98,7 +98,7 @@ def header_of(columns):
 def controls(archives, searched, options):
     rows = control_trees(HAND_WRITTEN, searched)
     seen, columns = {(archive.set, archive.category) for archive in archives}, defaultdict(list)
-    for archive in labelled(options.data, "test"):
+    for archive in find_archives(options.data, "test"):
         columns[f"{archive.set}, {'seen' if (archive.set, archive.category) in seen else 'unseen'}"].append(archive)
     runs = [Run(trees, seed=seed) for seed in range(SEEDS) for trees in rows.values()]
     figures = run_all(runs, archives, dict(columns), options).reshape(SEEDS, len(rows), -1)
@@ -125,16 +125,12 @@ def causes(archives, searched, options):
     print_table(header_of(columns), ([title, *row] for title, row in zip(variants, cells, strict=True)))
 
 
-def labelled(data, split):
-    return [archive for archive in find_archives(data, split) if archive.set in FORMS]
-
-
 def main():
     parser = supervision_parser(__doc__)
     parser.add_argument("table", choices=["controls", "causes"])
     options = parser.parse_args()
     table = controls if options.table == "controls" else causes
-    table(labelled(options.data, "train"), tuple(options.trees.read_text().splitlines()), options)
+    table(find_archives(options.data, "train"), tuple(options.trees.read_text().splitlines()), options)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
     python recipes/articulate.py --data DIR --work FOLDER
 
-DIR is laid out as `convert_data.py` describes. Test shapes are never read. Drawn pairs are kept in FOLDER.
+DIR is laid out as `convert_data.py` describes, with the set `artist`. Drawn pairs are kept in FOLDER.
 """
 
 import argparse
@@ -12,7 +12,8 @@ from pathlib import Path
 import joblib
 import numpy as np
 import torch
-from articulate_data import DATA, TERMS, category_of, training_examples
+from articulate_data import open_examples
+from open_data import TERMS
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from partwise.articulation import segmentation
@@ -28,7 +29,7 @@ from partwise.nn.store import ARTICULATOR, ModelCard, bundled_path, encode_model
 from partwise.nn.training import TrainableWeights, train
 from partwise.parts import PRISMATIC
 
-PAIRS, STAGES, POINTS_PER_PAIR = 1000, 5, 900
+PAIRS, STAGES, POINTS_PER_PAIR = 700, 5, 1200
 SCORER_STEPS, SCORER_BATCH, STAGE_STEPS, STAGE_BATCH, LEARNING_RATE = 5000, 48, 9000, 1024, 6e-3
 HARD_FORMS = {"rough": 0.5, "glimpse": 0.5}
 """Those of the last fifth of the pairs."""
@@ -74,7 +75,12 @@ def kind_of(joint):
 
 
 def draw_pair(example, forms, path, seed):
-    joblib.dump(TrainingPair.draw(example, np.random.default_rng(seed), forms), path)
+    """One in which something moved."""
+    rng = np.random.default_rng(seed)
+    while len((pair := TrainingPair.draw(example, rng, forms)).joints) == 1:
+        pass
+    joblib.dump(pair, unfinished := path.with_suffix(".unfinished"))
+    unfinished.replace(path)
 
 
 def run_oracle(path, seed):
@@ -178,7 +184,7 @@ def main():
     parser.add_argument("-o", "--output", type=Path, default=bundled_path("articulate"))
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
-    examples, rng, run = training_examples(options.data), np.random.default_rng(0), joblib.Parallel(options.jobs)
+    (examples, data), rng, run = open_examples(options.data), np.random.default_rng(0), joblib.Parallel(options.jobs)
     torch.manual_seed(0)
 
     # Objects with several joints are the hard ones.
@@ -201,7 +207,7 @@ def main():
             truths.append(np.concatenate(pair.bodies))
     networks |= {f"stages.{number}": stage for number, stage in enumerate(train_stages(evidence, truths, rng))}
     arrays = {f"{name}.{key}": array for name, network in networks.items() for key, array in network.items()}
-    card = ModelCard("articulate", sorted(set(map(category_of, examples))), DATA, TERMS)
+    card = ModelCard("articulate", ["objects of every kind"], data, TERMS)
     write_atomically(options.output, encode_model(ARTICULATOR, {"stages": STAGES, "card": to_record(card)}, arrays))
 
 

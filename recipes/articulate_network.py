@@ -2,19 +2,23 @@
 
     python recipes/articulate_network.py --data DIR
 
-DIR is laid out as `convert_data.py` describes. Test shapes are never read. TREES are what `partwise search articulate`
+DIR is laid out as `convert_data.py` describes, with the set `artist`. TREES are what `partwise search articulate`
 chose in the run that docs/results.md describes.
 """
 
 import argparse
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from articulate_data import DATA, TERMS, training_examples
+import numpy as np
+from articulate_data import open_examples
+from open_data import TERMS
 
 import partwise
 from partwise.autogpart.network import encode_network
 from partwise.cli import console
+from partwise.geometry.sampling import stratified_indices
 from partwise.io.writing import write_atomically
 from partwise.nn.store import bundled_path
 
@@ -22,7 +26,7 @@ TREES = (
     "mean(centre(P + N) - orth(sum(double(P) - square(P * N))))",
     "svd(cross(double(sum(negate(cross(P, N)) - square(N))), square(cross(P, N))))",
 )
-PRESET = partwise.Preset(training=8000, train_views=1000)
+PRESET = partwise.Preset(training=4500, train_views=700)
 
 
 def main() -> None:
@@ -32,10 +36,15 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=bundled_path("articulate-network"))
     options = parser.parse_args()
 
-    examples, settings = training_examples(options.data), {"supervise": TREES, "preset": PRESET, "jobs": options.jobs}
+    examples, data = open_examples(options.data)
+    counts = Counter(
+        stratified_indices(np.array([example.weight for example in examples]), PRESET.train_views).tolist()
+    )
+    drawn = [replace(examples[index], weight=count) for index, count in counts.items()]
+    settings = {"supervise": TREES, "preset": PRESET, "jobs": options.jobs}
     with console.progress_display() as progress:
-        network = partwise.train("articulate", examples, progress=progress, **settings)
-    network.card = replace(network.card, name="articulate-network", data=DATA, terms=TERMS)
+        network = partwise.train("articulate", drawn, progress=progress, **settings)
+    network.card = replace(network.card, name="articulate-network", data=data, terms=TERMS)
     write_atomically(options.output, encode_network(network))
 
 

@@ -6,7 +6,9 @@ DIR holds `index.csv`, with the columns set, id, split and category, and a `<set
 `vertices` (V, 3), `faces` (F, 3), `face_part` (F,), `part_label` (parts,) and perhaps `face_region` (F,).
 One that several people have cut has `cuts` (people, F) in place of `face_part` and `part_label`, and is written
 with the cut that has the median number of parts. A CAD part has `part_type` (parts,) and `part_params` (parts, 8) in
-place of `part_label`: a point, an axis, a radius, and a half angle or a minor radius.
+place of `part_label`: a point, an axis, a radius, and a half angle or a minor radius. An artist's model has
+`face_colour` (F, 3), `face_group` (F,) and `group_name` in place of `part_label`. The sets `artist` and `cad` each have
+a `credits.csv`, which `open_data.py` reads.
 
 With `--joints`, the parts are rigid links with joints, for `train articulate`. Those archives have `face_link` (F,),
 `joint_parent` and `joint_type` (links,), `joint_origin` and `joint_axis` (links, 3), and `joint_limits` (links, 2).

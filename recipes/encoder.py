@@ -1,8 +1,8 @@
 """Remake the bundled region encoder, which is a masked autoencoder of the features of unlabelled shapes.
 
-    python recipes/encoder.py [--furniture DIR]
+    python recipes/encoder.py --data DIR
 
-DIR holds the .sh3f files of `sweethome3d-furniture`. Their group names are not read, nor the third that is kept aside.
+DIR is laid out as `convert_data.py` describes, with the set `artist`. Its groups' names are not read.
 """
 
 import argparse
@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from furniture import CREDIT, INSTALLED, OTHER, TERMS, load_furniture
+from furniture import OTHER, category_of
+from open_data import TERMS, describe, open_models
 from torch import Tensor, nn
 
 from partwise.io.writing import write_atomically
@@ -27,7 +28,7 @@ from partwise.parallel.workers import single_threaded
 
 STEPS = 12_000
 HIDDEN_FEATURES, HIDDEN_REGIONS = 0.5, 0.15
-WARPS, WARPS_OF_OTHERS = 20, 5
+WARPS, WARPS_OF_OTHERS = 12, 2
 USEFUL_REGIONS = range(3, 101)
 
 
@@ -48,21 +49,20 @@ class MaskedAutoencoder:
 @single_threaded()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--furniture", type=Path, default=INSTALLED)
+    parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("-o", "--output", type=Path, default=bundled_path("encoder"))
     options = parser.parse_args()
 
-    rng, samples, shapes = np.random.default_rng(0), [], 0
-    for category, shape in load_furniture(options.furniture, kept_aside=False):
-        if len(regions := oversegment_by_components(shape).regions) in USEFUL_REGIONS:
-            unknown, warps = np.full(len(regions), -1), WARPS_OF_OTHERS if category == OTHER else WARPS
+    rng, samples, used = np.random.default_rng(0), [], []
+    for model in open_models(options.data, "artist"):
+        if not model.is_skinned and len(regions := oversegment_by_components(model.shape()).regions) in USEFUL_REGIONS:
+            unknown, warps = np.full(len(regions), -1), WARPS_OF_OTHERS if category_of(model) == OTHER else WARPS
             samples += [
                 LabelledFeatures(region_features(warp_regions(regions, rng)), unknown, unknown) for _ in range(warps)
             ]
-            shapes += 1
+            used.append(model)
 
     torch.manual_seed(0)
-    torch.set_flush_denormal(True)
     net = MaskedAutoencoder(weights := TrainableWeights())
     net.encoder.standardise.fit(np.concatenate([sample.features.unary for sample in samples]))
     train(
@@ -73,7 +73,7 @@ def main() -> None:
         rng,
         lambda done: None,
     )
-    card = ModelCard("encoder", ["furniture", "household objects"], f"{shapes} unlabelled models from {CREDIT}", TERMS)
+    card = ModelCard("encoder", ["objects of every kind"], describe(used), TERMS)
     write_atomically(
         options.output, encode_model(ENCODER, {"card": to_record(card)}, stack_ensemble([weights / "encoder"]))
     )

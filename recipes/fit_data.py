@@ -7,7 +7,7 @@ clusters are kept out. This writes the other five to FOLDER, for `partwise searc
 """
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +23,10 @@ CLUSTERS = 7
 GENERATED = range(1000, 1300)
 
 
-def training_examples(data: Path) -> list[Example]:
-    return [*load_examples(data, "cad", "train"), *map(make_machined, GENERATED)]
+def training_examples(data: Path, only: Container[str] | None = None) -> list[Example]:
+    """The real parts, or `only` those with these ids, and the generated ones."""
+    real = [example for example in load_examples(data, "cad", "train") if only is None or example.origin in only]
+    return [*real, *map(make_machined, GENERATED)]
 
 
 def is_kept_out(examples: Sequence[Example], training: Sequence[Example]) -> Bools:

@@ -2,17 +2,16 @@
 
     python recipes/fit_network.py --data DIR
 
-DIR is laid out as `convert_data.py` describes, with the set `cad` and its `credits.csv`. Test shapes are never read.
+DIR is laid out as `convert_data.py` describes, with the set `cad` and its `credits.csv`. Only its open parts are read.
 TREES are what `partwise search fit` chose in the run that docs/results.md describes.
 """
 
 import argparse
-import csv
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 from fit_data import GENERATED, training_examples
+from open_data import TERMS, describe, open_models
 
 import partwise
 from partwise.autogpart.network import encode_network
@@ -24,17 +23,6 @@ TREES = "inverse(svd(square(P - N) * square(P - N)))", "negate(svd(inverse(P * N
 PRESET = partwise.Preset(training=10_000, train_views=1800)
 
 
-def credits_of(data: Path, names: set[str]) -> tuple[str, str]:
-    """The card's data and terms."""
-    with (data / "cad" / "credits.csv").open(newline="", encoding="utf-8") as file:
-        rows = [row for row in csv.DictReader(file) if row["id"] in names]
-    sources, licences = (
-        ", ".join(dict(Counter(row[key] for row in rows).most_common())) for key in ("repository", "licence")
-    )
-    real = f"{len(rows)} open-hardware parts by the designers of {sources} on GitHub"
-    return f"{len(GENERATED)} generated parts, and {real}", f"Those of the designs: {licences}"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
@@ -42,11 +30,12 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=bundled_path("fit-network"))
     options = parser.parse_args()
 
-    examples = training_examples(options.data)
-    data, terms = credits_of(options.data, {example.origin for example in examples})
+    models = open_models(options.data, "cad")
+    examples = training_examples(options.data, {model.path.stem for model in models})
+    data = f"{len(GENERATED)} generated parts, and {describe(models)}"
     with console.progress_display() as progress:
         network = partwise.train("fit", examples, supervise=TREES, preset=PRESET, jobs=options.jobs, progress=progress)
-    network.card = replace(network.card, name="fit-network", data=data, terms=terms)
+    network.card = replace(network.card, name="fit-network", data=data, terms=TERMS)
     write_atomically(options.output, encode_network(network))
 
 

@@ -1,9 +1,8 @@
 """Remake the bundled recogniser, which finds a shape's category and orientation.
 
-    python recipes/recogniser.py --data DIR [--furniture DIR]
+    python recipes/recogniser.py --data DIR
 
-The first DIR is laid out as `convert_data.py` describes, and the second holds the .sh3f files of
-`sweethome3d-furniture`. Test shapes and the furniture that is kept aside are never read.
+DIR is laid out as `convert_data.py` describes, with the sets `artist` and `cad`.
 """
 
 import argparse
@@ -14,9 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from convert_data import load_shapes
-from furniture import CREDIT, INSTALLED, OTHER, UNCLEAR, load_furniture
+from furniture import OTHER, UNCLEAR, category_of
 from lookalikes import TOOLS, make_lookalike
+from open_data import TERMS, Model, describe, open_models
 from recogniser_data import augmented_descriptor
 
 from partwise.cli import console
@@ -38,13 +37,10 @@ FIRST_SEED = 10_000
 GENERATED = {"chair": 1100, "table": 2400, "lamp": 1500, "storage": 2400, "vase": 1400, "knife": 350, OTHER: 3800}
 ASSEMBLIES = 400
 PERCENTAGES = {
-    "generated": {"chair": 7, "table": 13, "lamp": 9, "storage": 15, "vase": 7, "knife": 2.5, OTHER: 18},
-    "furniture": {"chair": 2, "table": 2, "lamp": 1.5, "storage": 2, "vase": 1.5, "knife": 0.1, OTHER: 11},
-    "partnet": {"chair": 0.7, "table": 1.5, "storage": 2, OTHER: 4},
-    "box-chairs": {"chair": 2.5},
-    "princeton": {OTHER: 1},
+    "generated": {"chair": 8.5, "table": 13, "lamp": 9, "storage": 15, "vase": 7, "knife": 2.5, OTHER: 17},
+    "artist": {"chair": 3.5, "table": 3, "lamp": 2, "storage": 3, "vase": 1.5, "knife": 0.2, OTHER: 15},
     "cad": {OTHER: 1},
-    "assemblies": {OTHER: 1.5},
+    "assemblies": {OTHER: 1},
 }
 """Of the training, about in percent."""
 IDENTITY_LOG_ODDS = 0.5
@@ -59,17 +55,13 @@ class Item(NamedTuple):
     descriptor: ShapeDescriptor
 
 
-def shapes(data: Path, furniture: Path) -> Iterator[tuple[str, str, Shape, int]]:
+def shapes(artists: Sequence[Model], parts: Sequence[Model]) -> Iterator[tuple[str, str, Shape, int]]:
     """Each one's source and category, and how many variations of it to make."""
-    for category, shape in load_furniture(furniture, kept_aside=False):
-        if category != UNCLEAR:
-            yield "furniture", category, shape, 4 if category == OTHER else 10
-    for category, shape in load_shapes(data, "partnet", "train"):
-        yield ("partnet", category, shape, 12) if category in CATEGORIES else ("partnet", OTHER, shape, 3)
-    yield from (("box-chairs", "chair", shape, 1) for _, shape in load_shapes(data, "box-chairs", "train"))
-    for source, step in ("princeton", 1), ("cad", 3):
-        others = [shape for category, shape in load_shapes(data, source, "train") if category not in CATEGORIES]
-        yield from ((source, OTHER, shape, 1) for shape in others[::step])
+    for model in artists:
+        if (category := category_of(model)) != UNCLEAR:
+            is_household = model.collection.startswith("sh3d")  # These are the likeliest to be taken for furniture.
+            yield "artist", category, model.shape(), 12 if category != OTHER else 4 if is_household else 1
+    yield from (("cad", OTHER, model.shape(), 1) for model in parts)
     yield from (("assemblies", OTHER, make_assembly(FIRST_SEED + seed, 32)[0], 1) for seed in range(ASSEMBLIES))
     yield from (("generated", OTHER, make_lookalike(FIRST_SEED + number), 1) for number in range(GENERATED[OTHER]))
     for category, generate in GENERATORS.items():
@@ -108,14 +100,10 @@ def make_dataset(items: Sequence[Item]) -> tuple[OrientationDataset, list[int]]:
     return dataset, [index for index, kind in enumerate(kinds) if kind == "knife" or kind in TOOLS]
 
 
-def encode(recogniser: Recogniser) -> bytes:
-    data = (
-        f"About {round(sum(GENERATED.values()), -3):,} generated shapes; PartNet's (Mo et al. 2019); the Princeton "
-        f"benchmark's (Chen et al. 2009); open-hardware parts; and, with model-labelled categories, {CREDIT}"
-    )
-    card = ModelCard(
-        "recogniser", [*CATEGORIES, "other objects"], data, "Non-commercial research only, as PartNet's are"
-    )
+def encode(recogniser: Recogniser, models: Sequence[Model]) -> bytes:
+    generated = round(sum(GENERATED.values()), -3)
+    data = f"About {generated:,} generated shapes, and {describe(models)}, whose categories are model-labelled"
+    card = ModelCard("recogniser", [*CATEGORIES, "other objects"], data, TERMS)
     header, arrays = recogniser.encode()
     return encode_model(RECOGNISER, {"card": to_record(card), "recogniser": header}, arrays)
 
@@ -123,19 +111,17 @@ def encode(recogniser: Recogniser) -> bytes:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--furniture", type=Path, default=INSTALLED)
+    parser.add_argument("--jobs", type=int)
     parser.add_argument("-o", "--output", type=Path, default=bundled_path("recogniser"))
     options = parser.parse_args()
-    with WorkerPool() as workers, console.progress_display() as progress:
-        items = [
-            item
-            for batch in workers.map(make_items, enumerate(shapes(options.data, options.furniture)))
-            for item in batch
-        ]
+    artists, parts = (open_models(options.data, name) for name in ("artist", "cad"))
+    with WorkerPool(options.jobs) as workers, console.progress_display() as progress:
+        items = [item for batch in workers.map(make_items, enumerate(shapes(artists, parts))) for item in batch]
         dataset, unoriented = make_dataset(items)
         jobs = [partial(train_orientation_net, dataset, WIDTH, STEPS)] * NETS
         nets = workers.run(jobs, np.random.default_rng(0), partial(progress, "recogniser"))
-    write_atomically(options.output, encode(Recogniser(CATEGORIES, nets, "y", "z", IDENTITY_LOG_ODDS, unoriented)))
+    recogniser = Recogniser(CATEGORIES, nets, "y", "z", IDENTITY_LOG_ODDS, unoriented)
+    write_atomically(options.output, encode(recogniser, artists + parts))
 
 
 if __name__ == "__main__":

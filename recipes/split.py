@@ -2,73 +2,66 @@
 
     python recipes/split.py --data DIR --work DIR
 
-DIR is laid out as `convert_data.py` describes, with the sets `princeton`, `partnet` and `box-chairs`. Test shapes are
-never read. Each step is kept in the work folder, so a run that was stopped goes on from there.
+DIR is laid out as `convert_data.py` describes, with the sets `artist` and `cad`. Each step is kept in the work
+folder, so a run that was stopped goes on from there.
 """
 
 import argparse
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
 from numpy.random import Generator
+from open_data import TERMS, describe
 from split_data import (
     CLOUD_MIXTURE,
-    JOINTED_MIXTURE,
+    CLOUD_TUNING_MIXTURE,
     MESH_MIXTURE,
-    TERMS,
-    Archive,
+    TUNING_MIXTURE,
+    WHOLE_BODY_MIXTURE,
     Mixture,
-    ShapeSamples,
-    credits_of,
-    draw_case,
-    find_archives,
-)
-from split_training import (
-    Crop,
-    GroundTruth,
-    draw_crops,
-    draw_merge_samples,
-    train_merge_net,
-    train_neighbour_net,
+    Sources,
 )
 
 from partwise.cli import console
-from partwise.geometry.triangles import element_weights
 from partwise.io.writing import write_atomically
-from partwise.nn.store import (
-    ModelCard,
-    bundled_path,
-)
+from partwise.nn.store import ModelCard, bundled_path
 from partwise.parallel.workers import Job, ProgressCallback, WorkerPool
+from partwise.segmentation import training
+from partwise.segmentation.merging import MergePriors
 from partwise.segmentation.model import Splitter, encode_splitter
 from partwise.segmentation.networks import MergeNet, NeighbourNet
-from partwise.segmentation.patches import oversegment, patch_statistics
-from partwise.segmentation.surface import surface_graph
+from partwise.segmentation.training import Crop, MergeSample
 
 
-class Schedule(NamedTuple):
-    """Counts of jobs, of SHAPES_PER_JOB shapes each: before there is a network, after, and on JOINTED shapes."""
+class Round(NamedTuple):
+    """`jobs` of SHAPES_PER_JOB shapes each. A network is then trained for `steps`, on these and all earlier samples."""
 
-    name: str
     mixture: Mixture
-    first_jobs: int
-    later_jobs: int
-    jointed_jobs: int
-    nets: int
+    jobs: int
+    steps: int
 
 
-MESHES, CLOUDS = Schedule("mesh", MESH_MIXTURE, 8, 22, 0, 3), Schedule("cloud", CLOUD_MIXTURE, 5, 17, 5, 2)
-SHAPES_PER_JOB = 100
-CROP_JOBS, CROPS_PER_CLOUD = 12, 16
-NEIGHBOUR_STEPS, POLICY_STEPS, MERGE_STEPS = 14_000, 2_000, 8_000
+MESH_ROUNDS = (
+    Round(MESH_MIXTURE, 6, 3000),
+    Round(MESH_MIXTURE, 8, 6000),
+    Round(WHOLE_BODY_MIXTURE, 4, 6000),
+    Round(MESH_MIXTURE, 22, 20_000),
+)
+CLOUD_ROUNDS = Round(CLOUD_MIXTURE, 2, 3000), Round(CLOUD_MIXTURE, 4, 6000), Round(CLOUD_MIXTURE, 6, 12_000)
+MESH_TUNING, CLOUD_TUNING = Round(TUNING_MIXTURE, 20, 14_000), Round(CLOUD_TUNING_MIXTURE, 9, 10_000)
+MESH_NETS, CLOUD_NETS, TUNING_RATE = 2, 1, 1.5e-3
+PRIORS = MergePriors(smooth_log_odds=0.7)
+SHAPES_PER_JOB = 250
+CROP_JOBS, CROPS_PER_CLOUD = 6, 14
+NEIGHBOUR_STEPS = 14_000
 
 
 class Recipe(NamedTuple):
-    archives: Sequence[Archive]
+    sources: Sources
     work: Path
     workers: WorkerPool
     progress: Callable[[str, float], None]
@@ -81,40 +74,25 @@ class Recipe(NamedTuple):
         return paths
 
     def neighbour_net(self) -> NeighbourNet:
-        crops = self.run("crops", [partial(_crops, self.archives)] * CROP_JOBS)
+        crops = self.run("crops", [partial(_crops, self.sources)] * CROP_JOBS)
         return joblib.load(*self.run("neighbours", [partial(_neighbour_net, crops)]))
 
-    def samples(self, schedule: Schedule, neighbours: NeighbourNet) -> list[list[Path]]:
-        """Merges as the truth would make them; then as a network trained on those does, with its mistakes.
+    def merge_nets(self, name: str, rounds: Sequence[Round], count: int, neighbours: NeighbourNet) -> list[MergeNet]:
+        """DAgger: the first round merges as the truth would, and each later one by the network of the one before."""
+        files, nets = [], [None]
+        for number, (mixture, jobs, steps) in enumerate(rounds):
+            draw = partial(_merge_samples, self.sources, mixture, neighbours, nets[0])
+            files = files + self.run(f"{name} samples {number}", [draw] * jobs)
+            learn = [partial(_merge_net, files, steps)] * (count if number == len(rounds) - 1 else 1)
+            nets = [joblib.load(path) for path in self.run(f"{name} policy {number + 1}", learn)]
+        return nets
 
-        With JOINTED there are two sets, one with and one without it. Networks that learn from it keep a casing whole,
-        but take unfamiliar furniture for one too. So the model takes the mean of both kinds.
-        """
-        draw = partial(_merge_samples, self.archives, schedule.mixture, neighbours)
-        first = self.run(f"{schedule.name} lessons", [partial(draw, None)] * schedule.first_jobs)
-        first_net = joblib.load(*self.run(f"{schedule.name} teacher", [partial(merge_net, first, (), POLICY_STEPS)]))
-        later = self.run(f"{schedule.name} mistakes", [partial(draw, first_net)] * schedule.later_jobs)
-        if not schedule.jointed_jobs:
-            return [first + later]
-        jointed = [
-            partial(_merge_samples, self.archives, JOINTED_MIXTURE, neighbours, first_net)
-        ] * schedule.jointed_jobs
-        return [first + later, first + later + self.run(f"{schedule.name} jointed", jointed)]
-
-    def merge_nets(self, schedule: Schedule, neighbours: NeighbourNet) -> list[MergeNet]:
-        sets = self.samples(schedule, neighbours)
-        jobs = [partial(merge_net, files, (), MERGE_STEPS) for files in sets for _ in range(schedule.nets)]
-        return [joblib.load(path) for path in self.run(f"{schedule.name} nets", jobs)]
-
-
-def merge_net(
-    files: Sequence[Path], left_out: Collection[str], steps: int, rng: Generator, report: ProgressCallback
-) -> MergeNet:
-    """Trained on the samples in `files`, but for those of the categories that are `left_out`."""
-    shapes = [shape for path in files for shape in joblib.load(path)]
-    kept = [shape for shape in shapes if not shape.archive or shape.archive.category not in left_out]
-    samples = [sample for shape in kept for sample in shape.samples]
-    return train_merge_net(samples, steps, rng, report)
+    def tuned(self, name: str, nets: Sequence[MergeNet], tuning: Round, neighbours: NeighbourNet) -> list[MergeNet]:
+        """The networks, fine-tuned on fresh samples alone."""
+        draw = partial(_merge_samples, self.sources, tuning.mixture, neighbours, nets[0])
+        files = self.run(f"{name} tuning samples", [draw] * tuning.jobs)
+        learn = [partial(_merge_net, files, tuning.steps, start=net, rate=TUNING_RATE) for net in nets]
+        return [joblib.load(path) for path in self.run(f"{name} tuned", learn)]
 
 
 def main() -> None:
@@ -125,14 +103,17 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=bundled_path("split"))
     options = parser.parse_args()
 
-    archives = find_archives(options.data, "train")
+    sources = Sources.read(options.data)
     options.work.mkdir(parents=True, exist_ok=True)
     with WorkerPool(options.jobs) as workers, console.progress_display() as progress:
-        recipe = Recipe(archives, options.work, workers, progress)
+        recipe = Recipe(sources, options.work, workers, progress)
         neighbours = recipe.neighbour_net()
-        mesh_nets, cloud_nets = (recipe.merge_nets(schedule, neighbours) for schedule in (MESHES, CLOUDS))
-    card = ModelCard("split", sorted({archive.category for archive in archives}), credits_of(archives), TERMS)
-    write_atomically(options.output, encode_splitter(Splitter(card, neighbours, mesh_nets, cloud_nets)))
+        mesh_nets = recipe.merge_nets("mesh", MESH_ROUNDS, MESH_NETS, neighbours)
+        cloud_nets = recipe.merge_nets("cloud", CLOUD_ROUNDS, CLOUD_NETS, neighbours)
+        mesh_nets = recipe.tuned("mesh", mesh_nets, MESH_TUNING, neighbours)
+        cloud_nets = recipe.tuned("cloud", cloud_nets, CLOUD_TUNING, neighbours)
+    card = ModelCard("split", ["objects of every kind"], f"Generated shapes, and {describe(sources.models)}", TERMS)
+    write_atomically(options.output, encode_splitter(Splitter(card, neighbours, mesh_nets, cloud_nets, PRIORS)))
 
 
 def _run_and_save(job: Job[object], path: Path, rng: Generator, report: ProgressCallback) -> None:
@@ -141,33 +122,31 @@ def _run_and_save(job: Job[object], path: Path, rng: Generator, report: Progress
         unfinished.replace(path)
 
 
-def _crops(archives: Sequence[Archive], rng: Generator, report: ProgressCallback) -> list[Crop]:
-    cases = (draw_case(archives, CLOUD_MIXTURE, rng)[1] for _ in range(SHAPES_PER_JOB))
-    return [crop for case in cases for crop in draw_crops(case.shape, case.normals, case.truths, CROPS_PER_CLOUD, rng)]
+def _crops(sources: Sources, rng: Generator, report: ProgressCallback) -> list[Crop]:
+    clouds = (sources.draw(CLOUD_MIXTURE, rng) for _ in range(SHAPES_PER_JOB))
+    return [crop for cloud in clouds for crop in training.draw_crops(cloud, CROPS_PER_CLOUD, rng)]
 
 
 def _neighbour_net(files: Sequence[Path], rng: Generator, report: ProgressCallback) -> NeighbourNet:
-    return train_neighbour_net([crop for path in files for crop in joblib.load(path)], NEIGHBOUR_STEPS, rng, report)
+    crops = [crop for path in files for crop in joblib.load(path)]
+    return training.train_neighbour_net(crops, NEIGHBOUR_STEPS, rng, report)
 
 
 def _merge_samples(
-    archives: Sequence[Archive],
+    sources: Sources,
     mixture: Mixture,
     neighbours: NeighbourNet,
-    first_net: MergeNet | None,
+    policy: MergeNet | None,
     rng: Generator,
     report: ProgressCallback,
-) -> list[ShapeSamples]:
-    shapes = []
-    for _ in range(SHAPES_PER_JOB):
-        archive, case = draw_case(archives, mixture, rng)
-        patch = oversegment(surface := surface_graph(case.shape, neighbours))
-        truth = GroundTruth.from_labels(
-            case.truths, patch[surface.element_of], element_weights(case.shape), patch.max() + 1
-        )
-        policy = first_net if rng.random() < 0.8 else None
-        shapes.append(ShapeSamples(archive, draw_merge_samples(patch_statistics(surface, patch), truth, policy, rng)))
-    return shapes
+) -> list[MergeSample]:
+    shapes = (sources.draw(mixture, rng) for _ in range(SHAPES_PER_JOB))
+    return [sample for shape in shapes for sample in training.draw_merge_samples(shape, neighbours, policy, rng)]
+
+
+def _merge_net(files: Sequence[Path], steps: int, rng: Generator, report: ProgressCallback, **options: Any) -> MergeNet:
+    samples = [sample for path in files for sample in joblib.load(path)]
+    return training.train_merge_net(samples, steps, rng, report, **options)
 
 
 if __name__ == "__main__":

@@ -2,17 +2,17 @@
 
     python recipes/split_network.py --data DIR
 
-DIR is laid out as `convert_data.py` describes, with the sets `princeton`, `partnet` and `box-chairs`. Test shapes are
-never read. TREES are what `partwise search split` chose in the run that docs/results.md describes.
+DIR is laid out as `convert_data.py` describes, with the sets `artist` and `cad`. TREES are what
+`partwise search split` chose in the run that docs/results.md describes.
 """
 
 import argparse
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from split_data import GENERATED_SEEDS, JOINTED, TERMS, Archive, credits_of, draw_chances, find_archives
+from open_data import TERMS, describe
+from split_data import Sources
 
 import partwise
 from partwise.autogpart.network import encode_network
@@ -20,30 +20,21 @@ from partwise.cli import console
 from partwise.io.writing import write_atomically
 from partwise.nn.store import bundled_path
 from partwise.parts import Example, Part, Parts, Source
-from partwise.shape import Ints, Shape
-from partwise.synth.assemblies import make_assembly
 
 TREES = "mean(orth(P - N) + double(mean(cross(orth(cross(P, N)), orth(P - N)))))", "square(max(inverse(P)))"
-PRESET = partwise.Preset(training=12_000, train_views=2000)
-FRACTIONS = {"partnet": 0.58, JOINTED: 0.1, "princeton": 0.14, "box-chairs": 0.12}
-"""Of the training clouds. The rest are of generated objects."""
-GENERATED, PEOPLE = 80, 3
+PRESET = partwise.Preset(training=5000, train_views=1400)
+FRACTIONS = {"artist": 0.45, "characters": 0.05, "furniture": 0.3, "lookalikes": 0.05, "assemblies": 0.15}
+"""Of the training clouds, each of which is of a shape drawn anew."""
 
 
-def gather_examples(archives: Sequence[Archive]) -> list[Example]:
-    """Each has its category for its origin."""
-    examples = []
-    for name, fraction in FRACTIONS.items():
-        members = [archive for archive in archives if archive.set == name]
-        for archive, weight in zip(members, fraction * draw_chances(members), strict=True):
-            shape, truths, _ = archive.load()
-            examples += [
-                _example(shape, truth, archive.category, weight / len(truths[:PEOPLE])) for truth in truths[:PEOPLE]
-            ]
-    weight = (1 - sum(FRACTIONS.values())) / GENERATED
-    return examples + [
-        _example(*make_assembly(GENERATED_SEEDS[0] + seed, 80), "generated", weight) for seed in range(GENERATED)
-    ]
+def draw_examples(sources: Sources) -> list[Example]:
+    rng, examples = np.random.default_rng(0), []
+    for source, fraction in FRACTIONS.items():
+        for _ in range(round(fraction * PRESET.train_views)):
+            shape, truths, *_ = sources.draw_mesh(source, rng)
+            part_of = np.unique(truths[0], return_inverse=True)[1]
+            examples.append(Example(shape, Parts((Part(),) * (part_of.max() + 1), part_of, Source(source)), source))
+    return examples
 
 
 def main() -> None:
@@ -53,18 +44,15 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=bundled_path("split-network"))
     options = parser.parse_args()
 
-    archives = find_archives(options.data, "train")
+    sources = Sources.read(options.data)
+    models = [model for source in FRACTIONS for model in sources.members.get(source, ())]
+    examples, data = draw_examples(sources), f"Generated shapes, and {describe(models)}"
     with console.progress_display() as progress:
         network = partwise.train(
-            "split", gather_examples(archives), supervise=TREES, preset=PRESET, jobs=options.jobs, progress=progress
+            "split", examples, supervise=TREES, preset=PRESET, jobs=options.jobs, progress=progress
         )
-    network.card = replace(network.card, name="split-network", data=credits_of(archives), terms=TERMS)
+    network.card = replace(network.card, name="split-network", data=data, terms=TERMS)
     write_atomically(options.output, encode_network(network))
-
-
-def _example(shape: Shape, truth: Ints, origin: str, weight: float) -> Example:
-    part_of = np.unique(truth, return_inverse=True)[1]
-    return Example(shape, Parts((Part(),) * (part_of.max() + 1), part_of, Source.from_shape(shape)), origin, weight)
 
 
 if __name__ == "__main__":

@@ -207,8 +207,8 @@ def test_models_gives_data_and_terms(capsys):
     printed = capsys.readouterr().out
     assert printed.startswith("chair: ")
     assert "\nsplit: " in printed
-    assert "PartNet" in printed
-    assert "non-commercial" in printed.lower()
+    assert printed.count("Terms: Any use, commercial too") == printed.count("Data: ") == 13
+    assert Path(printed.split("The credits are in ")[1].strip()).is_file()
 
 
 def test_demo_says_where_its_picture_is(tmp_path, capsys):

@@ -16,6 +16,7 @@ import partwise
 from partwise.autogpart import cross_validation
 from partwise.autogpart.presets import PRESETS
 from partwise.cli import main
+from partwise.geometry.mesh import weld_and_ungroup
 from partwise.nn.store import BUNDLED, bundled_path
 from partwise.parts import Example, Part, Parts, Source
 
@@ -179,7 +180,23 @@ def test_the_commands_search_train_and_split(domains, capsys, monkeypatch):
     assert (len(parts.parts), parts.made_by.model) == (3, "tables")
 
 
-def test_a_model_learns_its_examples_idea_of_a_part(boxes, tmp_path):
+def test_by_default_train_adapts_the_bundled_model_to_its_examples(table, tmp_path):
+    def in_two(seed):
+        """The top with its flaps, and the pedestal with its foot."""
+        shape = weld_and_ungroup(table(seed).shape)
+        return Example(shape, Parts((Part(), Part()), np.repeat([0, 1, 1, 0, 0], 6), Source("")), "table")
+
+    unseen, path = in_two(8), tmp_path / "coarse.model"
+    model = partwise.train("split", [in_two(seed) for seed in (0, 2, 4)], path, effort=0.12, jobs=1)
+    adapted = partwise.split(unseen.shape, model=model)
+    assert len(partwise.split(unseen.shape).parts) > len(adapted.parts) == 2
+    assert partwise.evaluate([adapted], [unseen.parts], [unseen.shape]).miou == pytest.approx(1)
+    for saved in path, partwise.load_network(path):
+        again = partwise.split(unseen.shape, model=saved)
+        assert again.made_by.model == "coarse" and np.array_equal(again.tree.chances, adapted.tree.chances)
+
+
+def test_a_point_network_learns_its_examples_idea_of_a_part(boxes, tmp_path):
     def tower(seed):
         width = np.random.default_rng(seed).uniform(0.8, 1.2)
         shape = boxes([((-width, 0, -width), (width, 0.2, width)), ((-0.3, 0.2, -0.3), (0.3, 3, 0.3))])
@@ -214,7 +231,9 @@ def test_a_model_learns_its_examples_idea_of_a_part(boxes, tmp_path):
         ("train split legs -o legs/table1.obj", "is not a partwise model; --force"),
         ("train split legs -o m --effort nan", "the effort must be"),
         ("split legs --model legs/table1.obj", "is not a partwise model"),
-        (f"split legs --model {bundled_path('split')}", "is not a model that `partwise train split` wrote"),
+        (f"split legs --model {bundled_path('split')} --method network", "has no method `network`"),
+        ("train split legs -o m --method merge --head masks", "so their method is `network`"),
+        ("train fit legs -o m --method merge", "only `split` has the method"),
         (f"split legs --model {BUNDLED / 'chair.safetensors'}", "is not a model that `partwise train split` wrote"),
         (f"split legs --model {bundled_path('split-network')} --method merge", "its method is `network`"),
         (f"label legs --model {bundled_path('split-network')}", "is not a model for naming parts"),

@@ -1,5 +1,6 @@
 """Without the `learn` extra, all that needs it says so in one line before any work, and the rest still imports."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,10 +9,11 @@ import pytest
 
 import partwise
 from partwise.cli import main
+from partwise.nn.store import bundled_path
 
 MODULES = "torch", "sklearn", "matplotlib"
 ADVICE = "needs the `learn` extra: run pip install '.[learn]'"
-NETWORK_OPTIONS = ["--method network", "--method both", "--model missing.model"]
+NETWORK_OPTIONS = ["--method network", "--method both", "--model in/a.model"]
 
 
 @pytest.fixture
@@ -19,6 +21,7 @@ def hide(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("partwise.batch.runner.ProcessExecutor", None)  # No process may start.
     Path("in").mkdir()
+    shutil.copy(bundled_path("split-network"), "in/a.model")
     for name in "ab":
         Path(f"in/{name}.xyz").touch()  # Reading either would be another error.
     return lambda module: monkeypatch.setitem(sys.modules, module, None)
@@ -44,10 +47,10 @@ def test_a_command_gets_one_line(command, module, hide, capsys):
     "call",
     [
         lambda: partwise.split("in/a.xyz", method="both"),
-        lambda: partwise.fit("in/a.xyz", model="missing.model"),
+        lambda: partwise.fit("in/a.xyz", model="in/a.model"),
         lambda: partwise.articulate("in/a.xyz", "in/b.xyz", method="network"),
         lambda: partwise.split_files("in", method="network"),
-        lambda: partwise.load_network("missing.model"),
+        lambda: partwise.load_network("in/a.model"),
     ],
 )
 def test_a_function_raises_at_once(call, hide):

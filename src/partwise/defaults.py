@@ -23,6 +23,7 @@ MESH_FORMAT = "glb"
 CLOUD_FORMAT = "ply"
 
 # The first of each is the default.
+TRAINING_METHODS = "merge", "network"
 GEOMETRIC_METHODS = "geometry", "network", "both"
 COLOUR_MODES = "part", "type", "residual"
 PRESETS = "laptop", "paper"

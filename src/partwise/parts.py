@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, TypeAlias
 
@@ -28,6 +28,8 @@ PRIMITIVE_TYPES = tuple(PRIMITIVE_PARAMETERS)
 HOLE, BOSS = "hole", "boss"
 REVOLUTE, PRISMATIC = JOINT_TYPES = "revolute", "prismatic"
 INVALID_PART = "invalid"  # The name of the part of the points that have no position.
+FLOOR_PART = "floor"  # The name of what a scanned object stands on.
+PIECE_INFIX = "_part_"  # Between a named node's name and the number of one of its pieces.
 LEFTOVER_PART = "leftover"  # The name of the part of a cloud's outliers, and of its faces that are too small to fit.
 
 
@@ -221,11 +223,13 @@ class MergeTree:
         leaf_of: (elements,) the patch of each face or point, from 0 to L - 1, or -1 for a point with no position.
         merges: (L - 1, 2) the nodes joined, in order. Merge i makes node L + i, as in SciPy's linkage.
         chances: (L - 1,) from 0 to 1, the model's probability that the two were one part.
+        names: the leaves of each named thing, such as one of the file's nodes, or the floor.
     """
 
     leaf_of: Ints
     merges: Ints
     chances: Floats
+    names: Mapping[str, Ints] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.leaf_of.ndim != 1 or self.leaf_of.dtype.kind not in "iu" or not self.leaf_of.size:
@@ -243,6 +247,9 @@ class MergeTree:
             raise PartwiseError("the tree's merges join a node twice")
         if self.chances.shape != (leaves - 1,) or not ((self.chances >= 0) & (self.chances <= 1)).all():
             raise PartwiseError("the tree's chances must be numbers from 0 to 1, one for each merge")
+        named = np.concatenate([np.zeros(0, np.int64), *self.names.values()])
+        if ((named < 0) | (named >= leaves)).any() or len(np.unique(named)) != len(named):
+            raise PartwiseError("the tree's names must list leaves that exist, each at most once")
 
     @property
     def leaf_count(self) -> int:
@@ -259,6 +266,15 @@ class MergeTree:
             top[left] = top[right] = top[leaves + merge]
         numbers: dict[int, int] = {}
         return np.array([numbers.setdefault(node, len(numbers)) for node in top[:leaves]])
+
+    def part_names(self, count: int) -> list[str]:
+        """Those of `cut(count)`: `wheel` for all of a named thing, `wheel_part_2` for a piece, and else `part_7`."""
+        part, names = self.cut(count), [f"part_{number}" for number in range(1, count + 1)]
+        for name, leaves in self.names.items():
+            inside = np.setdiff1d(part[leaves], np.delete(part, leaves)).tolist()
+            for number, index in enumerate(inside, 1):
+                names[index] = name if len(inside) == 1 else f"{name}{PIECE_INFIX}{number}"
+        return names
 
 
 @dataclass(frozen=True, eq=False)
@@ -293,7 +309,7 @@ class Parts:
     def from_tree(cls, tree: MergeTree, count: int, source: Source, made_by: MadeBy | None = None) -> Self:
         """`count` parts with no labels, besides `invalid`."""
         part_of = remap_indices(tree.cut(count), tree.leaf_of)
-        parts = [Part(f"part_{number}") for number in range(1, count + 1)]
+        parts = [Part(name) for name in tree.part_names(count)]
         return replace(cls.with_invalid(parts, part_of, source, made_by), tree=tree)
 
     @classmethod
@@ -333,6 +349,11 @@ class Parts:
     def name_of(self, index: int) -> str:
         """Something to call a part, even one with no name."""
         return self.parts[index].name or f"part_{index}"
+
+    def parent_name(self, index: int) -> str | None:
+        """The named node of which a part of a split is one piece, if there is one."""
+        name = self.name_of(index).rpartition(PIECE_INFIX)[0]
+        return name if self.tree and name in self.tree.names else None
 
     def at(self, count: int) -> Self:
         """The same split at another level, with `count` parts. Names and labels start afresh."""

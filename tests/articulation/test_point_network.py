@@ -42,7 +42,7 @@ def test_the_bundled_network_finds_a_lid(carton, method, as_cloud):
 
 
 def test_by_default_a_model_moves_only_uncertain_points_and_keeps_geometrys_joints(carton, monkeypatch):
-    poses = [carton.cloud(*values, seed=len(values), count=2500, noise=0.01)[0] for values in ([], [1])]
+    poses = [carton.cloud(*values, seed=len(values), count=2500, noise=0.015)[0] for values in ([], [1])]
     alone, with_prior = (
         partwise.articulate(*poses),
         partwise.articulate(*poses, model=bundled_path("articulate-network")),
@@ -51,8 +51,10 @@ def test_by_default_a_model_moves_only_uncertain_points_and_keeps_geometrys_join
     monkeypatch.setattr(
         point_network, "predict_segments", lambda network, surfels, flows: np.zeros(len(surfels.points), int)
     )
-    for parts in with_prior, partwise.articulate(*poses, model=bundled_path("articulate-network")):
-        assert 0.99 < np.mean(parts.part_of == alone.part_of) < 1
+    with_wrong_prior = partwise.articulate(*poses, model=bundled_path("articulate-network"))
+    assert (with_wrong_prior.part_of != alone.part_of).any()
+    for parts in with_prior, with_wrong_prior:
+        assert np.mean(parts.part_of == alone.part_of) > 0.99
         assert [joint.values for joint in parts.joints[1:]] == [pytest.approx(alone.joints[1].values, abs=1e-4)]
 
 

@@ -102,8 +102,9 @@ def test_a_model_from_learn_gives_its_answer():
 @pytest.mark.parametrize(
     ("task", "shapes"), [("split", [SIGNPOST]), ("fit", ["shapes/machined.obj"]), ("articulate", POSES)]
 )
-def test_a_model_from_train_gives_its_answer(task, shapes):
-    """Another CPU may round a few faces the other way."""
+def test_a_model_from_train_gives_its_answer(task, shapes, monkeypatch):
+    """From the same surface samples, which follow the vertices' order. Another CPU may round a few faces otherwise."""
+    monkeypatch.setattr("partwise.geometry.mesh.radial_order", lambda points: np.arange(len(points)))
     parts = getattr(partwise, task)(*shapes, method="network", model=f"models/{task}.model")
     assert agreement(parts, task) > 0.95
 

@@ -49,6 +49,18 @@ def test_the_order_of_points_and_repeats_change_nothing(stool):
     assert (partwise.split(points[order]).part_of == partwise.split(points).part_of[order]).all()
 
 
+def test_rotating_a_dense_cloud_keeps_its_parts(stool):
+    points = sample_surface(stool, 3 * MAX_CLEAN_POINTS, np.random.default_rng(0), noise=0.002).points
+    parts, rotated = (partwise.split(cloud).part_of for cloud in (points, Rotation.random(rng=1).apply(points)))
+    assert score_splits([coo_array((np.ones(len(points)), (parts, rotated))).toarray()]).miou > 0.95
+
+
+def test_scan_lines_far_apart_are_not_parts():
+    angle, height = np.meshgrid(np.linspace(0, 2 * np.pi, 700, endpoint=False), np.linspace(0, 2, 12))
+    rings = np.column_stack([np.cos(angle.ravel()), height.ravel(), np.sin(angle.ravel())])
+    assert len(partwise.split(np.random.default_rng(0).normal(rings, 0.001)).parts) == 1
+
+
 def test_outliers_and_a_far_clump_go_and_a_sparse_surface_stays():
     rng = np.random.default_rng(0)
     dense, sparse = (unit(rng.normal(size=(count, 3))) for count in (9000, 300))

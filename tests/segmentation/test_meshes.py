@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 import partwise
 from partwise.geometry.reconstruction import surface_nets
-from partwise.geometry.triangles import face_areas
+from partwise.geometry.triangles import face_areas, face_centres
 from partwise.shape import FaceTable, Material, Shape
 from partwise.synth.assemblies import make_assembly
 
@@ -147,6 +148,42 @@ def test_things_that_stand_apart_are_joined_last(boxes):
     first = [((0, 0, 0), (1, 0.1, 1)), ((0.4, 0.1, 0.4), (0.6, 1, 0.6))]
     both = boxes([*first, *(np.add(box, [2, 0, 0]) for box in first)], grouped=False)
     assert partwise.split(both, 2).part_of.reshape(2, -1).std(axis=1).tolist() == [0, 0]
+
+
+def test_equal_things_side_by_side_are_a_part_each(boxes):
+    row = boxes([((x, 0, z), (x + 1, 1, z + 1)) for x in (0, 1.1, 2.2) for z in (0, 1.1)], grouped=False)
+    part_of = partwise.split(row).part_of.reshape(6, 6)
+    assert len(np.unique(part_of)) == 6 and not part_of.std(axis=1).any()
+
+
+def painted(vertices, faces, is_dark):
+    colours = np.where(is_dark[:, None], [40, 50, 160, 255], [230, 200, 120, 255]).astype(np.uint8)
+    return Shape.from_arrays(vertices, faces, colours=colours.repeat(3, axis=0))
+
+
+def test_colour_is_evidence_of_a_boundary_and_stripes_are_not(snowman):
+    def capsule(points):
+        neck = 0.03 * np.exp(-np.square((points[:, 1] - 0.8) / 0.08))
+        return np.linalg.norm(points - np.outer(points[:, 1].clip(-1, 1), [0, 1, 0]), axis=1) - 0.5 + neck
+
+    vertices, faces = surface_nets(capsule, np.array([-0.7, -1.7, -0.7]), np.array([0.7, 1.7, 0.7]), 0.04)
+    is_cap = vertices[faces].mean(axis=1)[:, 1] > 0.8
+    plain, coloured = partwise.split((vertices, faces)), partwise.split(painted(vertices, faces, is_cap))
+    assert coloured.tree.chances[-1] < plain.tree.chances[-1]
+    assert np.mean(coloured.at(2).part_of == is_cap) > 0.99
+
+    vertices, faces, truth = snowman
+    assert score(painted(vertices, faces, np.sin(14 * vertices[faces[:, 0], 2]) > 0), truth).miou > 0.85
+
+
+def test_mirror_twins_are_cut_alike():
+    agreements = []
+    for shape, _ in (make_assembly(seed, 50) for seed in range(20, 45)):
+        centres = face_centres(shape)
+        distances, twin = KDTree(centres).query(centres * [-1, 1, 1])
+        if np.quantile(distances, 0.99) < 0.015 * np.ptp(centres):
+            agreements.append(score(shape, partwise.split(shape).part_of[twin]).miou)
+    assert len(agreements) > 3 and np.mean(agreements) > 0.85
 
 
 def test_thousands_of_loose_pieces_are_no_trouble(boxes):

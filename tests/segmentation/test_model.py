@@ -1,23 +1,32 @@
 """The two networks: their features, their file, and the steps of their recipe."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from split_training import GroundTruth, draw_crops, draw_merge_samples, train_merge_net, train_neighbour_net
 
 from partwise.errors import PartwiseError
 from partwise.geometry.points import clean_cloud
 from partwise.geometry.sampling import sample_surface
-from partwise.geometry.triangles import face_areas
 from partwise.nn.ops import sigmoid
 from partwise.nn.store import SPLITTER, bundled_path
 from partwise.nn.training import TrainableWeights, to_tensors
 from partwise.segmentation.features import Clusters, cluster_features
 from partwise.segmentation.model import bundled_splitter, encode_splitter, read_splitter
-from partwise.segmentation.patches import oversegment, patch_statistics
-from partwise.segmentation.surface import neighbourhood_features, surface_graph
+from partwise.segmentation.neighbourhoods import neighbourhood_features
+from partwise.segmentation.patches import patch_statistics
+from partwise.segmentation.surface import surface_graph
+from partwise.segmentation.training import (
+    GroundTruth,
+    draw_crops,
+    draw_merge_samples,
+    train_merge_net,
+    train_neighbour_net,
+)
 from partwise.shape import Shape
 from partwise.synth.assemblies import make_assembly
+from partwise.synth.forms import Segmented
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +39,8 @@ def mesh(table):
 
 @pytest.fixture(scope="module")
 def graph(mesh):
-    surface = surface_graph(mesh, None)
+    colours = np.random.default_rng(0).integers(256, size=(mesh.face_count, 4), dtype=np.uint8)
+    surface = surface_graph(replace(mesh, colours=colours.repeat(4, axis=0)), None)
     return cluster_features(Clusters.from_patches(patch_statistics(surface, np.arange(len(surface.areas)) // 2)))
 
 
@@ -64,9 +74,7 @@ def test_a_model_comes_back_from_its_file_and_another_kind_is_refused(tmp_path):
 
 def merge_samples(seed, rng):
     shape, part = make_assembly(seed, 50)
-    patch = oversegment(surface := surface_graph(shape, None))
-    truth = GroundTruth.from_labels(part[None], patch[surface.element_of], face_areas(shape), patch.max() + 1)
-    return draw_merge_samples(patch_statistics(surface, patch), truth, None, rng)
+    return draw_merge_samples(Segmented(shape, part[None]), None, None, rng)
 
 
 def separation(logits, same):
@@ -86,7 +94,7 @@ def test_the_neighbour_network_learns_which_points_share_a_face(table):
     rng = np.random.default_rng(0)
     torch.manual_seed(0)
     points, normals, face = sample_surface(table(1).shape, 3000, rng)
-    unseen, *crops = draw_crops(Shape.from_points(points), normals, face[None] // 6, 13, rng)
+    unseen, *crops = draw_crops(Segmented(Shape.from_points(points), face[None] // 6, normals=normals), 13, rng)
     net = train_neighbour_net(crops, 80, rng, lambda done: None)
     assert separation(net(*unseen[:3])[..., 1], unseen.targets[..., 1]) > 0.3
 

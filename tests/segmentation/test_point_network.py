@@ -8,7 +8,7 @@ import partwise
 from partwise.autogpart.data import MAX_PARTS
 from partwise.geometry.sampling import sample_surface
 from partwise.parts import Example, MergeTree, Part, Parts, Source
-from partwise.segmentation.merging import default_part_count, linkage
+from partwise.segmentation.merging import MergePriors, default_part_count, linkage
 from partwise.segmentation.model import bundled_splitter
 from partwise.segmentation.patches import oversegment, patch_statistics
 from partwise.segmentation.point_network import SplitTask, agglomerate_with_embeddings
@@ -45,7 +45,7 @@ def test_embeddings_decide_an_uncertain_merge(distance, count):
     side[patch[surface.element_of]] = points[:, 0] > 1
     sums = np.column_stack([np.ones_like(side), distance * side])
     rounds = agglomerate_with_embeddings(
-        patch_statistics(surface, patch), sums, lambda graph: np.full(len(graph.pairs), 0.5)
+        patch_statistics(surface, patch), sums, lambda graph: np.full(len(graph.pairs), 0.5), MergePriors()
     )
     tree = MergeTree(patch, *linkage(rounds, len(side)))
     assert default_part_count(tree) == count and len(set(zip(tree.cut(count), distance * side, strict=True))) == count

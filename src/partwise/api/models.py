@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Union
 from partwise import defaults
 from partwise.errors import PartwiseError
 from partwise.io.read_options import AnyPath
-from partwise.nn.store import ModelCard, NetworkCard, bundled_path, from_record, read_header
+from partwise.nn.store import SPLITTER, ModelCard, NetworkCard, bundled_path, from_record, read_header
 
 if TYPE_CHECKING:
     from partwise.labelling.card import LabellingCard
@@ -42,6 +42,13 @@ def load_model(model: ModelSource) -> "LabellingModel":
         raise PartwiseError(f"a model is what `learn` returns or the path of its file, and not {type(model).__name__}")
     is_bundled = str(model) in defaults.CATEGORIES and not Path(model).is_file()
     return bundled_labelling_model(str(model)) if is_bundled else read_labelling_model(Path(model))
+
+
+def is_splitter(model: object) -> bool:
+    """Whether it is an adapted model of `split`, or the path of one, and not a point network."""
+    if isinstance(model, str | PathLike):
+        return read_header(Path(model)).get("kind") == SPLITTER.name
+    return isinstance(getattr(model, "card", None), ModelCard)
 
 
 def resolve_model(model: ModelSource | None, category: str | None) -> "LabellingModel | None":

@@ -48,7 +48,7 @@ class Task(NamedTuple):
         options: one that is named `model` is a file or a loaded model.
         result: what its parts have. That decides the report, and which formats can be written.
         takes_poses: whether an object is several files. The function then takes their shapes and a callback for notes.
-        method_with_model: the default `method` when a `model` is given. All but the first run a point network.
+        method_with_model: the default `method` when `model` is a point network. All but the first run one.
         jit_loops: what to call its Numba loops while they compile, if it has any.
     """
 
@@ -128,7 +128,7 @@ _SPLIT = Task(
     (
         Option("parts", "exactly this many (default: as many as it sees)", "N", int),
         _method("merge patches (default), a point network, or both", choices=("merge", "network", "both")),
-        Option("model", "a file that `partwise train` wrote; implies --method network", type=Path, is_recorded=True),
+        Option("model", "a file that `partwise train split` wrote", type=Path, is_recorded=True),
         _UP,
     ),
     method_with_model="network",

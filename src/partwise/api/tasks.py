@@ -7,13 +7,15 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial, wraps
 from numbers import Integral, Real
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias
 
 import numpy as np
 
 from partwise import defaults
 from partwise.api.inputs import ShapeSource, as_shape, prefix_if_path
-from partwise.api.models import ModelSource, resolve_model
+from partwise.api.models import ModelSource, is_splitter, resolve_model
 from partwise.api.task_table import TASKS, Task
 from partwise.axes import AxisHints
 from partwise.errors import OnNote, PartwiseError, require_extra
@@ -23,10 +25,12 @@ from partwise.shape import Shape
 
 if TYPE_CHECKING:
     from partwise.autogpart.network import PartNetwork
+    from partwise.segmentation.model import Splitter
 
 _MAX_POSES = 100
 
 NetworkSource: TypeAlias = "PartNetwork | AnyPath"
+SplitModelSource: TypeAlias = "Splitter | NetworkSource"
 ShapeFunction: TypeAlias = Callable[[Shape], Parts]
 TaskFunction: TypeAlias = Callable[[Sequence[Shape], OnNote], Parts]
 """Takes an object's poses or its one shape, and a callback for notes."""
@@ -73,7 +77,7 @@ def label(
 
 @_reject_unpacked_mesh
 def split(
-    shape: ShapeSource, parts: int | None = None, *, method: str | None = None, model: "NetworkSource | None" = None
+    shape: ShapeSource, parts: int | None = None, *, method: str | None = None, model: "SplitModelSource | None" = None
 ) -> Parts:
     """Cut any object into parts, in any orientation and units. The result's `at` gives other numbers at no cost.
 
@@ -82,7 +86,7 @@ def split(
             (N, 3), or (N, 6) with normals.
         parts: how many. By default the model chooses.
         method: "merge"; "network", for the point network's answer alone; or "both", to merge with its embeddings.
-        model: a point network from `train`, or the path of its file. The default method is then "network".
+        model: from `train`, or the path of its file. If it is a point network, the default method is "network".
     """
     return run_task("split", shape, parts=parts, method=method, model=model)
 
@@ -155,6 +159,12 @@ def resolve_method(task: Task, options: Mapping[str, Any]) -> Mapping[str, Any]:
         return options
     methods = next(option.choices or () for option in task.options if option.name == "method")
     method, has_model = options["method"], options["model"] is not None
+    if task.name == "split" and has_model and is_splitter(options["model"]):
+        if (method or methods[0]) not in ("merge", "both"):
+            raise PartwiseError(
+                f"the model has no method `{method}`; `partwise train --method network` makes one that has"
+            )
+        method, has_model = method or methods[0], False
     if method is None:
         method = task.method_with_model if has_model else methods[0]
     elif method not in methods:
@@ -162,7 +172,7 @@ def resolve_method(task: Task, options: Mapping[str, Any]) -> Mapping[str, Any]:
     if method != methods[0]:
         require_extra("a point network", "torch")
     elif has_model:
-        raise PartwiseError(f"a model is a point network, so its method is `network` or `both`, not `{method}`")
+        raise PartwiseError(f"the model is a point network, so its method is `network` or `both`, not `{method}`")
     return {**options, "method": method}
 
 
@@ -186,19 +196,22 @@ def load_labeller(
     return partial(label_shape, model=loaded, hints=hints, k=k, level=level)
 
 
-def load_splitter(parts: int | None, method: str, model: "NetworkSource | None") -> ShapeFunction:
+def load_splitter(parts: int | None, method: str, model: "SplitModelSource | None") -> ShapeFunction:
     if parts is not None:
         check_part_count(parts)
-    from partwise.segmentation.model import bundled_splitter
+    from partwise.segmentation.model import Splitter, bundled_splitter, read_splitter
 
+    if isinstance(model, str | PathLike) and is_splitter(model):
+        model = read_splitter(Path(model))
+    splitter, network = (model, None) if isinstance(model, Splitter) else (bundled_splitter(), model)
     if method == "merge":
-        return partial(bundled_splitter().split, count=parts)
+        return partial(splitter.split, count=parts)
     from partwise.autogpart.network import as_network
     from partwise.segmentation.point_network import SplitTask, split_by_network, with_embeddings
 
     if method == "both":
-        return partial(with_embeddings(bundled_splitter(), as_network(model, SplitTask())).split, count=parts)
-    return partial(split_by_network, as_network(model, SplitTask()), count=parts)
+        return partial(with_embeddings(splitter, as_network(network, SplitTask())).split, count=parts)
+    return partial(split_by_network, as_network(network, SplitTask()), count=parts)
 
 
 def load_fitter(tolerance: float | None, snap: bool, method: str, model: "NetworkSource | None") -> ShapeFunction:

@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike
 
 from partwise import defaults
 from partwise.api.inputs import ExampleSources, GrammarSource, as_examples, as_grammar
+from partwise.api.models import is_splitter
 from partwise.api.output_files import FORCE_ADVICE, check_model_output
 from partwise.autogpart.presets import PRESETS, Preset
 from partwise.axes import AxisHints
@@ -28,7 +29,7 @@ from partwise.io.datasets import GroundTruthKind
 from partwise.io.parsing import decode_text
 from partwise.io.read_options import AnyPath
 from partwise.io.writing import check_writable, write_atomically
-from partwise.nn.store import NetworkCard, to_record
+from partwise.nn.store import ModelCard, NetworkCard, to_record
 from partwise.parallel.workers import ProgressCallback, WorkerPool, single_threaded
 from partwise.parts import Example
 from partwise.shape import Ints
@@ -41,8 +42,10 @@ if TYPE_CHECKING:
     from partwise.autogpart.search import SearchResult
     from partwise.autogpart.trees import Tree
     from partwise.labelling.model import LabellingModel
+    from partwise.segmentation.model import Splitter
 
 _MAX_EFFORT = 100
+_ADAPTED_TERMS = "Those of its examples, with the credits of the bundled models"
 _GROUND_TRUTH_KINDS: dict[str, GroundTruthKind] = {"split": "parts", "fit": "cad_faces", "articulate": "links"}
 
 
@@ -109,6 +112,7 @@ def train(
     examples: ExampleSources,
     output: AnyPath | None = None,
     *,
+    method: str | None = None,
     supervise: AnyPath | Iterable[AnyPath] = (),
     preset: str | Preset = defaults.PRESETS[0],
     backbone: str | nn.Module | None = None,
@@ -121,43 +125,41 @@ def train(
     force: bool = False,
     progress: OnStage = lambda stage, done: None,
     skipped: OnSkip = lambda origin, reason: None,
-) -> PartNetwork:
-    """Train a network that the task's function takes as its `model`. The rest is as for `search`.
+) -> Splitter | PartNetwork:
+    """Train what the task's function takes as its `model`. The rest is as for `search`.
 
     Args:
         examples: as for `learn`, but their parts need no labels.
         output: where to write the model.
+        method: "network", to train a point network; or for "split", "merge", to adapt the bundled model. That is the
+            default, unless a point network's settings are given: `supervise`, and the four after it.
         supervise: trees such as "svd(centre(N))", or text files of them, whose names end in `.txt`.
         force: replace `output` even if it is not a model.
     """
     require_extra("training", "torch")
-    from partwise.autogpart.network import encode_network
-    from partwise.autogpart.training import CloudPool, train_network
-    from partwise.autogpart.trees import SupervisionTarget
-
-    trees = _parse_trees(supervise)
+    trees, path = _parse_trees(supervise), None if output is None else Path(output)
     changes = {"backbone": backbone, "head": head, "side_weight": side_weight}
+    has_settings = bool(trees) or preset != defaults.PRESETS[0] or any(value is not None for value in changes.values())
+    is_adapted = _training_method(task, method, has_settings) == "merge"
     plan, network = _untrained_network(task, preset, effort, seed, jobs, **changes)
-    if path := None if output is None else Path(output):
+    if path:
         check_model_output(path, force)
     read = _read_examples(task, examples, trust_predictions, skipped)
-    steps = plan.steps(plan.training, len(read))
-
-    def job(rng: Generator, report: ProgressCallback) -> Any:
-        everything, job_seed = np.arange(len(pool.example)), int(rng.integers(defaults.SEED_LIMIT))
-        train_network(network, targets, pool.open(), everything, steps, plan, job_seed, report)
-        return network.weights()
-
-    scratch = tempfile.TemporaryDirectory(prefix="partwise-", ignore_cleanup_errors=True)
-    with scratch as folder, WorkerPool(jobs) as workers:
-        drawing = partial(progress, "Drawing clouds")
-        pool = CloudPool.build(Path(folder, "clouds"), network, read, plan.train_views, seed, workers.map, drawing)
-        sample = pool.calibration_sample(network.task)
-        targets = [SupervisionTarget.fit(tree, sample) for tree in trees]
-        if constant := [target.tree for target in targets if target.is_constant]:
-            raise PartwiseError(f"the tree `{constant[0]}` has one value at every point, and so teaches nothing")
-        network.load(*workers.run([job], np.random.default_rng(seed), partial(progress, "Training")))
     name, data = path.stem if path else "trained", f"{len(read)} example{'s' if len(read) > 1 else ''}"
+    if is_adapted:
+        from partwise.segmentation.adaptation import adapt_splitter
+        from partwise.segmentation.model import encode_splitter
+
+        with WorkerPool(jobs) as workers:
+            splitter = adapt_splitter(read, effort, np.random.default_rng(seed), workers, progress)
+        card = ModelCard(name, [], f"{data}, on top of the bundled model", _ADAPTED_TERMS)
+        if path:
+            write_atomically(path, encode_splitter(replace(splitter, card=card)))
+        return replace(splitter, card=card)
+
+    from partwise.autogpart.network import encode_network
+
+    _train_network(network, read, trees, plan, seed, jobs, progress)
     network.card = replace(network.card, name=name, trees=[str(tree) for tree in trees], data=data)
     if path:
         write_atomically(path, encode_network(network))
@@ -240,12 +242,58 @@ def search(
     return findings
 
 
-def load_network(path: AnyPath, backbone: nn.Module | None = None) -> PartNetwork:
+def load_network(path: AnyPath, backbone: nn.Module | None = None) -> Splitter | PartNetwork:
     """Read what `train` wrote. If that was given a module as its `backbone`, give one like it, to take the weights."""
+    if is_splitter(path):
+        from partwise.segmentation.model import read_splitter
+
+        return read_splitter(Path(path))
     require_extra("a point network", "torch")
     from partwise.autogpart.network import read_network
 
     return read_network(Path(path), _network_tasks(), backbone)
+
+
+def _training_method(task: str, method: str | None, has_network_settings: bool) -> str:
+    if method not in (None, *defaults.TRAINING_METHODS):
+        raise PartwiseError(
+            f"there is no method {method!r} of training, only {' and '.join(defaults.TRAINING_METHODS)}"
+        )
+    if method == "merge" and task != "split":
+        raise PartwiseError("only `split` has the method `merge`")
+    if method == "merge" and has_network_settings:
+        raise PartwiseError("trees, presets, backbones and heads are a point network's, so their method is `network`")
+    return method or ("network" if has_network_settings or task != "split" else "merge")
+
+
+def _train_network(
+    network: PartNetwork,
+    read: Sequence[Example],
+    trees: Sequence[Tree],
+    plan: Preset,
+    seed: int,
+    jobs: int | None,
+    progress: OnStage,
+) -> None:
+    from partwise.autogpart.training import CloudPool, train_network
+    from partwise.autogpart.trees import SupervisionTarget
+
+    steps = plan.steps(plan.training, len(read))
+
+    def job(rng: Generator, report: ProgressCallback) -> Any:
+        everything, job_seed = np.arange(len(pool.example)), int(rng.integers(defaults.SEED_LIMIT))
+        train_network(network, targets, pool.open(), everything, steps, plan, job_seed, report)
+        return network.weights()
+
+    scratch = tempfile.TemporaryDirectory(prefix="partwise-", ignore_cleanup_errors=True)
+    with scratch as folder, WorkerPool(jobs) as workers:
+        drawing = partial(progress, "Drawing clouds")
+        pool = CloudPool.build(Path(folder, "clouds"), network, read, plan.train_views, seed, workers.map, drawing)
+        sample = pool.calibration_sample(network.task)
+        targets = [SupervisionTarget.fit(tree, sample) for tree in trees]
+        if constant := [target.tree for target in targets if target.is_constant]:
+            raise PartwiseError(f"the tree `{constant[0]}` has one value at every point, and so teaches nothing")
+        network.load(*workers.run([job], np.random.default_rng(seed), partial(progress, "Training")))
 
 
 def _select_learner(preset: str, points: int | None, epochs: int | None) -> Callable[..., LabellingModel]:

@@ -101,7 +101,7 @@ def cluster_embeddings(points: Floats, embeddings: Floats) -> tuple[Ints, Ints, 
     first, second = np.repeat(np.arange(count), degree), KDTree(points).query(points, degree + 1)[1][:, 1:].ravel()
     ones, borders = np.ones(count, np.float32), np.tile(np.array([1, 0], np.float32), (len(first), 1))
     features = np.column_stack([embeddings, points / 2])
-    leaf = ward_clustering(features, ones, first, second, borders, min(MAX_LEAVES, count // 4 + 2))
+    leaf = ward_clustering(features, ones, first, second, borders, min(MAX_LEAVES, count // 4 + 2), is_spatial=False)
     means = mean_by(leaf, embeddings, ones, leaves := leaf.max() + 1)
     edges = contingency_table(leaf[first], leaf[second], None, (leaves, leaves))
     return leaf, *_agglomerate(means.astype(np.float64), np.bincount(leaf) / count, edges + edges.T)

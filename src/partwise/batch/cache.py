@@ -73,7 +73,10 @@ def _model_bytes(model: object) -> bytes | str:
         with prefix_errors(str(model)):
             return Path(model).read_bytes() if model and Path(model).is_file() else str(model)
     from partwise.labelling.model import LabellingModel, encode_labelling_model
+    from partwise.segmentation.model import Splitter, encode_splitter
 
+    if isinstance(model, Splitter):
+        return encode_splitter(model)
     if isinstance(model, LabellingModel):
         return encode_labelling_model(model)
     if "torch" in sys.modules:

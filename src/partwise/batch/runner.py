@@ -15,7 +15,7 @@ from partwise import defaults
 from partwise.api.models import ModelSource
 from partwise.api.saving import SaveOptions, gather_physics
 from partwise.api.task_table import TASKS, Task
-from partwise.api.tasks import NetworkSource, resolve_method
+from partwise.api.tasks import NetworkSource, SplitModelSource, resolve_method
 from partwise.batch.cache import digest_models, digest_values
 from partwise.batch.planning import BatchItem, plan_batch
 from partwise.batch.worker import BatchJob, BatchResult, process_item
@@ -93,7 +93,7 @@ def split_files(
     parts: int | None = None,
     *,
     method: str | None = None,
-    model: "NetworkSource | None" = None,
+    model: "SplitModelSource | None" = None,
     up: str | None = None,
     **options: Unpack[BatchOptions],
 ) -> Batch:

@@ -43,7 +43,7 @@ def build_parser() -> ArgumentParser:
     _annotate(add("annotate", "label a folder of shapes in the browser, with a model that learns as you go"))
     _learn(add("learn", "learn a kind of object from labelled examples"))
     _search(add("search", "find the intermediate supervision that makes a point network generalise"))
-    _train(add("train", "train a point network on examples of your own parts"))
+    _train(add("train", "adapt `split` to your own idea of a part, or train a point network"))
     _eval(add("eval", "score predicted parts files against true ones"))
     for command in commands.choices.values():  # Those so far read the user's shapes.
         _add_reading_options(command)
@@ -122,6 +122,8 @@ def _train(command: ArgumentParser) -> None:
     add = command.add_argument
     _add_network_options(command, "examples", "folders of shapes with parts files or named parts")
     add("-o", "--output", metavar="MODEL", type=Path, required=True, help="the file to write")
+    methods = "adapt the bundled model (split's default), or train a point network, as its options imply"
+    add("--method", choices=defaults.TRAINING_METHODS, help=methods)
     trees = "expressions such as 'svd(centre(N))', or a search's trees.txt (default: no auxiliary loss)"
     add("--supervise", metavar="TREE", nargs="+", action="extend", default=[], help=trees)
     _add_training_options(command, "replace MODEL even if it is not a model")

@@ -20,6 +20,7 @@ from partwise.cli import reports
 from partwise.cli.console import FileProgressBar, print_lines, print_note, progress_display
 from partwise.cli.reports import format_count, format_paths
 from partwise.errors import PartwiseError
+from partwise.nn.store import BUNDLED
 
 _MAX_FULL_REPORTS = 10  # More files than this get one line each, and their notes.
 _MAX_REPEATED_ERRORS = 20
@@ -93,11 +94,10 @@ def run_search(output: Path, cluster: str | None, **options: Any) -> None:
     print_lines([*reports.search_report(findings), "", f"Wrote {trees}, for `partwise train --supervise`, and {plot}"])
 
 
-def run_train(output: Path, **options: Any) -> None:
+def run_train(task: str, output: Path, **options: Any) -> None:
     with _training_callbacks() as callbacks:
-        network = partwise.train(output=output, **callbacks, **options)
-    ending = f"Wrote {output}, for `partwise {network.task.name} --model`"
-    print_lines([*reports.model_summary(network.card), "", ending])
+        model = partwise.train(task, output=output, **callbacks, **options)
+    print_lines([*reports.model_summary(model.card), "", f"Wrote {output}, for `partwise {task} --model`"])
 
 
 def run_eval(to: str | None, output: Path, force: bool, **options: Any) -> None:
@@ -109,6 +109,7 @@ def run_eval(to: str | None, output: Path, force: bool, **options: Any) -> None:
 def run_models() -> None:
     for card in partwise.models():
         print_lines(reports.model_summary(card))
+    print_lines(["", "Every bundled model may be used commercially.", f"The credits are in {BUNDLED / 'CREDITS.md'}"])
 
 
 def run_demo(**options: Any) -> None:

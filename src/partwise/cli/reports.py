@@ -129,7 +129,9 @@ def model_summary(card: "LabellingCard | ModelCard | NetworkCard") -> list[str]:
         trees = "; ".join(card.trees) or "none"
         title = [f"{card.name}: a point network, {card.backbone} with {card.head}", f"  Trees: {trees}"]
     elif isinstance(card, ModelCard):
-        title = [f"{card.name}: {_MODEL_PURPOSES[card.name]}", f"  Saw:   {', '.join(card.categories)}"]
+        is_bundled = bool(card.categories)
+        title = [f"{card.name}: {_MODEL_PURPOSES[card.name] if is_bundled else 'your own idea of a part'}"]
+        title += [f"  Saw:   {', '.join(card.categories)}"] * is_bundled
     else:
         title = [f"{card.name}: {format_count(len(card.examples) - len(card.unseen), 'label')}"]
     return [*title, f"  Data:  {card.data}", f"  Terms: {card.terms}"]

@@ -1,4 +1,4 @@
-"""Binary glTF with a named node for each part, nested by label or by joint, that moves as the input did.
+"""Binary glTF with a named node for each part, nested by label, node or joint, that moves as the input did.
 
 This module builds the scene graph, skins and animations. `glb_meshes` builds the buffer, materials and meshes.
 """
@@ -69,10 +69,12 @@ class _SceneGraph:
         self.nodes: list[Json] = []
         self.roots: list[int] = []
         self.meshes: list[Json] = []
-        self._node_of: dict[int, int] = {}  # These three are by part.
+        self._node_of: dict[int, int] = {}  # These four are by part.
         self._bindings: dict[int, RigBinding | None] = {}
         self._helpers: dict[int, list[tuple[Json, RigBinding | None]]] = {}
+        self._pivots: dict[int, tuple[float, ...]] = {}
         self._group_node = cache(self._add_group_node)
+        self._pivot_node = cache(lambda name, pivot: self.add_child({"name": name, "translation": [*pivot]}, None))
 
     def add_part(self, drawn: PartMeshes) -> None:
         """Write a part's meshes, and add its node, placed in the world."""
@@ -90,6 +92,8 @@ class _SceneGraph:
         else:
             self._bindings[index] = first.binding
             anchor = rig.anchors[first.binding.node] if rig and first.binding else -1
+            if rig and source >= 0 and not first.binding and rig.anchors[source] < 0:
+                self._pivots[index] = tuple(rig.offsets[source, :3, 3].tolist())
             if rig and is_whole and rig.anchors[source] == anchor and not self._is_jointed:
                 pivot = rig.offsets[source]
                 node = self._mesh_node(drawn, first, first.origin(pivot[:3, 3]), nearest_rotation(pivot))
@@ -114,8 +118,7 @@ class _SceneGraph:
 
         for part, host in drawn.items():
             if not self._is_jointed:
-                path = (self._parts.parts[part].label or "").split("/")[:-1]
-                attach(host, self._bindings.get(part), self._group_node(*path))
+                attach(host, self._bindings.get(part), self._parent_node(part))
             if any(origin := origins.get(part, ())):  # Helpers are placed in the world.
                 host = self.add_child({"translation": np.negative(origin).tolist(), "extras": HELPER_NODE_EXTRAS}, host)
             for helper, binding in self._helpers.get(part, ()):
@@ -129,6 +132,16 @@ class _SceneGraph:
     def add_child(self, node: Json, parent: int | None) -> int:
         self.attach(child := append(self.nodes, node), parent)
         return child
+
+    def _parent_node(self, part: int) -> int | None:
+        """That of a part's parent label, or of the input's node of which it is a piece, which keeps its pivot."""
+        if not (name := self._parts.parent_name(part)):
+            return self._group_node(*(self._parts.parts[part].label or "").split("/")[:-1])
+        if not any(pivot := self._pivots.get(part, ())):
+            return self._group_node(name)
+        node = self.nodes[self._node_of[part]]
+        node["translation"] = np.subtract(node["translation"], pivot).tolist()
+        return self._pivot_node(name, pivot)
 
     def _add_group_node(self, *path: str) -> int | None:
         return self.add_child({"name": path[-1]}, self._group_node(*path[:-1])) if path else None

@@ -185,6 +185,7 @@ def _merge_levels(parts: Parts, tree: MergeTree, leaf_of_cell: Ints, part_of_cel
         "leafOf": leaf_of_cell.tolist(),
         "merges": merges,
         "colours": [of_leaf[leaf] for leaf in range(tree.leaf_count)],
+        "names": [[name, leaves.tolist()] for name, leaves in tree.names.items()],
         "savedCount": len(np.unique(part_of_cell[leaf_of_cell >= 0])),
     }
 

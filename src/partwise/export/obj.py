@@ -4,7 +4,6 @@ An OBJ has one UV set, and an MTL cannot rotate or mirror a texture. So the UV s
 first map are baked into the UVs, and its other maps are placed relative to that one.
 """
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -12,7 +11,7 @@ from functools import cache, partial
 from io import BytesIO
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,7 +21,8 @@ from partwise.export.names import OBJ_DEFAULT_GROUP, safe_obj_names
 from partwise.geometry.grouping import group_indices
 from partwise.geometry.submesh import remove_unreferenced, select_elements, split_seam_vertices
 from partwise.io.appearance import image_to_png, material_to_gltf, to_gltf_image
-from partwise.io.gltf_document import MALFORMED_JSON_ERRORS, get_extension
+from partwise.io.gltf_document import MALFORMED_JSON_ERRORS
+from partwise.io.textures import CLAMP_TO_EDGE, MIRRORED_REPEAT, TextureMap, WrapModes, texture_maps
 from partwise.io.writing import CHECKSUM_PLACEHOLDER, checksum_name, embed_checksum
 from partwise.shape import FaceTable, Floats, Ints, Material, Shape
 
@@ -32,21 +32,7 @@ _CORNER_FORMATS = "%d", "%d/%d", "%d//%d", "%d/%d/%d"
 _CORNER_TEMPLATES = np.array([form % text for text in _CORNER_FORMATS for form in ("f %s", " %s", " %s\n")], object)
 """The first, a middle and the last corner of a face: with a vertex alone, a UV too, a normal too, or both."""
 _ROWS_PER_BLOCK = 1 << 16  # One `%` formats a whole block, so Python does no work for each number.
-_CLAMP_TO_EDGE, _MIRRORED_REPEAT = 33071, 33648
-_FLIP_V = np.array([[1, 0, 0], [0, -1, 1], [0, 0, 1]])
 _IMAGE_SUFFIXES = {"image/png": ".png", "image/jpeg": ".jpg", "image/webp": ".webp", "image/ktx2": ".ktx2"}
-
-_WrapModes: TypeAlias = tuple[int | None, int | None]  # glTF's, along u and along v
-
-
-class _TextureMap(NamedTuple):
-    """A texture as a material uses it."""
-
-    info: dict[str, Any]  # glTF's textureInfo
-    image: bytes
-    wraps: _WrapModes
-    uv_set: int
-    matrix: Floats  # (3, 3) from the UV set, with v up, to the image that `_mirror_image` gives
 
 
 def encode_obj(shape: Shape) -> bytes:
@@ -98,7 +84,7 @@ class ObjWriter:
         images: dict[Path, bytes] = {}
 
         @cache
-        def add_image(image: bytes, wraps: _WrapModes) -> str | None:
+        def add_image(image: bytes, wraps: WrapModes) -> str | None:
             if (converted := to_gltf_image(_mirror_image(image, wraps))) is None:
                 return None
             data, media_type = converted
@@ -116,7 +102,7 @@ class ObjWriter:
 def fits_mtl(material: Material) -> bool:
     """Whether an MTL can hold all of a material's textures."""
     with _material_errors(material):
-        maps = list(_texture_maps(material).values())
+        maps = list(texture_maps(material).values())
         placed = {texture.image for texture in maps if _relative_uv_transform(texture, maps[0])}
     return all(texture.image in placed for texture in material_to_gltf(material)[1])
 
@@ -178,8 +164,8 @@ def _bake_uvs(shape: Shape, materials: FaceTable[Material]) -> Floats | None:
     to_bake = {}
     for index, material in enumerate(materials.items):
         with _material_errors(material):
-            first = next(iter(_texture_maps(material).values()), None)
-        if first and (first.uv_set or first.wraps.count(_CLAMP_TO_EDGE) == 1 or (first.matrix != np.eye(3)).any()):
+            first = next(iter(texture_maps(material).values()), None)
+        if first and (first.uv_set or first.wraps.count(CLAMP_TO_EDGE) == 1 or (first.matrix != np.eye(3)).any()):
             to_bake[index] = first
     if not to_bake:
         return shape.uvs
@@ -188,34 +174,13 @@ def _bake_uvs(shape: Shape, materials: FaceTable[Material]) -> Floats | None:
     for index, first in to_bake.items():
         given = shape.uv_set(first.uv_set)
         baked = np.nan if given is None else given[corners[index]] @ first.matrix[:2, :2].T + first.matrix[:2, 2]
-        if first.wraps.count(_CLAMP_TO_EDGE) == 1:  # An MTL clamps along both axes or neither.
-            baked = np.where(np.array(first.wraps) == _CLAMP_TO_EDGE, np.clip(baked, 0, 1), baked)
+        if first.wraps.count(CLAMP_TO_EDGE) == 1:  # An MTL clamps along both axes or neither.
+            baked = np.where(np.array(first.wraps) == CLAMP_TO_EDGE, np.clip(baked, 0, 1), baked)
         uvs[corners[index]] = baked
     return uvs
 
 
-def _texture_maps(material: Material) -> dict[str, _TextureMap]:
-    """Those that it has of "colour", "emissive" and "normal", in that order."""
-    definition, textures = material_to_gltf(material)
-    diffuse = get_extension(definition, "KHR_materials_pbrSpecularGlossiness").get("diffuseTexture")
-    colour = diffuse or definition.get("pbrMetallicRoughness", {}).get("baseColorTexture")
-    infos = {"colour": colour, "emissive": definition.get("emissiveTexture"), "normal": definition.get("normalTexture")}
-    maps = {}
-    for kind, info in infos.items():
-        if info:
-            texture, transform = textures[info["index"]], get_extension(info, "KHR_texture_transform")
-            (u, v), (width, height) = transform.get("offset", (0, 0)), transform.get("scale", (1, 1))
-            cos, sin = np.cos(angle := transform.get("rotation", 0)), np.sin(angle)
-            matrix = np.array([[cos * width, sin * height, u], [-sin * width, cos * height, v], [0, 0, 1]], float)
-            sampler = json.loads(texture.sampler)
-            wraps = sampler.get("wrapS"), sampler.get("wrapT")
-            halving = np.diag([*(0.5 if wrap == _MIRRORED_REPEAT else 1 for wrap in wraps), 1])
-            uv_set = int(transform.get("texCoord", info.get("texCoord", 0)))
-            maps[kind] = _TextureMap(info, texture.image, wraps, uv_set, _FLIP_V @ halving @ matrix @ _FLIP_V)
-    return maps
-
-
-def _relative_uv_transform(texture: _TextureMap, first: _TextureMap) -> tuple[Floats, Floats] | None:
+def _relative_uv_transform(texture: TextureMap, first: TextureMap) -> tuple[Floats, Floats] | None:
     """The (2,) offset and (2,) scale from the baked UVs to a map, or None if those cannot place it."""
     if texture.uv_set != first.uv_set:
         return None
@@ -226,19 +191,19 @@ def _relative_uv_transform(texture: _TextureMap, first: _TextureMap) -> tuple[Fl
     return (matrix[:2, 2], matrix.diagonal()[:2]) if is_aligned else None
 
 
-def _mirror_image(image: bytes, wraps: _WrapModes) -> bytes:
+def _mirror_image(image: bytes, wraps: WrapModes) -> bytes:
     """Append the mirror image along each axis that mirrors, so that plain repetition looks the same."""
-    if _MIRRORED_REPEAT in wraps:
+    if MIRRORED_REPEAT in wraps:
         from PIL import Image  # here, since most meshes have no texture
 
         with suppress(OSError, ValueError), Image.open(BytesIO(image)) as opened:  # Pillow cannot read KTX2.
             pixels = np.asarray(opened.convert("RGBA" if opened.has_transparency_data else "RGB"))
-            columns, rows = (size * (wrap == _MIRRORED_REPEAT) for size, wrap in zip(opened.size, wraps, strict=True))
+            columns, rows = (size * (wrap == MIRRORED_REPEAT) for size, wrap in zip(opened.size, wraps, strict=True))
             return image_to_png(Image.fromarray(np.pad(pixels, ((0, rows), (0, columns), (0, 0)), "symmetric")))
     return image
 
 
-def _material_statements(material: Material, add_image: Callable[[bytes, _WrapModes], str | None]) -> Iterator[str]:
+def _material_statements(material: Material, add_image: Callable[[bytes, WrapModes], str | None]) -> Iterator[str]:
     definition, _ = material_to_gltf(material)
     pbr, is_opaque = definition.get("pbrMetallicRoughness", {}), definition.get("alphaMode", "OPAQUE") == "OPAQUE"
     *colour, opacity = material.colour or (1, 1, 1, 1)
@@ -254,16 +219,16 @@ def _material_statements(material: Material, add_image: Callable[[bytes, _WrapMo
 
     colour_keywords = ["map_Kd", "map_d"] if not is_opaque and opacity == 1 else ["map_Kd"]
     keywords = {"colour": colour_keywords, "emissive": ["map_Ke"], "normal": ["map_Bump", "norm"]}
-    for kind, texture in (maps := _texture_maps(material)).items():
+    for kind, texture in (maps := texture_maps(material)).items():
         placement = _relative_uv_transform(texture, next(iter(maps.values())))
         if placement and (path := add_image(texture.image, texture.wraps)):
             yield from (" ".join([keyword, *_map_options(texture, *placement), path]) for keyword in keywords[kind])
 
 
-def _map_options(texture: _TextureMap, offset: Floats, scale: Floats) -> Iterator[str]:
+def _map_options(texture: TextureMap, offset: Floats, scale: Floats) -> Iterator[str]:
     if "scale" in texture.info:
         yield f"-bm {_format_floats(texture.info['scale'])}"
-    if texture.wraps == (_CLAMP_TO_EDGE, _CLAMP_TO_EDGE):
+    if texture.wraps == (CLAMP_TO_EDGE, CLAMP_TO_EDGE):
         yield "-clamp on"
     if offset.any() or (scale != 1).any():
         yield f"-o {_format_floats([*offset.round(9), 0])} -s {_format_floats([*scale, 1])}"

@@ -13,6 +13,7 @@ from partwise.geometry.vectors import dot
 from partwise.shape import Bools, Floats, Ints
 
 _MIN_SPARSE_SUM = 20_000  # For fewer numbers, making a sparse matrix costs more than it saves. The sums are equal.
+_JITTER_FREQUENCY = 30
 _WARD_SLACK = 1.03  # Clustering stops within this factor of its target.
 
 
@@ -160,10 +161,13 @@ def component_labels(count: int, first: Ints, second: Ints) -> Ints:
     return csgraph.connected_components(graph, directed=False)[1]
 
 
-def ward_clustering(features: Floats, areas: Floats, first: Ints, second: Ints, borders: Floats, target: int) -> Ints:
+def ward_clustering(
+    features: Floats, areas: Floats, first: Ints, second: Ints, borders: Floats, target: int, is_spatial: bool = True
+) -> Ints:
     """(n,) clusters by Ward's method on a graph, many merges a round, until about `target` are left or no edge is.
 
-    `features` is (n, k), and `borders` is (edges, 2): a length, and that times the cost of crossing it.
+    `features` is (n, k), and starts with the position if it `is_spatial`. `borders` is (edges, 2): a length, and that
+    times the cost of crossing it.
     """
     mappings, rng = [], np.random.default_rng(0)
     first, second, borders = merge_parallel_edges(first, second, borders, len(areas))
@@ -172,7 +176,11 @@ def ward_clustering(features: Floats, areas: Floats, first: Ints, second: Ints, 
         size = areas[first] / (areas[first] + areas[second]) * areas[second]
         costs = size / np.sqrt(length) * (dot(differences, differences) + borders[:, 1] / length)
         # Jitter: on a regular grid the costs tie or rise in one direction, and few merges could be made at once.
-        costs = (costs + np.float32(1e-30)) * (1 + rng.random(len(costs), np.float32) / 5)
+        jitter = rng.random(len(costs), np.float32) / 5
+        if is_spatial:  # Then rounding changes it little, and mirror twins get the same.
+            phases = dot(features[:, :3], features[:, :3]) * np.float32(_JITTER_FREQUENCY)
+            jitter = np.sin(phases[first] + phases[second]) / 10 + jitter / 2000
+        costs = (costs + np.float32(1e-30)) * (1 + jitter)
         merged_fraction = 0.25 if len(areas) < 10 * target else 0.4 if len(areas) < 200 * target else 0.8
         limit = min(len(areas) - target, int(merged_fraction * len(areas)) + 1)
         _, smaller, larger = select_contractions(first, second, costs, areas, limit)

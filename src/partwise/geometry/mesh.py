@@ -10,7 +10,7 @@ from partwise.errors import PartwiseError
 from partwise.geometry.grouping import component_labels, first_indices, mean_by, row_ids, unique_row_indices
 from partwise.geometry.normalisation import normalise_mesh_bounds, normalise_mesh_rms, shrink_floor
 from partwise.geometry.triangles import triangle_areas, triangulate
-from partwise.geometry.vectors import dot, norm
+from partwise.geometry.vectors import dot, norm, radial_order
 from partwise.shape import Bools, FaceTable, Floats, Ints, Shape
 
 WELD_TOLERANCE = 2e-6  # Vertices this close, as a fraction of the radius, coincide.
@@ -27,6 +27,7 @@ class CleanMesh(NamedTuple):
         triangles: (T, 3) ascending in each row, since a file's winding cannot be trusted.
         component: (T,) the connected component within the file's groups and nodes.
         group: (T,) one id for each combination of a group, a node and a material.
+        face: (T,) the file's face that each is from.
         triangle_of: (F,) for each of the file's faces its largest triangle, or one beside it if it has no area.
     """
 
@@ -34,6 +35,7 @@ class CleanMesh(NamedTuple):
     triangles: Ints
     component: Ints
     group: Ints
+    face: Ints
     triangle_of: Ints
 
 
@@ -57,12 +59,20 @@ class FaceAdjacency(NamedTuple):
 
 
 def clean_mesh(shape: Shape, in_place: bool = False) -> CleanMesh:
-    """Triangulate, weld, drop repeated triangles and normalise. With `in_place`, vertices keep the file's positions."""
+    """Triangulate, weld, drop repeated triangles and normalise, in an order that rotation does not change.
+
+    With `in_place`, vertices keep the file's positions, and are in the order of those.
+    """
     corners, face = triangulate(shape)
     is_used = np.bincount(shape.corners, minlength=len(shape.vertices)) > 0
     unwelded = (np.cumsum(is_used) - 1)[shape.corners[corners]]
     vertices = normalise_mesh_bounds(shape.vertices[is_used], unwelded)
     areas, position = triangle_areas(vertices[unwelded]), weld_vertices(vertices)
+    welded = np.empty((position.max() + 1, 3))
+    welded[position] = vertices
+    if not in_place:
+        order = radial_order(welded)
+        welded, position = welded[order], np.argsort(order)[position]
     component = face_group_ids(shape, shape.groups, shape.nodes)[face]
     triangles = np.sort(position[unwelded], axis=1)
     triangle_id = row_ids(triangles)
@@ -79,8 +89,6 @@ def clean_mesh(shape: Shape, in_place: bool = False) -> CleanMesh:
     _, first, kept_as[proper] = np.unique(keys[proper], return_index=True, return_inverse=True)
     kept = proper[first]
 
-    welded = np.empty((position.max() + 1, 3))
-    welded[position] = vertices
     if (collapsed := np.flatnonzero(kept_as < 0)).size:
         vertex_triangle = np.full(len(welded), -1)
         vertex_triangle[triangles[kept]] = np.arange(len(kept))[:, None]
@@ -94,7 +102,7 @@ def clean_mesh(shape: Shape, in_place: bool = False) -> CleanMesh:
         welded[position] = shape.vertices[is_used]
     else:
         welded = normalise_mesh_rms(shrink_floor(welded, triangles[kept], component[kept]), triangles[kept])
-    return CleanMesh(welded, triangles[kept], component[kept], group[kept], triangle_of)
+    return CleanMesh(welded, triangles[kept], component[kept], group[kept], face[kept], triangle_of)
 
 
 def weld_vertices(vertices: Floats) -> Ints:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from partwise.geometry.sampling import subsample
-from partwise.geometry.vectors import norm, unit
+from partwise.geometry.vectors import PACKED_COLUMNS, PACKED_ROWS, norm, packed_eigenvalues, unit
 from partwise.shape import Floats, Ints
 
 _FRAME_TRIALS, _FRAME_POWERS = 48, (7, 7, 15, 31, 63)
@@ -24,21 +24,21 @@ def neighbourhood_scatter(neighbours: Floats) -> Floats:
     return centred.mT @ centred
 
 
-def local_pca(neighbours: Floats) -> tuple[Floats, Floats]:
-    """PCA of (N, K, 3) neighbourhoods: (N, 3) ascending variances, not clipped at 0, and (N, 3, 3) axes as columns."""
-    return np.linalg.eigh(neighbourhood_scatter(neighbours) / neighbours.shape[1])
+def local_pca(neighbours: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
+    """PCA of (N, K, 3) neighbourhoods: (N, 3) ascending variances, not clipped at 0, and (N, 3, 3) axes as columns.
 
-
-def weighted_local_pca(offsets: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
-    """Estimate normals by weighted PCA of (N, K, 3) neighbour offsets: (N, 3) ascending variances, and normals.
-
-    The neighbours have the (N, K) `weights`, and the point itself has a weight of 1.
+    `weights` is (N, K), and by default equal.
     """
-    weights = np.ones(offsets.shape[:2], np.float32) if weights is None else weights
-    weighted = offsets * (weights / (weights.sum(axis=1, keepdims=True) + 1))[..., None]
-    mean = weighted.sum(axis=1)
-    variances, axes = np.linalg.eigh(weighted.mT @ offsets - mean[:, :, None] * mean[:, None])
-    return np.maximum(variances, 0), unit(axes[..., 0])
+    if weights is None:
+        return np.linalg.eigh(neighbourhood_scatter(neighbours) / neighbours.shape[1])
+    weights = weights / weights.sum(axis=1, keepdims=True)
+    centred = neighbours - weights[:, None] @ neighbours
+    return np.linalg.eigh((centred * weights[..., None]).mT @ centred)
+
+
+def local_variances(neighbours: Floats) -> Floats:
+    """Only the (N, 3) variances of `local_pca`, which is quicker."""
+    return packed_eigenvalues(neighbourhood_scatter(neighbours)[:, PACKED_ROWS, PACKED_COLUMNS] / neighbours.shape[1])
 
 
 def manhattan_frame(normals: Floats) -> Floats:
@@ -55,6 +55,16 @@ def manhattan_frame(normals: Floats) -> Floats:
         left, _, right = np.linalg.svd(((frame @ normals.T) ** power @ normals) / len(normals) + 1e-3 * frame)
         frame = left @ right
     return frame * np.sign(np.linalg.det(frame))
+
+
+def canonical_frame(normals: Floats, points: Floats) -> Floats:
+    """The Manhattan frame, with axes that rotate with the shape: by the variance and skewness of (n, 3) points."""
+    frame = manhattan_frame(normals)
+    along = (points - points.mean(axis=0)) @ frame.T
+    order, skews = np.argsort(np.square(along).sum(axis=0)), (along**3).sum(axis=0)
+    frame = (frame * np.where(skews < 0, -1, 1).astype(frame.dtype)[:, None])[order]
+    frame[np.abs(skews[order]).argmin()] *= np.sign(np.linalg.det(frame))
+    return frame
 
 
 def estimate_noise(points: Floats, neighbours: Ints) -> float:

@@ -1,5 +1,6 @@
 """Cleaning a point cloud of repeats, outliers and uneven density, and nearest-neighbour queries."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,8 @@ from scipy.spatial import KDTree
 from partwise.errors import PartwiseError
 from partwise.geometry.grouping import unique_row_indices
 from partwise.geometry.normalisation import Normalisation, quantile_bounds
-from partwise.geometry.vectors import norm, packed_eigenvalues, packed_outer, unit
+from partwise.geometry.normals import local_variances
+from partwise.geometry.vectors import norm, radial_order, unit
 from partwise.shape import Bools, Floats, Ints, Shape
 
 MAX_CLEAN_POINTS, _MAX_CANDIDATES = 10_000, 50_000
@@ -19,11 +21,15 @@ USUAL_RADIUS_QUANTILE, OUTLIER_RADIUS_RATIO = 0.7, 3.5
 """An outlier's neighbourhood has a radius of over this many times this quantile of the cloud's."""
 _MAX_SURFACE_VARIATION, _MAX_SURFACE_RADIUS_RATIO = 0.03, 1.5
 """On a sparse surface: the fraction of the variance that is along the normal, and a radius over its neighbours'."""
+_HASH_ANCHORS, _HASH_FREQUENCY = 3, 23
+_LINE_PROBES, _LINE_NEIGHBOURS, _MAX_LINE_VARIATION, _MIN_THINNED_POINTS = 200, 15, 0.05, 400
+_SCAN_LINE_FRACTION, _THINNED_LINE_FRACTION = 0.15, 0.07
+"""The fraction of neighbourhoods that are lines: in a cloud that must be thinned, and at most afterwards."""
 _SORT_GRID_CELLS = 40  # Along each axis, so that a cell's number fits the 16 bits that NumPy sorts in linear time.
 
 
 class CleanCloud(NamedTuple):
-    """Points about the origin, with a root-mean-square radius of 1/2, in an order that depends on geometry alone.
+    """Points about the origin, with a root-mean-square radius of 1/2, and in `radial_order`.
 
     Attributes:
         points: (N, 3) float32.
@@ -40,7 +46,12 @@ class CleanCloud(NamedTuple):
 
 def clean_cloud(shape: Shape) -> CleanCloud:
     usable, has_normals = usable_point_indices(shape)
-    kept = downsample_inliers(shape.vertices, usable, np.random.default_rng(0))
+    keys = np.zeros(len(shape.vertices))
+    keys[usable] = _spatial_hash(shape.vertices[usable])
+    candidates = usable[np.sort(np.argsort(keys[usable])[:_MAX_CANDIDATES])]
+    kept = downsample_inliers(shape.vertices, candidates, lambda inliers: keys[inliers])
+    kept = _thin_scan_lines(shape.vertices, kept[np.argsort(keys[kept])])
+    kept = kept[radial_order(shape.vertices[kept])]
     centre, scale = normalisation = Normalisation.from_rms(shape.vertices[kept])
     points = normalisation.apply(shape.vertices[kept]).astype(np.float32)
     point_of = np.full(len(shape.vertices), -1)
@@ -53,7 +64,9 @@ def clean_cloud(shape: Shape) -> CleanCloud:
 
 def sample_cloud(cloud: Shape, rng: np.random.Generator) -> Ints:
     """Indices of at most MAX_CLEAN_POINTS distinct points of a cloud, with no outliers."""
-    return downsample_inliers(cloud.vertices, usable_point_indices(cloud)[0], rng)
+    usable = usable_point_indices(cloud)[0]
+    candidates = usable[np.sort(rng.permutation(len(usable))[:_MAX_CANDIDATES])]
+    return downsample_inliers(cloud.vertices, candidates, lambda inliers: rng.random(len(inliers)))
 
 
 def usable_point_indices(shape: Shape) -> tuple[Ints, bool]:
@@ -77,22 +90,51 @@ def within_robust_bounds(points: Floats) -> Bools:
     return np.all((points >= low) & (points <= high), axis=1)
 
 
-def downsample_inliers(points: Floats, usable: Ints, rng: np.random.Generator) -> Ints:
-    """Radius outlier removal, and then sampling by inverse density: up to MAX_CLEAN_POINTS of the `usable` indices."""
-    candidates = usable[np.sort(rng.permutation(len(usable))[:_MAX_CANDIDATES])]
+def downsample_inliers(points: Floats, candidates: Ints, keys_of: Callable[[Ints], Floats]) -> Ints:
+    """Radius outlier removal, and then sampling by inverse density: up to MAX_CLEAN_POINTS of the `candidates`.
+
+    `keys_of` gives a uniform random number for each of some indices.
+    """
     if len(points := points[candidates]) <= 4 * _NEIGHBOURS:
         return candidates
     distances, neighbours = KDTree(points).query(points, _NEIGHBOURS + 1)
     radii = distances[:, -1]
     local_radii = np.median(radii[neighbours], axis=1)
     # A thinly sampled surface is sparse too, but unlike outliers it is flat, and so are its neighbours.
-    offsets = points[neighbours] - points[neighbours].mean(axis=1, keepdims=True)
-    variances = packed_eigenvalues(packed_outer(offsets / radii[:, None, None]).sum(axis=1))
+    variances = local_variances(points[neighbours] / radii[:, None, None])
     is_flat = np.median((variances[:, 0] / variances.sum(axis=1))[neighbours], axis=1) < _MAX_SURFACE_VARIATION
     is_dense = radii <= OUTLIER_RADIUS_RATIO * np.quantile(radii, USUAL_RADIUS_QUANTILE)
     inliers = np.flatnonzero(is_dense | (is_flat & (radii < _MAX_SURFACE_RADIUS_RATIO * local_radii)))
-    keys = rng.random(len(inliers)) / np.square(local_radii[inliers])
+    keys = keys_of(candidates[inliers]) / np.square(local_radii[inliers])
     return candidates[inliers[np.sort(np.argsort(keys)[:MAX_CLEAN_POINTS])]]
+
+
+def _spatial_hash(points: Floats) -> Floats:
+    """(N,) numbers from 0 to 1 that look random, but that rotation does not change, and rounding hardly does."""
+    points = Normalisation.from_rms(points).apply(points)
+    distances, total = norm(points), np.random.default_rng(0).random(len(points)) / 1000  # This breaks ties.
+    nearest = np.full(len(points), np.inf)
+    for anchor in range(_HASH_ANCHORS):  # By farthest point sampling.
+        distances = norm(points - points[(nearest if anchor else distances).argmax()])
+        total += np.abs(distances * _HASH_FREQUENCY % 2 - 1) * (1 + anchor)
+        nearest = np.minimum(nearest, distances)
+    return total % 1
+
+
+def _thin_scan_lines(points: Floats, shuffled: Ints) -> Ints:
+    """A prefix of the indices, short enough that nearly all points have neighbours beyond their own scan line.
+
+    That is all of them, unless the lines are much farther apart than the points along them. A wire stays whole too.
+    """
+    count = len(shuffled)
+    while count >= _MIN_THINNED_POINTS:
+        sample = points[shuffled[:count]]
+        variances = local_variances(sample[KDTree(sample).query(sample[:_LINE_PROBES], _LINE_NEIGHBOURS)[1]])
+        linear = np.mean(variances[:, 1] < _MAX_LINE_VARIATION * variances[:, 2])
+        if linear < (_SCAN_LINE_FRACTION if count == len(shuffled) else _THINNED_LINE_FRACTION):
+            return shuffled[:count]
+        count = count * 2 // 3
+    return shuffled
 
 
 def point_spacing(radii: Floats, neighbours: int) -> float:

@@ -27,24 +27,31 @@ _COARSE_BLOCK = 3
 
 def surface_nets(field: DistanceField, low: Floats, high: Floats, cell: float) -> tuple[Floats, Ints]:
     """Surface nets (Gibson 1998): (V, 3) vertices and (T, 3) outward triangles, of the solid within a box."""
-    values = np.pad(_evaluate_on_grid(field, low, high, cell), 1, constant_values=cell)
+    vertices, triangles = grid_surface_nets(_evaluate_on_grid(field, low, high, cell) / cell)
+    vertices = low + cell * vertices
+
+    # One step of Newton's method takes out the grid's terraces.
+    distances = field(vertices)
+    gradients = np.column_stack([field(vertices + step * cell / 8) - distances for step in np.eye(3)]) * 8 / cell
+    offsets = gradients * (distances / (dot(gradients, gradients) + 0.01))[:, None]
+    return vertices - offsets.clip(-cell / 4, cell / 4), triangles
+
+
+def grid_surface_nets(values: Floats) -> tuple[Floats, Ints]:
+    """The same from an (X, Y, Z) grid of signed distances, in units of its cells."""
+    values = np.pad(values, 1, constant_values=1)
     steps, strides = np.eye(3, dtype=np.int64), np.array(values.strides) // values.itemsize
     crossings, quads = [], []
     for axis in range(3):
         starts = np.argwhere(np.diff(values < 0, axis=axis))
         before, after = values[*starts.T], values[*(starts + steps[axis]).T]
-        crossings.append(low + cell * (starts - 1 + steps[axis] * (before / (before - after))[:, None]))
+        crossings.append(starts - 1 + steps[axis] * (before / (before - after))[:, None])
         first, second = strides[axis - 2], strides[axis - 1]
         around = (starts @ strides)[:, None] - np.array([first + second, second, 0, first])
         quads.append(np.where(before[:, None] < 0, around, around[:, ::-1]))
     cells, corners = np.unique(np.concatenate(quads).ravel(), return_inverse=True)
     vertices = mean_by(corners, np.repeat(np.concatenate(crossings), 4, axis=0), np.ones(len(corners)), len(cells))
-
-    # One step of Newton's method takes out the grid's terraces.
-    distances = field(vertices)
-    gradients = np.column_stack([field(vertices + step * cell / 8) - distances for step in steps]) * 8 / cell
-    offsets = gradients * (distances / (dot(gradients, gradients) + 0.01))[:, None]
-    return vertices - offsets.clip(-cell / 4, cell / 4), corners.reshape(-1, 4)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
+    return vertices, corners.reshape(-1, 4)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
 
 
 def reconstruct_surface(points: Floats, cell: float) -> tuple[Floats, Ints]:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from partwise.errors import PartwiseError
 from partwise.geometry.grouping import concatenate_ranges, mean_by, row_ids
 from partwise.geometry.triangles import area_vectors, triangulate
 from partwise.geometry.vectors import bounding_ball, norm, unit
@@ -33,7 +34,9 @@ def sample_surface(shape: Shape, count: int, rng: Generator, noise: float = 0) -
     corners, face = triangulate(shape)
     triangles = shape.vertices[shape.corners[corners]]
     vectors = area_vectors(triangles)
-    points, chosen = sample_triangles(triangles, norm(vectors), count, rng)
+    if not (areas := norm(vectors)).any():
+        raise PartwiseError("none of its faces has any area")
+    points, chosen = sample_triangles(triangles, areas, count, rng)
     normals = unit(vectors[chosen])
     # Sensors differ, so the errors are sometimes bounded and sometimes not.
     errors = rng.normal(size=count) if rng.random() < 0.5 else rng.uniform(-1, 1, count) * np.sqrt(3)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from partwise.shape import Floats, Vector
+from partwise.shape import Floats, Ints, Vector
 
 PACKED_ROWS, PACKED_COLUMNS = [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]
 _UNPACK_INDEX = [[0, 3, 4], [3, 1, 5], [4, 5, 2]]
@@ -31,6 +31,11 @@ def squared_distances(first: Floats, second: Floats) -> Floats:
     """(n, m) squared distances between (n, k) and (m, k) points near the origin, by one matrix product."""
     left = np.column_stack([-2 * first, dot(first, first), np.ones(len(first), first.dtype)])
     return np.abs(left @ np.column_stack([second, np.ones(len(second), first.dtype), dot(second, second)]).T)
+
+
+def radial_order(points: Floats) -> Ints:
+    """Indices that sort (N, 3) points by their distance from the centroid, which no rotation or scaling changes."""
+    return np.argsort(norm(points - points.mean(axis=0)), kind="stable")
 
 
 def box_centre(points: Floats) -> Floats:

@@ -24,6 +24,9 @@ WHITE, _WHITE_16_BIT = 255, 65_535
 _WHITE_LEVEL_SAMPLES = 100_000
 _WHITE_LEVEL_QUANTILE = 0.99  # Of integer channels. Fractional ones take the median.
 
+_RGB_TO_LMS = np.array([[0.4122, 0.5363, 0.0515], [0.2119, 0.6807, 0.1074], [0.0883, 0.2817, 0.63]], np.float32)
+_LMS_TO_OKLAB = np.array([[0.2105, 0.7936, -0.0041], [1.978, -2.4286, 0.4506], [0.0259, 0.7828, -0.8087]], np.float32)
+
 _IMAGE_FORMATS = "PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "TGA"
 _GLTF_MEDIA_TYPES = {"PNG": "image/png", "JPEG": "image/jpeg", "MPO": "image/jpeg", "WEBP": "image/webp"}
 _KTX2_MAGIC = b"\xabKTX 20\xbb\r\n\x1a\n"
@@ -54,6 +57,11 @@ def linear_to_srgb(colours: Floats) -> Ints:
     rgba = np.full((len(colours), 4), WHITE, np.uint8)
     rgba[:, : colours.shape[1]] = np.rint(np.nan_to_num(np.hstack([encoded, colours[:, 3:]]), nan=1).clip(0, 1) * 255)
     return rgba
+
+
+def linear_to_oklab(colours: Floats) -> Floats:
+    """(N, 3) linear RGB as Oklab (Ottosson 2020): lightness from 0 to 1, and two opponent axes."""
+    return np.cbrt(colours @ _RGB_TO_LMS.T) @ _LMS_TO_OKLAB.T
 
 
 def linear_base_colour(srgb: Floats, alpha: float) -> tuple[float, float, float, float]:
@@ -104,7 +112,7 @@ def is_image(file: IO[bytes]) -> bool:
     """Whether the header is an image's, within Pillow's limit on pixels. No other file may be embedded in a result."""
     if file.read(len(_KTX2_MAGIC)) == _KTX2_MAGIC:
         return True
-    with suppress(Exception), _open_image(file):  # Pillow's errors for damaged files have no narrower base.
+    with suppress(Exception), open_image(file):  # Pillow's errors for damaged files have no narrower base.
         return True
     return False
 
@@ -113,7 +121,7 @@ def to_gltf_image(data: bytes) -> tuple[bytes, str] | None:
     """An image file and its media type: unchanged if glTF can hold it, and else as PNG. None if it is damaged."""
     if data.startswith(_KTX2_MAGIC):
         return data, "image/ktx2"
-    with suppress(Exception), _open_image(BytesIO(data)) as image:
+    with suppress(Exception), open_image(BytesIO(data)) as image:
         if image.format in _GLTF_MEDIA_TYPES:
             return data, _GLTF_MEDIA_TYPES[image.format]
         return image_to_png(image), "image/png"
@@ -128,7 +136,7 @@ def image_to_png(image: "Image") -> bytes:
 
 
 @contextmanager
-def _open_image(file: IO[bytes]) -> Iterator["Image"]:
+def open_image(file: IO[bytes]) -> Iterator["Image"]:
     from PIL import Image  # Most meshes have no texture.
 
     # Pillow warns of odd tags and of large images, and refuses the largest.

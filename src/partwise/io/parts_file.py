@@ -45,7 +45,8 @@ def encode_parts(parts: Parts) -> bytes:
     entries["parts"] = "[\n    " + ",\n    ".join(map(_dump, document["parts"])) + "\n  ]"
     entries["part_of"] = _dump_indices(parts.part_of)
     if parts.tree:
-        lists = {key: json.dumps(value, separators=(",", ":")) for key, value in document["tree"].items()}
+        compact = partial(json.dumps, separators=(",", ":"), ensure_ascii=False)
+        lists = {key: compact(value) for key, value in document["tree"].items()}
         lists["leaf_of"] = _dump_indices(parts.tree.leaf_of)
         entries["tree"] = "{\n" + ",\n".join(f'    "{key}": {value}' for key, value in lists.items()) + "\n  }"
     if parts.later_poses:
@@ -113,6 +114,7 @@ def _to_document(parts: Parts) -> Json:
     if tree := parts.tree:
         probabilities = tree.chances.astype(float).round(_PROBABILITY_DECIMALS).tolist()
         document["tree"] = {"leaf_of": None, "merges": tree.merges.tolist(), "chances": probabilities}
+        document["tree"] |= _entry(names={name: leaves.tolist() for name, leaves in tree.names.items()} or None)
     if parts.later_poses:
         document["later_poses"] = [
             {"source": _source_entry(pose.source), "placement": pose.placement.tolist(), "part_of": None}
@@ -317,7 +319,11 @@ def _parse_merge_tree(entry: object) -> MergeTree | None:
         raise PartwiseError("the tree's chances must be numbers from 0 to 1")
     merges = [_parse_indices(pair, f"the tree's merges[{i}]", "node") for i, pair in enumerate(entry["merges"])]
     leaf_of = _parse_indices(entry["leaf_of"], "the tree's leaf_of", "leaf")
-    return MergeTree(leaf_of, np.array(merges, np.int64).reshape(-1, 2), np.array(entry["chances"], np.float64))
+    named = _get_object(entry, "names") or {}
+    if not all(isinstance(leaves, list) for leaves in named.values()):
+        raise PartwiseError("the tree's names must each have a list of leaves")
+    names = {name: _parse_indices(leaves, "the tree's names", "leaf") for name, leaves in named.items()}
+    return MergeTree(leaf_of, np.array(merges, np.int64).reshape(-1, 2), np.array(entry["chances"], np.float64), names)
 
 
 def _parse_later_poses(entries: object) -> tuple[Pose, ...]:

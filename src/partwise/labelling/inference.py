@@ -18,9 +18,9 @@ from partwise.labelling.orientation import OrientationEstimate, bundled_recognis
 from partwise.labelling.regions import oversegment_shape
 from partwise.nn.store import bundled_path
 from partwise.parallel.workers import single_threaded
-from partwise.parts import MadeBy, Parts, Recognition
-from partwise.segmentation.model import bundled_splitter
-from partwise.shape import Floats, Ints, Shape
+from partwise.parts import FLOOR_PART, INVALID_PART, MadeBy, Part, Parts, Recognition
+from partwise.segmentation.model import bundled_splitter, separate_unnamed_floor
+from partwise.shape import Bools, Floats, Ints, Shape
 from partwise.version import __version__
 
 MIN_CATEGORY_PROBABILITY = 0.4
@@ -37,18 +37,29 @@ _PROPAGATION_WEIGHT = 1.5
 @single_threaded()
 def label_shape(shape: Shape, model: LabellingModel | None, hints: AxisHints, k: int, level: int | None) -> Parts:
     """Label a shape in any orientation, by default with its category's model. An unknown object is only split."""
-    shape, confidence = retract_outliers(shape), None
-    estimate = estimate_orientation(shape, model, hints) if model else classify_shape(shape, hints)
+    standing, is_floor = separate_unnamed_floor(shape)
+    standing, confidence = retract_outliers(standing), None
+    estimate = estimate_orientation(standing, model, hints) if model else classify_shape(standing, hints)
     if not model:
         if estimate.probability < MIN_CATEGORY_PROBABILITY:
             splitter, unknown = bundled_splitter(), Recognition(None, nearest=estimate.category)
             made_by = MadeBy("label", splitter.card.name, __version__)
             return replace(splitter.split(shape), made_by=made_by, recognition=unknown)
         model, confidence = bundled_labelling_model(estimate.category), round(estimate.probability, 3)
-    parts = model.label(shape.turned(estimate.rotation), k, level)
+    parts = model.label(standing.turned(estimate.rotation), k, level)
+    if is_floor.any():
+        parts = _with_floor(parts, is_floor)
     axes = model.recogniser.up, model.recogniser.front
     up, front = (as_vector((axis_vector(axis) @ estimate.rotation).round(4) + 0) if axis else None for axis in axes)
     return replace(parts, recognition=Recognition(estimate.category, confidence, up, front))
+
+
+def _with_floor(parts: Parts, is_floor: Bools) -> Parts:
+    """The parts of what stands on a floor, and then the floor, which has no label. `invalid` stays last."""
+    floor = sum(part.name != INVALID_PART or bool(part.label) for part in parts.parts)
+    part_of = np.full(len(is_floor), floor)
+    part_of[~is_floor] = parts.part_of + (parts.part_of >= floor)
+    return replace(parts, parts=(*parts.parts[:floor], Part(FLOOR_PART), *parts.parts[floor:]), part_of=part_of)
 
 
 def classify_shape(shape: Shape, hints: AxisHints) -> OrientationEstimate:

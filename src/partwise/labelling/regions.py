@@ -1,6 +1,6 @@
 """Oversegmentation into the regions that NGSP labels: a mesh's connected components, or three cuts of a merge tree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from partwise.geometry.sampling import extreme_points, sample_low_discrepancy
 from partwise.geometry.triangles import area_vectors, triangulate
 from partwise.geometry.vectors import norm, unit
 from partwise.parts import MergeTree
-from partwise.segmentation.merging import default_part_count, fine_part_count
+from partwise.segmentation.merging import MergePriors, default_part_count, finer_cuts
 from partwise.segmentation.model import bundled_splitter
 from partwise.segmentation.patches import sample_patches
 from partwise.segmentation.surface import SurfaceGraph
@@ -22,7 +22,8 @@ from partwise.shape import Bools, Floats, Ints, Shape, remap_indices
 REGION_POINTS = 128
 MAX_REGIONS = 160
 """The networks' cost is quadratic in the regions, so beyond this the smallest components are clustered."""
-_MAX_TREE_REGIONS = 96
+_EXTRA_REGIONS, _MAX_TREE_REGIONS = 20, 96
+_REGION_PRIORS = MergePriors(size_exponent=0.45, smooth_log_odds=-0.4)
 _MAX_COARSE_GROUPS = 4
 """So few groups are more often materials, or a frame and its cushions, than a modeller's parts."""
 _MIN_COMPONENT_FRACTION = 1e-7
@@ -143,14 +144,19 @@ def oversegment_by_components(shape: Shape) -> Oversegmentation:
 
 
 def oversegment_by_split(shape: Shape) -> Oversegmentation:
-    return oversegment_by_tree(*bundled_splitter().merge_tree(shape))
+    return oversegment_by_tree(*region_tree(shape))
+
+
+def region_tree(shape: Shape) -> tuple[SurfaceGraph, MergeTree]:
+    """`split`'s tree, but with large clusters kept apart for longer, even where they meet flush."""
+    return replace(bundled_splitter(), priors=_REGION_PRIORS).merge_tree(shape)
 
 
 def oversegment_by_tree(surface: SurfaceGraph, tree: MergeTree) -> Oversegmentation:
     """Three cuts of a merge tree. The last is too fine on purpose: a label can join regions, but not divide one."""
     parts = default_part_count(tree)
-    counts = parts, 3 * parts // 2 + 3, fine_part_count(parts)
-    levels = np.array([tree.cut(min(count, tree.leaf_count, _MAX_TREE_REGIONS)) for count in counts])
+    counts = np.minimum([parts, parts + _EXTRA_REGIONS, 2 * (parts + _EXTRA_REGIONS)], _MAX_TREE_REGIONS).tolist()
+    levels = finer_cuts(tree, tree.cut(counts[0]), np.bincount(tree.leaf_of, surface.areas), counts)
     first_element = first_indices(tree.leaf_of)
     levels = _separate_by(levels, surface.group[first_element])
     levels[-1:] = _separate_by(levels[-1:], surface.piece[first_element])

@@ -41,7 +41,7 @@ class Kind(NamedTuple):
     description: str
 
 
-SPLITTER = Kind("split", 1, "a model for splitting")
+SPLITTER = Kind("split", 2, "a model for splitting")
 LABELLER = Kind("label", 1, "a model for naming parts")
 ENCODER = Kind("encode", 1, "a region encoder")
 RECOGNISER = Kind("recognise", 1, "a recogniser")

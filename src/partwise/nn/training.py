@@ -1,6 +1,7 @@
 """Training in PyTorch: weights with gradients, the one training loop, and the arrays of PyTorch's own modules."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -89,11 +90,13 @@ def train(
         done = (step + 0.5) / steps
         optimiser.param_groups[0]["lr"] = rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
         optimiser.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
-            loss = loss_of(to_tensors(draw(), device))
-        loss.backward()
-        nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM, foreach=True)
-        optimiser.step()
+        batch = to_tensors(draw(), device)
+        with _flushing_denormals():
+            with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
+                loss = loss_of(batch)
+            loss.backward()
+            nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM, foreach=True)
+            optimiser.step()
         report(done)
     optimiser.zero_grad()
     (module.half().float() if round_to_float16 else module).cpu().eval()
@@ -133,6 +136,16 @@ def _file_key(module: nn.Module, name: str) -> str:
 def _epochs(batches: Sequence[_Batch], rng: Generator) -> Iterator[_Batch]:
     while True:
         yield from (batches[index] for index in rng.permutation(len(batches))[::-1].tolist())
+
+
+@contextmanager
+def _flushing_denormals() -> Iterator[None]:
+    """Denormal gradients slow a CPU down severalfold. But SciPy's k-d tree can crash while they are flushed."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def _has_bfloat16() -> bool:

@@ -97,10 +97,8 @@ def _run_job(job: Job[T], rng: Generator, on_event: ProgressCallback) -> T:
         if abs(done - last_sent) >= _PROGRESS_STEP:
             on_event(last_sent := float(done))
 
-    torch.set_flush_denormal(True)
     torch.manual_seed(int(rng.integers(SEED_LIMIT)))
     with single_threaded():
         result = job(rng, report)
-    torch.set_flush_denormal(False)  # SciPy's k-d tree can crash with it, and this process may `map` next.
     on_event(1.0)
     return result

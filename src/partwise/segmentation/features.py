@@ -10,9 +10,10 @@ from partwise.geometry.grouping import max_by, merge_parallel_edges, sum_by
 from partwise.geometry.vectors import dot, norm, packed_eigenvalues, squared_distances
 from partwise.segmentation import patches
 from partwise.segmentation.patches import PatchStatistics
-from partwise.shape import Floats, Ints
+from partwise.shape import Bools, Floats, Ints
 
-SAME_SHEET, SAME_PIECE, SAME_GROUP, CONCAVE, COPLANAR, SAME_MEDIAL_BALL, OPPOSITE, MIRRORED = range(AFFINITIES := 8)
+AFFINITIES = 9
+SAME_SHEET, SAME_PIECE, SAME_GROUP, CONCAVE, COPLANAR, SAME_BALL, SAME_COLOUR, OPPOSITE, MIRRORED = range(AFFINITIES)
 BY_AREA, BY_PROBE = slice(OPPOSITE), slice(OPPOSITE, AFFINITIES)
 
 
@@ -22,6 +23,7 @@ class Clusters:
 
     sums: Floats
     bounds: Floats
+    node: Ints
     affinities: Floats
     first: Ints
     second: Ints
@@ -31,12 +33,16 @@ class Clusters:
 
     @classmethod
     def from_patches(cls, statistics: PatchStatistics) -> Self:
-        sums, bounds, _, _, first, second, boundaries, noise, is_cloud = statistics
-        affinities = _patch_affinities(statistics)
-        return cls(sums, bounds, affinities, first, second, boundaries, noise, is_cloud)._connect_isolated()
+        sums, bounds, memberships = statistics[:3]
+        return cls(sums, bounds, memberships[:, -1], _patch_affinities(statistics), *statistics[4:])._connect_isolated()
 
     def __len__(self) -> int:
         return len(self.sums)
+
+    @property
+    def resolution(self) -> float:
+        """Lengths below this are noise."""
+        return 0.002 + self.noise / 3
 
     @property
     def areas(self) -> Floats:
@@ -46,22 +52,32 @@ class Clusters:
         """The clusters after merging. `number` is (C,): the new cluster of each of these."""
         count, first, second = number.max() + 1, number[self.first], number[self.second]
         sums, inner = sum_by(number, self.sums, count), np.flatnonzero(first == second)
-        sums[:, patches.INNER_DIHEDRALS] += sum_by(first[inner], self.boundaries[inner, patches.DIHEDRALS], count)
+        sums[:, patches.INNER_CREASES] += sum_by(first[inner], self.boundaries[inner[:, None], patches.CREASES], count)
         affinities = sum_by(number, sum_by(number, self.affinities, count).swapaxes(0, 1), count)
-        edges = merge_parallel_edges(first, second, self.boundaries, count)
-        merged = type(self)(sums, max_by(number, self.bounds, count), affinities, *edges, self.noise, self.is_cloud)
-        return merged._connect_isolated()
+        edges, node = merge_parallel_edges(first, second, self.boundaries, count), np.empty(count, np.int64)
+        node[number] = self.node
+        bounds = max_by(number, self.bounds, count)
+        return type(self)(sums, bounds, node, affinities, *edges, self.noise, self.is_cloud)._connect_isolated()
+
+    @property
+    def is_mergeable(self) -> Bools:
+        """(C, C) whether two clusters may merge now: none leaves its node until every node is whole."""
+        is_pair = ~np.eye(len(self), dtype=bool)
+        within = is_pair & (self.node[:, None] == self.node)
+        return within if within.any() else is_pair
 
     def _connect_isolated(self) -> Self:
-        """Give each cluster that touches none an empty boundary with the nearest, so that the tree has one root."""
-        isolated = np.flatnonzero(np.bincount(np.concatenate([self.first, self.second]), minlength=len(self)) == 0)
-        if not isolated.size or len(self) == 1:
+        """Join each cluster that touches none that it may merge with to the nearest such, by an empty boundary."""
+        is_mergeable = self.is_mergeable
+        touching = np.array([self.first, self.second])[:, is_mergeable[self.first, self.second]]
+        isolated = np.flatnonzero(is_mergeable.any(axis=1) & (np.bincount(touching.ravel(), minlength=len(self)) == 0))
+        if not isolated.size:
             return self
         high, low = self.bounds[:, :3], -self.bounds[:, 3:]
         centres = self.sums[:, patches.POSITION] / self.areas[:, None]
         gaps = np.maximum(np.maximum(low[isolated, None] - high, low - high[isolated, None]), 0)
         distances = dot(gaps, gaps) + 0.01 * squared_distances(centres[isolated], centres)
-        distances[np.arange(len(isolated)), isolated] = np.inf
+        distances[~is_mergeable[isolated]] = np.inf
         first, second = np.concatenate([self.first, isolated]), np.concatenate([self.second, distances.argmin(axis=1)])
         boundaries = np.concatenate([self.boundaries, np.zeros((len(isolated), patches.BOUNDARY_COLUMNS), np.float32)])
         first, second, boundaries = merge_parallel_edges(first, second, boundaries, len(self))
@@ -81,8 +97,10 @@ def _patch_affinities(statistics: PatchStatistics) -> Floats:
     coplanar = np.square(np.square(normals @ normals.T)) / (1 + offsets)
     balls = probes.medial_balls.reshape(count, patches.PROBES, 4).mean(axis=1)
     same_ball = 1 / np.square(1 + squared_distances(balls, balls) / np.outer(balls[:, 3], balls[:, 3]))
-    same_member = [member[:, None] == member for member in statistics.memberships.T]
-    by_area = [*same_member, concave + concave.T, coplanar, same_ball]
+    colours = statistics.sums[:, patches.COLOUR] / (areas[:, None] * np.float32(patches.SAME_COLOUR))
+    same_colour = 1 / np.square(1 + squared_distances(colours, colours) / 2)
+    same_member = [member[:, None] == member for member in statistics.memberships.T[:3]]
+    by_area = [*same_member, concave + concave.T, coplanar, same_ball, same_colour]
 
     affinities = np.zeros((count, count, AFFINITIES), np.float32)
     affinities[..., BY_AREA] = np.moveaxis(np.array(by_area, np.float32) * np.outer(fractions, fractions), 0, 2)
@@ -130,7 +148,7 @@ def cluster_features(clusters: Clusters) -> ClusterGraph:
     lengths = clusters.boundaries[:, patches.BOUNDARY.start] + np.float32(1e-6)
     perimeters = np.bincount(ends.ravel(), np.tile(lengths, 2), len(clusters)).astype(np.float32)
 
-    means, resolution = clusters.sums / clusters.areas[:, None], 0.002 + clusters.noise / 3
+    means, resolution = clusters.sums / clusters.areas[:, None], clusters.resolution
     variances, axes = np.linalg.eigh(vectors.unpack_symmetric(_covariances(means)))
     stds = np.sqrt(np.maximum(variances, 0)) + np.float32(resolution)
     sides = clusters.bounds[:, :3] + clusters.bounds[:, 3:] + np.float32(2 * resolution)
@@ -146,6 +164,7 @@ def cluster_features(clusters: Clusters) -> ClusterGraph:
         *_relative_features(geometry, ends),
         *_box_features(geometry, ends),
         *_affinity_features(geometry, ends, affinity_sums),
+        *_mirror_features(clusters, ends),
         fractions.T,
     ]
     node_features, pair_features = (np.column_stack(columns).astype(np.float32) for columns in (nodes, pairs))
@@ -157,6 +176,13 @@ def _covariances(means: Floats) -> Floats:
     return means[:, patches.POSITION_SQUARED] - vectors.packed_outer(means[:, patches.POSITION])
 
 
+def size_signatures(sums: Floats, clusters: Clusters) -> Floats:
+    """(n, 4) `_signatures` from the sums of some of the clusters, or of their unions."""
+    areas = sums[:, patches.AREA]
+    variances = packed_eigenvalues(_covariances(sums[:, : patches.NORMAL.start] / areas[:, None]))
+    return _signatures(np.sqrt(variances) + np.float32(clusters.resolution), areas)
+
+
 def _signatures(stds: Floats, areas: Floats) -> Floats:
     """(n, 4) log sizes, which are within about 1 of each other for two copies of a part."""
     return np.log(np.column_stack([stds, np.sqrt(areas) + np.float32(0.01)]) * 10) * 6
@@ -165,6 +191,12 @@ def _signatures(stds: Floats, areas: Floats) -> Floats:
 def _signed_log(lengths: Floats, geometry: _ClusterGeometry) -> Floats:
     """Linear near zero and logarithmic beyond: whether two sides are flush matters more than their distance."""
     return np.arcsinh(lengths / np.float32(geometry.resolution))
+
+
+def _colour_spreads(means: Floats) -> Floats:
+    """(n, 2) the standard deviations of lightness and of chroma, from means whose columns are a patch's."""
+    variances = np.abs(means[:, patches.COLOUR_SQUARED] - np.square(means[:, patches.COLOUR]))
+    return np.sqrt(np.column_stack([variances[:, 0], variances[:, 1] + variances[:, 2]]))
 
 
 def _box_coverage(areas: Floats, sides: Floats) -> Floats:
@@ -180,7 +212,7 @@ def _shape_features(geometry: _ClusterGeometry) -> list[Floats]:
     descriptors = means[:, patches.DESCRIPTOR].copy()
     variance = descriptors[:, patches.THICKNESS_SQUARED] - descriptors[:, patches.THICKNESS] ** 2
     descriptors[:, patches.THICKNESS_SQUARED] = np.sqrt(np.abs(variance))
-    lengths = np.column_stack([sums[:, patches.OPEN_LENGTH], sums[:, patches.INNER_DIHEDRALS], geometry.perimeters])
+    lengths = np.column_stack([sums[:, patches.OPEN_LENGTH], sums[:, patches.INNER_CREASES], geometry.perimeters])
     return [
         np.log(clusters.areas / clusters.areas.sum() + 1e-5),
         np.log(size + 0.003),
@@ -196,6 +228,7 @@ def _shape_features(geometry: _ClusterGeometry) -> list[Floats]:
         np.tanh(bulge / geometry.stds[:, 0] / 2),
         _signed_log(bulge, geometry),
         descriptors,
+        np.sqrt(_colour_spreads(means)),
         np.log(lengths / size[:, None] + 0.1),
     ]
 
@@ -218,7 +251,9 @@ def _context_features(geometry: _ClusterGeometry, affinity_sums: Floats) -> list
         np.log(total[patches.OPEN_LENGTH] + 1),
         *np.log(np.sort(whole[:3] + whole[3:]) + 0.05),
         *(total[patches.DESCRIPTOR][[patches.THICKNESS, patches.VISIBILITY]] / total[patches.AREA]),
-        *affinity_sums.sum(axis=0)[[SAME_SHEET, SAME_GROUP, SAME_MEDIAL_BALL]] ** 0.5,
+        *affinity_sums.sum(axis=0)[[SAME_SHEET, SAME_GROUP, SAME_BALL, SAME_COLOUR]] ** 0.5,
+        *np.sqrt(_colour_spreads(total[None] / total[patches.AREA])[0]),
+        *np.log(total[patches.INNER_CREASES][2:] + 0.3),
     ]
     return [
         norm(geometry.means[:, patches.POSITION]),
@@ -237,7 +272,7 @@ def _boundary_features(geometry: _ClusterGeometry, ends: Ints) -> list[Floats]:
     """Each boundary's dihedral angles, shape and place on both clusters: a neck is short, round and transverse."""
     boundaries, size = geometry.clusters.boundaries, np.sqrt(geometry.clusters.areas[ends[0]])
     features = []
-    for block in patches.MANIFOLD, patches.SEAM, patches.CONTACT, patches.DIFFERENCES:
+    for block in patches.MANIFOLD, patches.SEAM, patches.CONTACT, patches.COLOUR_EDGE, patches.DIFFERENCES:
         length = boundaries[:, block.start]
         features += [np.log(length / size + 0.03), boundaries[:, block][:, 1:] / (length + np.float32(1e-12))[:, None]]
     length = boundaries[:, patches.BOUNDARY.start]
@@ -264,6 +299,8 @@ def _relative_features(geometry: _ClusterGeometry, ends: Ints) -> list[Floats]:
     stds = np.sqrt(packed_eigenvalues(_covariances(both))) + np.float32(geometry.resolution)
     copies = squared_distances(_signatures(stds, areas), geometry.signatures)
     copies[np.arange(len(areas)), ends] = 30
+    colour_change = small[:, patches.COLOUR] - large[:, patches.COLOUR]
+    colour_distances = np.column_stack([np.abs(colour_change[:, 0]), norm(colour_change[:, 1:])])
     return [
         np.log(clusters.areas[smaller] / areas + 1e-4),
         *(np.log1p(np.abs(dot(geometry.axes[end], step[:, None])) / geometry.stds[end]) for end in ends),
@@ -276,6 +313,8 @@ def _relative_features(geometry: _ClusterGeometry, ends: Ints) -> list[Floats]:
         dot(large[:, patches.NORMAL], vectors.unit(step)),
         norm(small[:, patches.NORMAL_SQUARED] - large[:, patches.NORMAL_SQUARED]),
         np.abs(small[:, patches.DESCRIPTOR] - large[:, patches.DESCRIPTOR])[:, patches.MAIN_DESCRIPTORS],
+        np.sqrt(colour_distances),
+        np.log1p(colour_distances / (_colour_spreads(small) + _colour_spreads(large) + np.float32(0.01))),
         np.log1p(norm(geometry.signatures[smaller] - geometry.signatures[larger])),
         np.log1p(np.minimum(copies.min(axis=1), 30)),
     ]
@@ -311,3 +350,18 @@ def _affinity_features(geometry: _ClusterGeometry, ends: Ints, affinity_sums: Fl
         np.sqrt(affinities[:, BY_PROBE] / fractions[ends[0], None]).clip(0, 2),
         *(np.sqrt(affinities / outer[end]).clip(0, 1) for end in ends),
     ]
+
+
+def mirror_images(clusters: Clusters) -> Floats:
+    """(C, C) the square root of the fraction of each row's cluster whose mirror image is in each other cluster."""
+    mirrored = clusters.affinities[..., MIRRORED] * ~np.eye(len(clusters), dtype=bool)
+    return np.sqrt(np.minimum(mirrored / (clusters.areas / clusters.areas.sum())[:, None], 1))
+
+
+def _mirror_features(clusters: Clusters, ends: Ints) -> list[Floats]:
+    """Whether each pair's mirror images have merged already, and whether each has a twin of its own size."""
+    mirrored = clusters.affinities[..., MIRRORED] * ~np.eye(len(clusters), dtype=bool)
+    images, twin = mirror_images(clusters), mirrored.argmax(axis=1)
+    fractions = clusters.areas / clusters.areas.sum()
+    overlap = mirrored[np.arange(len(twin)), twin] / np.maximum(fractions, fractions[twin])
+    return [dot(images[ends[0]], images[ends[1]]).clip(0, 2), np.sqrt(overlap[ends].T).clip(0, 1.5)]

@@ -1,17 +1,19 @@
 """Agglomerative clustering of patches by learnt merge probabilities, and the levels of the resulting tree."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+import heapq
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
 from partwise.geometry.grouping import contraction_map, select_contractions
 from partwise.geometry.vectors import norm
-from partwise.parts import MadeBy, MergeTree, Parts, Source
+from partwise.parts import MergeTree
 from partwise.segmentation.features import ClusterGraph, Clusters, cluster_features
-from partwise.segmentation.patches import BOUNDARY, NORMAL, PatchStatistics
-from partwise.shape import Floats, Ints, Shape, remap_indices
-from partwise.version import __version__
+from partwise.segmentation.patches import BOUNDARY, NORMAL, PatchStatistics, smooth_fractions
+from partwise.segmentation.symmetry import agree_with_twins
+from partwise.shape import Bools, Floats, Ints, remap_indices
 
 THRESHOLD = 0.55
 """The default level is the one before the first merge that is less probable than this."""
@@ -25,9 +27,28 @@ FLAT_NORMAL = 0.7
 """A cluster is flat if its mean normal is longer than this."""
 MIN_DISJOINT_PROBABILITY = 0.9
 """Clusters that do not touch are merged last, unless it is this probable that they are one part."""
+NEUTRAL_SIZE, SIZE_RANGE = 0.02, (0.005, 0.15)
+"""As fractions of the area: the size at which `MergePriors.size_exponent` changes nothing, and its range."""
+_CUT_AREA_EXPONENT = 0.7
 
 MergeScorer: TypeAlias = Callable[[ClusterGraph], Floats]
 """Gives (B,) the probability that each pair belongs to one part."""
+
+
+@dataclass(frozen=True)
+class MergePriors:
+    """Adjustments to the odds of each merge.
+
+    Attributes:
+        size_exponent: a wrong merge of a large cluster costs more, so the odds are divided by this power of its size.
+        smooth_log_odds: added where a mesh's boundary has no crease. Artists' pieces often meet flush, but a cut there
+            looks false.
+    """
+
+    KEYS: ClassVar[Mapping[str, str]] = {"size_exponent": "size", "smooth_log_odds": "smooth"}
+
+    size_exponent: float = 0.2
+    smooth_log_odds: float = 0.0
 
 
 class MergeRound(NamedTuple):
@@ -40,7 +61,7 @@ class MergeRound(NamedTuple):
     number: Ints
 
 
-def agglomerate(patches: PatchStatistics, scorer: MergeScorer) -> Iterator[MergeRound]:
+def agglomerate(patches: PatchStatistics, scorer: MergeScorer, priors: MergePriors) -> Iterator[MergeRound]:
     """Merge the most probable pairs until one cluster is left, computing all features again after each round.
 
     No round has probabilities on both sides of THRESHOLD, so the default level lies between two rounds.
@@ -48,8 +69,10 @@ def agglomerate(patches: PatchStatistics, scorer: MergeScorer) -> Iterator[Merge
     clusters = Clusters.from_patches(patches)
     while len(clusters) > 1:
         graph = cluster_features(clusters)
-        first, second = graph.ends
-        probabilities = _apply_priors(scorer(graph), clusters, first)
+        allowed = clusters.is_mergeable[*graph.ends]
+        first, second = graph.ends[:, allowed]
+        probabilities = agree_with_twins(scorer(graph), clusters, graph.ends)
+        probabilities = _apply_priors(probabilities, clusters, graph.ends, priors)[allowed]
         limit = max(1, int(MERGE_FRACTION * len(clusters)))
         pairs, smaller, larger = select_contractions(first, second, -probabilities, clusters.areas, limit)
         best = probabilities[pairs[0]]
@@ -59,15 +82,21 @@ def agglomerate(patches: PatchStatistics, scorer: MergeScorer) -> Iterator[Merge
         clusters = clusters.merge(number)
 
 
-def _apply_priors(probabilities: Floats, clusters: Clusters, smaller: Ints) -> Floats:
-    """Lower the probabilities of pairs that do not touch, and lift those of tiny clusters above THRESHOLD."""
+def _apply_priors(probabilities: Floats, clusters: Clusters, ends: Ints, priors: MergePriors) -> Floats:
+    """Favour smooth boundaries, disfavour large and disjoint pairs, and lift tiny clusters above THRESHOLD."""
+    fractions = clusters.areas / clusters.areas.sum()
+    penalties = (fractions[ends[0]].clip(*SIZE_RANGE) / NEUTRAL_SIZE) ** priors.size_exponent
+    if not clusters.is_cloud:
+        penalties *= np.exp(-priors.smooth_log_odds * smooth_fractions(clusters.boundaries) ** 2)
+    probabilities = probabilities / (probabilities + (1 - probabilities) * penalties)
     is_disjoint = (clusters.boundaries[:, BOUNDARY.start] == 0) & (probabilities < MIN_DISJOINT_PROBABILITY)
     is_flat = norm(clusters.sums[:, NORMAL]) > FLAT_NORMAL * clusters.areas
     min_fraction = np.where(is_flat, MIN_FLAT_PART, MIN_CLOUD_PART if clusters.is_cloud else MIN_MESH_PART)
-    is_tiny = (clusters.areas < min_fraction * clusters.areas.sum())[smaller]
+    is_tiny = (fractions < min_fraction)[ends[0]]
     scaled = probabilities / 100  # This keeps their order.
     lowered = np.where(is_disjoint, scaled, probabilities)
-    return np.where(is_tiny, np.maximum(probabilities, THRESHOLD + scaled), lowered)
+    lifted = np.where(is_tiny, np.maximum(probabilities, THRESHOLD + scaled), lowered)
+    return np.where(clusters.node[ends[0]] == clusters.node[ends[1]], lifted, scaled)
 
 
 def linkage(rounds: Iterator[MergeRound], leaves: int) -> tuple[Ints, Floats]:
@@ -91,6 +120,30 @@ def fine_part_count(default: int) -> int:
     return 2 * default + 10
 
 
+def finer_cuts(tree: MergeTree, part: Ints, leaf_areas: Floats, counts: Sequence[int]) -> Ints:
+    """(len(counts), L) ever finer partitions of the leaves, from the (L,) `part` of one of the tree's levels.
+
+    The cluster divided next is the one that is largest and least certain, so a seat that runs into its back is cut
+    before a small part's details are.
+    """
+    leaves, part, cuts = tree.leaf_count, part.copy(), []
+    members, areas = [[leaf] for leaf in range(leaves)], leaf_areas.tolist()
+    for left, right in tree.merges.tolist():
+        members.append(members[left] + members[right])
+        areas.append(areas[left] + areas[right])
+    costs = np.r_[np.zeros(leaves), (tree.chances - 1.001) * np.power(areas[leaves:], _CUT_AREA_EXPONENT)]
+    made = 2 * leaves - part.max() - 1
+    heap = sorted((costs[node], node) for node in np.setdiff1d(np.arange(made), tree.merges[: made - leaves]))
+    for count in counts:
+        while len(heap) < count and heap[0][0] < 0:
+            children = tree.merges[heapq.heappop(heap)[1] - leaves]
+            for child in children:
+                heapq.heappush(heap, (costs[child], child))
+            part[members[children[0]]] = len(heap) - 1
+        cuts.append(part.copy())
+    return np.array(cuts)
+
+
 def sort_parts_by_area(tree: MergeTree, leaf_of: Ints, areas: Floats) -> MergeTree:
     """The tree over elements with these (E,) leaves and areas, renumbered so that the default level's parts descend.
 
@@ -101,11 +154,18 @@ def sort_parts_by_area(tree: MergeTree, leaf_of: Ints, areas: Floats) -> MergeTr
     return _drop_empty_leaves(tree, leaf_of, np.argsort(-part_areas[part], kind="stable"))
 
 
-def tree_to_parts(shape: Shape, tree: MergeTree, element_of: Ints, count: int | None, model: str) -> Parts:
-    """One level of the tree, on the file's faces or points. `element_of` has each one's element in the tree, or -1."""
-    tree = _drop_empty_leaves(tree, remap_indices(tree.leaf_of, element_of), np.arange(tree.leaf_count))
-    made_by = MadeBy("split", model, __version__)
-    return Parts.from_tree(tree, count or default_part_count(tree), Source.from_shape(shape), made_by)
+def tree_over_file(tree: MergeTree, element_of: Ints) -> MergeTree:
+    """The tree over the file's faces or points. `element_of` has each one's element in the tree, or -1."""
+    return _drop_empty_leaves(tree, remap_indices(tree.leaf_of, element_of), np.arange(tree.leaf_count))
+
+
+def add_named_leaf(tree: MergeTree, is_in_leaf: Bools, name: str) -> MergeTree:
+    """The tree with one more leaf, which joins last. `tree` is over the elements that are not in that leaf."""
+    leaf, root = tree.leaf_count, 2 * tree.leaf_count - 2
+    leaf_of = np.full(len(is_in_leaf), leaf)
+    leaf_of[~is_in_leaf] = tree.leaf_of
+    merges = np.vstack([tree.merges + (tree.merges >= leaf), [leaf, root + (root >= leaf)]])
+    return MergeTree(leaf_of, merges, np.append(tree.chances, 0), {**tree.names, name: np.array([leaf])})
 
 
 def _drop_empty_leaves(tree: MergeTree, leaf_of: Ints, order: Ints) -> MergeTree:
@@ -121,4 +181,5 @@ def _drop_empty_leaves(tree: MergeTree, leaf_of: Ints, order: Ints) -> MergeTree
         else:
             node[leaves + index] = len(filled) + len(kept)
             kept.append(index)
-    return MergeTree(node[leaf_of], node[tree.merges[kept]], tree.chances[kept])
+    names = {name: np.sort(node[named][node[named] >= 0]) for name, named in tree.names.items()}
+    return MergeTree(node[leaf_of], node[tree.merges[kept]], tree.chances[kept], names)

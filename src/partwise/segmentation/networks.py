@@ -4,8 +4,8 @@ from partwise.nn import ops
 from partwise.nn.layers import MLP, GatedGraphConv, Linear, PreNorm, Standardise, Weights
 from partwise.nn.ops import Array
 
-CLUSTER_FEATURES, PAIR_FEATURES = 87, 147
-MERGE_WIDTH, MERGE_LAYERS = 64, 2
+CLUSTER_FEATURES, PAIR_FEATURES = 99, 172
+MERGE_WIDTH, MERGE_LAYERS = 96, 2
 FEATURE_DROPOUT, DROPOUT_ROWS = 0.25, 64
 
 POINT_FEATURES, EDGE_FEATURES = 21, 23

@@ -9,14 +9,16 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from partwise.geometry.grouping import max_by, mean_by, merge_parallel_edges, sum_by, ward_clustering
+from partwise.geometry.normals import principal_axes
 from partwise.geometry.raster import point_visibility
 from partwise.geometry.sampling import SampledPoints, sample_low_discrepancy
 from partwise.geometry.vectors import dot, norm, packed_eigenvalues, packed_outer, squared_distances, unit
-from partwise.segmentation.surface import SurfaceGraph
+from partwise.segmentation.surface import Adjacency, SurfaceGraph
 from partwise.shape import Bools, Floats, Ints
 
 MESH_PATCHES, CLOUD_PATCHES, MAX_PATCHES = 280, 600, 720
-
+CONCAVE_BARRIER, CONVEX_BARRIER, COLOUR_BARRIER = 10, 0.5, 15
+"""How much a radian of dihedral angle, or a unit step in colour, keeps two patches apart."""
 PROBES, CONTACT_SAMPLES, UNIFORM_SAMPLES = 2, 8, 4096
 """Points on each patch for its descriptors and for finding contacts; and points on the whole surface."""
 _PROBE_BLOCK = 64  # So that their distances to all the samples stay in the cache.
@@ -29,14 +31,20 @@ MAIN_DESCRIPTORS = [THICKNESS, CLEARANCE, VISIBILITY, DENSITY[0], CURVATURE[0], 
 
 # The columns of a patch's sums. Those up to DESCRIPTOR are integrals over its area.
 AREA, POSITION, POSITION_SQUARED = 0, slice(1, 4), slice(4, 10)
-NORMAL, NORMAL_SQUARED, FLUX, DESCRIPTOR = slice(10, 13), slice(13, 19), 19, slice(20, 20 + DESCRIPTORS)
-OPEN_LENGTH, INNER_DIHEDRALS = DESCRIPTOR.stop, slice(DESCRIPTOR.stop + 1, DESCRIPTOR.stop + 3)
+NORMAL, NORMAL_SQUARED, FLUX, COLOUR, COLOUR_SQUARED = slice(10, 13), slice(13, 19), 19, slice(20, 23), slice(23, 26)
+DESCRIPTOR = slice(26, 26 + DESCRIPTORS)
+OPEN_LENGTH, INNER_CREASES = DESCRIPTOR.stop, slice(DESCRIPTOR.stop + 1, DESCRIPTOR.stop + 5)
 
 # The columns of a boundary's sums: blocks of a length, and then integrals along that length.
-MANIFOLD, SEAM, CONTACT = slice(0, 10), slice(10, 14), slice(14, 20)
-BOUNDARY, DIFFERENCES = slice(20, 30), slice(30, 46)
-DIHEDRALS = slice(1, 3)
+MANIFOLD, SEAM, CONTACT, COLOUR_EDGE = slice(0, 17), slice(17, 21), slice(21, 27), slice(27, 33)
+BOUNDARY, DIFFERENCES = slice(33, 43), slice(43, 61)
+CREASES = [1, 2, 3, COLOUR_EDGE.start + 1]
+"""Concave and convex dihedral angles, concave bend and colour steps. They join INNER_CREASES when patches merge."""
+_NOT_SMOOTH = [10, 11, 12, COLOUR_EDGE.start + 3]
+"""The lengths with a concave bend, a strong one, a convex bend, and a strong colour step."""
 BOUNDARY_COLUMNS = DIFFERENCES.stop
+SAME_COLOUR = 0.07
+"""The distance between two colours that look alike."""
 
 
 def oversegment(surface: SurfaceGraph) -> Ints:
@@ -48,13 +56,20 @@ def oversegment(surface: SurfaceGraph) -> Ints:
         target = min(CLOUD_PATCHES, len(features) // 4 + 2)
     else:
         features = np.column_stack([3 * surface.centres, 0.4 * surface.normals])
-        barrier = np.maximum(10 * edges.dihedral, -0.5 * edges.dihedral)  # Parts meet at concave edges.
+        barrier = np.maximum(CONCAVE_BARRIER * edges.dihedral, -CONVEX_BARRIER * edges.dihedral)
         target = MESH_PATCHES + surface.sheet.max()
+    if surface.colours.any():
+        features = np.column_stack([features, surface.colours])
+        barrier = barrier + COLOUR_BARRIER * (edges.colour_step - SAME_COLOUR).clip(0, 0.3)
     boundaries = np.column_stack([edges.length, edges.length * barrier])
     patch = ward_clustering(features, surface.areas, edges.first, edges.second, boundaries, target)
     while (count := patch.max() + 1) > MAX_PATCHES:
         centres, areas = mean_by(patch, surface.centres, surface.areas, count), sum_by(patch, surface.areas, count)
-        first, second = np.repeat(np.arange(count), 6), KDTree(centres).query(centres, 7)[1][:, 1:].ravel()
+        node = np.empty(count, np.float32)
+        node[patch] = surface.node
+        apart = np.column_stack([centres, 100 * node])
+        first, second = np.repeat(np.arange(count), 6), KDTree(apart).query(apart, 7)[1][:, 1:].ravel()
+        first, second = first[inside := node[first] == node[second]], second[inside]
         boundaries = np.tile(np.array([1, 0], np.float32), (len(first), 1))
         target = max(MAX_PATCHES * 9 // 10, count // 8)
         patch = ward_clustering(centres, areas, first, second, boundaries, target)[patch]
@@ -68,7 +83,7 @@ class LocalDescriptors(NamedTuple):
         descriptors: (n, DESCRIPTORS). THICKNESS is the log radius of the medial ball, the largest one inside.
         medial_balls: (n, 4) that ball's centre and radius.
         opposite: (n,) the patch that the ball touches on its other side.
-        mirrored: (n, 3) the patch at its mirror image along each axis of the Manhattan frame.
+        mirrored: (n, 3) the patch at its mirror image in each of three perpendicular planes.
         symmetry: (n, 3) the confidence in each of those, from 0 to 1.
     """
 
@@ -111,17 +126,29 @@ def local_descriptors(surface: SurfaceGraph, patch: Ints, uniform: SampledPoints
         density = np.log(sums[:, 0] * spacing**2 / (np.pi * scale**2))
         descriptors += [density, 4 * dot(mean - points, normals) / scale, 4 * stds[:, 0], 4 * stds[:, 1]]
 
-    images = points * (1 - 2 * np.eye(3, dtype=np.float32))[:, None]
-    distances, nearest = KDTree(uniform.points).query(images, distance_upper_bound=3 * spacing)
-    fits = np.exp(-np.square(distances / (1.5 * spacing)))
-    symmetry = fits * np.clip((fits.mean(axis=1, keepdims=True) - 0.55) * 4, 0, 1)
+    nearest, symmetry = _mirror_images(points, uniform.points, spacing)
     return LocalDescriptors(
         descriptors=np.column_stack(descriptors).astype(np.float32),
         medial_balls=np.column_stack([points - normals * inside[:, None], inside]),
         opposite=patch[uniform.face[inner]],
-        mirrored=patch[uniform.face[nearest.T % len(uniform.points)]],
-        symmetry=symmetry.T.astype(np.float32),
+        mirrored=patch[uniform.face[nearest]],
+        symmetry=symmetry,
     )
+
+
+def _mirror_images(probes: Floats, samples: Floats, spacing: float) -> tuple[Ints, Floats]:
+    """(n, 3) the sample nearest to each probe's mirror image in three planes, and the confidence in each.
+
+    The planes are those of the Manhattan frame or of the principal axes, whichever has the best symmetry.
+    """
+    axes = np.array([np.eye(3), principal_axes(samples)], np.float32)
+    images = probes - 2 * (axes @ probes.T)[..., None] * axes[:, :, None]
+    distances, nearest = KDTree(samples).query(images, distance_upper_bound=3 * spacing)
+    fits = np.exp(-np.square(distances / (1.5 * spacing)))
+    scores = fits.mean(axis=2, keepdims=True)
+    best = int(scores[1].max() > scores[0].max() + 0.01)
+    symmetry = fits[best] * np.clip((scores[best] - 0.55) * 4, 0, 1)
+    return nearest[best].T % len(samples), symmetry.T.astype(np.float32)
 
 
 def _scan_samples(points: Floats, normals: Floats, moments: Floats, softening: np.float32) -> list[Any]:
@@ -145,7 +172,7 @@ class PatchStatistics(NamedTuple):
     Attributes:
         sums: (P, columns).
         bounds: (P, 6) the highest of x, y and z, and of their negatives.
-        memberships: (P, 3) the sheet, piece and group.
+        memberships: (P, 4) the sheet, piece, group and node.
         first, second: (B,) the patches on either side.
         boundaries: (B, BOUNDARY_COLUMNS).
     """
@@ -170,17 +197,16 @@ def patch_statistics(surface: SurfaceGraph, patch: Ints) -> PatchStatistics:
 
     centres, normals, corners = surface.centres, surface.normals, np.moveaxis(surface.corners, 1, 0)
     second_moments = 0.75 * packed_outer(centres) + sum(map(packed_outer, corners)) / (4 * len(corners))
-    flux = dot(normals, centres)
-    integrals = _integrals(surface.areas, centres, second_moments, normals, packed_outer(normals), flux)
-    moments = sum_by(patch, integrals, count)
+    values = centres, second_moments, normals, packed_outer(normals), dot(normals, centres)
+    moments = sum_by(patch, _integrals(surface.areas, *values, surface.colours, np.square(surface.colours)), count)
     inner = edges.length * edges.is_manifold * (patch[edges.first] == patch[edges.second])
-    dihedrals = [np.bincount(patch[edges.first], inner * _concavity(side * edges.dihedral), count) for side in (1, -1)]
+    creases = [np.bincount(patch[edges.first], inner * crease, count) for crease in _creases(edges)]
     open_lengths = np.bincount(patch, surface.open_lengths)
-    sums = np.column_stack([moments, descriptors * moments[:, :1], open_lengths, *dihedrals]).astype(np.float32)
+    sums = np.column_stack([moments, descriptors * moments[:, :1], open_lengths, *creases]).astype(np.float32)
     bounds = max_by(patch, np.column_stack([np.maximum.reduce(corners), -np.minimum.reduce(corners)]), count)
 
-    memberships = np.empty((count, 3), np.int64)
-    memberships[patch] = np.column_stack([surface.sheet, surface.piece, surface.group])
+    memberships = np.empty((count, 4), np.int64)
+    memberships[patch] = np.column_stack([surface.sheet, surface.piece, surface.group, surface.node])
     found = _edge_boundaries(surface, patch), _contact_boundaries(surface, patch, uniform)
     firsts, seconds, rows = zip(*found, strict=True)
     ends = patch[np.hstack(firsts)], patch[np.hstack(seconds)]
@@ -191,8 +217,16 @@ def patch_statistics(surface: SurfaceGraph, patch: Ints) -> PatchStatistics:
     return PatchStatistics(sums, bounds, memberships, probes, *pairs, surface.noise, surface.is_cloud)
 
 
-def _concavity(dihedral: Floats) -> Floats:
-    return np.clip(dihedral, 0, 2)
+def smooth_fractions(boundaries: Floats) -> Floats:
+    """(B,) about how much of each boundary lies on one sheet, away from creases and colour edges."""
+    smooth = boundaries[:, MANIFOLD.start] - boundaries[:, _NOT_SMOOTH].sum(axis=1)
+    return (smooth / (boundaries[:, BOUNDARY.start] + np.float32(1e-9))).clip(0, 1)
+
+
+def _creases(edges: Adjacency) -> list[Floats]:
+    """The values of CREASES at each edge."""
+    colour = (edges.colour_step - np.float32(SAME_COLOUR)).clip(0, 0.5)
+    return [edges.dihedral.clip(0, 2), (-edges.dihedral).clip(0, 2), edges.bend.clip(0, 2), colour]
 
 
 def _integrals(measure: Floats, *values: Floats | Bools) -> Floats:
@@ -203,18 +237,22 @@ def _integrals(measure: Floats, *values: Floats | Bools) -> Floats:
 def _edge_boundaries(surface: SurfaceGraph, patch: Ints) -> tuple[Ints, Ints, Floats]:
     """The two elements and the boundary columns of each graph edge between two patches."""
     crossing = surface.adjacency.select(patch[surface.adjacency.first] != patch[surface.adjacency.second])
-    first, second, midpoints, length, is_manifold, dihedral, same_part, same_face = crossing
+    first, second, midpoints, length, is_manifold, dihedral, bend, colour_step, same_part, same_face = crossing
     boundaries = np.zeros((len(first), BOUNDARY_COLUMNS), np.float32)
-    folds = _concavity(dihedral), _concavity(-dihedral)
-    creases = dihedral > 0.15, dihedral > 0.7, dihedral < -0.7, np.abs(dihedral) < 0.01
-    boundaries[:, MANIFOLD] = _integrals(length * is_manifold, *folds, *creases, same_part, same_part**4, same_face)
+    *folds, colour = _creases(crossing)
+    sharp = dihedral > 0.15, dihedral > 0.7, dihedral < -0.7, np.abs(dihedral) < 0.01
+    bent = (-bend).clip(0, 2), bend > 0.05, bend > 0.2, bend > 0.6, bend < -0.3, np.abs(bend) < 0.02
+    learnt = same_part, same_part**4, same_face
+    boundaries[:, MANIFOLD] = _integrals(length * is_manifold, *folds, *sharp, *bent, *learnt)
+    steps = colour_step > 0.04, colour > 0.03, colour > 0.2, (colour > 0.03) & (bend > 0.2)
+    boundaries[:, COLOUR_EDGE] = _integrals(length, colour, *steps)
     seam_angles = dihedral < 0.1, np.abs(dihedral - np.pi / 2) < 0.2, dihedral > 3
     boundaries[:, SEAM] = _integrals(length * ~is_manifold, *seam_angles)
     boundaries[:, BOUNDARY] = _integrals(length, midpoints, packed_outer(midpoints))
     if surface.is_cloud:
-        steps = surface.centres[second] - surface.centres[first]
+        offsets = surface.centres[second] - surface.centres[first]
         normals = surface.normals[first], surface.normals[second]
-        boundaries[:, CONTACT] = _contact_integrals(length, steps, *normals, 4 * surface.noise)
+        boundaries[:, CONTACT] = _contact_integrals(length, offsets, *normals, 4 * surface.noise)
     return first, second, boundaries
 
 
@@ -251,7 +289,8 @@ def _contact_integrals(length: Floats, steps: Floats, first: Floats, second: Flo
 def _differences_across(sums: Floats, descriptors: Floats, first: Ints, second: Ints) -> list[Floats]:
     """How the surface changes from the patch on one side of a boundary to the patch on the other."""
     centres, normals, tensors = (sums[:, columns] / sums[:, :1] for columns in (POSITION, NORMAL, NORMAL_SQUARED))
-    step = centres[second] - centres[first]
+    step, colours = centres[second] - centres[first], sums[:, COLOUR] / sums[:, :1]
+    colour_change = colours[first] - colours[second]
     concavity = dot(normals[first] - normals[second], unit(step))
     changes, means = np.abs(descriptors[first] - descriptors[second]), (descriptors[first] + descriptors[second]) / 2
     return [
@@ -259,6 +298,7 @@ def _differences_across(sums: Floats, descriptors: Floats, first: Ints, second: 
         np.maximum(concavity, 0),
         dot(normals[first], normals[second]),
         norm(tensors[first] - tensors[second]),
+        np.sqrt(np.column_stack([np.abs(colour_change[:, 0]), norm(colour_change[:, 1:])])),
         changes[:, [THICKNESS, CLEARANCE, VISIBILITY]],
         means[:, [*MAIN_DESCRIPTORS, CURVATURE[2]]],
     ]

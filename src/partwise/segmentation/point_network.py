@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -27,8 +28,8 @@ from partwise.parallel.workers import single_threaded
 from partwise.parts import Example, MergeTree, Parts
 from partwise.segmentation import merging
 from partwise.segmentation.features import ClusterGraph
-from partwise.segmentation.merging import MergeRound, MergeScorer
-from partwise.segmentation.model import Splitter
+from partwise.segmentation.merging import MergePriors, MergeRound, MergeScorer
+from partwise.segmentation.model import Splitter, split_shape
 from partwise.segmentation.patches import PatchStatistics, patch_statistics, sample_patches
 from partwise.segmentation.surface import SurfaceGraph
 from partwise.shape import Floats, Ints, Shape
@@ -91,28 +92,31 @@ def point_inputs(points: Floats, normals: Floats | None) -> PointInputs:
 @single_threaded()
 def split_by_network(network: PartNetwork, shape: Shape, count: int | None = None) -> Parts:
     """Cluster the network's embeddings into `count` parts, or the default number, with the tree of every level."""
+    return split_shape(shape, partial(_embedding_tree, network), count, network.card.name)
+
+
+def _embedding_tree(network: PartNetwork, shape: Shape) -> MergeTree:
     shape = retract_outliers(shape)
     if shape.is_cloud:
         points, normals, _, element_of = clean_cloud(shape)
         _, tree = _embed_and_cluster(network, points, normals)
         leaf_of, areas = tree.leaf_of, np.ones_like(points[:, 0])
     else:
-        vertices, triangles, _, _, element_of = clean_mesh(shape)
+        vertices, triangles, *_, element_of = clean_mesh(shape)
         mesh, corners = Shape.from_arrays(vertices, triangles), vertices[triangles]
         points, normals, triangle = sample_surface(mesh, MESH_SAMPLES, np.random.default_rng(0))
         embeddings, tree = _embed_and_cluster(network, points, normals)
         leaf_of = tree.leaf_of[_representative_samples(corners.mean(axis=1), points, triangle, embeddings)]
         areas = triangle_areas(corners)
-    tree = merging.sort_parts_by_area(tree, leaf_of, areas)
-    return merging.tree_to_parts(shape, tree, element_of, count, network.card.name)
+    return merging.tree_over_file(merging.sort_parts_by_area(tree, leaf_of, areas), element_of)
 
 
 def with_embeddings(splitter: Splitter, network: PartNetwork) -> Splitter:
     """A splitter that merges patches with the network's embeddings as further evidence."""
 
-    def merge(surface: SurfaceGraph, patch: Ints, scorer: MergeScorer) -> Iterator[MergeRound]:
+    def merge(surface: SurfaceGraph, patch: Ints, scorer: MergeScorer, priors: MergePriors) -> Iterator[MergeRound]:
         sums = patch_embeddings(network, surface, patch)
-        return agglomerate_with_embeddings(patch_statistics(surface, patch), sums, scorer)
+        return agglomerate_with_embeddings(patch_statistics(surface, patch), sums, scorer, priors)
 
     return replace(splitter, card=replace(splitter.card, name=f"{splitter.card.name}+{network.card.name}"), merge=merge)
 
@@ -129,16 +133,16 @@ def patch_embeddings(network: PartNetwork, surface: SurfaceGraph, patch: Ints) -
 
 
 def agglomerate_with_embeddings(
-    patches: PatchStatistics, sums: Floats, scorer: MergeScorer, strength: float = STRENGTH
+    patches: PatchStatistics, sums: Floats, scorer: MergeScorer, priors: MergePriors
 ) -> Iterator[MergeRound]:
     """`merging.agglomerate`, with the scorer's odds scaled by the embeddings. `sums` is from `patch_embeddings`."""
 
     def posterior(graph: ClusterGraph) -> Floats:
         prior, (smaller, larger) = scorer(graph), (sums[:, 1:] / sums[:, :1])[graph.ends]
-        scaled = prior * np.exp(strength * (EMBEDDING_MARGIN - norm(smaller - larger).clip(max=20)))
+        scaled = prior * np.exp(STRENGTH * (EMBEDDING_MARGIN - norm(smaller - larger).clip(max=20)))
         return scaled / (scaled + (1 - prior))
 
-    for merged in merging.agglomerate(patches, posterior):
+    for merged in merging.agglomerate(patches, posterior, priors):
         sums = sum_by(merged.number, sums, merged.number.max() + 1)
         yield merged
 

@@ -142,12 +142,17 @@ export class JointControls {
 }
 
 /** Cut the merge tree into `count` parts, named as `split --parts` names them: `{partOf, parts}`. */
-export function cutLevel({ leafOf, merges, colours }, count) {
+export function cutLevel({ leafOf, merges, colours, names }, count) {
   const lowest = colours.map((_, leaf) => leaf);
   for (const [absorbed, kept] of merges.slice(0, colours.length - count).reverse()) lowest[absorbed] = lowest[kept];
   const leaders = [...new Set(lowest)];
   const part = (name, colour) => ({ name, colour, path: [], details: [] });
   const parts = leaders.map((leaf, index) => part(`part_${index + 1}`, colours[leaf]));
+  for (const [name, leaves] of names) {
+    const isInside = (leader) => lowest.every((lead, leaf) => lead !== leader || leaves.includes(leaf));
+    const inside = parts.filter((_, index) => leaves.includes(leaders[index]) && isInside(leaders[index]));
+    inside.forEach((piece, index) => (piece.name = inside.length === 1 ? name : `${name}_part_${index + 1}`));
+  }
   if (leafOf.includes(-1)) parts.push(part("invalid", GREY));
   return { parts, partOf: leafOf.map((leaf) => (leaf < 0 ? count : leaders.indexOf(lowest[leaf]))) };
 }

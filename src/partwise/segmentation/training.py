@@ -15,18 +15,24 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from partwise.geometry.grouping import sum_by
 from partwise.geometry.points import clean_cloud
+from partwise.geometry.triangles import element_weights
 from partwise.geometry.vectors import dot, norm
+from partwise.nn.ops import Array
 from partwise.nn.training import TrainableWeights, train
 from partwise.segmentation.features import ClusterGraph
-from partwise.segmentation.merging import agglomerate
+from partwise.segmentation.merging import MergePriors, agglomerate
 from partwise.segmentation.model import merge_probabilities
+from partwise.segmentation.neighbourhoods import neighbourhood_features
 from partwise.segmentation.networks import CLUSTER_FEATURES, PAIR_FEATURES, MergeNet, NeighbourNet
-from partwise.segmentation.patches import PatchStatistics
-from partwise.segmentation.surface import neighbourhood_features
-from partwise.shape import Floats, Ints, Shape
+from partwise.segmentation.patches import PatchStatistics, oversegment, patch_statistics
+from partwise.segmentation.surface import surface_graph
+from partwise.shape import Floats, Ints
+from partwise.synth.forms import Segmented
 
 BATCH_PAIRS, PADDING = 2000, 256
-SMALL_GRAPH = 150
+LEARNING_RATE, WEIGHT_DECAY = 3e-3, 0.15
+ON_POLICY = 0.85
+SMALL_GRAPH = 100
 """Graphs with more pairs than this are costly and much alike, so only some are kept."""
 MIN_PART_AREA = 0.001
 """Getting a part right counts the same whatever its size, down to this fraction of the area."""
@@ -73,28 +79,40 @@ class GroundTruth(NamedTuple):
 class MergeSample(NamedTuple):
     """A `ClusterGraph` at half precision, with `GroundTruth.targets`."""
 
-    clusters: Floats
-    pairs: Floats
-    ends: Ints
-    boundary_fractions: Floats
-    same: Floats
-    weights: Floats
+    clusters: Array
+    pairs: Array
+    ends: Array
+    boundary_fractions: Array
+    same: Array
+    weights: Array
 
 
 class Crop(NamedTuple):
     """`targets` is (n, K, 2), as the network's output. `weights` is (n, K), and 0 for edges that leave the crop."""
 
-    point_features: Floats
-    edge_features: Floats
-    neighbours: Ints
-    targets: Floats
-    weights: Floats
+    point_features: Array
+    edge_features: Array
+    neighbours: Array
+    targets: Array
+    weights: Array
+
+
+def labelled_patches(segmented: Segmented, net: NeighbourNet) -> tuple[PatchStatistics, GroundTruth]:
+    """The shape's patches, and their overlaps with its true parts."""
+    patch = oversegment(surface := surface_graph(segmented.shape, net))
+    truths, weights = np.where(surface.element_of < 0, -1, segmented.truths), element_weights(segmented.shape)
+    truth = GroundTruth.from_labels(truths, patch[surface.element_of], weights, patch.max() + 1)
+    return patch_statistics(surface, patch), truth
 
 
 def draw_merge_samples(
-    patches: PatchStatistics, truth: GroundTruth, net: MergeNet | None, rng: Generator
+    segmented: Segmented, neighbour_net: NeighbourNet, policy: MergeNet | None, rng: Generator
 ) -> list[MergeSample]:
-    """The graphs met in merging by `net` with a little noise, or with no network, by the truth with much more."""
+    """The graphs met in merging by `policy` with a little noise, or now and then by the truth with much more."""
+    if segmented.truths.max() < 0:
+        return []
+    patches, truth = labelled_patches(segmented, neighbour_net)
+    net = policy if rng.random() < ON_POLICY else None
 
     def scorer(graph: ClusterGraph) -> Floats:
         probabilities = merge_probabilities([net], graph) if net else 0.1 + 0.8 * truth.targets(graph.ends)[0]
@@ -102,33 +120,45 @@ def draw_merge_samples(
         return odds / (1 + odds)
 
     samples = []
-    for graph, *_, number in agglomerate(patches, scorer):
+    for graph, *_, number in agglomerate(patches, scorer, MergePriors()):
         same, weights = truth.targets(graph.ends)
         if rng.random() < (kept := min(1, SMALL_GRAPH / len(same))):
             halved = (array if array is graph.ends else array.astype(np.float16) for array in graph)
-            samples.append(MergeSample(*halved, same, weights / np.float32(kept**0.5)))
+            samples.append(MergeSample._make([*halved, same, weights / np.float32(kept**0.5)]))
         truth = truth.merge(number)
     return samples
 
 
 def train_merge_net(
-    samples: Sequence[MergeSample], steps: int, rng: Generator, report: Callable[[float], None]
+    samples: Sequence[MergeSample],
+    steps: int,
+    rng: Generator,
+    report: Callable[[float], None],
+    start: MergeNet | None = None,
+    rate: float = LEARNING_RATE,
 ) -> MergeNet:
+    """A new network, or `start` fine-tuned."""
+    if start and not samples:
+        return start
     net = MergeNet(weights := TrainableWeights())
-    subset = [samples[index] for index in rng.permutation(len(samples))[:STANDARDISATION_SAMPLES]]
-    net.standardise_clusters.fit(np.concatenate([sample.clusters for sample in subset]))
-    net.standardise_pairs.fit(np.concatenate([sample.pairs for sample in subset]))
+    if start:
+        weights.load(start.weights.to_float16())
+    else:
+        subset = [samples[index] for index in rng.permutation(len(samples))[:STANDARDISATION_SAMPLES]]
+        net.standardise_clusters.fit(np.concatenate([sample.clusters for sample in subset]))
+        net.standardise_pairs.fit(np.concatenate([sample.pairs for sample in subset]))
 
     def loss_of(batch: MergeSample) -> Tensor:
         losses = binary_cross_entropy_with_logits(net(*batch[:4]).float(), batch.same, batch.weights, reduction="sum")
         return losses / (0.1 * BATCH_PAIRS)
 
-    sizes, batches = np.array([len(sample.same) for sample in samples]), []
+    sizes = np.array([len(sample.same) for sample in samples])
+    batches: list[Ints] = []
     while len(batches) < steps:
         order = rng.permutation(len(samples))
         batches += np.split(order, np.flatnonzero(np.diff(np.cumsum(sizes[order]) // BATCH_PAIRS)) + 1)
     collated = (_collate([samples[index] for index in batch]) for batch in batches)
-    train(weights.module, loss_of, collated.__next__, steps, rng, report, bfloat16=True, decay=0.15)
+    train(weights.module, loss_of, collated.__next__, steps, rng, report, rate, WEIGHT_DECAY, bfloat16=True)
     return MergeNet(weights.frozen())
 
 
@@ -147,13 +177,13 @@ def _collate(samples: Sequence[MergeSample]) -> MergeSample:
     )
 
 
-def draw_crops(cloud: Shape, true_normals: Floats, truths: Ints, count: int, rng: Generator) -> list[Crop]:
-    """Crops that mostly lie across boundaries. `truths` is (S, V): S annotators' part for each point, or -1."""
-    clean = clean_cloud(cloud)
+def draw_crops(cloud: Segmented, count: int, rng: Generator) -> list[Crop]:
+    """Crops that mostly lie across boundaries, from a cloud with its true normals."""
+    clean = clean_cloud(cloud.shape)
     local = neighbourhood_features(clean)
-    if len(clean.points) < CROP_POINTS:
+    if cloud.normals is None or len(clean.points) < CROP_POINTS:
         return []
-    normals, parts = true_normals[clean.kept], truths[:, clean.kept]
+    normals, parts = cloud.normals[clean.kept], cloud.truths[:, clean.kept]
     steps = clean.points[local.neighbours] - clean.points[:, None]
     same_part = (parts[:, local.neighbours] == parts[..., None]).mean(axis=0)
     parallel = np.abs(dot(normals[local.neighbours], normals[:, None])) > 0.9

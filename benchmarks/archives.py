@@ -1,0 +1,31 @@
+"""The real shapes with true parts on which `split` is scored. No bundled model has learnt from these."""
+
+import csv
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from partwise.shape import Shape
+from partwise.synth.forms import Segmented, numbered_groups
+
+
+class Archive(NamedTuple):
+    set: str
+    category: str
+    path: Path
+
+    def load(self):
+        with np.load(self.path) as arrays:
+            groups = numbered_groups(arrays["face_region"]) if "face_region" in arrays else None
+            truths = arrays["cuts"] if "cuts" in arrays else arrays["face_part"][None]
+            return Segmented(Shape.from_arrays(arrays["vertices"], arrays["faces"], groups=groups), truths.astype(int))
+
+
+def find_archives(data, split):
+    with (data / "index.csv").open(newline="") as index:
+        rows = [
+            row for row in csv.DictReader(index) if row["set"] in ("princeton", "partnet") and row["split"] == split
+        ]
+    archives = [Archive(row["set"], row["category"], data / row["set"] / f"{row['id']}.npz") for row in rows]
+    return [archive for archive in archives if {"cuts", "face_part"} & set(np.load(archive.path))]
