@@ -194,7 +194,7 @@ def main():
         for forms, count in ((SCAN_FORM_WEIGHTS, PAIRS * 4 // 5), (HARD_FORMS, PAIRS // 5))
         for index in stratified_indices(weights, count, weights.sum())
     ]
-    paths = [options.work / f"pair-{number}" for number in range(len(drawn))]
+    paths = [options.work / f"open-pair-{number}" for number in range(len(drawn))]
     run(joblib.delayed(draw_pair)(*drawn[seed], path, seed) for seed, path in enumerate(paths) if not path.exists())
     searches = run(joblib.delayed(run_oracle)(path, seed) for seed, path in enumerate(paths))
     networks = {"scorer": train_scorer(list(chain.from_iterable(rounds for rounds, _ in searches)), rng)}

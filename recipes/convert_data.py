@@ -61,12 +61,6 @@ def load_jointed(data: Path, where: str, *splits: str) -> Iterator[Example]:
         yield Example(shape, Parts(parts, part_of_link[arrays["face_link"]], Source.from_shape(shape)), name)
 
 
-def load_shapes(data: Path, name: str, *splits: str) -> Iterator[tuple[str, Shape]]:
-    """Every shape of a set, labelled or not, with its category."""
-    categories = {row["id"]: row["category"] for row in _index(data) if row["set"] == name}
-    return ((categories[key], _shape(key, arrays)) for key, arrays in _archives(data, name, splits))
-
-
 def write_example(example: Example, folder: Path) -> None:
     mesh = folder / example.shape.name
     write_atomically(mesh, encode_obj(example.shape))

@@ -1,5 +1,7 @@
 """The floor under a scanned object is found, and no plane of the object itself is taken for one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -36,6 +38,21 @@ def test_a_far_wall_does_not_hide_the_floor(chair):
     wall = rng.uniform([-3, -2, 6], [3, 2, 6.01], (5000, 3))
     is_floor = separate_floor(Shape.from_points(np.vstack([on_floor(chair, 20_000, 0.001, rng), wall])))[1]
     assert is_floor[len(chair) : -len(wall)].mean() > 0.999 and is_floor[-len(wall) :].mean() < 0.01
+
+
+def test_a_scanners_zeros_neither_hide_a_floor_nor_stand_on_one(chair):
+    scene, zeros = on_floor(chair, 20_000, 0.001, np.random.default_rng(0)) - [0, 2, 4], np.zeros((9000, 3))
+    assert separate_floor(Shape.from_points(np.vstack([scene, zeros])))[1][len(chair) : len(scene)].mean() > 0.999
+    assert not separate_floor(Shape.from_points(np.vstack([scene[len(chair) :], zeros[:400]])))[1].any()
+
+
+def test_a_thin_top_on_a_pedestal_is_labelled_as_a_table(boxes):
+    base = boxes([((-0.04, 0.03, -0.04), (0.04, 0.7, 0.04)), ((-0.22, 0, -0.22), (0.22, 0.03, 0.22))], grouped=False)
+    top = [[-0.5, 0.7, -0.5], [0.5, 0.7, -0.5], [0.5, 0.7, 0.5], [-0.5, 0.7, 0.5]]
+    table = Shape.from_arrays(np.vstack([base.vertices, top]), [*base.corners.reshape(-1, 4), [16, 17, 18, 19]])
+    assert separate_floor(table)[1].any() and not separate_floor(replace(table, up="y"))[1].any()
+    parts = partwise.label(table)
+    assert "tabletop" in parts.parts[parts.part_of[-1]].label
 
 
 def test_the_soles_of_a_mesh_stay_with_it(boxes):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import trimesh
 
 import partwise
 from partwise.export.glb import encode_glb
@@ -86,6 +87,37 @@ def test_a_node_for_each_material_belongs_to_its_parent_and_equal_names_are_numb
     shape = with_nodes(boxes([TOP, *LEGS]), nodes, [1, 2, 3, 4, 5])
     found = named_nodes(replace(shape, materials=FaceTable((Material("Rubber"),), np.zeros(30, int))))
     assert (found.items, found.of_face[::6].tolist()) == (("Wheel_1", "Wheel_2", "車体"), [0, 0, 1, 2, -1])
+
+
+def test_numbering_skips_names_that_are_taken_or_reserved(boxes):
+    shape = with_nodes(boxes([TOP, *LEGS]), ["Wheel", "Wheel", "Wheel_1", "invalid", "Würfel.001"], range(5))
+    assert named_nodes(shape).items == ("Wheel_2", "Wheel_3", "Wheel_1", "invalid_1")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_node_may_touch_nothing(boxes):
+    apart = [((3 * x, 0, 0), (3 * x + 1, 1, 1)) for x in range(3)]
+    assert names_by_box(partwise.split(with_nodes(boxes(apart), ["ant", "bee", "cat"], range(3)))) == [
+        "ant",
+        "bee",
+        "cat",
+    ]
+
+
+def test_pieces_from_several_children_share_their_named_nodes_pivot_and_axes(boxes, tmp_path):
+    scene, pivot = trimesh.Scene(), trimesh.transformations.euler_matrix(0.3, 0.5, 0)
+    pivot[:3, 3] = 1, 2, 3
+    scene.graph.update("Door", matrix=pivot)
+    for name, parent, x in ("Cube.001", "Door", 2), ("Cube.002", "Door", 5), ("Wall", None, 20):
+        offset = trimesh.transformations.translation_matrix([x, 0, 0])
+        scene.add_geometry(trimesh.creation.box(), name, parent_node_name=parent, transform=offset)
+    scene.export(path := tmp_path / "door.glb")
+    given = partwise.read_shape(path)
+    path.write_bytes(encode_glb(given, partwise.split(given)))
+    again = partwise.read_shape(path)
+    (door,) = (index for index, node in enumerate(again.nodes.items) if node.name == "Door")
+    assert np.allclose(again.rig.offsets[door], pivot, atol=1e-6)
+    assert np.allclose(np.sort(again.vertices[again.corners], 0), np.sort(given.vertices[given.corners], 0), atol=1e-5)
 
 
 def test_one_surface_in_numbered_chunks_has_no_nodes():

@@ -124,7 +124,7 @@ def as_network(model: PartNetwork | str | PathLike[str] | None, task: NetworkTas
     if isinstance(model, str | PathLike):
         return read_network(Path(model), {task.name: task})
     if not isinstance(model, PartNetwork):
-        raise PartwiseError(f"the model must be one from `train` or its path, not a {type(model).__name__}")
+        raise PartwiseError(f"the model must be a point network from `train` or its path, not a {type(model).__name__}")
     if model.task.name != task.name:
         raise PartwiseError(f"the model was trained for `{model.task.name}`, not for `{task.name}`")
     return model

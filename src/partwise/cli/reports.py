@@ -21,7 +21,7 @@ from partwise.export.frames import align_to_datum
 from partwise.grammar import ROOT, Grammar, label_basename, parent_label, path_prefixes
 from partwise.metrics import LabellingScore, SplitScore
 from partwise.nn.store import ModelCard, NetworkCard
-from partwise.parts import INVALID_PART, LEFTOVER_PART, PRIMITIVE_TYPES, REVOLUTE, Part, Parts, Primitive
+from partwise.parts import FLOOR_PART, INVALID_PART, LEFTOVER_PART, PRIMITIVE_TYPES, REVOLUTE, Part, Parts, Primitive
 from partwise.shape import Floats
 
 if TYPE_CHECKING:
@@ -74,7 +74,8 @@ def parts_tree(title: str, parts: Parts) -> list[str]:
     for label, members in by_label.items():
         confidences = sorted({f"{part.confidence:.2f}" for part in members})
         notes[label] = f"{len(members):>3}   {' to '.join(dict.fromkeys([confidences[0], confidences[-1]]))}"
-    return [title, *_label_tree_lines(notes)]
+    has_floor = any(part.name == FLOOR_PART and not part.label for part in parts.parts)
+    return [title, *_label_tree_lines(notes), *[f"It stands on a floor, which is the part `{FLOOR_PART}`."] * has_floor]
 
 
 def score_table(score: LabellingScore | SplitScore) -> list[str]:
@@ -183,7 +184,7 @@ def _labelling_report(source: str, parts: Parts, fractions: Floats, has_hints: b
         reason = f"Fewer than {MIN_POINTS_TO_RECOGNISE} points do not show what it is"
     return [
         *_parts_table(f"{source}: unknown object", replace(parts, tree=None), fractions),
-        f"{reason}, so its parts have no names.",
+        f"{reason}, so its parts have no labels.",
         f"`partwise learn` teaches a new kind of object, and --category {found.nearest} takes it for the nearest.",
     ]
 

@@ -72,9 +72,9 @@ class _SceneGraph:
         self._node_of: dict[int, int] = {}  # These four are by part.
         self._bindings: dict[int, RigBinding | None] = {}
         self._helpers: dict[int, list[tuple[Json, RigBinding | None]]] = {}
-        self._pivots: dict[int, tuple[float, ...]] = {}
+        self._owners: dict[int, int] = {}
         self._group_node = cache(self._add_group_node)
-        self._pivot_node = cache(lambda name, pivot: self.add_child({"name": name, "translation": [*pivot]}, None))
+        self._pivot_nodes: dict[str, int] = {}
 
     def add_part(self, drawn: PartMeshes) -> None:
         """Write a part's meshes, and add its node, placed in the world."""
@@ -92,9 +92,10 @@ class _SceneGraph:
         else:
             self._bindings[index] = first.binding
             anchor = rig.anchors[first.binding.node] if rig and first.binding else -1
-            if rig and source >= 0 and not first.binding and rig.anchors[source] < 0:
-                self._pivots[index] = tuple(rig.offsets[source, :3, 3].tolist())
-            if rig and is_whole and rig.anchors[source] == anchor and not self._is_jointed:
+            if rig and not first.binding and (owner := self._static_owner(drawn)) >= 0:
+                self._owners[index] = owner
+                node = self._mesh_node(drawn, first, first.origin(), nearest_rotation(rig.offsets[owner]))
+            elif rig and is_whole and rig.anchors[source] == anchor and not self._is_jointed:
                 pivot = rig.offsets[source]
                 node = self._mesh_node(drawn, first, first.origin(pivot[:3, 3]), nearest_rotation(pivot))
             else:
@@ -137,11 +138,26 @@ class _SceneGraph:
         """That of a part's parent label, or of the input's node of which it is a piece, which keeps its pivot."""
         if not (name := self._parts.parent_name(part)):
             return self._group_node(*(self._parts.parts[part].label or "").split("/")[:-1])
-        if not any(pivot := self._pivots.get(part, ())):
+        if not (rig := self._shape.rig) or part not in self._owners:
             return self._group_node(name)
-        node = self.nodes[self._node_of[part]]
-        node["translation"] = np.subtract(node["translation"], pivot).tolist()
-        return self._pivot_node(name, pivot)
+        node, pivot = self.nodes[self._node_of[part]], rig.offsets[self._owners[part]]
+        parent = {"name": name, "translation": pivot[:3, 3].tolist()}
+        if "rotation" in node:  # Its mesh is in the pivot's axes already.
+            parent["rotation"] = node.pop("rotation")
+        node["translation"] = ((node["translation"] - pivot[:3, 3]) @ nearest_rotation(pivot)).tolist()
+        if name not in self._pivot_nodes:
+            self._pivot_nodes[name] = self.add_child(parent, None)
+        return self._pivot_nodes[name]
+
+    def _static_owner(self, drawn: PartMeshes) -> int:
+        """The input's named node of which a part is a piece, or -1 if there is none or it is animated."""
+        name, rig, table = self._parts.parent_name(drawn.part), self._shape.rig, self._shape.nodes
+        if not (name and rig and table):
+            return -1
+        node = int(table.of_face[drawn.elements].max())
+        while node >= 0 and table.items[node].name.strip() not in (name, name.rpartition("_")[0] or name):
+            node = int(rig.parents[node])
+        return node if node >= 0 and rig.anchors[node] < 0 else -1
 
     def _add_group_node(self, *path: str) -> int | None:
         return self.add_child({"name": path[-1]}, self._group_node(*path[:-1])) if path else None

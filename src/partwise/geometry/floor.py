@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import ConvexHull, KDTree
 
-from partwise.geometry.grouping import component_labels, row_ids
+from partwise.axes import axis_vector
+from partwise.geometry.grouping import component_labels, row_ids, unique_row_indices
 from partwise.geometry.normals import principal_axes
 from partwise.geometry.sampling import sample_surface, subsample
 from partwise.geometry.submesh import select_elements
@@ -30,6 +31,8 @@ _MAX_STRAYS = 0.15
 """How much of the object may be beside the floor or under it."""
 _MIN_UNCOVERED, _MIN_MARGIN = 0.55, 0.08
 """The fraction of the floor that is outside the object's hull, and how far inside its edge most of the object is."""
+_MIN_CEILING_COSINE = 0.9
+"""A plane that faces down is a table's top, if the shape says which way is up."""
 _MIN_HEIGHT, _MAX_HEIGHT = 4, 1.5
 """What is lower than this many tolerances may be noise. What is taller than this many widths is on its own base."""
 
@@ -66,6 +69,7 @@ def _find_floor(shape: Shape) -> Bools:
     rng, nothing = np.random.default_rng(0), np.zeros(shape.element_count, bool)
     if shape.is_cloud:
         samples = shape.vertices[subsample(np.flatnonzero(shape.is_finite), _SAMPLES)]
+        samples = samples[np.sort(unique_row_indices(samples))]  # Scanners write (0, 0, 0) for a missed ray.
     else:
         samples = sample_surface(shape, _SAMPLES, rng).points
     if not (plane := _dominant_plane(samples, rng)):
@@ -79,6 +83,8 @@ def _find_floor(shape: Shape) -> Bools:
     is_over, is_beside = ~is_on & (beyond <= _BESIDE[0]), ~is_on & (beyond > _BESIDE[0]) & (beyond < _BESIDE[1])
     if np.sign(heights[is_over]).sum() < 0:
         plane, heights = plane._replace(axes=plane.axes * [[-1], [1], [1]]), -heights
+    if shape.up and plane.axes[0] @ axis_vector(shape.up) < -_MIN_CEILING_COSINE:
+        return nothing
     is_standing = is_over & (heights > _MIN_HEIGHT * plane.tolerance)
     is_background = (beyond >= _BESIDE[1]) & shape.is_cloud & (is_beside.sum() < _MAX_BRIDGE * is_standing.sum())
     is_stray = ~is_on & ~is_background & (~is_over | (heights < -_MIN_HEIGHT * plane.tolerance))

@@ -10,6 +10,7 @@ from scipy.special import log_softmax
 from partwise.axes import AxisHints, axis_vector
 from partwise.defaults import CATEGORIES
 from partwise.errors import PartwiseError
+from partwise.geometry.floor import separate_floor
 from partwise.geometry.outliers import retract_outliers
 from partwise.geometry.vectors import as_vector
 from partwise.labelling.guide import ensemble_log_probs
@@ -19,7 +20,7 @@ from partwise.labelling.regions import oversegment_shape
 from partwise.nn.store import bundled_path
 from partwise.parallel.workers import single_threaded
 from partwise.parts import FLOOR_PART, INVALID_PART, MadeBy, Part, Parts, Recognition
-from partwise.segmentation.model import bundled_splitter, separate_unnamed_floor
+from partwise.segmentation.model import bundled_splitter
 from partwise.shape import Bools, Floats, Ints, Shape
 from partwise.version import __version__
 
@@ -37,9 +38,7 @@ _PROPAGATION_WEIGHT = 1.5
 @single_threaded()
 def label_shape(shape: Shape, model: LabellingModel | None, hints: AxisHints, k: int, level: int | None) -> Parts:
     """Label a shape in any orientation, by default with its category's model. An unknown object is only split."""
-    standing, is_floor = separate_unnamed_floor(shape)
-    standing, confidence = retract_outliers(standing), None
-    estimate = estimate_orientation(standing, model, hints) if model else classify_shape(standing, hints)
+    (standing, is_floor, estimate), confidence = _find_object(shape, model, hints), None
     if not model:
         if estimate.probability < MIN_CATEGORY_PROBABILITY:
             splitter, unknown = bundled_splitter(), Recognition(None, nearest=estimate.category)
@@ -52,6 +51,25 @@ def label_shape(shape: Shape, model: LabellingModel | None, hints: AxisHints, k:
     axes = model.recogniser.up, model.recogniser.front
     up, front = (as_vector((axis_vector(axis) @ estimate.rotation).round(4) + 0) if axis else None for axis in axes)
     return replace(parts, recognition=Recognition(estimate.category, confidence, up, front))
+
+
+def _find_object(
+    shape: Shape, model: LabellingModel | None, hints: AxisHints
+) -> tuple[Shape, Bools, OrientationEstimate]:
+    """The shape without outliers or a floor, the (elements,) mask of that floor, and the object's orientation.
+
+    A table's thin top looks like a floor, so the recogniser decides. A learnt model may have a label for the ground.
+    """
+    options = [(shape, np.zeros(shape.element_count, bool))]
+    if not (model and model.learnt_recogniser) and (separated := separate_floor(shape))[1].any():
+        options.insert(0, separated)
+    found = []
+    for candidate, is_floor in options:
+        cleaned = retract_outliers(candidate)
+        estimate = estimate_orientation(cleaned, model, hints) if model else classify_shape(cleaned, hints)
+        found.append((cleaned, is_floor, estimate))
+    first, last = found[0], found[-1]
+    return last if last[2].category == "table" and last[2].probability > first[2].probability else first
 
 
 def _with_floor(parts: Parts, is_floor: Bools) -> Parts:

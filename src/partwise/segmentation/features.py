@@ -158,7 +158,7 @@ def cluster_features(clusters: Clusters) -> ClusterGraph:
     fractions = lengths / perimeters[ends]
     affinity_sums = clusters.affinities.sum(axis=0)
     degrees = np.bincount(ends.ravel(), minlength=len(clusters))
-    nodes = [*_shape_features(geometry), *_context_features(geometry, affinity_sums), np.log(degrees)]
+    nodes = [*_shape_features(geometry), *_context_features(geometry, affinity_sums), np.log(degrees.clip(1))]
     pairs = [
         *_boundary_features(geometry, ends),
         *_relative_features(geometry, ends),

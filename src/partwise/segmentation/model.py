@@ -22,7 +22,7 @@ from partwise.segmentation.networks import MergeNet, NeighbourNet
 from partwise.segmentation.nodes import named_nodes
 from partwise.segmentation.patches import oversegment, patch_statistics
 from partwise.segmentation.surface import SurfaceGraph, surface_graph
-from partwise.shape import Bools, Floats, Ints, Shape
+from partwise.shape import Floats, Ints, Shape
 from partwise.version import __version__
 
 
@@ -71,15 +71,11 @@ class Splitter:
 
 def split_shape(shape: Shape, tree_of: Callable[[Shape], MergeTree], count: int | None, model: str) -> Parts:
     """One level of a shape's tree. A floor is one leaf, and `tree_of` is given only what stands on it."""
-    standing, is_floor = separate_unnamed_floor(shape)
+    # A file that names its own nodes keeps them all.
+    standing, is_floor = (shape, np.zeros(shape.element_count, bool)) if named_nodes(shape) else separate_floor(shape)
     tree = merging.add_named_leaf(tree_of(standing), is_floor, FLOOR_PART) if is_floor.any() else tree_of(shape)
     made_by = MadeBy("split", model, __version__)
     return Parts.from_tree(tree, count or merging.default_part_count(tree), Source.from_shape(shape), made_by)
-
-
-def separate_unnamed_floor(shape: Shape) -> tuple[Shape, Bools]:
-    """As `separate_floor`, but a file that names its own nodes keeps them all."""
-    return (shape, np.zeros(shape.element_count, bool)) if named_nodes(shape) else separate_floor(shape)
 
 
 def merge_probabilities(nets: Sequence[MergeNet], graph: ClusterGraph) -> Floats:

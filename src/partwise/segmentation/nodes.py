@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
+from itertools import count
 
 import numpy as np
 
 from partwise.geometry.grouping import row_ids, unique_row_indices
-from partwise.parts import numbered_names
+from partwise.parts import INVALID_PART
 from partwise.shape import FaceTable, Ints, SceneNode, Shape
 
 MAX_NODES = 300
@@ -19,6 +20,8 @@ _DEFAULT_NAMES = """
     root scene world collection layer armature rig lod id mat material mtl texture tex tile chunk patch segment region
     cube box cylinder sphere uv ico icosphere plane circle cone torus grid line curve bezier nurbs rectangle text
     extrude extrusion loft lathe boolean combined merged cleaner gles sketchfab sketch up gltf visual collision
+    würfel zylinder kugel ebene kegel kreis cubo cilindro esfera sfera plano cono cylindre sphère cône cercle
+    куб цилиндр сфера плоскость конус 立方体 円柱 柱体 球 球体 平面
 """
 _DEFAULT_WORDS = frozenset(_DEFAULT_NAMES.split())
 
@@ -37,10 +40,18 @@ def named_nodes(shape: Shape) -> FaceTable[str] | None:
         used, of_face = np.unique(np.append(owners, -1)[table.of_face], return_inverse=True)
         names, of_face = [table.items[index].name.strip() for index in used if index >= 0], of_face - (used[0] < 0)
         if 2 <= len(names) <= MAX_NODES and not _are_chunks(shape, names, of_face):
-            counts = Counter(names)
-            numbered = zip(names, numbered_names(names), strict=True)
-            return FaceTable(tuple(name if counts[name] == 1 else new for name, new in numbered), of_face)
+            return FaceTable(_distinct(names), of_face)
     return None
+
+
+def _distinct(names: list[str]) -> tuple[str, ...]:
+    """A repeated or reserved name gets the lowest number that is free."""
+    taken, distinct = Counter([*names, INVALID_PART]), []
+    for name in names:
+        free = (numbered for number in count(1) if (numbered := f"{name}_{number}") not in taken)
+        distinct.append(new := next(free) if taken[name] > 1 else name)
+        taken[new] = 1
+    return tuple(distinct)
 
 
 def _words(name: str) -> list[str]:
