@@ -54,7 +54,7 @@ MESH_ROUNDS = (
 CLOUD_ROUNDS = Round(CLOUD_MIXTURE, 2, 3000), Round(CLOUD_MIXTURE, 4, 6000), Round(CLOUD_MIXTURE, 6, 12_000)
 MESH_TUNING, CLOUD_TUNING = Round(TUNING_MIXTURE, 20, 14_000), Round(CLOUD_TUNING_MIXTURE, 9, 10_000)
 MESH_NETS, CLOUD_NETS, TUNING_RATE = 2, 1, 1.5e-3
-PRIORS = MergePriors(smooth_log_odds=0.7)
+PRIORS = MergePriors(size_exponent=0.1, smooth_log_odds=0.4, seam_log_odds=-0.8, seam_size_exponent=0.3)
 SHAPES_PER_JOB = 250
 CROP_JOBS, CROPS_PER_CLOUD = 6, 14
 NEIGHBOUR_STEPS = 14_000
@@ -88,11 +88,11 @@ class Recipe(NamedTuple):
         return nets
 
     def tuned(self, name: str, nets: Sequence[MergeNet], tuning: Round, neighbours: NeighbourNet) -> list[MergeNet]:
-        """The networks, fine-tuned on fresh samples alone."""
+        """The ensemble: the last network as it is, and the first fine-tuned on fresh samples alone."""
         draw = partial(_merge_samples, self.sources, tuning.mixture, neighbours, nets[0])
         files = self.run(f"{name} tuning samples", [draw] * tuning.jobs)
-        learn = [partial(_merge_net, files, tuning.steps, start=net, rate=TUNING_RATE) for net in nets]
-        return [joblib.load(path) for path in self.run(f"{name} tuned", learn)]
+        learn = partial(_merge_net, files, tuning.steps, start=nets[0], rate=TUNING_RATE)
+        return [nets[-1], joblib.load(*self.run(f"{name} tuned", [learn]))]
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.spatial import KDTree
 
-from partwise.geometry.grouping import first_indices, row_ids, sizes_to_starts
+from partwise.geometry.grouping import first_indices, row_ids, sizes_to_starts, sum_by
 from partwise.geometry.mesh import face_group_ids, merge_duplicate_components, mesh_components, weld_vertices
 from partwise.geometry.normalisation import normalise_mesh_bounds
 from partwise.geometry.sampling import extreme_points, sample_low_discrepancy
@@ -23,7 +23,8 @@ REGION_POINTS = 128
 MAX_REGIONS = 160
 """The networks' cost is quadratic in the regions, so beyond this the smallest components are clustered."""
 _EXTRA_REGIONS, _MAX_TREE_REGIONS = 20, 96
-_REGION_PRIORS = MergePriors(size_exponent=0.45, smooth_log_odds=-0.4)
+_REGION_PRIORS = MergePriors(size_exponent=0.5, smooth_log_odds=-1.0)
+"""Large clusters stay apart longer than in `split`, even where they meet flush, as a chair's leg meets its back."""
 _MAX_COARSE_GROUPS = 4
 """So few groups are more often materials, or a frame and its cushions, than a modeller's parts."""
 _MIN_COMPONENT_FRACTION = 1e-7
@@ -144,19 +145,14 @@ def oversegment_by_components(shape: Shape) -> Oversegmentation:
 
 
 def oversegment_by_split(shape: Shape) -> Oversegmentation:
-    return oversegment_by_tree(*region_tree(shape))
-
-
-def region_tree(shape: Shape) -> tuple[SurfaceGraph, MergeTree]:
-    """`split`'s tree, but with large clusters kept apart for longer, even where they meet flush."""
-    return replace(bundled_splitter(), priors=_REGION_PRIORS).merge_tree(shape)
+    return oversegment_by_tree(*replace(bundled_splitter(), priors=_REGION_PRIORS).merge_tree(shape))
 
 
 def oversegment_by_tree(surface: SurfaceGraph, tree: MergeTree) -> Oversegmentation:
     """Three cuts of a merge tree. The last is too fine on purpose: a label can join regions, but not divide one."""
     parts = default_part_count(tree)
     counts = np.minimum([parts, parts + _EXTRA_REGIONS, 2 * (parts + _EXTRA_REGIONS)], _MAX_TREE_REGIONS).tolist()
-    levels = finer_cuts(tree, tree.cut(counts[0]), np.bincount(tree.leaf_of, surface.areas), counts)
+    levels = finer_cuts(tree, tree.cut(counts[0]), sum_by(tree.leaf_of, surface.areas, tree.leaf_count), counts)
     first_element = first_indices(tree.leaf_of)
     levels = _separate_by(levels, surface.group[first_element])
     levels[-1:] = _separate_by(levels[-1:], surface.piece[first_element])

@@ -11,7 +11,7 @@ from partwise.geometry.grouping import contraction_map, select_contractions
 from partwise.geometry.vectors import norm
 from partwise.parts import MergeTree
 from partwise.segmentation.features import ClusterGraph, Clusters, cluster_features
-from partwise.segmentation.patches import BOUNDARY, NORMAL, PatchStatistics, smooth_fractions
+from partwise.segmentation.patches import BOUNDARY, MANIFOLD, NORMAL, PatchStatistics, smooth_fractions
 from partwise.segmentation.symmetry import agree_with_twins
 from partwise.shape import Bools, Floats, Ints, remap_indices
 
@@ -43,12 +43,21 @@ class MergePriors:
         size_exponent: a wrong merge of a large cluster costs more, so the odds are divided by this power of its size.
         smooth_log_odds: added where a mesh's boundary has no crease. Artists' pieces often meet flush, but a cut there
             looks false.
+        seam_log_odds, seam_size_exponent: added where separate sheets of a mesh meet, which are seldom one part unless
+            one of them is small.
     """
 
-    KEYS: ClassVar[Mapping[str, str]] = {"size_exponent": "size", "smooth_log_odds": "smooth"}
+    KEYS: ClassVar[Mapping[str, str]] = {
+        "size_exponent": "size",
+        "smooth_log_odds": "smooth",
+        "seam_log_odds": "seam",
+        "seam_size_exponent": "seam_size",
+    }
 
     size_exponent: float = 0.2
     smooth_log_odds: float = 0.0
+    seam_log_odds: float = 0.0
+    seam_size_exponent: float = 0.0
 
 
 class MergeRound(NamedTuple):
@@ -83,13 +92,16 @@ def agglomerate(patches: PatchStatistics, scorer: MergeScorer, priors: MergePrio
 
 
 def _apply_priors(probabilities: Floats, clusters: Clusters, ends: Ints, priors: MergePriors) -> Floats:
-    """Favour smooth boundaries, disfavour large and disjoint pairs, and lift tiny clusters above THRESHOLD."""
+    """Apply the priors, put disjoint pairs last, and lift tiny clusters above THRESHOLD."""
     fractions = clusters.areas / clusters.areas.sum()
-    penalties = (fractions[ends[0]].clip(*SIZE_RANGE) / NEUTRAL_SIZE) ** priors.size_exponent
+    log_sizes = np.log(fractions[ends[0]].clip(*SIZE_RANGE) / NEUTRAL_SIZE)
+    log_odds, lengths = -priors.size_exponent * log_sizes, clusters.boundaries[:, BOUNDARY.start]
     if not clusters.is_cloud:
-        penalties *= np.exp(-priors.smooth_log_odds * smooth_fractions(clusters.boundaries) ** 2)
-    probabilities = probabilities / (probabilities + (1 - probabilities) * penalties)
-    is_disjoint = (clusters.boundaries[:, BOUNDARY.start] == 0) & (probabilities < MIN_DISJOINT_PROBABILITY)
+        seams = (1 - clusters.boundaries[:, MANIFOLD.start] / (lengths + np.float32(1e-9))).clip(0, 1)
+        log_odds += seams * (priors.seam_log_odds - priors.seam_size_exponent * log_sizes)
+        log_odds += priors.smooth_log_odds * smooth_fractions(clusters.boundaries) ** 2
+    probabilities = probabilities / (probabilities + (1 - probabilities) * np.exp(-log_odds))
+    is_disjoint = (lengths == 0) & (probabilities < MIN_DISJOINT_PROBABILITY)
     is_flat = norm(clusters.sums[:, NORMAL]) > FLAT_NORMAL * clusters.areas
     min_fraction = np.where(is_flat, MIN_FLAT_PART, MIN_CLOUD_PART if clusters.is_cloud else MIN_MESH_PART)
     is_tiny = (fractions < min_fraction)[ends[0]]

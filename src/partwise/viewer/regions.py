@@ -11,8 +11,9 @@ from partwise.geometry.grouping import first_indices, row_ids, sum_by
 from partwise.geometry.triangles import triangle_areas, triangulate
 from partwise.geometry.vectors import norm, packed_eigenvalues, packed_outer
 from partwise.grammar import label_basename
-from partwise.labelling.regions import has_modelled_parts, oversegment_by_components, oversegment_by_tree, region_tree
+from partwise.labelling.regions import has_modelled_parts, oversegment_by_components, oversegment_by_tree
 from partwise.parts import MergeTree, Part
+from partwise.segmentation.model import bundled_splitter
 from partwise.shape import Bools, Floats, Ints, Shape, remap_indices
 
 ERASED = Part("unlabelled")  # A region that is to have no label, whatever is suggested.
@@ -35,7 +36,7 @@ class Cells:
 
     @classmethod
     def from_shape(cls, shape: Shape, part_of: Ints | None) -> Self:
-        surface, tree = region_tree(shape)
+        surface, tree = bundled_splitter().merge_tree(shape)
         initial = oversegment_by_components(shape) if has_modelled_parts(shape) else oversegment_by_tree(surface, tree)
         valid = np.flatnonzero(surface.element_of >= 0)
         region, leaf = initial.levels[0][initial.region_of[valid]], tree.leaf_of[surface.element_of[valid]]
