@@ -15,10 +15,12 @@ from partwise.geometry.sampling import stratified_indices
 from partwise.geometry.triangles import triangulate
 from partwise.io.appearance import WHITE, linear_to_srgb
 from partwise.io.textures import base_colours
-from partwise.parallel.workers import WorkerPool, single_threaded
+from partwise.nn.layers import Weights
+from partwise.parallel.workers import ProgressCallback, WorkerPool, single_threaded
 from partwise.parts import Example
 from partwise.segmentation.merging import MergePriors
 from partwise.segmentation.model import Splitter, bundled_splitter
+from partwise.segmentation.networks import MergeNet
 from partwise.segmentation.training import MergeSample, draw_merge_samples, train_merge_net
 from partwise.shape import Shape
 from partwise.synth.forms import Segmented, augment, in_form, numbered_groups
@@ -33,6 +35,10 @@ MAX_MEAN_ELEMENTS = 50_000
 """Larger examples are drawn less often, so that training takes about as long."""
 STEPS_PER_DRAW, LEARNING_RATE = 2.0, 1e-3
 PAINTED = 0.6
+TUNED_FRACTION = 0.6
+"""Fine-tuned weights are averaged with the bundled ones (WiSE-FT), or kinds of object not among the examples suffer."""
+PRIORS = MergePriors(size_exponent=0.1, seam_log_odds=-0.4, seam_size_exponent=0.15)
+"""Weaker than the bundled model's, so that the examples can overrule them."""
 
 
 def adapt_splitter(
@@ -51,9 +57,17 @@ def adapt_splitter(
             samples += batch
             progress(f"Drawing {noun}", done / len(drawn))
         steps = round(STEPS_PER_DRAW * len(drawn))
-        jobs += [partial(train_merge_net, samples, steps, start=net, rate=LEARNING_RATE) for net in nets]
+        jobs += [partial(_fine_tune, net, samples, steps) for net in nets]
     nets, count = workers.run(jobs, rng, partial(progress, "Training")), len(start.mesh_nets)
-    return replace(start, mesh_nets=nets[:count], cloud_nets=nets[count:], priors=MergePriors())
+    return replace(start, mesh_nets=nets[:count], cloud_nets=nets[count:], priors=PRIORS)
+
+
+def _fine_tune(
+    start: MergeNet, samples: Sequence[MergeSample], steps: int, rng: Generator, report: ProgressCallback
+) -> MergeNet:
+    tuned = train_merge_net(samples, steps, rng, report, start, LEARNING_RATE)
+    before, after = start.weights.to_float16(), tuned.weights.to_float16()
+    return MergeNet(Weights({key: old + TUNED_FRACTION * (after[key] - old) for key, old in before.items()}))
 
 
 def _choose_examples(examples: Sequence[Example], draws: float) -> list[Example]:
