@@ -52,7 +52,8 @@ def test_the_order_of_points_and_repeats_change_nothing(stool):
 def test_rotating_a_dense_cloud_keeps_its_parts(stool):
     points = sample_surface(stool, 3 * MAX_CLEAN_POINTS, np.random.default_rng(0), noise=0.002).points
     parts, rotated = (partwise.split(cloud).part_of for cloud in (points, Rotation.random(rng=1).apply(points)))
-    assert score_splits([coo_array((np.ones(len(points)), (parts, rotated))).toarray()]).miou > 0.95
+    score = score_splits([coo_array((np.ones(len(points)), (parts, rotated))).toarray()])
+    assert score.parts == score.true_parts == 5 and score.miou > 0.9  # The boundaries move by a patch.
 
 
 def test_scan_lines_far_apart_are_not_parts():
