@@ -18,6 +18,7 @@ from reporting import print_table
 from scipy.spatial.transform import Rotation
 
 import partwise
+from partwise.geometry.grouping import contingency_table
 from partwise.geometry.triangles import element_weights, subdivide, triangulate
 from partwise.metrics import score_splits
 from partwise.shape import FaceTable, Shape
@@ -35,8 +36,7 @@ CHANGES = "Rotated", "Rounded", "Subdivided", "As STL"
 
 
 def agreement(first, second, weights):
-    table = np.zeros((first.max() + 1, second.max() + 1))
-    np.add.at(table, (first, second), weights)
+    table = contingency_table(first, second, weights, (first.max() + 1, second.max() + 1))
     return 100 * score_splits([table, table.T]).miou
 
 

@@ -152,10 +152,10 @@ def train(
 
         with WorkerPool(jobs) as workers:
             splitter = adapt_splitter(read, effort, np.random.default_rng(seed), workers, progress)
-        card = ModelCard(name, [], f"{data}, on top of the bundled model", _ADAPTED_TERMS)
+        splitter = replace(splitter, card=ModelCard(name, [], f"{data}, on top of the bundled model", _ADAPTED_TERMS))
         if path:
-            write_atomically(path, encode_splitter(replace(splitter, card=card)))
-        return replace(splitter, card=card)
+            write_atomically(path, encode_splitter(splitter))
+        return splitter
 
     from partwise.autogpart.network import encode_network
 

@@ -38,7 +38,8 @@ _PROPAGATION_WEIGHT = 1.5
 @single_threaded()
 def label_shape(shape: Shape, model: LabellingModel | None, hints: AxisHints, k: int, level: int | None) -> Parts:
     """Label a shape in any orientation, by default with its category's model. An unknown object is only split."""
-    (standing, is_floor, estimate), confidence = _find_object(shape, model, hints), None
+    standing, is_floor, estimate = _find_object(shape, model, hints)
+    confidence = None
     if not model:
         if estimate.probability < MIN_CATEGORY_PROBABILITY:
             splitter, unknown = bundled_splitter(), Recognition(None, nearest=estimate.category)
@@ -60,16 +61,23 @@ def _find_object(
 
     A table's thin top looks like a floor, so the recogniser decides. A learnt model may have a label for the ground.
     """
-    options = [(shape, np.zeros(shape.element_count, bool))]
-    if not (model and model.learnt_recogniser) and (separated := separate_floor(shape))[1].any():
-        options.insert(0, separated)
-    found = []
-    for candidate, is_floor in options:
+
+    def recognise(candidate: Shape, is_floor: Bools) -> tuple[Shape, Bools, OrientationEstimate]:
         cleaned = retract_outliers(candidate)
-        estimate = estimate_orientation(cleaned, model, hints) if model else classify_shape(cleaned, hints)
-        found.append((cleaned, is_floor, estimate))
-    first, last = found[0], found[-1]
-    return last if last[2].category == "table" and last[2].probability > first[2].probability else first
+        return (
+            cleaned,
+            is_floor,
+            estimate_orientation(cleaned, model, hints) if model else classify_shape(cleaned, hints),
+        )
+
+    no_floor = np.zeros(shape.element_count, bool)
+    standing, is_floor = (shape, no_floor) if model and model.learnt_recogniser else separate_floor(shape)
+    *_, estimate = found = recognise(standing, is_floor)
+    if is_floor.any() and (not model or model.card.name == "table"):
+        *_, with_plane = whole = recognise(shape, no_floor)
+        if with_plane.category == "table" and with_plane.probability > estimate.probability:
+            return whole
+    return found
 
 
 def _with_floor(parts: Parts, is_floor: Bools) -> Parts:

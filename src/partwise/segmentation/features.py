@@ -1,6 +1,7 @@
 """Clusters of patches, and features of each cluster and adjacent pair, invariant to rotation, translation and scale."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -59,7 +60,12 @@ class Clusters:
         bounds = max_by(number, self.bounds, count)
         return type(self)(sums, bounds, node, affinities, *edges, self.noise, self.is_cloud)._connect_isolated()
 
-    @property
+    @cached_property
+    def mirror_overlaps(self) -> Floats:
+        """(C, C) the fraction of the shape that is in each row's cluster and has its mirror image in each other one."""
+        return self.affinities[..., MIRRORED] * ~np.eye(len(self), dtype=bool)
+
+    @cached_property
     def is_mergeable(self) -> Bools:
         """(C, C) whether two clusters may merge now: none leaves its node until every node is whole."""
         is_pair = ~np.eye(len(self), dtype=bool)
@@ -354,13 +360,12 @@ def _affinity_features(geometry: _ClusterGeometry, ends: Ints, affinity_sums: Fl
 
 def mirror_images(clusters: Clusters) -> Floats:
     """(C, C) the square root of the fraction of each row's cluster whose mirror image is in each other cluster."""
-    mirrored = clusters.affinities[..., MIRRORED] * ~np.eye(len(clusters), dtype=bool)
-    return np.sqrt(np.minimum(mirrored / (clusters.areas / clusters.areas.sum())[:, None], 1))
+    return np.sqrt(np.minimum(clusters.mirror_overlaps / (clusters.areas / clusters.areas.sum())[:, None], 1))
 
 
 def _mirror_features(clusters: Clusters, ends: Ints) -> list[Floats]:
     """Whether each pair's mirror images have merged already, and whether each has a twin of its own size."""
-    mirrored = clusters.affinities[..., MIRRORED] * ~np.eye(len(clusters), dtype=bool)
+    mirrored = clusters.mirror_overlaps
     images, twin = mirror_images(clusters), mirrored.argmax(axis=1)
     fractions = clusters.areas / clusters.areas.sum()
     overlap = mirrored[np.arange(len(twin)), twin] / np.maximum(fractions, fractions[twin])
