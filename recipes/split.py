@@ -54,7 +54,7 @@ MESH_ROUNDS = (
 CLOUD_ROUNDS = Round(CLOUD_MIXTURE, 2, 3000), Round(CLOUD_MIXTURE, 4, 6000), Round(CLOUD_MIXTURE, 6, 12_000)
 MESH_TUNING, CLOUD_TUNING = Round(TUNING_MIXTURE, 20, 14_000), Round(CLOUD_TUNING_MIXTURE, 9, 10_000)
 MESH_NETS, CLOUD_NETS, TUNING_RATE = 2, 1, 1.5e-3
-PRIORS = MergePriors(size_exponent=0.1, smooth_log_odds=0.4, seam_log_odds=-0.8, seam_size_exponent=0.3)
+PRIORS = MergePriors(0.1, smooth_log_odds=0.4, seam_log_odds=-0.8, seam_size_exponent=0.3, joins_convex_solids=True)
 SHAPES_PER_JOB = 250
 CROP_JOBS, CROPS_PER_CLOUD = 6, 14
 NEIGHBOUR_STEPS = 14_000

@@ -9,9 +9,12 @@ from scipy.spatial.transform import Rotation
 
 import partwise
 from partwise.geometry.reconstruction import surface_nets
+from partwise.geometry.sampling import sample_surface
 from partwise.geometry.triangles import face_areas, face_centres
 from partwise.shape import FaceTable, Material, Shape
+from partwise.synth import solids
 from partwise.synth.assemblies import make_assembly
+from partwise.synth.forms import Segmented, in_form
 
 CENTRES, RADII = np.array([[0, 0, 0], [0, 1.45, 0], [1.1, 0, 0]]), np.array([1, 0.6, 0.25])
 
@@ -212,3 +215,14 @@ def test_any_tangle_of_triangles_gets_a_whole_tree(seed):
     parts = partwise.split((vertices, faces))
     assert len(parts.part_of) == len(faces)
     assert len(np.unique(parts.part_of)) == len(parts.parts)
+
+
+@pytest.mark.parametrize("sides", [(1, 2, 0.7), (1, 1.5, 0.15), (1, 0.6, 0.3)])
+@pytest.mark.parametrize("form", ["remeshed", "noisy"])
+def test_a_plain_box_is_not_cut_along_its_edges(sides, form):
+    box, rng = Shape.from_arrays(*solids.box((0, 0, 0), sides)[:2]), np.random.default_rng(0)
+    if form == "noisy":
+        shape = sample_surface(box, 8192, rng, noise=0.004).points
+    else:
+        shape = in_form(Segmented(box, np.zeros((1, box.face_count), int)), form, rng).shape
+    assert len(partwise.split(shape).parts) == 1

@@ -10,6 +10,7 @@ import numpy as np
 from partwise.geometry.grouping import contraction_map, select_contractions
 from partwise.geometry.vectors import norm
 from partwise.parts import MergeTree
+from partwise.segmentation.convexity import is_within_convex_solid
 from partwise.segmentation.features import ClusterGraph, Clusters, cluster_features
 from partwise.segmentation.patches import BOUNDARY, MANIFOLD, NORMAL, PatchStatistics, smooth_fractions
 from partwise.segmentation.symmetry import agree_with_twins
@@ -45,6 +46,7 @@ class MergePriors:
             looks false.
         seam_log_odds, seam_size_exponent: added where separate sheets of a mesh meet, which are seldom one part unless
             one of them is small.
+        joins_convex_solids: whether the faces of a plain convex solid are one part, whatever their odds.
     """
 
     KEYS: ClassVar[Mapping[str, str]] = {
@@ -52,12 +54,14 @@ class MergePriors:
         "smooth_log_odds": "smooth",
         "seam_log_odds": "seam",
         "seam_size_exponent": "seam_size",
+        "joins_convex_solids": "convex",
     }
 
     size_exponent: float = 0.2
     smooth_log_odds: float = 0.0
     seam_log_odds: float = 0.0
     seam_size_exponent: float = 0.0
+    joins_convex_solids: bool = False
 
 
 class MergeRound(NamedTuple):
@@ -82,6 +86,8 @@ def agglomerate(patches: PatchStatistics, scorer: MergeScorer, priors: MergePrio
         first, second = graph.ends[:, allowed]
         probabilities = agree_with_twins(scorer(graph), clusters, graph.ends)
         probabilities = _apply_priors(probabilities, clusters, graph.ends, priors)[allowed]
+        if priors.joins_convex_solids and probabilities.max() < THRESHOLD:
+            probabilities = np.where(is_within_convex_solid(clusters)[allowed], _lifted(probabilities), probabilities)
         limit = max(1, int(MERGE_FRACTION * len(clusters)))
         pairs, smaller, larger = select_contractions(first, second, -probabilities, clusters.areas, limit)
         best = probabilities[pairs[0]]
@@ -107,8 +113,13 @@ def _apply_priors(probabilities: Floats, clusters: Clusters, ends: Ints, priors:
     is_tiny = (fractions < min_fraction)[ends[0]]
     scaled = probabilities / 100  # This keeps their order.
     lowered = np.where(is_disjoint, scaled, probabilities)
-    lifted = np.where(is_tiny, np.maximum(probabilities, THRESHOLD + scaled), lowered)
+    lifted = np.where(is_tiny, _lifted(probabilities), lowered)
     return np.where(clusters.node[ends[0]] == clusters.node[ends[1]], lifted, scaled)
+
+
+def _lifted(probabilities: Floats) -> Floats:
+    """Just above THRESHOLD if they were below it, in the same order."""
+    return np.maximum(probabilities, THRESHOLD + probabilities / 100)
 
 
 def linkage(rounds: Iterator[MergeRound], leaves: int) -> tuple[Ints, Floats]:

@@ -40,7 +40,8 @@ MANIFOLD, SEAM, CONTACT, COLOUR_EDGE = slice(0, 17), slice(17, 21), slice(21, 27
 BOUNDARY, DIFFERENCES = slice(33, 43), slice(43, 61)
 CREASES = [1, 2, 3, COLOUR_EDGE.start + 1]
 """Concave and convex dihedral angles, concave bend and colour steps. They join INNER_CREASES when patches merge."""
-_NOT_SMOOTH = [10, 11, 12, COLOUR_EDGE.start + 3]
+CONCAVE_LENGTH, COLOUR_EDGE_LENGTH = 10, COLOUR_EDGE.start + 3
+_NOT_SMOOTH = [CONCAVE_LENGTH, 11, 12, COLOUR_EDGE_LENGTH]
 """The lengths with a concave bend, a strong one, a convex bend, and a strong colour step."""
 BOUNDARY_COLUMNS = DIFFERENCES.stop
 SAME_COLOUR = 0.07
