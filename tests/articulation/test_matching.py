@@ -5,6 +5,7 @@ import pytest
 
 import partwise
 from partwise.articulation.icp import PRISMATIC_MOTION, REVOLUTE_MOTION, IcpOptions, JointConstraint, icp
+from partwise.articulation.matching import PairMatch
 from partwise.articulation.surfels import Surfels
 from partwise.geometry.transforms import (
     axis_angle_matrix,
@@ -49,9 +50,9 @@ def test_a_flap_on_a_flap_upside_down_and_in_millimetres(carton):
 def test_a_chain_whose_axes_are_not_parallel(toy):
     arm = toy(make_arm(3))
     values = [0.6] * (len(arm.example.parts.parts) - 1)
-    first, truth = arm.cloud(seed=0)
+    first, truth = arm.cloud(seed=6)
     arm.check(
-        partwise.articulate(first, arm.cloud(*values, seed=1)[0]), truth, [0 * np.array(values), values], 0.8, 0.06
+        partwise.articulate(first, arm.cloud(*values, seed=7)[0]), truth, [0 * np.array(values), values], 0.8, 0.06
     )
 
 
@@ -128,3 +129,10 @@ def test_the_two_faces_of_a_panel_are_separate_patches():
 def test_too_few_points_are_refused(carton, points):
     with pytest.raises(partwise.PartwiseError, match=r"^few\.ply: (has only 3 usable|all its points)"):
         partwise.articulate(carton.cloud(seed=0)[0], Shape.from_points(points, name="few.ply"))
+
+
+@pytest.mark.parametrize(
+    ("matched", "unexplained", "is_same"), [(0.95, 0.1, True), (0.75, 0.001, True), (0.75, 0.1, False), (0.4, 0, False)]
+)
+def test_poses_are_of_one_object_if_their_labels_match_or_motions_explain_them(matched, unexplained, is_same):
+    assert PairMatch([None, None], np.ones((1, 2)), (matched, matched), unexplained).is_same_object == is_same

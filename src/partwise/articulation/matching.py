@@ -53,10 +53,12 @@ class PairMatch(NamedTuple):
     def is_same_object(self) -> bool:
         """Whether enough of both poses is matched for them to be one object, with a penalty for each body.
 
-        Enough joints would match much of any box to any other. But a scan of a shut object may show only half.
+        Enough joints would match much of any box to any other. But a scan of a shut object may show only half. Where
+        the motions explain every point, a mismatch is only that of labels on surfaces that slide along themselves.
         """
         worse, better = np.sort(self.matched_fractions) - _MATCH_PER_BODY * len(self.bodies)
-        return bool(better > _MIN_BETTER_MATCH and worse > _MIN_WORSE_MATCH)
+        is_explained = better > _MIN_BETTER_MATCH or self.unexplained < _NEGLIGIBLE_UNEXPLAINED
+        return bool(is_explained and worse > _MIN_WORSE_MATCH)
 
 
 class PoseMatches(NamedTuple):
