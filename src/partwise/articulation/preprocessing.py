@@ -10,10 +10,11 @@ from partwise.articulation.surfels import SurfelPair, Surfels
 from partwise.errors import PartwiseError
 from partwise.geometry.grouping import contingency_table
 from partwise.geometry.mesh import CleanMesh, clean_mesh
+from partwise.geometry.normalisation import Normalisation
 from partwise.geometry.outliers import retract_outliers
 from partwise.geometry.points import MAX_CLEAN_POINTS, knn_query, sample_cloud
 from partwise.geometry.sampling import sample_triangles
-from partwise.geometry.transforms import make_transform, transform_points
+from partwise.geometry.transforms import transform_points
 from partwise.geometry.triangles import area_vectors, triangle_areas
 from partwise.geometry.vectors import norm, unit
 from partwise.shape import Bools, Floats, Ints, Shape
@@ -48,7 +49,7 @@ class PoseSample(NamedTuple):
     @property
     def radius(self) -> float:
         """1.5 times the RMS radius, which is near the bounding ball's but more stable."""
-        return 1.5 * float(np.sqrt(self.points.var(axis=0).sum()))
+        return 0.75 * Normalisation.from_rms(self.points).scale
 
     def labels_to_elements(self, shape: Shape, labels: Ints) -> Ints:
         """Transfer (N,) labels to the shape's faces or points. A point with no position gets -1."""
@@ -129,7 +130,7 @@ class NormalisedPose(NamedTuple):
     @classmethod
     def from_sample(cls, sample: PoseSample, radius: float) -> Self:
         """Centred, and divided by a radius that all the poses have in common."""
-        normalisation = make_transform(np.eye(3) / radius, -sample.points.mean(axis=0) / radius)
+        normalisation = Normalisation(sample.points.mean(axis=0), radius).matrix
         surfels = Surfels.from_points(transform_points(normalisation, sample.points), sample.normals)
         axes = _candidate_joint_axes(surfels.directions)
         return cls(surfels, OcclusionGrid.from_surfels(surfels), axes, normalisation, sample.element)

@@ -12,10 +12,11 @@ from partwise.articulation.kinematics import RigidBodies
 from partwise.errors import PartwiseError
 from partwise.geometry import grouping
 from partwise.geometry.grouping import component_labels, concatenate_ranges, group_indices, sizes_to_starts
+from partwise.geometry.normalisation import Normalisation
 from partwise.geometry.normals import manhattan_frame
 from partwise.geometry.outliers import find_outliers, nearest_inliers, retract_outliers
 from partwise.geometry.sampling import sample_triangles, subsample
-from partwise.geometry.transforms import kabsch, make_transform, rotation_angle, screw_decomposition, transform_points
+from partwise.geometry.transforms import kabsch, rotation_angle, screw_decomposition, transform_points
 from partwise.geometry.triangles import area_vectors, element_weights, face_centres, triangle_areas, triangle_indices
 from partwise.geometry.vectors import norm, squared_distances, unit
 from partwise.shape import Bools, FaceTable, Floats, Ints, Shape
@@ -259,8 +260,8 @@ def _normalisations(corners: Floats) -> Floats | None:
         return None
     low, scales, high = np.quantile(lengths[:, has_size] / lengths[0, has_size], [0.25, 0.5, 0.75], axis=1)
     scales[np.abs(scales - 1) < np.minimum(0.03, high - low) + 1e-6] = 1  # Noise, and not other units.
-    radii = 1.5 * np.sqrt(corners[0].reshape(-1, 3).var(axis=0).sum()) * scales[:, None]
-    return make_transform(np.eye(3) / radii[..., None], -centres / radii)
+    radius = 0.75 * Normalisation.from_rms(corners[0].reshape(-1, 3)).scale  # As `PoseSample.radius`.
+    return np.stack([Normalisation(*pose).matrix for pose in zip(centres, radius * scales, strict=True)])
 
 
 def _edge_lengths(corners: Floats) -> Floats:

@@ -22,10 +22,9 @@ from partwise.export.colours import COLOUR_RAMP, UNLABELLED_COLOUR, Colour, inst
 from partwise.export.dimensions import format_direction, format_number, format_point
 from partwise.export.frames import rotation_to_view
 from partwise.geometry.grouping import first_indices, row_ids
-from partwise.geometry.normalisation import robust_mesh_bounds
+from partwise.geometry.normalisation import Normalisation, robust_mesh_bounds
 from partwise.geometry.outliers import retract_outliers
 from partwise.geometry.triangles import element_weights, triangulate
-from partwise.geometry.vectors import norm
 from partwise.io.parsing import Json
 from partwise.io.writing import CHECKSUM_PLACEHOLDER, embed_checksum
 from partwise.parts import REVOLUTE, Joint, MergeTree, Part, Parts, Primitive, Recognition, topological_order
@@ -125,8 +124,8 @@ def page_geometry(shape: Shape, cell_of: Ints, recognition: Recognition | None) 
         corners, face = triangulate(shape)
         positions, cells, triangles = rendering.unweld_by_label(shape.vertices, shape.corners[corners], cell_of[face])
         low, high = robust_mesh_bounds(positions, triangles)
-    centre, radius = (low + high) / 2, float(norm(high - low)) / 2 or 1.0
-    positions = (positions - centre) / radius
+    normalisation = Normalisation.from_bounds(low, high)
+    positions = normalisation.apply(positions)
     weights = np.bincount(cell_of.clip(0), element_weights(shape))
     data = {
         "positions": _pack_array(positions.astype("<f4")),
@@ -136,7 +135,7 @@ def page_geometry(shape: Shape, cell_of: Ints, recognition: Recognition | None) 
         "splatRadius": min(rendering.splat_radius(positions) or 1, _MAX_SPLAT_RADIUS) if shape.is_cloud else 0,
         "orientation": rotation_to_view(shape, recognition).tolist(),
     }
-    return PageGeometry(data, centre, radius)
+    return PageGeometry(data, normalisation.centre, normalisation.scale)
 
 
 def _pack_array(array: Floats | Ints) -> str:

@@ -10,12 +10,12 @@ from scipy.spatial import KDTree
 
 from partwise.export.colours import part_colours
 from partwise.export.frames import rotation_to_view
+from partwise.geometry.normalisation import Normalisation
 from partwise.geometry.outliers import retract_outliers
 from partwise.geometry.raster import rasterise
 from partwise.geometry.sampling import subsample
 from partwise.geometry.submesh import remove_unreferenced
 from partwise.geometry.triangles import area_vectors, triangulate
-from partwise.geometry.vectors import box_centre
 from partwise.parts import Parts
 from partwise.shape import Bools, Floats, Ints, Shape, remap_indices
 
@@ -103,8 +103,7 @@ def _render_cloud_views(shape: Shape, colours: Floats) -> Iterator[Image.Image]:
 def _normalise_used_vertices(shape: Shape, indices: Ints) -> tuple[Floats, Ints]:
     """The vertices in use, in the unit ball, and the renumbered indices. The others may lie anywhere."""
     indices, points = remove_unreferenced(indices, shape.vertices)
-    points -= box_centre(points)
-    return points / (np.linalg.norm(points, axis=1).max() or 1), indices
+    return Normalisation.from_bounding_ball(points).apply(points), indices
 
 
 def _layout_views(points: Floats) -> Iterator[_View]:

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from partwise.errors import PartwiseError
 from partwise.geometry.grouping import component_labels, first_indices, mean_by, row_ids, unique_row_indices
-from partwise.geometry.normalisation import normalise_mesh_bounds, normalise_mesh_rms, shrink_floor
+from partwise.geometry.normalisation import Normalisation, normalise_mesh_bounds, shrink_floor
 from partwise.geometry.triangles import triangle_areas, triangulate
 from partwise.geometry.vectors import dot, norm, radial_order
 from partwise.shape import Bools, FaceTable, Floats, Ints, Shape
@@ -101,7 +101,8 @@ def clean_mesh(shape: Shape, in_place: bool = False) -> CleanMesh:
     if in_place:
         welded[position] = shape.vertices[is_used]
     else:
-        welded = normalise_mesh_rms(shrink_floor(welded, triangles[kept], component[kept]), triangles[kept])
+        welded = shrink_floor(welded, triangles[kept], component[kept])
+        welded = Normalisation.from_mesh_rms(welded, triangles[kept]).apply(welded)
     return CleanMesh(welded, triangles[kept], component[kept], group[kept], face[kept], triangle_of)
 
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from partwise.errors import PartwiseError
 from partwise.geometry.sampling import stratified_indices
+from partwise.geometry.transforms import make_transform
 from partwise.geometry.triangles import area_vectors, triangle_areas
-from partwise.geometry.vectors import dot, norm
+from partwise.geometry.vectors import bounding_ball, dot, norm
 from partwise.shape import Floats, Ints
 
 _BOUNDS_SAMPLES, _OUTLIER_FRACTION = 4096, 0.001
@@ -28,23 +29,39 @@ class Normalisation(NamedTuple):
         centre = points.mean(axis=0)
         return cls(centre, 2 * float(np.sqrt(np.square(points - centre).sum(axis=1).mean())))
 
+    @classmethod
+    def from_mesh_rms(cls, vertices: Floats, triangles: Ints) -> Self:
+        """As `from_rms`, integrated over the surface of a mesh."""
+        corners = vertices[triangles]
+        areas, sums = triangle_areas(corners), corners[:, 0] + corners[:, 1] + corners[:, 2]
+        centre = areas @ sums / (3 * areas.sum())
+        mean_square = areas @ (np.einsum("tcd,tcd->t", corners, corners) + dot(sums, sums)) / (12 * areas.sum())
+        return cls(centre, 2 * float(np.sqrt(mean_square - centre @ centre)))
+
+    @classmethod
+    def from_bounds(cls, low: Floats, high: Floats) -> Self:
+        """Centres the box with these (3,) corners, and takes half its diagonal as the unit, unless that is 0."""
+        return cls((low + high) / 2, float(np.linalg.norm((high - low) / 2)) or 1.0)
+
+    @classmethod
+    def from_bounding_ball(cls, points: Floats) -> Self:
+        """Makes the `bounding_ball` of (N, 3) points the unit ball, unless its radius is 0."""
+        centre, radius = bounding_ball(points)
+        return cls(centre, float(radius) or 1.0)
+
+    @property
+    def matrix(self) -> Floats:
+        """The (4, 4) transform that does what `apply` does."""
+        return make_transform(np.eye(3) / self.scale, -self.centre / self.scale)
+
     def apply(self, points: Floats) -> Floats:
         return (points - self.centre) / self.scale
-
-
-def normalise_mesh_rms(vertices: Floats, triangles: Ints) -> Floats:
-    """The vertices, moved so that the surface has its centroid at 0 and a root-mean-square radius of 1/2."""
-    corners = vertices[triangles]
-    areas, sums = triangle_areas(corners), corners[:, 0] + corners[:, 1] + corners[:, 2]
-    centre = areas @ sums / (3 * areas.sum())
-    mean_square = areas @ (np.einsum("tcd,tcd->t", corners, corners) + dot(sums, sums)) / (12 * areas.sum())
-    return (vertices - centre) / (2 * np.sqrt(mean_square - centre @ centre))
 
 
 def normalise_mesh_bounds(vertices: Floats, triangles: Ints) -> Floats:
     """The vertices, clipped to `robust_mesh_bounds` and centred on it, with half its diagonal as the unit."""
     low, high = robust_mesh_bounds(vertices, triangles)
-    return (vertices.clip(low, high) - (low + high) / 2) / np.linalg.norm((high - low) / 2)
+    return Normalisation.from_bounds(low, high).apply(vertices.clip(low, high))
 
 
 def robust_mesh_bounds(vertices: Floats, triangles: Ints) -> tuple[Floats, Floats]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from partwise.geometry.normalisation import Normalisation
 from partwise.geometry.normals import neighbourhood_scatter
 from partwise.labelling.regions import Regions
 from partwise.shape import Floats
@@ -102,9 +103,8 @@ def region_features(regions: Regions) -> RegionFeatures:
 
 def _fit_oriented_boxes(regions: Regions) -> _Boxes:
     """The tightest of three boxes: axis-aligned, by PCA of normals (exact for a block), and by PCA of points."""
-    low, high = regions.bounds
-    centre, radius = (low + high) / 2, np.linalg.norm(high - low) / 2
-    points, extremes = (regions.points - centre) / radius, (regions.extremes - centre) / radius
+    normalisation = Normalisation.from_bounds(*regions.bounds)
+    points, extremes = normalisation.apply(regions.points), normalisation.apply(regions.extremes)
     moments = np.stack([regions.normals.mT @ regions.normals, neighbourhood_scatter(points)], axis=1)
     identity = np.broadcast_to(np.eye(3, dtype=np.float32), (len(regions), 1, 3, 3))
     frames = np.concatenate([identity, np.linalg.eigh(moments)[1].mT], axis=1)
@@ -119,7 +119,7 @@ def _fit_oriented_boxes(regions: Regions) -> _Boxes:
         regions.normals,
         extremes,
         fractions=regions.areas / regions.areas.sum(),
-        areas=regions.areas / radius**2,
+        areas=regions.areas / normalisation.scale**2,
         low=extremes.min(axis=1),
         high=extremes.max(axis=1),
         axes=np.take_along_axis(axes, order[..., None], axis=1),

@@ -19,11 +19,10 @@ from partwise.axes import AxisHints, axis_vector
 from partwise.defaults import MIN_POINTS_TO_RECOGNISE
 from partwise.errors import PartwiseError
 from partwise.geometry import sampling, vectors
-from partwise.geometry.normalisation import normalise_mesh_bounds
+from partwise.geometry.normalisation import Normalisation, normalise_mesh_bounds
 from partwise.geometry.normals import manhattan_frame, neighbourhood_scatter
 from partwise.geometry.points import sample_cloud
 from partwise.geometry.triangles import triangle_indices
-from partwise.geometry.vectors import box_centre
 from partwise.nn import ops, store
 from partwise.nn.layers import MLP, LayerNorm, Linear, PreNorm, Weights, stack_ensemble, unstack_ensemble
 from partwise.nn.ops import Array
@@ -109,6 +108,8 @@ class Recogniser:
         up, front: the axes along which the examples stood and faced, where that is known.
         identity_log_odds: in favour of a shape's being saved as the examples were.
         unoriented: the outputs for things that are saved any way up, as knives are. Hints do not bind those.
+        frame: the index in CUBE_ROTATIONS of the rotation from the examples' orientation to the one that the networks
+            were trained on.
     """
 
     categories: Sequence[str]
@@ -117,6 +118,7 @@ class Recogniser:
     front: str | None
     identity_log_odds: float
     unoriented: Sequence[int] = ()
+    frame: int = 0
 
     def __post_init__(self) -> None:
         try:
@@ -124,7 +126,8 @@ class Recogniser:
         except PartwiseError as error:  # Its message is about options, and these come from a file.
             raise ValueError("these axes are not valid") from error
         used = {len(self.categories) - 1, *self.unoriented}
-        if not used <= set(range(self.nets[0].outputs)) or not np.isfinite(self.identity_log_odds):
+        is_in_range = used <= set(range(self.nets[0].outputs)) and self.frame in range(len(CUBE_ROTATIONS))
+        if not is_in_range or not np.isfinite(self.identity_log_odds):
             raise ValueError("these settings do not fit the networks")
 
     @single_threaded()
@@ -144,6 +147,7 @@ class Recogniser:
     def logits(self, descriptor: ShapeDescriptor, rotations: Floats) -> Floats:
         """(P, outputs) the ensemble's mean, for (P, 3, 3) rotations."""
         batch = ShapeDescriptor._make(array[None] for array in descriptor)
+        rotations = CUBE_ROTATIONS[self.frame] @ rotations
         chunks = np.split(rotations, range(_ROTATIONS_PER_CHUNK, len(rotations), _ROTATIONS_PER_CHUNK))
         inputs = (keypoint_features(batch, chunk[None]) for chunk in chunks)
         return np.concatenate([np.mean([net(*pair)[0] for net in self.nets], axis=0) for pair in inputs])
@@ -171,12 +175,13 @@ class Recogniser:
     def encode(self) -> tuple[store.Header, store.Arrays]:
         header: store.Header = {"kinds": self.categories, "nets": (self.nets[0].outputs, self.nets[0].width)}
         header |= {"up": self.up, "front": self.front, "as_saved": self.identity_log_odds, "lying": self.unoriented}
-        return header, stack_ensemble([net.weights for net in self.nets])
+        return header | {"frame": self.frame}, stack_ensemble([net.weights for net in self.nets])
 
     @classmethod
     def decode(cls, header: store.Header, arrays: store.Arrays) -> Self:
         nets = [OrientationNet(weights, *header["nets"]) for weights in unstack_ensemble(arrays)]
-        return cls(header["kinds"], nets, header["up"], header["front"], header["as_saved"], header["lying"])
+        axes, frame = (header["up"], header["front"]), header.get("frame", 0)
+        return cls(header["kinds"], nets, *axes, header["as_saved"], header["lying"], frame)
 
 
 @cache
@@ -196,7 +201,7 @@ def sample_descriptor_points(shape: Shape) -> Floats:
 
 def normalise_by_diagonal(points: Floats) -> Floats:
     """(N, 3) points centred on their bounding box, with half its diagonal as the unit, in float32."""
-    return ((points - box_centre(points)) / vectors.norm(np.ptp(points, axis=0) / 2)).astype(np.float32)
+    return Normalisation.from_bounds(points.min(axis=0), points.max(axis=0)).apply(points).astype(np.float32)
 
 
 def shape_descriptor(points: Floats) -> ShapeDescriptor:

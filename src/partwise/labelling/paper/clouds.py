@@ -96,7 +96,10 @@ class DenseRegions(NamedTuple):
 
 
 def normalise_clouds(clouds: Floats) -> tuple[Floats, Floats]:
-    """(B, N, 3) clouds, each centred and scaled to the unit ball; and (B, 4) the centre and radius that it had."""
+    """(B, N, 3) clouds, each centred and scaled to the unit ball; and (B, 4) the centre and radius that it had.
+
+    This is `Normalisation.from_bounding_ball` for a whole batch, which has a scale for each cloud.
+    """
     centres, radii = bounding_ball(clouds)
     normalised = (clouds - centres[:, None]) / (radii[:, None, None] + 1e-30)
     return normalised.astype(np.float32), np.column_stack([centres, radii])
