@@ -10,7 +10,7 @@ from partwise.errors import PartwiseError
 from partwise.geometry.grouping import max_by
 from partwise.geometry.mesh import CleanMesh, FaceAdjacency, clean_mesh, face_adjacency, orient_faces
 from partwise.geometry.normalisation import Normalisation
-from partwise.geometry.normals import estimate_noise, neighbourhood_scatter
+from partwise.geometry.normals import estimate_noise, local_aspect_ratios
 from partwise.geometry.points import point_spacing, usable_point_indices
 from partwise.geometry.robust_normals import estimate_robust_normals
 from partwise.geometry.sampling import stratified_indices, subsample
@@ -87,15 +87,18 @@ def prepare_cloud(
 
 
 def _downsample(points: Floats, max_points: int) -> Ints:
-    """Ascending indices of as many points as the noise makes worthwhile. Dense voxels lose points first."""
+    """Ascending indices of as many points as the noise makes worthwhile. Dense voxels lose points first.
+
+    A fit needs every point it can use, so unlike `clean_cloud` this thins scan lines only where most points lie on one.
+    """
     _, voxel, counts = np.unique(np.floor(points * 24) @ [1, 2**12, 2**24], return_inverse=True, return_counts=True)
     density = counts[voxel].clip(np.median(counts[voxel]) / 3)  # So that outliers are not favoured.
     order, count = np.argsort(np.random.default_rng(0).random(len(points)) * density), min(len(points), max_points)
     while count > _MIN_DOWNSAMPLED_POINTS:
         kept = points[order[:count]]
         distances, neighbours = KDTree(kept, balanced_tree=False).query(kept[:: count // 300], _NEIGHBOUR_COUNT)
-        variances, radius = np.linalg.eigvalsh(neighbourhood_scatter(kept[neighbours])), np.median(distances[:, -1])
-        if np.median(variances[:, 1] / variances[:, 2]) < _SCAN_LINE_VARIANCE_RATIO:
+        radius = np.median(distances[:, -1])
+        if np.median(local_aspect_ratios(kept[neighbours])) < _SCAN_LINE_VARIANCE_RATIO:
             count //= 2
         elif count > _MIN_NOISY_POINTS and estimate_noise(kept, neighbours) > _MAX_NOISE_FRACTION * radius:
             count = max(count // 2, _MIN_NOISY_POINTS)

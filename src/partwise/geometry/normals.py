@@ -41,6 +41,12 @@ def local_variances(neighbours: Floats) -> Floats:
     return packed_eigenvalues(neighbourhood_scatter(neighbours)[:, PACKED_ROWS, PACKED_COLUMNS] / neighbours.shape[1])
 
 
+def local_aspect_ratios(neighbours: Floats) -> Floats:
+    """(N,) the middle variance over the largest, of (N, K, 3) neighbourhoods: 0 along a scan line, and 1 on a disc."""
+    variances = local_variances(neighbours)
+    return variances[:, 1] / variances[:, 2].clip(np.finfo(variances.dtype).tiny)
+
+
 def manhattan_frame(normals: Floats) -> Floats:
     """The (3, 3) rotation whose rows are the three perpendicular directions that most (n, 3) unit normals lie along.
 

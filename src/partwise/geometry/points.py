@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from partwise.errors import PartwiseError
 from partwise.geometry.grouping import unique_row_indices
 from partwise.geometry.normalisation import Normalisation, quantile_bounds
-from partwise.geometry.normals import local_variances
+from partwise.geometry.normals import local_aspect_ratios, local_variances
 from partwise.geometry.vectors import norm, radial_order, unit
 from partwise.shape import Bools, Floats, Ints, Shape
 
@@ -17,8 +17,7 @@ MAX_CLEAN_POINTS, _MAX_CANDIDATES = 10_000, 50_000
 _MIN_NORMAL_FRACTION = 0.9  # Of the points, for the file's normals to be used.
 _BOUNDS_TAIL = 0.005
 _NEIGHBOURS = 8
-USUAL_RADIUS_QUANTILE, OUTLIER_RADIUS_RATIO = 0.7, 3.5
-"""An outlier's neighbourhood has a radius of over this many times this quantile of the cloud's."""
+_USUAL_RADIUS_QUANTILE, _OUTLIER_RADIUS_RATIO = 0.7, 3.5
 _MAX_SURFACE_VARIATION, _MAX_SURFACE_RADIUS_RATIO = 0.03, 1.5
 """On a sparse surface: the fraction of the variance that is along the normal, and a radius over its neighbours'."""
 _HASH_ANCHORS, _HASH_FREQUENCY = 3, 23
@@ -90,6 +89,16 @@ def within_robust_bounds(points: Floats) -> Bools:
     return np.all((points >= low) & (points <= high), axis=1)
 
 
+def usual_radius(radii: Floats) -> float:
+    """A radius that most of (N,) neighbourhoods are within, and that a minority of outliers does not raise."""
+    return float(np.quantile(radii, _USUAL_RADIUS_QUANTILE))
+
+
+def is_dense(radii: Floats) -> Bools:
+    """Radius outlier removal: (N,) False for the neighbourhoods whose (N,) radii are several times the usual one."""
+    return radii <= _OUTLIER_RADIUS_RATIO * usual_radius(radii)
+
+
 def downsample_inliers(points: Floats, candidates: Ints, keys_of: Callable[[Ints], Floats]) -> Ints:
     """Radius outlier removal, and then sampling by inverse density: up to MAX_CLEAN_POINTS of the `candidates`.
 
@@ -103,8 +112,7 @@ def downsample_inliers(points: Floats, candidates: Ints, keys_of: Callable[[Ints
     # A thinly sampled surface is sparse too, but unlike outliers it is flat, and so are its neighbours.
     variances = local_variances(points[neighbours] / radii[:, None, None])
     is_flat = np.median((variances[:, 0] / variances.sum(axis=1))[neighbours], axis=1) < _MAX_SURFACE_VARIATION
-    is_dense = radii <= OUTLIER_RADIUS_RATIO * np.quantile(radii, USUAL_RADIUS_QUANTILE)
-    inliers = np.flatnonzero(is_dense | (is_flat & (radii < _MAX_SURFACE_RADIUS_RATIO * local_radii)))
+    inliers = np.flatnonzero(is_dense(radii) | (is_flat & (radii < _MAX_SURFACE_RADIUS_RATIO * local_radii)))
     keys = keys_of(candidates[inliers]) / np.square(local_radii[inliers])
     return candidates[inliers[np.sort(np.argsort(keys)[:MAX_CLEAN_POINTS])]]
 
@@ -129,8 +137,8 @@ def _thin_scan_lines(points: Floats, shuffled: Ints) -> Ints:
     count = len(shuffled)
     while count >= _MIN_THINNED_POINTS:
         sample = points[shuffled[:count]]
-        variances = local_variances(sample[KDTree(sample).query(sample[:_LINE_PROBES], _LINE_NEIGHBOURS)[1]])
-        linear = np.mean(variances[:, 1] < _MAX_LINE_VARIATION * variances[:, 2])
+        neighbours = KDTree(sample).query(sample[:_LINE_PROBES], _LINE_NEIGHBOURS)[1]
+        linear = np.mean(local_aspect_ratios(sample[neighbours]) < _MAX_LINE_VARIATION)
         if linear < (_SCAN_LINE_FRACTION if count == len(shuffled) else _THINNED_LINE_FRACTION):
             return shuffled[:count]
         count = count * 2 // 3

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from partwise.geometry.grouping import component_labels, mean_by, sum_by, unique_row_indices
 from partwise.geometry.normals import neighbourhood_scatter
-from partwise.geometry.points import OUTLIER_RADIUS_RATIO, USUAL_RADIUS_QUANTILE, within_robust_bounds
+from partwise.geometry.points import is_dense, usual_radius, within_robust_bounds
 from partwise.geometry.sampling import sample_dense
 from partwise.geometry.triangles import area_vectors
 from partwise.geometry.vectors import dot, norm, unit
@@ -72,22 +72,24 @@ def reconstruct_surface(points: Floats, cell: float) -> tuple[Floats, Ints]:
 
 
 def statistical_inliers(cloud: Shape) -> Ints:
-    """Statistical outlier removal: indices of distinct points, none much sparser than its neighbours or the cloud."""
+    """Statistical outlier removal: indices of distinct points, none much sparser than its neighbours or the cloud.
+
+    Stricter than `downsample_inliers`, which keeps any point that passes one test: a stray point becomes surface here.
+    """
     chosen = np.random.default_rng(0).permutation(np.flatnonzero(cloud.is_finite))[:_MAX_POINTS]
     chosen = chosen[unique_row_indices(cloud.vertices[chosen])]
     if len(points := cloud.vertices[chosen]) <= RECONSTRUCTION_NEIGHBOURS:
         return chosen
     distances, neighbours = KDTree(points).query(points, RECONSTRUCTION_NEIGHBOURS + 1)
     radii = distances[:, 1:7].mean(axis=1)
-    is_dense = radii <= OUTLIER_RADIUS_RATIO * np.quantile(radii, USUAL_RADIUS_QUANTILE)
-    is_dense &= radii <= _MAX_LOCAL_RADIUS_RATIO * np.median(radii[neighbours], axis=1)
-    return chosen[is_dense & within_robust_bounds(points)]
+    is_locally_dense = radii <= _MAX_LOCAL_RADIUS_RATIO * np.median(radii[neighbours], axis=1)
+    return chosen[is_dense(radii) & is_locally_dense & within_robust_bounds(points)]
 
 
 def in_large_clusters(points: Floats) -> Bools:
     """(N,) False for the (N, 3) points that Euclidean clustering puts in small clusters."""
     distances, neighbours = KDTree(points).query(points, RECONSTRUCTION_NEIGHBOURS + 1)
-    first, rank = np.nonzero(distances <= _CLUSTER_RADIUS_RATIO * np.quantile(distances[:, -1], USUAL_RADIUS_QUANTILE))
+    first, rank = np.nonzero(distances <= _CLUSTER_RADIUS_RATIO * usual_radius(distances[:, -1]))
     cluster = component_labels(len(points), first, neighbours[first, rank])
     sizes = np.bincount(cluster)
     return sizes[cluster] >= _MIN_CLUSTER_FRACTION * sizes.max()
@@ -121,4 +123,4 @@ def _triangle_fans(points: Floats) -> Floats:
     ring = points[:, None] + np.take_along_axis(spokes, order[..., None], axis=1)
     fans = np.stack(np.broadcast_arrays(points[:, None], ring, np.roll(ring, 1, axis=1)), axis=2).reshape(-1, 3, 3)
     longest = norm(fans - np.roll(fans, 1, axis=1)).max(axis=1)
-    return fans[longest <= max(2 * np.quantile(distances[:, -1], USUAL_RADIUS_QUANTILE), longest.min())]
+    return fans[longest <= max(2 * usual_radius(distances[:, -1]), longest.min())]
