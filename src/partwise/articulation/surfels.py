@@ -9,18 +9,15 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 from scipy.spatial import KDTree
 
-from partwise.geometry import jit
-from partwise.geometry.jit import axpy3, cross3, dot3, get_row3, jit_cached, jit_inline, set_row3, sub3, unit3
-from partwise.geometry.normals import estimate_noise, manhattan_frame
+from partwise.geometry.jit import axpy3, dot3, get_row3, jit_cached, jit_inline, sub3
+from partwise.geometry.normals import manhattan_frame
+from partwise.geometry.robust_normals import estimate_panel_normals
 from partwise.geometry.sampling import subsample
 from partwise.shape import Floats, Ints, Vector
 
 SURFEL_NEIGHBOURS, _MATCH_NEIGHBOURS = 32, 16  # To fit a point's plane, and to compare a transformed point with.
 FULL_OVERLAP = 1.5  # The total overlap at which a point is certainly an inlier.
 _GRID_CELLS = 200_000
-_MIN_BAND_FRACTION = 0.03  # Of a neighbourhood's radius: the inlier band when there is no noise.
-_MAX_DIRECTIONS, _MIN_DIRECTION_FRACTION = 10, 0.012
-_MODE_COSINE, _SUPPRESSION_COSINE = 0.997, 0.992  # The normals that count for a mode, and those that it removes.
 
 
 class Surfels(NamedTuple):
@@ -52,7 +49,7 @@ class Surfels(NamedTuple):
         """From SURFEL_NEIGHBOURS or more points. `normals` are a mesh's, and replace the estimated ones."""
         distances, neighbours = KDTree(points, balanced_tree=False).query(points, SURFEL_NEIGHBOURS)
         neighbours, extents = neighbours.astype(np.int32), distances[:, -1] + 1e-6
-        estimated, directions, band = _estimate_normals(points, neighbours, float(np.median(extents)))
+        estimated, directions, band = estimate_panel_normals(points, neighbours, float(np.median(extents)))
         normals = estimated if normals is None else normals
         affinity = _coplanar_affinity(points, normals, neighbours, band)
         coplanar = affinity.sum(axis=1)
@@ -174,125 +171,6 @@ def rotate_vector3(motion: Floats, vector: Vector) -> Vector:
 @jit_inline
 def transform_point3(motion: Floats, point: Vector) -> Vector:
     return axpy3(rotate_vector3(motion, point), (motion[0, 3], motion[1, 3], motion[2, 3]), 1.0)
-
-
-def _estimate_normals(points: Floats, neighbours: Ints, radius: float) -> tuple[Floats, Floats, float]:
-    """(N, 3) normals, (D, 3) their dominant directions, and the inlier band, for neighbourhoods of about this radius.
-
-    A few points cannot tell a plane from a slanted cut through two planes. A direction that the whole cloud has can.
-    """
-    noise, normals, indices = estimate_noise(points, neighbours[:, :24]), np.zeros_like(points), np.arange(len(points))
-    band, probes = np.hypot(3 * noise, _MIN_BAND_FRACTION * radius), subsample(indices, 1500).copy()
-    _propagate_normals(points, neighbours, probes, 2 * band, normals, np.zeros((0, 3)), 0)
-    directions = _dominant_directions(normals[probes])[:3]
-    _refine_directions(points, neighbours, probes, band, normals, directions)
-    noise = min(noise, _planar_noise(points, neighbours[probes], normals[probes], directions))
-    band = np.hypot(3 * noise, _MIN_BAND_FRACTION * radius)
-    _propagate_normals(points, neighbours, indices, band, normals, directions, 6)
-    directions = _dominant_directions(normals[probes])
-    _refine_directions(points, neighbours, probes, band, normals, directions)
-    _propagate_normals(points, neighbours, indices[::-1].copy(), band, normals, directions, 0)
-    return normals, directions, float(band)
-
-
-def _planar_noise(points: Floats, neighbours: Ints, normals: Floats, directions: Floats) -> float:
-    """The noise's deviation, from the width of the peak at 0 in the neighbours' heights over the dominant planes."""
-    cosines = np.abs(normals @ directions.T)
-    if (planar := np.flatnonzero(cosines.max(axis=1, initial=0) > 0.995)).size < 50:
-        return np.inf
-    offsets = points[neighbours[planar, 1:]] - points[neighbours[planar, :1]]
-    heights = np.sort(np.abs(offsets @ directions[cosines[planar].argmax(axis=1), :, None]), axis=None)
-    ranks = np.linspace(0.06 * len(heights), len(heights) - 1, 100).astype(int)
-    # At 0.6 deviations, twice the height holds 1.7 times as much of a normal distribution. An offset has two ends.
-    is_past = np.searchsorted(heights, 2 * heights[ranks]) <= 1.7 * ranks
-    return float(heights[ranks[is_past.argmax()]] / 0.6 / np.sqrt(2))
-
-
-def _dominant_directions(normals: Floats) -> Floats:
-    """(D, 3) the modes of (N, 3) unit normals of either sign, one at a time, by mean shift in a narrowing window."""
-    modes, min_count = list[Floats](), max(3, _MIN_DIRECTION_FRACTION * len(normals))
-    while len(modes) < _MAX_DIRECTIONS and len(normals):
-        seeds = subsample(normals, 100)
-        mode = seeds[(np.abs(seeds @ normals.T) > _MODE_COSINE).sum(axis=1).argmax()]
-        for window in 0.99, _MODE_COSINE, 0.999:
-            cosines = normals @ mode
-            mode = mode + (cosines * (np.abs(cosines) > window)) @ normals
-            mode /= np.linalg.norm(mode)
-        cosines = np.abs(normals @ mode)
-        if np.sum(cosines > _MODE_COSINE) < min_count:
-            break
-        modes.append(mode)
-        normals = normals[cosines < _SUPPRESSION_COSINE]
-    return np.array(modes).reshape(-1, 3)
-
-
-@jit_cached
-def _propagate_normals(
-    points: Floats, neighbours: Ints, indices: Ints, band: float, normals: Floats, directions: Floats, triples: int
-) -> None:
-    """PatchMatch-style plane search in place, among planes through triples, neighbours' normals and `directions`."""
-    size = neighbours.shape[1]
-    offsets = np.zeros((3, size))
-    for index in indices:
-        for rank in range(size):
-            for axis in range(3):
-                offsets[axis, rank] = (points[neighbours[index, rank], axis] - points[index, axis]) / band
-        best = _refit_normal(offsets, (0.0, 0.0, 1.0), 1e9)
-        best_support = _plane_support(offsets, best)
-        for trial in range(triples + min(8, size)):
-            if trial < triples:
-                first, second = (1 + trial) % size, (3 + 5 * trial % 11) % size
-                normal = unit3(cross3(get_row3(offsets.T, first), get_row3(offsets.T, second)))
-            else:
-                normal = get_row3(normals, neighbours[index, trial - triples])
-            support = _plane_support(offsets, normal) * dot3(normal, normal)
-            if support > best_support:
-                best, best_support = normal, support
-        best = _refit_normal(offsets, best, 1.5)
-        best_support = 0.85 * _plane_support(offsets, best) - 1.5  # A free plane passes through any two neighbours.
-        for rank in range(len(directions)):
-            support = _plane_support(offsets, get_row3(directions, rank))
-            if support > best_support:
-                best, best_support = get_row3(directions, rank), support
-        set_row3(normals, index, best)
-
-
-@jit_inline
-def _plane_support(offsets: Floats, normal: Vector) -> float:
-    """The soft count of a plane's inliers among (3, K) offsets, which are in units of the band."""
-    total = 0.0
-    for rank in range(offsets.shape[1]):
-        total += max(0.0, 1 - dot3((offsets[0, rank], offsets[1, rank], offsets[2, rank]), normal) ** 2)
-    return total
-
-
-@jit_inline
-def _refit_normal(offsets: Floats, normal: Vector, width: float) -> Vector:
-    """The normal by weighted PCA of the (3, K) offsets that lie within `width` of a plane."""
-    total, sums, moments = 1e-9, jit.ZERO3, jit.ZERO_SYMMETRIC3
-    for rank in range(offsets.shape[1]):
-        offset = offsets[0, rank], offsets[1, rank], offsets[2, rank]
-        weight = max(0.0, 1 - (dot3(offset, normal) / width) ** 2)
-        total, sums, moments = total + weight, axpy3(sums, offset, weight), jit.add_outer3(moments, offset, weight)
-    return jit.smallest_eigenvector(jit.add_outer3(moments, sums, -1 / total)) if total > 3.5 else normal
-
-
-@jit_cached
-def _refine_directions(
-    points: Floats, neighbours: Ints, indices: Ints, band: float, normals: Floats, directions: Floats
-) -> None:
-    """Refit each direction in place, by three rounds of weighted PCA of the neighbours' offsets on all its planes."""
-    for rank in range(len(directions)):
-        for _ in range(3):
-            direction, moments = get_row3(directions, rank), jit.ZERO_SYMMETRIC3
-            for index in indices:
-                if abs(dot3(get_row3(normals, index), direction)) > 0.998:
-                    for neighbour in neighbours[index]:
-                        offset = sub3(get_row3(points, neighbour), get_row3(points, index))
-                        moments = jit.add_outer3(moments, offset, max(0.0, 1 - (dot3(offset, direction) / band) ** 2))
-            refitted = jit.smallest_eigenvector(moments)
-            if abs(dot3(refitted, direction)) > 0.99:
-                set_row3(directions, rank, refitted)
 
 
 @jit_cached
