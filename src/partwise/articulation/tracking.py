@@ -414,9 +414,11 @@ def _propagate_to_outliers(shape: Shape, is_kept: Bools, kept_bodies: Ints) -> I
     retracted = retract_outliers(shape)
     points = retracted.vertices if shape.is_cloud else face_centres(retracted)
     if not shape.is_cloud:
-        of_vertex = np.full(len(shape.vertices), -1)
-        np.maximum.at(of_vertex, shape.corners, np.repeat(body_of, shape.face_sizes))
-        body_of[~is_kept] = np.maximum.reduceat(of_vertex[shape.corners], shape.face_starts[:-1])[~is_kept]
+        # In triangle soup, faces share only their vertices' positions.
+        for vertex in shape.corners, grouping.row_ids(shape.vertices)[shape.corners]:
+            of_vertex = np.full(len(shape.vertices), -1)
+            np.maximum.at(of_vertex, vertex, np.repeat(body_of, shape.face_sizes))
+            body_of = np.where(body_of < 0, np.maximum.reduceat(of_vertex[vertex], shape.face_starts[:-1]), body_of)
     is_known, is_missing = body_of >= 0, (body_of < 0) & np.isfinite(points).all(axis=1)
     body_of[is_missing] = body_of[is_known][nearest_inliers(points[is_known], points[is_missing])]
     return body_of
