@@ -109,6 +109,7 @@ class _PartBuilder:
         self.rng = outer
 
     def _sweep(self, edges: list[_OutlineEdge], profile: list[_ProfileSegment], level: float) -> None:
+        """Add open faces with exact vertices, each with its surface. `solids` makes only closed, unlabelled meshes."""
         for points, centre in profile:
             lift = np.array([0, level])
             segment = _ProfileSegment(points + lift, None if centre is None else centre + lift)

@@ -4,16 +4,13 @@ Each stands with Y up, faces +Z, and is about a unit across.
 """
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from partwise.geometry.vectors import as_vector, unit
 from partwise.parts import PRISMATIC, REVOLUTE, Example, Joint, Part, Parts, Source
 from partwise.shape import Floats, Shape
-from partwise.synth.solids import Solid, bar, joined, shaft
+from partwise.synth.solids import Solid, bar, box, joined, shaft
 
 _X, _Y, _Z = np.eye(3)
-_CUBE_CORNERS = np.array(list(np.ndindex(2, 2, 2)))
-_CUBE_FACES = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
 
 
 class _MechanismBuilder:
@@ -44,21 +41,21 @@ def make_cabinet(seed: int, columns: tuple[str, ...] | None = None) -> Example:
     links, gap = _MechanismBuilder(_open_box(np.zeros(3), size, wall, open_side=2)), rng.uniform(0.002, 0.008)
     edges, is_inset = np.linspace(wall / 2, size[0] - wall / 2, len(columns) + 1), rng.random() < 0.5
     for x in edges[1:-1]:
-        links.solids[0].append(_block([x - wall / 2, wall, wall], [x + wall / 2, size[1] - wall, size[2]]))
+        links.solids[0].append(box((x - wall / 2, wall, wall), (x + wall / 2, size[1] - wall, size[2])))
     for kind, left, right in zip(columns, edges[:-1] + wall / 2, edges[1:] - wall / 2, strict=True):
         levels = np.linspace(wall, size[1] - wall, 1 + rng.integers(2, 4) if kind == "drawers" else 2)
         if kind != "drawers" and rng.random() < 0.6:
-            links.solids[0].append(_block([left, size[1] / 2, wall], [right, size[1] / 2 + wall, size[2] - 2 * wall]))
+            links.solids[0].append(box((left, size[1] / 2, wall), (right, size[1] / 2 + wall, size[2] - 2 * wall)))
         for bottom, top in zip(levels[:-1] + gap, levels[1:] - gap, strict=True):
             low = np.array([left + gap, bottom, size[2] - wall]) + (0 if is_inset else wall * np.array([-0.5, 0, 1]))
             high = np.array([right - gap, top, size[2]]) + (0 if is_inset else wall * np.array([0.5, 0, 1]))
             grip = {"left": [0.85, 0.5, 1], "right": [0.15, 0.5, 1], "down": [0.5, 0.85, 1]}.get(kind, [0.5, 0.5, 1])
             knob = low + (high - low) * grip
-            front = [_block(low, high), shaft(knob, knob + 0.04 * _Z, (0.015, 0.015, 0.035))]
+            front = [box(low, high), shaft(knob, knob + 0.04 * _Z, (0.015, 0.015, 0.035))]
             if kind == "drawers":
                 corners = np.array([[left + gap, bottom, wall + gap], [right - gap, top - wall, low[2]]])
-                box = _open_box(corners[0], corners[1], 0.6 * wall, open_side=1)[:-1]
-                links.add("drawer", front + box, PRISMATIC, 0, knob, _Z, 0.75 * size[2])
+                tray = _open_box(corners[0], corners[1], 0.6 * wall, open_side=1)[:-1]
+                links.add("drawer", front + tray, PRISMATIC, 0, knob, _Z, 0.75 * size[2])
             else:
                 hinge = np.array([high[0] if kind == "right" else low[0], low[1], high[2]])
                 links.add("door", front, REVOLUTE, 0, hinge, {"left": -_Y, "right": _Y, "down": _X}[kind], np.pi / 2)
@@ -71,7 +68,7 @@ def make_carton(seed: int) -> Example:
     size, wall = rng.uniform([0.7, 0.3, 0.6], [1.1, 0.6, 0.9]), rng.uniform(0.008, 0.025)
     links, (width, height, depth) = _MechanismBuilder(_open_box(np.zeros(3), size, wall, open_side=1)), size
     fold = depth * rng.uniform(0.5, 0.7)
-    lid, flap = (_block([0, height, near], [width, height + wall, far]) for near, far in ((0, fold), (fold, depth)))
+    lid, flap = (box((0, height, near), (width, height + wall, far)) for near, far in ((0, fold), (fold, depth)))
     holder = links.add("lid", [lid], REVOLUTE, 0, height * _Y, -_X, np.pi / 2)
     links.add("flap", [flap], REVOLUTE, holder, np.array([0, height + wall, fold]), -_X, np.pi / 2)
     return links.example(f"carton-{seed}")
@@ -81,7 +78,7 @@ def make_arm(seed: int) -> Example:
     """Two or three bars in a chain on a foot. Their axes need not be parallel."""
     rng = np.random.default_rng(seed)
     tip, parent = rng.uniform(0.15, 0.3) * _Y, 0
-    links = _MechanismBuilder([_block([-0.25, 0, -0.2], [0.3, 0.06, 0.2]), shaft(0.06 * _Y, tip, (0.14, 0.12))])
+    links = _MechanismBuilder([box((-0.25, 0, -0.2), (0.3, 0.06, 0.2)), shaft(0.06 * _Y, tip, (0.14, 0.12))])
     for _ in range(rng.integers(2, 4)):
         heading = unit(_Y + rng.normal(0, 0.6, 3))
         axis, end = unit(np.cross(heading, rng.normal(size=3))), tip + heading * rng.uniform(0.35, 0.55)
@@ -91,20 +88,15 @@ def make_arm(seed: int) -> Example:
     return links.example(f"arm-{seed}")
 
 
-def _block(low: ArrayLike, high: ArrayLike) -> Solid:
-    """As `solids.box`, but for the order of its triangles, on which the points sampled from a seed depend."""
-    return Solid(np.where(_CUBE_CORNERS, high, low), _CUBE_FACES[:, [[0, 1, 2], [0, 2, 3]]].reshape(-1, 3))
-
-
 def _open_box(low: Floats, high: Floats, wall: float, open_side: int) -> list[Solid]:
     """The five boards of a box that is open at the high end of one axis. They are in order of axis, low end first."""
     boards, low, high = [], low.copy(), high.copy()
     for axis, is_high in [(axis, end) for axis in range(3) for end in (False, True) if not end or axis != open_side]:
         is_axis = np.arange(3) == axis
         if is_high:
-            boards.append(_block(np.where(is_axis, high - wall, low), high))
+            boards.append(box(np.where(is_axis, high - wall, low), high))
             high = high - wall * is_axis
         else:
-            boards.append(_block(low, np.where(is_axis, low + wall, high)))
+            boards.append(box(low, np.where(is_axis, low + wall, high)))
             low = low + wall * is_axis
     return boards
