@@ -1,6 +1,6 @@
 """The real shapes with true parts on which `split` is scored. No bundled model has learnt from these."""
 
-import csv
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +8,9 @@ import numpy as np
 
 from partwise.shape import Shape
 from partwise.synth.forms import Segmented, numbered_groups
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
+from data_index import read_index
 
 
 class Archive(NamedTuple):
@@ -23,9 +26,6 @@ class Archive(NamedTuple):
 
 
 def find_archives(data, split):
-    with (data / "index.csv").open(newline="") as index:
-        rows = [
-            row for row in csv.DictReader(index) if row["set"] in ("princeton", "partnet") and row["split"] == split
-        ]
-    archives = [Archive(row["set"], row["category"], data / row["set"] / f"{row['id']}.npz") for row in rows]
+    entries = read_index(data, ["princeton", "partnet"], [split])
+    archives = [Archive(entry.set, entry.category, entry.path) for entry in entries]
     return [archive for archive in archives if {"cuts", "face_part"} & set(np.load(archive.path))]

@@ -8,7 +8,7 @@ rests if no joint moves by 5% of a radian or of the size in a second, from eithe
 """
 
 import argparse
-import csv
+import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -29,18 +29,20 @@ from partwise.geometry.triangles import triangle_soup
 from partwise.parts import PRISMATIC, REVOLUTE, Joint, MadeBy, Part, Parts, Pose, Source
 from partwise.shape import Shape
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
+from data_index import read_index
+
 PHYSICS = partwise.Physics(size=1)
 
 
 def jointed_shapes(data):
     """One of each category first."""
-    with (data / "index.csv").open(newline="") as index:
-        rows = [row for row in csv.DictReader(index) if (row["set"], row["split"]) == ("partnet", "train")]
-    ranks = [sum(other["category"] == row["category"] for other in rows[:at]) for at, row in enumerate(rows)]
+    entries = read_index(data, ["partnet"], ["train"])
+    ranks = [sum(other.category == entry.category for other in entries[:at]) for at, entry in enumerate(entries)]
     for at in np.argsort(ranks, kind="stable"):
-        with np.load(data / "partnet" / f"{rows[at]['id']}.npz") as arrays:
+        with np.load(entries[at].path) as arrays:
             if "face_link" in arrays and (arrays["joint_type"] != "fixed").any():
-                yield rows[at]["id"], dict(arrays)
+                yield entries[at].id, dict(arrays)
 
 
 def true_parts(arrays):

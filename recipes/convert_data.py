@@ -15,11 +15,11 @@ With `--joints`, the parts are rigid links with joints, for `train articulate`. 
 """
 
 import argparse
-import csv
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
+from data_index import read_index
 
 from partwise.export.obj import encode_obj
 from partwise.io.parts_file import encode_parts, parts_path_for
@@ -67,18 +67,13 @@ def write_example(example: Example, folder: Path) -> None:
     write_atomically(parts_path_for(mesh), encode_parts(example.parts))
 
 
-def _index(data: Path) -> list[dict[str, str]]:
-    with (data / "index.csv").open(newline="") as index:
-        return list(csv.DictReader(index))
-
-
 def _archives(data: Path, where: str, splits: tuple[str, ...]) -> Iterator[tuple[str, Mapping[str, np.ndarray]]]:
     """Each one's id, and its arrays, which stay open until the next is asked for."""
     name, _, category = where.partition("/")
-    for row in _index(data):
-        if row["set"] == name and row["split"] in splits and category in ("", row["category"]):
-            with np.load(data / name / f"{row['id']}.npz") as arrays:
-                yield row["id"], arrays
+    for entry in read_index(data, [name], splits):
+        if category in ("", entry.category):
+            with np.load(entry.path) as arrays:
+                yield entry.id, arrays
 
 
 def _shape(name: str, arrays: Mapping[str, np.ndarray]) -> Shape:

@@ -3,7 +3,6 @@
 Every recipe reads real shapes through `open_models`, which gives only training shapes under open licences.
 """
 
-import csv
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from data_index import read_index, read_rows
 
 from partwise.shape import Shape
 from partwise.synth.forms import numbered_groups
@@ -52,9 +52,8 @@ class Model(NamedTuple):
 
 def list_models(data: Path, name: str, *splits: str) -> list[Model]:
     """Those of the set `artist` or `cad`, under any licence. For scoring, not for training."""
-    credits = {row["id"]: row for row in _rows(data / name / "credits.csv")}
-    rows = (row for row in _rows(data / "index.csv") if row["set"] == name and row["split"] in splits)
-    return [_model(data / name / f"{row['id']}.npz", row["category"], credits[row["id"]]) for row in rows]
+    credits = {row["id"]: row for row in read_rows(data / name / "credits.csv")}
+    return [_model(entry.path, entry.category, credits[entry.id]) for entry in read_index(data, [name], splits)]
 
 
 def open_models(data: Path, name: str) -> list[Model]:
@@ -72,11 +71,6 @@ def encode_credits(data: Path) -> bytes:
         titles[model.author, model.licence, model.source].add(model.title)
     sections = (f"## {', '.join(credit)}\n\n{', '.join(sorted(titles[credit]))}\n" for credit in sorted(titles))
     return "\n".join([_CREDITS_HEADING, *sections]).encode()
-
-
-def _rows(path: Path) -> list[dict[str, str]]:
-    with path.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
 
 
 def _model(path: Path, collection: str, credit: dict[str, str]) -> Model:
