@@ -15,7 +15,7 @@ from partwise.geometry.outliers import retract_outliers
 from partwise.geometry.vectors import as_vector
 from partwise.labelling.guide import ensemble_log_probs
 from partwise.labelling.model import GuidePrediction, LabellingModel, read_labelling_model
-from partwise.labelling.orientation import OrientationEstimate, bundled_recogniser
+from partwise.labelling.orientation import OrientationEstimate, bundled_recogniser, sample_descriptor_points
 from partwise.labelling.regions import oversegment_shape
 from partwise.nn.store import bundled_path
 from partwise.parallel.workers import single_threaded
@@ -26,8 +26,10 @@ from partwise.version import __version__
 
 MIN_CATEGORY_PROBABILITY = 0.4
 """An object whose best category is less probable than this is unknown."""
-_MIN_ROTATION_GAIN = 1.05
-"""The factor by which a rotation must raise the guide's confidence. A cabinet is much the same upside down."""
+_MAX_ORIENTATIONS, _MAX_LOG_ODDS_DEFICIT = 4, 3
+"""Of those that a learnt model's guide is asked about, beside the one in which the shape was saved."""
+_GUIDE_WEIGHT, _MIN_CONFIDENCE_RATIO = 15, 0.97
+"""Of the log of the guide's confidence in an orientation; and how far a rotation may lower that confidence."""
 _INTERACTIVE_PROPOSALS = 200
 """Few enough for the default preset to answer a click at once."""
 _EXCLUDED_LOG_PROB = -50.0
@@ -95,14 +97,19 @@ def classify_shape(shape: Shape, hints: AxisHints) -> OrientationEstimate:
 
 def estimate_orientation(shape: Shape, model: LabellingModel, hints: AxisHints) -> OrientationEstimate:
     """The shape's orientation, given that it is of the model's category."""
-    estimate = model.recogniser.recognise(shape, hints)[model.card.name]
-    if not model.learnt_recogniser or hints != AxisHints() or (estimate.rotation == np.eye(3)).all():
-        return estimate
-    # A recogniser that saw ten examples is now and then confidently wrong, so the guide must agree to a rotation.
-    segments, rotations = oversegment_shape(shape), (np.eye(3), estimate.rotation)
-    probabilities = [model.rotated_probabilities(shape, segments, rotation) for rotation in rotations]
-    as_saved, rotated = np.max(probabilities, axis=2) @ np.sqrt(segments.regions.areas)
-    return estimate._replace(rotation=np.eye(3)) if _MIN_ROTATION_GAIN * as_saved > rotated else estimate
+    if not (recogniser := model.learnt_recogniser):
+        return model.recogniser.recognise(shape, hints)[model.card.name]
+    rotations, scores = recogniser.score_orientations(sample_descriptor_points(shape), hints, shape.up)
+    best = np.argsort(-(scores := scores[:, 0]), kind="stable")[:_MAX_ORIENTATIONS]
+    tried = best[scores[best] > scores.max() - _MAX_LOG_ODDS_DEFICIT]
+    if tried[0] != 0:  # A recogniser that saw ten examples is now and then wrong, so the guide has a say in a rotation.
+        tried = np.union1d(tried, 0) if hints == AxisHints() else tried
+        segments = oversegment_shape(shape)
+        probabilities = [model.rotated_probabilities(shape, segments, rotation) for rotation in rotations[tried]]
+        confidences = np.max(probabilities, axis=2) @ np.sqrt(segments.regions.areas)
+        is_allowed = confidences >= _MIN_CONFIDENCE_RATIO * confidences[tried == 0].sum()
+        tried = tried[np.argsort(np.where(is_allowed, -scores[tried] - _GUIDE_WEIGHT * np.log(confidences), np.inf))]
+    return OrientationEstimate(model.card.name, 1.0, rotations[tried[0]])
 
 
 @cache

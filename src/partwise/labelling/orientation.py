@@ -133,16 +133,19 @@ class Recogniser:
     @single_threaded()
     def recognise(self, shape: Shape, hints: AxisHints) -> dict[str, OrientationEstimate]:
         """For each category, its probability marginalised over orientations, and its most probable orientation."""
-        points = sample_descriptor_points(shape)
-        frames, log_odds = candidate_orientations(points)
-        priors = np.array([self.log_priors(frame, hints, shape.up) for frame in frames]) + log_odds[:, None, None]
-        rotations = np.concatenate(frames)
-        scores = self.logits(shape_descriptor(points), rotations) + np.concatenate(priors)
+        rotations, scores = self.score_orientations(points := sample_descriptor_points(shape), hints, shape.up)
         probabilities = softmax(logsumexp(scores, axis=0))
         if len(points) < MIN_POINTS_TO_RECOGNISE:
             probabilities *= _SPARSE_CLOUD_DISCOUNT
         estimates = map(OrientationEstimate, self.categories, probabilities.tolist(), rotations[scores.argmax(axis=0)])
         return {estimate.category: estimate for estimate in estimates}
+
+    def score_orientations(self, points: Floats, hints: AxisHints, declared_up: str | None) -> tuple[Floats, Floats]:
+        """(P, 3, 3) candidate rotations, the identity first, and their (P, outputs) unnormalised log posteriors."""
+        frames, log_odds = candidate_orientations(points)
+        priors = np.array([self.log_priors(frame, hints, declared_up) for frame in frames]) + log_odds[:, None, None]
+        rotations = np.concatenate(frames)
+        return rotations, self.logits(shape_descriptor(points), rotations) + np.concatenate(priors)
 
     def logits(self, descriptor: ShapeDescriptor, rotations: Floats) -> Floats:
         """(P, outputs) the ensemble's mean, for (P, 3, 3) rotations."""

@@ -7,12 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
+from scipy.special import log_softmax, logsumexp
 from torch import Tensor
 
 from partwise.axes import AxisHints
 from partwise.labelling import orientation
 from partwise.labelling.dataset import TrainingSet
-from partwise.labelling.orientation import CUBE_ROTATIONS, KEYPOINTS, OrientationNet, Recogniser, ShapeDescriptor
+from partwise.labelling.orientation import (
+    CUBE_ROTATIONS,
+    KEYPOINTS,
+    OrientationNet,
+    Recogniser,
+    ShapeDescriptor,
+    bundled_recogniser,
+)
 from partwise.nn.training import TrainableWeights, train
 from partwise.parallel.workers import ProgressCallback, WorkerPool
 from partwise.shape import Bools, Floats
@@ -20,8 +28,10 @@ from partwise.shape import Bools, Floats
 _BATCH_SIZE, _LEARNING_RATE, _LABEL_SMOOTHING = 32, 4e-3, 0.02
 _LOG_SCALE_STD, _JITTER_STD, _JITTER_PROBABILITY = 0.13, np.radians(2), 0.15
 _MIN_OBLIQUE_ANGLE, _OBLIQUE_PROBABILITY = 0.2, 0.3
-_LEARNT_NETS, _LEARNT_WIDTH, _LEARNT_STEPS, _IDENTITY_LOG_ODDS = 2, 32, 300, 2.5
+_LEARNT_NETS, _LEARNT_STEPS, _IDENTITY_LOG_ODDS = 4, 100, 2.5
 """Of the recogniser that `learn` makes."""
+_FRAME_EXAMPLES, _OUTPUT_SCALE = 10, 0.1
+_HEAD_KEY, _OUTPUT_KEY = "to_kinds", "to_kinds.2.2"
 
 
 class OrientationDataset(NamedTuple):
@@ -32,6 +42,7 @@ class OrientationDataset(NamedTuple):
         weights: (M,) how often each is drawn.
         is_upright: (M,) False for a shape for which any orientation is right.
         mirrors: whether a shape is still in its true orientation when it is mirrored along X.
+        frame: as in `Recogniser`.
     """
 
     descriptors: Sequence[ShapeDescriptor]
@@ -39,6 +50,7 @@ class OrientationDataset(NamedTuple):
     weights: Floats
     is_upright: Bools
     mirrors: bool
+    frame: int = 0
 
 
 def train_recogniser(
@@ -50,18 +62,37 @@ def train_recogniser(
     rng: Generator,
     report: ProgressCallback,
 ) -> Recogniser | None:
-    """Small networks for the examples' one category. None if they have no descriptors, as for bundled models."""
+    """The bundled networks with new heads, for the examples' one category.
+
+    None if the examples have no descriptors, as for bundled models.
+    """
     if not training.descriptors:
         return None
-    every = np.ones(len(training.descriptors), bool)
-    data = OrientationDataset(training.descriptors, every[:, None], every * 1.0, every, mirrors=False)
-    job = partial(train_orientation_net, data, _LEARNT_WIDTH, max(10, round(effort * _LEARNT_STEPS)))
-    return Recogniser([name], workers.run([job] * _LEARNT_NETS, rng, report), axes.up, axes.front, _IDENTITY_LOG_ODDS)
+    every, frame = np.ones(len(training.descriptors), bool), _upright_frame(training.descriptors, axes)
+    data = OrientationDataset(training.descriptors, every[:, None], every * 1.0, every, mirrors=False, frame=frame)
+    steps, starts = max(10, round(effort * _LEARNT_STEPS)), bundled_recogniser().nets[:_LEARNT_NETS]
+    jobs = [partial(train_orientation_net, data, start.width, steps, start=start) for start in starts]
+    return Recogniser([name], workers.run(jobs, rng, report), axes.up, axes.front, _IDENTITY_LOG_ODDS, frame=frame)
+
+
+def _upright_frame(descriptors: Sequence[ShapeDescriptor], axes: AxisHints) -> int:
+    """The cube rotation under which the bundled recogniser, whose features suit upright shapes, likes these best."""
+    bundled = bundled_recogniser()
+    logits = np.array([bundled.logits(descriptor, CUBE_ROTATIONS) for descriptor in descriptors[:_FRAME_EXAMPLES]])
+    evidence = log_softmax(logsumexp(logits, axis=2), axis=1).mean(axis=0)
+    return int(np.argmax(evidence + bundled.log_priors(CUBE_ROTATIONS, axes, None)[:, 0]))
 
 
 def train_orientation_net(
-    data: OrientationDataset, width: int, steps: int, rng: Generator, report: ProgressCallback
+    data: OrientationDataset,
+    width: int,
+    steps: int,
+    rng: Generator,
+    report: ProgressCallback,
+    start: OrientationNet | None = None,
 ) -> OrientationNet:
+    """A new network, or `start` with its head fine-tuned for these outputs."""
+
     def loss(batch: tuple[Any, ...]) -> Tensor:
         features, zones, is_right = batch
         log_probs = net(features, zones).flatten(1).log_softmax(dim=1)
@@ -69,6 +100,11 @@ def train_orientation_net(
         return -((1 - _LABEL_SMOOTHING) * right + _LABEL_SMOOTHING * log_probs.mean(dim=1)).mean()
 
     net = OrientationNet(weights := TrainableWeights(), data.categories.shape[1], width)
+    if start:
+        fresh = weights.to_float16()
+        outputs = {key: _OUTPUT_SCALE * fresh[key] for key in fresh if key.startswith(_OUTPUT_KEY)}
+        weights.load(start.weights.to_float16() | outputs)
+        weights.freeze_except(_HEAD_KEY)
     train(weights.module, loss, partial(_sample_batch, data, rng), steps, rng, report, _LEARNING_RATE)
     return OrientationNet(weights.frozen(), net.outputs, width)
 
@@ -84,6 +120,7 @@ def _sample_batch(data: OrientationDataset, rng: Generator) -> tuple[Any, ...]:
     stretch[:, 0] *= rng.choice([-1, 1], _BATCH_SIZE) if data.mirrors else 1
     jitter = rng.normal(0, _JITTER_STD, (_BATCH_SIZE, 3)) * (rng.random((_BATCH_SIZE, 1)) < _JITTER_PROBABILITY)
     transforms = _sample_rotations(rng) @ (Rotation.from_rotvec(jitter).as_matrix() * stretch[:, None])[:, None]
+    transforms = transforms @ CUBE_ROTATIONS[data.frame]
     is_true = (np.arange(transforms.shape[1]) == 0) | ~data.is_upright[chosen, None]
     return *orientation.keypoint_features(batch, transforms), is_true[..., None] & data.categories[chosen, None]
 

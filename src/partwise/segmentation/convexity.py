@@ -11,7 +11,7 @@ from partwise.segmentation import patches
 from partwise.segmentation.features import CONCAVE, Clusters
 from partwise.shape import Bools
 
-MAX_PAIR_CONCAVITY, MAX_SOLID_CONCAVITY = 0.03, 0.008
+MAX_PAIR_CONCAVITY, MAX_MESH_CONCAVITY, MAX_CLOUD_CONCAVITY = 0.03, 0.0003, 0.008
 """The mean sine of the angle at which one cluster rises over another's tangent planes: of a pair, and in a solid."""
 MAX_CREASED, MIN_MANIFOLD, MAX_COLOUR_EDGE = 0.06, 0.8, 0.5
 """Fractions of length: of all a solid's boundaries in concave creases; of each on one sheet, and on a colour edge."""
@@ -34,11 +34,11 @@ def is_within_convex_solid(clusters: Clusters) -> Bools:
     solid = component_labels(len(clusters), first[is_convex], second[is_convex])
     count, is_inner = solid.max() + 1, solid[first] == solid[second]
     is_pair = (solid[:, None] == solid) & ~np.eye(len(solid), dtype=bool)
-    concavity, weights = (np.bincount(solid, (table * is_pair).sum(axis=1)) for table in (concavity, weights))
-    creased, lengths = (np.bincount(solid[first], column * is_inner, count) for column in (creased, lengths))
+    concavity, weights = (sum_by(solid, (table * is_pair).sum(axis=1), count) for table in (concavity, weights))
+    creased, lengths = (sum_by(solid[first], column * is_inner, count) for column in (creased, lengths))
     sums = sum_by(solid, clusters.sums, count)
     is_solid = (
-        (concavity < MAX_SOLID_CONCAVITY * weights)
+        (concavity < (MAX_CLOUD_CONCAVITY if clusters.is_cloud else MAX_MESH_CONCAVITY) * weights)
         & (creased < MAX_CREASED * lengths)
         & (norm(sums[:, patches.NORMAL]) < MAX_MEAN_NORMAL * sums[:, patches.AREA])
     )
