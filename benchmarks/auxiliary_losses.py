@@ -1,6 +1,5 @@
 """What the three benchmarks of intermediate supervision all use: the controls, one training, and their options."""
 
-import itertools
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from reporting import mean_and_spread
 
 from partwise.autogpart.network import PartNetwork
 from partwise.autogpart.presets import Preset
-from partwise.autogpart.search import TreeDistribution
+from partwise.autogpart.search import TreeDistribution, sample_non_constant
 from partwise.autogpart.training import train_network
 from partwise.autogpart.trees import SupervisionTarget, parse_tree
 from partwise.nn.store import NetworkCard
@@ -34,13 +33,15 @@ def untrained_network(task, seed=0, head=Preset.head, backbone=Preset.backbone):
     return PartNetwork(task, NetworkCard("", backbone, Preset.size, head, []), seed=seed)
 
 
+def supervision_targets(trees, sample, seed):
+    """From texts. RANDOM stands for a tree that is not constant, from the uniform distribution."""
+    fit = partial(SupervisionTarget.fit, sample=sample)
+    drawn = sample_non_constant(TreeDistribution(), lambda tree: fit(tree).is_constant, np.random.default_rng(seed))
+    return [fit(next(drawn).tree if text == RANDOM else parse_tree(text)) for text in trees]
+
+
 def train_with_trees(network, run, pool, report):
-    """Train with the run's trees. RANDOM stands for a tree that is not constant, from the uniform distribution."""
-    distribution, rng = TreeDistribution(), np.random.default_rng(run.seed)
-    fit = partial(SupervisionTarget.fit, sample=pool.calibration_sample(network.task))
-    sampled = (fit(distribution.sample(rng).tree) for _ in itertools.count())
-    random_targets = (target for target in sampled if not target.is_constant)
-    targets = [next(random_targets) if text == RANDOM else fit(parse_tree(text)) for text in run.trees]
+    targets = supervision_targets(run.trees, pool.calibration_sample(network.task), run.seed)
     preset = Preset(side_weight=run.weight)
     train_network(network, targets, pool.open(), np.arange(len(pool.example)), run.steps, preset, run.seed, report)
 

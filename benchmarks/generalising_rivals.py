@@ -1,199 +1,251 @@
-"""Searched trees against other ways to generalise, and against AutoGPart's ablations, on the paper's mobility task.
+"""Does intermediate supervision generalise? AutoGPart's mobility task, by size of network, and against its rivals.
 
-    python benchmarks/generalising_rivals.py --data DIR --work FOLDER [--plot FILE]
+    python benchmarks/generalising_rivals.py --clouds FILE --work FOLDER [TABLE ...]
+    python benchmarks/generalising_rivals.py --clouds FILE --work FOLDER --published --minutes 10
 
-As in the paper, networks learn from two domains whose parts are given joints by rule: box chairs and COSEG vases. They
-are scored on test shapes of those, and on test shapes of other kinds with real joints. Every row has the same clouds,
-batches, steps and seeds. Prints Markdown tables of the mIoU. Finished searches and runs are kept in FOLDER.
+FILE is from `mobility_data.py`. With one seed, every row has the same first weights, batches and augmentations, so
+gains are taken seed by seed. Prints Markdown tables of the mIoU. Trainings run side by side, on a GPU if there is one.
+All progress is kept in FOLDER, so the same command goes on after `--minutes` or a kill.
 """
 
+import argparse
+import os
 import sys
 import time
 from dataclasses import replace
-from functools import partial
-from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+import joblib
+import mobility_data
 import numpy as np
-import torch
-from keeping import kept, work_parser
-from reporting import mean_and_spread, new_figure, print_table
+from auxiliary_losses import CONSTANT, RANDOM, supervision_targets
+from keeping import kept
+from reporting import mean_and_error, new_figure, print_table
 from rivals import generalising
-from rivals.mobility import CLOUDS_PER_MOVE, MobilityTask, can_move, mean_iou, untrained
+from rivals.mobility import PUBLISHED, MobilityTask, mean_iou, untrained
 
 from partwise.autogpart.cross_validation import CrossValidation, SearchCheckpoint
-from partwise.autogpart.data import CloudBatch
+from partwise.autogpart.halving import search_by_halving
 from partwise.autogpart.network import PartNetwork
-from partwise.autogpart.presets import Preset
+from partwise.autogpart.presets import PRESETS, Preset
 from partwise.autogpart.search import TreeDistribution, search_trees
 from partwise.autogpart.training import CloudPool, train_network
-from partwise.autogpart.trees import SupervisionTarget
+from partwise.nn.checkpoint import Checkpoint
 from partwise.nn.store import to_record
-from partwise.parallel.workers import single_threaded
+from partwise.parallel.workers import WorkerPool, single_threaded
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
-from convert_data import load_examples, load_jointed
-
-PRESET = Preset(backbone="dgcnn", head="masks", training=400, trial=12, final=80, train_views=700, folds=2, rounds=12)
-DOMAINS = "box-chairs/chair", "coseg/vase"
-SEEDS, SCORED_MOVES = 3, 220
-MAX_SHAPES = {"train": 200, "test": 100}
-
-
-class Search(NamedTuple):
-    space: str = "whole"
-    rounds: int = PRESET.rounds
-
-
-class Run(NamedTuple):
-    """One row. With a `search`, its trees are the intermediate supervision, on the `task`'s neighbourhoods."""
-
-    search: Search | None = None
-    kind: type[PartNetwork] = PartNetwork
-    task: type[MobilityTask] = MobilityTask
-    backbone: str = PRESET.backbone
-    head: str = PRESET.head
-
-    @property
-    def name(self):
-        names = (*(self.search or ["none"]), self.kind.__name__, self.task.__name__, self.backbone, self.head)
-        return "-".join(map(str, names))
-
-
+PAPERS_TREE = "mean(double(orth(N)))"
+LAPTOP = Preset(
+    backbone="dgcnn", head="masks", rate=3e-3, side_weight=1.0, augmentation="none", shortest=150, scored=150
+)
+PAPER = replace(
+    PRESETS["paper"], backbone="dgcnn", batch=36, anchors=512, augmentation="none", training=400, rounds=100
+)
+SCORED = {
+    "Seen domains": mobility_data.SEEN,
+    "Validation": mobility_data.VALIDATION,
+    "True flow": mobility_data.TRUE_FLOW,
+    "Estimated flow": mobility_data.ESTIMATED_FLOW,
+}
+SIZES = (32, 1000), (32, 4000), (32, 16_000), (64, 1000), (64, 4000), (64, 16_000), (128, 1000), (128, 4000)
+"""Widths and steps."""
 SPACES = {
     "whole": TreeDistribution,
     "fewer operands": generalising.FewerOperands,
     "fewer operators": generalising.FewerOperators,
     "shorter trees": generalising.ShorterTrees,
 }
-PLAIN, SEARCHED = Run(), Run(Search())
-TABLES = {
-    "Method": {
-        "No auxiliary loss": PLAIN,
-        "Searched trees": SEARCHED,
-        "MixStyle": Run(kind=generalising.MixStyle),
-        "Meta-learning": Run(kind=generalising.MetaLearning),
-        "Gradient surgery": Run(kind=generalising.GradientSurgery),
-        "A target made by a network": Run(kind=generalising.LearntTarget),
-    },
-    "Ablation": {
-        "No part labels": SEARCHED._replace(task=generalising.WithoutPartLabels),
-        "No geometry": SEARCHED._replace(task=generalising.WithoutGeometry),
-        **{space.capitalize(): Run(Search(space)) for space in list(SPACES)[1:]},
-    },
-    "Network": {
-        "DGCNN, embeddings": Run(head="embeddings"),
-        "PointNet++, masks": Run(backbone="pointnet++"),
-        "PointNet++, masks, searched trees": SEARCHED._replace(backbone="pointnet++"),
-        "PointNet++, embeddings": Run(backbone="pointnet++", head="embeddings"),
-        "PointNet++, embeddings, searched trees": SEARCHED._replace(backbone="pointnet++", head="embeddings"),
-    },
-    "Rounds of search": {rounds: Run(Search(rounds=rounds)) for rounds in (1, 6, PRESET.rounds)},
-}
 
 
-class Setting(NamedTuple):
-    """`domain` is (examples,) for the `training` pool. `tests` are the clouds of seen kinds, and of unseen ones."""
-
-    training: CloudPool
-    domain: np.ndarray
-    tests: list[CloudBatch]
+class Search(NamedTuple):
+    reward: str = "held-out"
+    space: str = "whole"
 
 
-def prepare(data, work):
-    def movable(split):
-        domains = (islice(load_examples(data, name, split), MAX_SHAPES[split]) for name in DOMAINS)
-        return [list(filter(can_move, examples)) for examples in domains]
+class Run(NamedTuple):
+    """One row. `trees` are texts, or the `Search` that finds them. `changes` are pairs of a setting and its value."""
 
-    def draw(name, examples, moves):
-        return CloudPool.build(
-            work / name, untrained(PRESET.backbone, PRESET.head, 0), examples, moves, 0, map, _ignore
+    width: int | str
+    length: int
+    trees: tuple[str, ...] | Search = ()
+    changes: tuple[tuple[str, object], ...] = ()
+    is_raw: bool = False
+    kind: type[PartNetwork] = PartNetwork
+    task: type[MobilityTask] = MobilityTask
+
+    @property
+    def preset(self):
+        return replace(PAPER if self.width == PUBLISHED else LAPTOP, **dict(self.changes))
+
+    @property
+    def control(self):
+        """The same with no auxiliary loss and no rival."""
+        return Run(self.width, self.length, changes=tuple(pair for pair in self.changes if pair[0] == "augmentation"))
+
+    def name(self, seed):
+        fields = *self[:-2], self.kind.__name__, self.task.__name__
+        return f"{self.width}-{self.length}-{joblib.hash(repr(fields))[:8]}-{seed}"
+
+
+def tables(plain):
+    """Each table's rows, by title."""
+    known, searched = plain._replace(trees=(PAPERS_TREE,)), plain._replace(trees=Search())
+    return {
+        "size": {f"Width {width}, {steps:,} steps": Run(width, steps, known.trees) for width, steps in SIZES},
+        "departures": {
+            "The paper's tree": known,
+            "Raw targets": known._replace(is_raw=True),
+            "Targets at every point": known._replace(changes=(("anchors", 512),)),
+            "The cube's symmetries in training": known._replace(changes=(("augmentation", "cube"),)),
+        },
+        "searched": {
+            "No tree": plain,
+            "Searched": searched,
+            "A constant target": plain._replace(trees=(CONSTANT,)),
+            "A random tree for each seed": plain._replace(trees=(RANDOM,)),
+            "The paper's tree": known,
+        },
+        "gap": {"Searched, with the gap as the reward": plain._replace(trees=Search("gap"))},
+        "rivals": {
+            "MixStyle": plain._replace(kind=generalising.MixStyle),
+            "Meta-learning, to first order": plain._replace(kind=generalising.MetaLearning),
+            "Gradient surgery": plain._replace(kind=generalising.GradientSurgery),
+            "A target made by a network": plain._replace(kind=generalising.LearntTarget),
+        },
+        "ablations": {
+            "No part labels": searched._replace(task=generalising.WithoutPartLabels),
+            "No geometry": searched._replace(task=generalising.WithoutGeometry),
+            **{space.capitalize(): plain._replace(trees=Search(space=space)) for space in list(SPACES)[1:]},
+        },
+    }
+
+
+class Experiment(NamedTuple):
+    """`deadline` is as `time.time` gives it."""
+
+    clouds: Path
+    work: Path
+    deadline: float
+
+    def check_time(self, *progress):
+        if time.time() > self.deadline:
+            raise TimeoutError
+
+    def pool(self, name, width):
+        """The clouds with their neighbours, which are the same for every width but the published."""
+
+        def make():
+            clouds = mobility_data.read_clouds(self.clouds, name)
+            bare = CloudPool.save(self.work / f"{name}.clouds", clouds.tensors(), np.arange(len(clouds.part)))
+            return bare.with_neighbours(path.with_suffix(".clouds"), untrained(width, 0), map)
+
+        return kept(path := self.work / f"{name}-{'published' if width == PUBLISHED else 'dilated'}", make)
+
+    def searched_trees(self, run, map_jobs):
+        """At the published size by REINFORCE, and otherwise by successive halving, confirmed or not."""
+        preset, pool = (
+            replace(run.control.preset, reward=run.trees.reward),
+            self.pool(mobility_data.TRAINING, run.width),
         )
+        network, domain = untrained(run.width, 0), pool.open().features.flatten().long().numpy()
+        path = self.work / f"{run.width} {' '.join(run.trees)}.search"
+        checkpoint = SearchCheckpoint(path, to_record(preset), [network.weights()] * (domain.max() + 2)).resume()
+        evaluator = CrossValidation(network, pool, domain, preset, 0, checkpoint, map_jobs, self.check_time)
+        arguments = evaluator, preset, np.random.default_rng(0), SPACES[run.trees.space]
+        result = search_trees(*arguments) if run.width == PUBLISHED else search_by_halving(*arguments)
+        best = next(scored for tried in (result.finalists, *result.rounds[::-1]) for scored in tried if scored.trees)
+        print(f"{run.trees} gives {best.trees} {dict(best.settings)}; {result.confirmation}\n")
+        return run._replace(trees=tuple(map(str, best.trees)), changes=best.settings)
 
-    chairs, vases = movable("train")
-    jointed = [example for example in load_jointed(data, "partnet", "test") if "chair" not in example.origin]
-    tests = []
-    for name, examples in ("seen", list(chain(*movable("test")))), ("unseen", list(filter(can_move, jointed))):
-        pool = draw(name, examples, SCORED_MOVES)
-        tests.append(pool.open().take(torch.arange(0, len(pool.example), CLOUDS_PER_MOVE)))
-    domain = np.repeat([0, 1], [len(chairs), len(vases)])
-    return Setting(draw("training", chairs + vases, PRESET.train_views), domain, tests)
+    def train_and_score(self, job):
+        """The mIoU on each of SCORED, and the seconds that the last stretch of training took."""
+        run, seed = job
+        network, pool = untrained(run.width, seed, run.kind, run.task), self.pool(mobility_data.TRAINING, run.width)
+        targets = supervision_targets(run.trees, pool.calibration_sample(network.task, run.preset.augmentation), seed)
+        targets = [target._replace(is_raw=run.is_raw) for target in targets]
+        path, start, steps = self.work / run.name(seed), time.time(), run.preset.steps(run.length, len(pool.example))
+        checkpoint = Checkpoint(path.with_suffix(".checkpoint"), path.name)
+        train_network(network, targets, pool.open(), pool.example, steps, run.preset, seed, self.check_time, checkpoint)
+        seconds = time.time() - start
+        kept(
+            path, lambda: [*(mean_iou(network, self.pool(name, run.width).open()) for name in SCORED.values()), seconds]
+        )
+        checkpoint.path.unlink(missing_ok=True)
 
-
-def run_search(search, setting, work):
-    """A search of fewer rounds replays the first rounds of the longest, and then makes its selection."""
-
-    def resume(space, rounds):
-        return SearchCheckpoint(work / f"{space}-{rounds}.search", to_record(PRESET), [network.weights()] * 3).resume()
-
-    network, preset = untrained(PRESET.backbone, PRESET.head, 0), replace(PRESET, rounds=search.rounds)
-    checkpoint = resume(*search)
-    checkpoint.stages = checkpoint.stages or resume(*Search(search.space)).stages[: search.rounds]
-    evaluator = CrossValidation(network, setting.training, setting.domain, preset, 0, checkpoint, map, _ignore)
-    return search_trees(evaluator, preset, np.random.default_rng(0), SPACES[search.space])
-
-
-def train_and_score(run, seed, setting, work):
-    """The mIoU on seen and on unseen kinds, and the CPU seconds of training."""
-    network, pool = untrained(run.backbone, run.head, seed, run.kind, run.task), setting.training
-    trees = run_search(run.search, setting, work).finalists[0].trees if run.search else ()
-    targets = [SupervisionTarget.fit(tree, pool.calibration_sample(network.task)) for tree in trees]
-    clouds = pool.open()._replace(features=torch.from_numpy(setting.domain[pool.example]).view(-1, 1, 1))
-    tests = setting.tests
-    if run.backbone != PRESET.backbone:
-        clouds, *tests = (network.with_neighbours(data.take(torch.arange(len(data.part)))) for data in (clouds, *tests))
-    start, index = time.process_time(), np.arange(len(pool.example))
-    train_network(network, targets, clouds, index, PRESET.training, PRESET, seed)
-    seconds = time.process_time() - start
-    return *(mean_iou(network, test) for test in tests), seconds
+    def figures(self, runs, seeds, workers):
+        """For each run and each one's control, (seeds, len(SCORED) + 1) figures."""
+        runs = list(dict.fromkeys(row for run in runs for row in (run.control, run)))
+        for name in mobility_data.TRAINING, *SCORED.values():
+            self.pool(name, runs[0].width)
+        jobs = [(run, seed) for seed in range(seeds) for run in runs if not (self.work / run.name(seed)).exists()]
+        list(workers.map(self.train_and_score, jobs))
+        return {run: np.array([joblib.load(self.work / run.name(seed)) for seed in range(seeds)]) for run in runs}
 
 
-def plot(path, figures, rounds):
-    """Every seed's mIoU on unseen kinds, and each round's gains in the search itself."""
-    figure, (by_row, by_round) = new_figure(2, 4.6)
-    rows = {title: run for heading in list(TABLES)[:-1] for title, run in TABLES[heading].items()}
-    rows |= {f"Stopped after round {n}": run for n, run in TABLES["Rounds of search"].items() if run != SEARCHED}
-    for title, run in rows.items():
-        by_row.plot(figures[run][:, 1], [title] * SEEDS, "o-", color="#2a6fbb" if run == SEARCHED else "#7d858f", ms=4)
-    by_row.axvline(figures[PLAIN][:, 1].mean(), color="#b4bac2", zorder=0)
-    by_row.set(xlabel="mIoU on unseen kinds, by seed")
-    by_row.invert_yaxis()
-    gains, numbers = 100 * np.array([[scored.gain for scored in row] for row in rounds]), np.arange(len(rounds)) + 1
-    by_round.plot(numbers, gains, "o", color="#b4bac2", ms=4)
-    by_round.plot(numbers, gains.mean(axis=1), color="#2a6fbb")
-    by_round.axhline(0, color="black", linewidth=0.8)
-    by_round.locator_params(axis="x", integer=True)
-    by_round.set(xlabel="Round of the search", ylabel="Each tree's gain on the domain left out, and the mean")
+def print_rows(rows, figures):
+    def cells(title, run):
+        gains = (figures[run] - figures[run.control]).T[:-1]
+        *means, seconds = figures[run].mean(axis=0)
+        notes = ["" if run == run.control else f" ({mean_and_error(column)})" for column in gains]
+        return title, *(f"{mean:.1f}{note}" for mean, note in zip(means, notes, strict=True)), f"{seconds:.0f} s"
+
+    print_table(["", *SCORED, "Training"], (cells(*row) for row in rows.items()))
+
+
+def plot_sizes(path, runs, figures):
+    """The mIoU with no tree, and the gain of the paper's tree with its standard error, on real joints."""
+    figure, (without, *with_tree) = new_figure(3, 3.2, sharex=True)
+    for width in sorted({run.width for run in runs}):
+        row = [run for run in runs if run.width == width]
+        steps, controls = [run.length for run in row], np.array([figures[run.control] for run in row])
+        without.plot(steps, controls[..., 2].mean(axis=1), "o-", label=f"Width {width}")
+        gains = np.array([figures[run] for run in row]) - controls
+        for panel, column in zip(with_tree, gains.T[2:4], strict=True):
+            panel.errorbar(
+                steps, column.mean(axis=0), column.std(axis=0, ddof=1) / len(column) ** 0.5, fmt="o-", capsize=3
+            )
+    lengths = sorted({run.length for run in runs})
+    without.set(title="mIoU with no tree, true flow", xscale="log", xlabel="Steps")
+    without.set_xticks(lengths, [f"{length:,}" for length in lengths])
+    without.minorticks_off()
+    without.legend(frameon=False)
+    for panel, flow in zip(with_tree, ("true", "estimated"), strict=True):
+        panel.axhline(0, color="black", linewidth=0.8)
+        panel.set(title=f"The tree's gain, {flow} flow", xlabel="Steps")
     figure.savefig(path, dpi=100)
 
 
-def _ignore(*progress):
-    pass
-
-
-@single_threaded()
 def main():
-    options = work_parser(__doc__, "rivals-generalising.png").parse_args()
-    work, figures = options.work, {}
-    setting = kept(work / "setting", partial(prepare, options.data, work))
-    for heading, rows in TABLES.items():
-        cells = []
-        for title, run in rows.items():
-            jobs = {f"{run.name}-{seed}": partial(train_and_score, run, seed, setting, work) for seed in range(SEEDS)}
-            figures[run] = np.array([kept(work / name, job) for name, job in jobs.items()])
-            seen, unseen, seconds = figures[run].T
-            gain = "" if run == PLAIN else mean_and_spread(unseen - figures[PLAIN][:, 1])
-            cells.append([title, mean_and_spread(seen), mean_and_spread(unseen), gain, f"{seconds.mean():.0f} s"])
-        print_table([heading, "Seen kinds", "Unseen kinds", "Gain on unseen, seed by seed", "Training"], cells)
-    searches = {run.search: run_search(run.search, setting, work) for run in figures if run.search}
-    chosen = (
-        [*key, "<br>".join(map("`{}`".format, result.trees)), f"{100 * result.gain:+.1f}"]
-        for key, result in searches.items()
-    )
-    print_table(["Space", "Rounds", "Trees chosen", "Their gain in the search"], chosen)
-    plot(options.plot, figures, searches[Search()].rounds)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add, names = parser.add_argument, list(tables(Run(0, 0)))
+    add("tables", metavar="TABLE", nargs="*", help=f"{', '.join(names)} (default: all, or `searched` if published)")
+    add("--clouds", type=Path, required=True)
+    add("--work", type=Path, required=True)
+    add("--width", type=int, default=64)
+    add("--length", type=int, help="of a training: steps (default: 4000), or epochs if published (default: 400)")
+    add("--published", action="store_true", help="the paper's DGCNN, batch, epochs and search")
+    add("--seeds", type=int, default=5)
+    add("--minutes", type=float, default=np.inf, help="stop after so long, with the exit code 75")
+    add("--jobs", type=int)
+    add("--plot", type=Path, default=Path(__file__).parents[1] / "docs" / "rivals-generalising.png")
+    options = parser.parse_args()
+    plain = Run(PUBLISHED, options.length or 400) if options.published else Run(options.width, options.length or 4000)
+    options.work.mkdir(parents=True, exist_ok=True)
+    experiment = Experiment(options.clouds, options.work, time.time() + 60 * options.minutes)
+    with WorkerPool(options.jobs) as workers, single_threaded():
+        for name in options.tables or (["searched"] if options.published else names):
+            rows = tables(plain)[name]
+            for title, run in rows.items():
+                rows[title] = experiment.searched_trees(run, workers.map) if isinstance(run.trees, Search) else run
+            print_rows(rows, figures := experiment.figures(rows.values(), options.seeds, workers))
+            if name == "size":
+                plot_sizes(options.plot, rows.values(), figures)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except TimeoutError:
+        print("The time is up. Run the same command to go on.", file=sys.stderr)
+        sys.exit(os.EX_TEMPFAIL)

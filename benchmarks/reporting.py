@@ -16,6 +16,11 @@ def mean_and_spread(values):
     return f"{np.mean(values):.1f}" + (f" ±{np.std(values, ddof=1):.1f}" if len(values) > 1 else "")
 
 
+def mean_and_error(gains):
+    """With a sign, and the standard error if there is more than one."""
+    return f"{np.mean(gains):+.1f}" + (f" ±{np.std(gains, ddof=1) / len(gains) ** 0.5:.1f}" if len(gains) > 1 else "")
+
+
 def new_figure(panels, height, **options):
     """A figure, and its row of axes."""
     from matplotlib.figure import Figure  # Only the benchmarks that plot need it.

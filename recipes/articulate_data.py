@@ -48,7 +48,7 @@ def jointed_examples(data: Path, split: str) -> list[Example]:
 def open_examples(data: Path) -> tuple[list[Example], str]:
     """What the bundled models learn from, and its description: artists' models, and generated mechanisms."""
     models = [model for model in open_models(data, "artist") if not model.is_skinned]
-    usable = {model: example for model in models if (example := _with_links(model.shape()))}
+    usable = {model: example for model in models if (example := with_links(model.shape()))}
     examples = []
     for opens, fraction in (True, WITH_HINGES), (False, WITHOUT):
         chosen = [example for model, example in usable.items() if _opens(model) == opens]
@@ -64,7 +64,7 @@ def _opens(model: Model) -> bool:
     return furniture_category(model) == "storage" or bool(_OPENING.search(words))
 
 
-def _with_links(shape: Shape) -> Example | None:
+def with_links(shape: Shape) -> Example | None:
     """Its large pieces as parts, each with the small ones nearest to it, such as handles. None if nothing can move."""
     piece, areas = shape.groups.of_face, face_areas(shape)
     is_large = np.bincount(piece, areas) > MIN_LINK_FRACTION * areas.sum()

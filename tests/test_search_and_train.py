@@ -3,8 +3,10 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,14 +15,21 @@ from PIL import Image
 from torch import nn
 
 import partwise
+from partwise.api import training
 from partwise.autogpart import cross_validation
+from partwise.autogpart.finding import Finding, read_finding, read_trees
 from partwise.autogpart.presets import PRESETS
 from partwise.cli import main
+from partwise.defaults import SEARCH_FILES
 from partwise.geometry.mesh import weld_and_ungroup
+from partwise.nn import checkpoint
 from partwise.nn.store import BUNDLED, bundled_path
 from partwise.parts import Example, Part, Parts, Source
 
-TINY = partwise.Preset(batch=2, trial=2, final=2, search_views=1, scored=2, rounds=2, candidates=2, finalists=2)
+TINY = partwise.Preset(
+    batch=2, trial=2, final=2, search_views=1, scored=2, rounds=2, candidates=2, finalists=2, strategy="reinforce"
+)
+HALVING = replace(TINY, strategy="halving", trees=2, shortest=0.3)
 
 
 def pointwise():
@@ -55,28 +64,31 @@ def trials_run(monkeypatch):
     return run
 
 
-def test_a_killed_search_resumes_to_the_same_files(domains):
-    script = """if True:
+@pytest.mark.parametrize("name", ["TINY", "HALVING"])
+def test_a_killed_search_resumes_to_the_same_files(domains, name):
+    script = f"""if True:
         import os, sys, partwise
         from concurrent.futures import ThreadPoolExecutor
-        from test_search_and_train import TINY, pointwise
+        from test_search_and_train import {name} as preset, pointwise
         def progress(stage, done):
             if stage.startswith("Searching") and done > 0.7:
                 os._exit(9)
-        options = dict(preset=TINY, backbone=pointwise(), executor=ThreadPoolExecutor(1), progress=progress)
+        options = dict(preset=preset, backbone=pointwise(), executor=ThreadPoolExecutor(1), progress=progress)
         partwise.search("split", ["legs", "pedestals"], "killed", **options)
     """
     prelude = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
     assert subprocess.run([sys.executable, "-c", prelude + script]).returncode == 9
     reported = []
-    resumed = search(domains, "killed", progress=lambda stage, done: reported.append((stage, done)))
-    assert min(done for stage, done in reported if stage.startswith("Searching")) > 0.5
+    preset = globals()[name]
+    resumed = search(domains, "killed", preset=preset, progress=lambda stage, done: reported.append((stage, done)))
+    assert next(done for stage, done in reported if stage.startswith("Searching")) > 0.5
 
-    assert resumed == search(domains, "whole", executor=None, jobs=2)
+    assert resumed == search(domains, "whole", preset=preset, executor=None, jobs=2)
     names = {path.name for path in Path("killed").iterdir()} - {".lock"}
-    assert names == {"search.png", "search.state", "trees.txt"}
+    assert names == {"finding.json", "search.png", "search.state", "trees.txt"}
     assert all(Path("killed", name).read_bytes() == Path("whole", name).read_bytes() for name in names)
-    assert Path("whole/trees.txt").read_text().splitlines() == resumed.trees
+    assert list(map(str, read_trees(Path("whole/trees.txt")))) == resumed.trees
+    assert read_finding("whole", "split") == Finding.of(resumed)
     assert Image.open("whole/search.png").format == "PNG"
 
 
@@ -98,7 +110,7 @@ def test_only_the_published_reward_favours_a_tree_that_just_makes_training_worse
     def train(network, targets, pool, chosen, *rest):
         network.seen, network.harmed = set(chosen), bool(targets)
 
-    def score(network, pool, chosen):
+    def score(network, pool, chosen, is_soft):
         return 0.8 - 0.2 * network.harmed if network.seen.issuperset(chosen) else 0.5
 
     monkeypatch.setattr(cross_validation, "train_network", train)
@@ -125,7 +137,7 @@ def test_a_folder_with_another_search_or_other_files_is_kept(domains, table, wri
     with pytest.raises(partwise.PartwiseError, match="is not a saved search"):
         search(domains)
     Path("search/search.state").unlink()
-    with pytest.raises(partwise.PartwiseError, match=r"trees\.txt: exists"):
+    with pytest.raises(partwise.PartwiseError, match=r"finding\.json: exists"):
         search(domains)
 
 
@@ -180,6 +192,84 @@ def test_the_commands_search_train_and_split(domains, capsys, monkeypatch):
     assert (len(parts.parts), parts.made_by.model) == (3, "tables")
 
 
+@pytest.fixture
+def rewarding(monkeypatch):
+    """In place of training: DGCNN and local inputs gain, and all else loses. Gives the trials."""
+    trials, clock = [], SimpleNamespace(now=0.0)
+
+    def run(trial):
+        trials.append(trial)
+        clock.now += trial.length * 0.2
+        card, noise = trial.network.card, np.random.default_rng([trial.seed, len(trials)]).normal(0, 0.001)
+        assert len(trial.pool.open().neighbour_indices) == (3 if card.backbone == "dgcnn" else 7)
+        losses = (card.head == "masks") + (card.inputs == "plain") + (trial.preset.augmentation != "cube")
+        return 0.05 * ((card.backbone == "dgcnn") + (card.inputs == "local") - losses - len(trial.targets)) + noise, {}
+
+    monkeypatch.setattr(cross_validation, "run_trial", run)
+    monkeypatch.setattr(cross_validation, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    return trials
+
+
+def test_train_takes_the_whole_finding_and_its_own_options_override_it(domains, rewarding, monkeypatch):
+    monkeypatch.setitem(PRESETS, "laptop", replace(HALVING, backbone="pointnet++", training=1, train_views=1))
+    result = search(domains, preset="laptop", backbone=None)
+    assert (result.trees, result.settings["backbone"], result.settings["inputs"]) == ([], "dgcnn", "local")
+    assert result.gain == pytest.approx(0.1, abs=0.005) and 0 < result.confirmation.standard_error < 0.005
+    assert {path.name for path in Path("search").iterdir()} - {".lock"} == set(SEARCH_FILES)
+
+    words = ["train", "split", *domains, "-o", "mine.model", "--jobs", "1"]
+    assert main([*words, "--finding", "search", "--head", "masks", "--supervise", "search/trees.txt"]) == 0
+    card = partwise.load_network("mine.model").card
+    assert (card.backbone, card.inputs, card.head, card.trees) == ("dgcnn", "local", "masks", [])
+    with pytest.raises(partwise.PartwiseError, match="is of a search for 'split', not for 'fit'"):
+        partwise.train("fit", domains, finding="search")
+
+
+def test_a_setting_that_is_given_is_not_searched(domains, rewarding):
+    result = search(domains, preset=HALVING, inputs="plain", side_weight=2)
+    assert {(trial.preset.inputs, trial.preset.side_weight) for trial in rewarding} == {("plain", 2)}
+    assert result.settings["inputs"] == "plain" and "backbone" not in result.settings
+
+
+@pytest.mark.parametrize("minutes", [20, 200])
+def test_the_trials_are_fitted_to_the_minutes(domains, rewarding, minutes):
+    assert search(domains, preset=replace(HALVING, training=1e6), minutes=minutes).confirmation
+    assert 0.2 * sum(trial.length for trial in rewarding) == pytest.approx(60 * minutes, rel=0.05)
+
+
+def test_a_killed_training_resumes_to_the_same_model(domains, monkeypatch):
+    class Inline(nullcontext):
+        """In place of the worker processes, so that the test can stop a training at a chosen step."""
+
+        map, steps = staticmethod(map), []
+
+        def __enter__(self):
+            return self
+
+        def run(self, jobs, rng, report):
+            return [job(rng, lambda done: (self.steps.append(done), report(done))) for job in jobs]
+
+    def train(name, stop=1):
+        def progress(stage, done):
+            if stage == "Training" and done > stop:
+                raise KeyboardInterrupt
+
+        options = {"preset": replace(TINY, training=10, train_views=1, augmentation="jitter"), "jobs": 1}
+        return partwise.train(
+            "split", domains, name, backbone=pointwise(), supervise="max(P)", progress=progress, **options
+        )
+
+    monkeypatch.setattr(training, "WorkerPool", Inline)
+    monkeypatch.setattr(checkpoint, "SAVE_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        train("a/m", stop=0.6)
+    assert [path.name for path in Path("a").iterdir()] == [".m.checkpoint0"]
+    train("a/m")
+    assert len(Inline.steps) == 10 and [path.name for path in Path("a").iterdir()] == ["m"]
+    train("b/m")
+    assert Path("a/m").read_bytes() == Path("b/m").read_bytes()
+
+
 def test_by_default_train_adapts_the_bundled_model_to_its_examples(table, tmp_path):
     def in_two(seed):
         """The top with its flaps, and the pedestal with its foot."""
@@ -225,6 +315,10 @@ def test_a_point_network_learns_its_examples_idea_of_a_part(boxes, tmp_path):
         ("search split legs nowhere", "nowhere: no such file"),
         ("search split legs pedestals --rounds 0", "rounds must be above 0"),
         ("search split legs pedestals -o legs/table1.obj", "is a file, not a folder"),
+        ("search split legs pedestals --minutes 0", "the minutes must be above 0"),
+        ("search split legs pedestals --minutes 5 --preset paper", "takes rounds in their place"),
+        ("train split legs -o m --finding legs", "finding.json: no such file"),
+        ("train split legs -o m --finding legs/table1.obj", "is not the finding of a search"),
         ("train split legs -o m --supervise mean(Q)", "the tree `mean(Q)`: there is no `q`"),
         ("train split legs -o m --supervise none.txt", "none.txt: no such file"),
         ("train split legs -o m --supervise sum(centre(P)) --effort 0.001 --jobs 1", "teaches nothing"),

@@ -8,9 +8,10 @@ batch normalisation would otherwise learn with each domain's separate statistics
 import torch
 from torch import nn
 
-from partwise.autogpart.backbones import gather_rows, output_mlp, shared_mlp
+from partwise.autogpart.backbones import output_mlp, shared_mlp
 from partwise.autogpart.data import MAX_PARTS
 from partwise.autogpart.network import PartNetwork
+from partwise.autogpart.pooling import gather_rows
 from partwise.autogpart.presets import Preset
 from partwise.autogpart.search import TreeDistribution
 from partwise.autogpart.trees import VECTORS, Tree
@@ -129,4 +130,4 @@ class LearntTarget(PartNetwork):
         sample = self.task.sample_neighbourhoods(clouds, Preset.anchors, torch.default_generator)
         target = self.target(self.neighbour_mlp(torch.cat([sample.positions, sample.normals], dim=2)).amax(dim=1))
         prediction = self.auxiliary_head(gather_rows(features, sample.anchors).flatten(0, 1))
-        return self.head.loss(embeddings, clouds) + Preset.side_weight * (prediction - target).square().mean()
+        return self.head.loss(embeddings, clouds) + (prediction - target).square().mean()

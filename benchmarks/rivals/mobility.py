@@ -1,85 +1,59 @@
-"""AutoGPart's mobility task as the paper sets it, and networks that are narrow enough to train by the dozen.
+"""AutoGPart's mobility task as the paper sets it, and its networks, from narrow ones to the published.
 
-A network sees 512 points and their true flow, and nothing else. The flow includes a global rotation, so no part is
-simply the one at rest. In `partwise train articulate` that rotation is removed, and little is left to learn.
+A network sees 512 points and their flow, and nothing else. The flow includes a global rotation, so no part is simply
+the one at rest. In `partwise train articulate` that rotation is removed, and little is left to learn.
 """
 
-import itertools
 from typing import ClassVar
 
 import numpy as np
 import torch
 
-from partwise.autogpart.backbones import DGCNN, AbstractionLevel, PointNet2
-from partwise.autogpart.data import CloudBatch, NetworkTask, PointInputs, renumber_by_size
-from partwise.autogpart.heads import segment_embeddings
+from partwise.autogpart.backbones import DGCNN
+from partwise.autogpart.data import NetworkTask
 from partwise.autogpart.network import PartNetwork
-from partwise.geometry.sampling import sample_surface
-from partwise.geometry.transforms import axis_angle_matrix, transform_points
+from partwise.geometry.transforms import axis_angle_matrix
 from partwise.metrics import score_splits
 from partwise.nn.store import NetworkCard
-from partwise.synth.poses import draw_pose_change, make_pose_change
+from partwise.nn.training import best_device
 
-POINTS, MIN_PART_POINTS = 512, 30
-CLOUDS_PER_MOVE = 3
+POINTS, PUBLISHED = 512, "published"
+GLOBAL_ANGLES = 0.05 * np.pi, 0.2 * np.pi
 
 
 class MobilityTask(NetworkTask):
-    name, channels, masks = "articulate", 6, 11
-    points: ClassVar = {"small": POINTS}
+    """A stored cloud has no global rotation. Every augmentation, even "none", gives it a fresh one."""
 
-    def sample_view(self, example, points, rng):
-        """Only for an example that `can_move`."""
-        return next(filter(None, (_draw_clouds(example, rng) for _ in itertools.count())))
+    name, channels, masks = "articulate", 6, 11
+    points: ClassVar = {"small": POINTS, PUBLISHED: POINTS}
 
     def inputs(self, clouds):
         return torch.cat([clouds.points, 3 * clouds.vectors[:, :, 0]], dim=2)
 
-
-def can_move(example):
-    return _draw_clouds(example, np.random.default_rng(0)) is not None
-
-
-def _draw_clouds(example, rng):
-    """Samples of one move, each with another global rotation. None if no part of MIN_PART_POINTS points moved."""
-    move = draw_pose_change(example, rng)
-    points, _, face = sample_surface(example.shape, CLOUDS_PER_MOVE * POINTS, rng)
-    link = move.link_of[face]
-    points, body = transform_points(move.link_transforms[0, link], points), move.body_of[link]
-    is_large = np.bincount(body, minlength=len(move.joints)) >= CLOUDS_PER_MOVE * MIN_PART_POINTS
-    values = np.array([joint.values if joint else (0, 0) for joint in move.joints]).T
-    move = make_pose_change(move.joints, body, values * is_large)
-    if len(move.joints) == 1:
-        return None
-    poses = np.array([points, transform_points(move.link_transforms[1, body], points)]) - points.mean(axis=0)
-    before, after = poses.reshape(2, CLOUDS_PER_MOVE, POINTS, 3) / (2 * np.sqrt(points.var(axis=0).sum()))
-    axes, angles = rng.normal(size=(CLOUDS_PER_MOVE, 3)), np.pi * rng.uniform(0.05, 0.2, CLOUDS_PER_MOVE)
-    flow = after @ axis_angle_matrix(axes, angles) - before
-    inputs = PointInputs(before.reshape(-1, 3), flow.reshape(-1, 1, 3), np.zeros((len(points), 1)))
-    chunks = np.arange(len(points)).reshape(-1, POINTS)
-    return CloudBatch.from_inputs(inputs, renumber_by_size(move.body_of[body]), chunks)
+    def augment(self, clouds, augmentation, generator):
+        rng, count = np.random.default_rng(int(torch.randint(1 << 62, (), generator=generator))), len(clouds.points)
+        rotations = axis_angle_matrix(rng.normal(size=(count, 3)), rng.uniform(*GLOBAL_ANGLES, count))
+        points = clouds.points @ torch.from_numpy(rotations).to(clouds.points)
+        rotated = clouds._replace(points=points, vectors=clouds.vectors + (clouds.points - points)[:, :, None])
+        return super().augment(rotated, augmentation, generator)
 
 
-def untrained(backbone, head, seed, kind=PartNetwork, task=MobilityTask):
-    """The two backbones take about the same time a step."""
+def untrained(width, seed, kind=PartNetwork, task=MobilityTask):
+    """DGCNN with masks. Its edge convolutions have `width`, `width` and twice that; or it is the PUBLISHED one."""
+    if width == PUBLISHED:
+        return kind(task(), NetworkCard("", "dgcnn", PUBLISHED, "masks", []), None, seed)
     torch.manual_seed(seed)
-    if backbone == "dgcnn":
-        module = DGCNN(MobilityTask.channels, 10, [32, 32, 32], 32, [32, 32], dilations=[1, 4, 16])
-    else:
-        levels = [AbstractionLevel(128, 0.2, 8, [24, 32]), AbstractionLevel(32, 0.4, 12, [48, 64])]
-        module = PointNet2(MobilityTask.channels, levels, [96], [[64], [48], [32, 32]])
-    return kind(task(), NetworkCard("", backbone, "small", head, []), module, seed)
+    widths = {"widths": [width, width, 2 * width], "global_width": 2 * width, "mlp_widths": [2 * width, width]}
+    module = DGCNN(MobilityTask.channels, 10, **widths, dilations=[1, 4, 16], global_dilation=4)
+    return kind(task(), NetworkCard("", "dgcnn", "small", "masks", []), module, seed)
 
 
 @torch.no_grad()
 def mean_iou(network, pool):
-    """In percent, of hard segments: each point's likeliest mask, or clusters of the embeddings."""
-    overlaps = []
-    for clouds in map(pool.take, torch.arange(len(pool.part)).split(8)):
-        for points, part, embeddings in zip(clouds.points, clouds.part, network(clouds)[1].numpy(), strict=True):
-            if network.card.head == "masks":
-                segment = embeddings.argmax(axis=1)
-            else:
-                segment = segment_embeddings(points.numpy(), embeddings)
-            overlaps.append(np.eye(part.max() + 1)[part].T @ np.eye(segment.max() + 1)[segment])
+    """In percent, of each point's likeliest mask."""
+    overlaps, generator, device = [], torch.Generator().manual_seed(0), best_device()
+    for index in torch.arange(len(pool.part), device=device).split(8):
+        clouds = network.task.augment(pool.take(index), "none", generator)
+        for part, mask in zip(clouds.part.cpu(), network.to(device)(clouds)[1].argmax(dim=2).cpu(), strict=True):
+            overlaps.append(np.eye(part.max() + 1)[part].T @ np.eye(mask.max() + 1)[mask])
     return 100 * score_splits(overlaps).miou

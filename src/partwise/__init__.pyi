@@ -1,6 +1,7 @@
 from .api.demo import demo as demo
 from .api.evaluation import evaluate as evaluate
 from .api.evaluation import save_differences as save_differences
+from .api.learning import learn as learn
 from .api.models import load_model as load_model
 from .api.models import models as models
 from .api.saving import export_parts as export_parts
@@ -9,7 +10,6 @@ from .api.tasks import articulate as articulate
 from .api.tasks import fit as fit
 from .api.tasks import label as label
 from .api.tasks import split as split
-from .api.training import learn as learn
 from .api.training import load_network as load_network
 from .api.training import search as search
 from .api.training import train as train

@@ -29,11 +29,15 @@ COLOUR_MODES = "part", "type", "residual"
 PRESETS = "laptop", "paper"
 BACKBONES = "pointnet++", "dgcnn"
 HEADS = "embeddings", "masks"
+INPUTS = "all", "local", "plain"
+AUGMENTATIONS = "cube", "jitter", "rotations", "none"
+STRATEGIES = "halving", "reinforce"
 REWARDS = "held-out", "gap"
 
 NETWORK_TASKS = "split", "fit", "articulate"  # Those for which `train` makes a point network.
 SEARCH_FOLDER = "search"
-SEARCH_FILES = "search.state", "trees.txt", "search.png"
+FINDING_FILE = "finding.json"
+SEARCH_FILES = "search.state", FINDING_FILE, "trees.txt", "search.png"
 
 # For a process that has yet to load NumPy. The last tells `single_threaded` that BLAS needs no limit.
 SINGLE_THREAD_ENV = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "PARTWISE")}

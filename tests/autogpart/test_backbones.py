@@ -4,12 +4,11 @@ import torch
 from partwise.autogpart.backbones import (
     EdgeConv,
     farthest_point_sampling,
-    gather_rows,
     knn_indices,
-    pool_neighbours,
     sample_from_mask,
 )
 from partwise.autogpart.network import PartNetwork
+from partwise.autogpart.pooling import gather_rows, max_neighbours, sum_neighbours
 from partwise.fitting.point_network import FitTask
 from partwise.nn.store import NetworkCard
 from partwise.segmentation.point_network import SplitTask
@@ -74,5 +73,16 @@ def test_samples_from_a_mask_are_at_its_quantiles():
 def test_pooling_is_gathering_and_then_summing():
     rows, index, weights = random(2, 9, 4), (9 * random(2, 5, 3)).long(), random(2, 5, 3)
     assert torch.allclose(
-        pool_neighbours(rows, index, "sum", weights), (gather_rows(rows, index) * weights[..., None]).sum(dim=2)
+        sum_neighbours(rows, index, weights), (gather_rows(rows, index) * weights[..., None]).sum(dim=2)
     )
+
+
+def test_the_compiled_maximum_and_its_gradient_are_those_of_gathering():
+    rows, index, upstream = (
+        (random(2, 40, 19) - 0.9).requires_grad_(),
+        (40 * random(2, 30, 5)).long(),
+        random(2, 30, 19),
+    )
+    compiled, gathered = max_neighbours(rows, index), gather_rows(rows, index).amax(dim=2)
+    assert compiled.equal(gathered)
+    torch.testing.assert_close(*(torch.autograd.grad(pooled, rows, upstream) for pooled in (compiled, gathered)))

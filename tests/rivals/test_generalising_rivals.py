@@ -3,9 +3,11 @@ import re
 import numpy as np
 import pytest
 import torch
+from mobility_data import MIN_PART_FRACTION, true_clouds
 from rivals import generalising
-from rivals.mobility import MIN_PART_POINTS, POINTS, MobilityTask, untrained
+from rivals.mobility import POINTS, MobilityTask, untrained
 
+from partwise.autogpart.data import CloudBatch
 from partwise.autogpart.trees import GROUPING_OPERATORS
 from partwise.geometry.transforms import kabsch, transform_points
 from partwise.synth.mechanisms import make_carton
@@ -13,9 +15,10 @@ from partwise.synth.mechanisms import make_carton
 
 @pytest.fixture(scope="module")
 def clouds():
-    drawn = MobilityTask().sample_view(make_carton(0), POINTS, np.random.default_rng(0))
-    drawn = drawn.compact().take(torch.arange(3))._replace(features=torch.tensor([0.0, 1, 1]).view(-1, 1, 1))
-    return untrained("dgcnn", "masks", 0).with_neighbours(drawn)
+    rows = [true_clouds((make_carton(seed), domain, seed))[0].tensors() for seed, domain in enumerate([0, 1, 1])]
+    drawn = CloudBatch.from_tensors([*map(torch.cat, zip(*rows, strict=True))]).take(torch.arange(3))
+    drawn = MobilityTask().augment(drawn, "none", torch.Generator().manual_seed(0))
+    return untrained(16, 0).with_neighbours(drawn)
 
 
 def gradient(network, clouds, loss_of):
@@ -33,7 +36,7 @@ def by_domain(network, clouds):
 
 def test_each_part_moves_rigidly_and_none_stays_put(clouds):
     points, flow, part = clouds.points[0].numpy(), clouds.vectors[0, :, 0].numpy(), clouds.part[0].numpy()
-    assert part.max() > 0 and np.bincount(part).min() > MIN_PART_POINTS / 2
+    assert part.max() > 0 and np.bincount(part).min() > MIN_PART_FRACTION * POINTS / 2
     for members in (part == number for number in range(part.max() + 1)):
         before, after = points[members], (points + flow)[members]
         assert transform_points(kabsch(before, after), before) == pytest.approx(after, abs=0.002)
@@ -41,7 +44,7 @@ def test_each_part_moves_rigidly_and_none_stays_put(clouds):
 
 
 def test_surgery_keeps_only_what_the_domains_agree_on(clouds):
-    network = untrained("dgcnn", "masks", 0, generalising.GradientSurgery)
+    network = untrained(16, 0, generalising.GradientSurgery)
     first, second = by_domain(network, clouds)
     found = gradient(network, clouds, lambda *outputs: network.loss(*outputs, clouds))
     torch.testing.assert_close(found, (first + second) * (first.sign() == second.sign()))
@@ -49,7 +52,7 @@ def test_surgery_keeps_only_what_the_domains_agree_on(clouds):
 
 
 def test_meta_learning_differs_from_plain_training_only_by_its_inner_step(clouds):
-    network = untrained("dgcnn", "masks", 0, generalising.MetaLearning)
+    network = untrained(16, 0, generalising.MetaLearning)
     plain = sum(by_domain(network, clouds)) / 2
     for network.inner_rate in 0, 1:
         found = gradient(network, clouds, lambda *outputs: network.loss(*outputs, clouds))

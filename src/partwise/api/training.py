@@ -1,15 +1,16 @@
-"""`learn`, `train` and `search`. They need the `learn` extra, and import it only when they are called."""
+"""`train` and `search`. They need the `learn` extra, and import it only when they are called."""
 
 from __future__ import annotations
 
 import hashlib
+import math
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,20 +20,20 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from partwise import defaults
-from partwise.api.inputs import ExampleSources, GrammarSource, as_examples, as_grammar
+from partwise.api.inputs import ExampleSources, as_examples
 from partwise.api.models import is_splitter
 from partwise.api.output_files import FORCE_ADVICE, check_model_output
-from partwise.autogpart.presets import PRESETS, Preset
-from partwise.axes import AxisHints
+from partwise.autogpart.presets import PRESETS, SEARCHED_CHOICES, Preset, check_preset
 from partwise.errors import OnSkip, OnStage, PartwiseError, prefix_errors, require_extra
 from partwise.io.datasets import GroundTruthKind
-from partwise.io.parsing import decode_text
 from partwise.io.read_options import AnyPath
 from partwise.io.writing import check_writable, write_atomically
 from partwise.nn.store import ModelCard, NetworkCard, to_record
-from partwise.parallel.workers import ProgressCallback, WorkerPool, single_threaded
+from partwise.parallel.processes import available_cores
+from partwise.parallel.workers import ProgressCallback, WorkerPool
 from partwise.parts import Example
 from partwise.shape import Ints
+from partwise.version import __version__
 
 if TYPE_CHECKING:
     from torch import nn
@@ -41,70 +42,11 @@ if TYPE_CHECKING:
     from partwise.autogpart.network import PartNetwork
     from partwise.autogpart.search import SearchResult
     from partwise.autogpart.trees import Tree
-    from partwise.labelling.model import LabellingModel
+    from partwise.nn.checkpoint import CheckpointMaker
     from partwise.segmentation.model import Splitter
 
-_MAX_EFFORT = 100
 _ADAPTED_TERMS = "Those of its examples, with the credits of the bundled models"
 _GROUND_TRUTH_KINDS: dict[str, GroundTruthKind] = {"split": "parts", "fit": "cad_faces", "articulate": "links"}
-
-
-def learn(
-    examples: ExampleSources,
-    output: AnyPath | None = None,
-    *,
-    grammar: GrammarSource | None = None,
-    up: str | None = None,
-    front: str | None = None,
-    preset: str = defaults.PRESETS[0],
-    points: int | None = None,
-    epochs: int | None = None,
-    seed: int = 0,
-    effort: float = 1.0,
-    jobs: int | None = None,
-    trust_predictions: bool = False,
-    force: bool = False,
-    progress: OnStage = lambda stage, done: None,
-    skipped: OnSkip = lambda origin, reason: None,
-) -> LabellingModel:
-    """Learn to name the parts of one kind of object. The model's `card` says how well it expects to do.
-
-    Args:
-        examples: a folder, or a list of folders, mesh files, trimesh scenes whose node names are labels, and pairs of a
-            mesh or a cloud and its labels (`Parts`, or a label for each face or point).
-        output: where to write the model.
-        grammar: a file, a list of its lines, or a bundled one's name. By default it is inferred from the examples.
-        up, front: the axes along which all the examples stand and face. The model finds a shape's orientation without
-            them, but needs them to report it, or to be given it.
-        preset: "laptop", or "paper" for NGSP's published networks, which take hours and label far more slowly.
-        points, epochs: for "paper": the guide's points, with which all other counts scale; each network's epochs.
-        effort: scales the training time.
-        jobs: how many processes train. The model does not depend on it.
-        trust_predictions: take partwise's output for truth too.
-        force: replace `output` even if it is not a model.
-        progress: is given a stage's name, and the fraction of it that is done.
-        skipped: is given each file that is no example, and why.
-    """
-    require_extra("learning", "torch", "sklearn")
-    if seed < 0 or not 0 < effort <= _MAX_EFFORT or (jobs is not None and jobs < 1):
-        limits = f"the effort above 0 and at most {_MAX_EFFORT}, and the jobs 1 or more"
-        raise PartwiseError(f"the seed must be 0 or more, {limits}")
-    from partwise.labelling.dataset import build_training_set
-    from partwise.labelling.model import encode_labelling_model
-
-    learner = _select_learner(preset, points, epochs)
-    hints, path = AxisHints(up, front), None if output is None else Path(output)
-    if path:
-        check_model_output(path, force)
-    grammar = None if grammar is None else as_grammar(grammar)
-    given = as_examples(examples, trust_predictions, skipped)
-    with single_threaded():  # Threads change the rounding, and so how a shape is cut.
-        training = build_training_set(given, grammar, skipped, effort, with_points=preset == "paper")
-        hints = AxisHints(hints.up or training.up, hints.front)
-        model = learner(training, path.stem if path else "learnt", hints, seed, effort, jobs, progress)
-    if path:
-        write_atomically(path, encode_labelling_model(model))
-    return model
 
 
 def train(
@@ -113,10 +55,13 @@ def train(
     output: AnyPath | None = None,
     *,
     method: str | None = None,
-    supervise: AnyPath | Iterable[AnyPath] = (),
+    finding: SearchResult | AnyPath | None = None,
+    supervise: AnyPath | Iterable[AnyPath] | None = None,
     preset: str | Preset = defaults.PRESETS[0],
     backbone: str | nn.Module | None = None,
     head: str | None = None,
+    inputs: str | None = None,
+    augmentation: str | None = None,
     side_weight: float | None = None,
     effort: float = 1.0,
     seed: int = 0,
@@ -130,40 +75,54 @@ def train(
 
     Args:
         examples: as for `learn`, but their parts need no labels.
-        output: where to write the model.
+        output: where to write the model. Until then a checkpoint is kept beside it, from which the same call resumes.
         method: "network", to train a point network; or for "split", "merge", to adapt the bundled model. That is the
-            default, unless a point network's settings are given: `supervise`, and the four after it.
+            default, unless a point network's settings are given: `finding`, and the seven after it.
+        finding: what `search` returned, or its folder. The arguments after it override its trees and settings.
         supervise: trees such as "svd(centre(N))", or text files of them, whose names end in `.txt`.
+        jobs: how many cores train. A point network's weights depend on it, by rounding.
         force: replace `output` even if it is not a model.
     """
     require_extra("training", "torch")
-    trees, path = _parse_trees(supervise), None if output is None else Path(output)
-    changes = {"backbone": backbone, "head": head, "side_weight": side_weight}
-    has_settings = bool(trees) or preset != defaults.PRESETS[0] or any(value is not None for value in changes.values())
-    is_adapted = _training_method(task, method, has_settings) == "merge"
-    plan, network = _untrained_network(task, preset, effort, seed, jobs, **changes)
+    from partwise.autogpart.finding import Finding, read_finding
+    from partwise.autogpart.search import SearchResult
+
+    changes = _given(backbone=backbone, head=head, inputs=inputs, augmentation=augmentation, side_weight=side_weight)
+    has_settings = bool(changes or _given(finding=finding, supervise=supervise)) or preset != defaults.PRESETS[0]
+    is_adapted, found = _training_method(task, method, has_settings) == "merge", Finding({}, [])
+    if finding is not None:
+        found = Finding.of(finding) if isinstance(finding, SearchResult) else read_finding(finding, task)
+    plan, module = _plan(task, preset, effort, seed, jobs, found.settings | changes)
+    trees, path = (
+        found.trees if supervise is None else _parse_trees(supervise),
+        None if output is None else Path(output),
+    )
+    network = None if is_adapted else _untrained_network(task, plan, module, seed)
     if path:
         check_model_output(path, force)
     read = _read_examples(task, examples, trust_predictions, skipped)
     name, data = path.stem if path else "trained", f"{len(read)} example{'s' if len(read) > 1 else ''}"
-    if is_adapted:
+    identity = __version__, task, plan, trees, seed, _digest_examples(read, []), network and str(network)
+
+    with _checkpoints(path, hashlib.sha256(repr(identity).encode()).hexdigest()) as checkpoint:
+        if network:
+            from partwise.autogpart.network import encode_network
+
+            _train_network(network, read, trees, plan, seed, jobs, progress, checkpoint)
+            network.card = replace(network.card, name=name, trees=[str(tree) for tree in trees], data=data)
+            if path:
+                write_atomically(path, encode_network(network))
+            return network
+
         from partwise.segmentation.adaptation import adapt_splitter
         from partwise.segmentation.model import encode_splitter
 
         with WorkerPool(jobs) as workers:
-            splitter = adapt_splitter(read, effort, np.random.default_rng(seed), workers, progress)
+            splitter = adapt_splitter(read, effort, np.random.default_rng(seed), workers, progress, checkpoint)
         splitter = replace(splitter, card=ModelCard(name, [], f"{data}, on top of the bundled model", _ADAPTED_TERMS))
         if path:
             write_atomically(path, encode_splitter(splitter))
         return splitter
-
-    from partwise.autogpart.network import encode_network
-
-    _train_network(network, read, trees, plan, seed, jobs, progress)
-    network.card = replace(network.card, name=name, trees=[str(tree) for tree in trees], data=data)
-    if path:
-        write_atomically(path, encode_network(network))
-    return network
 
 
 def search(
@@ -171,12 +130,15 @@ def search(
     domains: AnyPath | Sequence[ExampleSources],
     output: AnyPath = defaults.SEARCH_FOLDER,
     *,
+    minutes: float | None = None,
     preset: str | Preset = defaults.PRESETS[0],
     backbone: str | nn.Module | None = None,
     head: str | None = None,
+    inputs: str | None = None,
+    augmentation: str | None = None,
+    side_weight: float | None = None,
     reward: str | None = None,
     rounds: int | None = None,
-    side_weight: float | None = None,
     effort: float = 1.0,
     seed: int = 0,
     jobs: int | None = None,
@@ -186,14 +148,17 @@ def search(
     progress: OnStage = lambda stage, done: None,
     skipped: OnSkip = lambda origin, reason: None,
 ) -> SearchResult:
-    """Find the intermediate supervision with which a network does best on an unseen domain (AutoGPart).
+    """Find the network and the intermediate supervision that do best on an unseen domain (AutoGPart).
 
     Args:
         domains: two or more, each a folder or a list of examples. They should differ as new data will. For "fit",
             one is enough: its examples are clustered into domains by their mix of surface types.
-        output: a folder for the chosen trees, a plot, and the state from which the same call resumes.
-        preset: "laptop", "paper" or a `Preset`. The five arguments after it each override one of its settings.
+        output: a folder for the finding, a plot, and the state from which the same call resumes.
+        minutes: fit the trials' lengths to about this time. The result then depends on the machine's speed.
+        preset: "laptop", "paper" or a `Preset`. The seven arguments after it each override one of its settings. The
+            first five are chosen by the search, unless they are given.
         backbone: "pointnet++", "dgcnn", or a module from (B, N, C) inputs to (B, N, W) features, which is copied.
+        rounds: search as published, for trees alone, with so many rounds of REINFORCE. "paper" does so too.
         effort: scales every training's length.
         jobs: how many processes run the trials. The result does not depend on it.
         executor: runs the trials in place of those, such as `cluster(address)`. Its workers must see `output`.
@@ -201,31 +166,34 @@ def search(
         progress, skipped, trust_predictions: as for `learn`.
     """
     require_extra("a search", "torch", "sklearn", "matplotlib")
-    from partwise.autogpart.cross_validation import CrossValidation, SearchCheckpoint, assign_domains
+    from partwise.autogpart import cross_validation, halving
+    from partwise.autogpart.finding import Finding
     from partwise.autogpart.plot import encode_search_plot
     from partwise.autogpart.search import search_trees
     from partwise.autogpart.training import CloudPool
 
-    changes = {"backbone": backbone, "head": head, "reward": reward, "rounds": rounds, "side_weight": side_weight}
-    plan, network = _untrained_network(task, preset, effort, seed, jobs, **changes)
-    state, trees, plot = files = [Path(output, name) for name in defaults.SEARCH_FILES]
+    start = time.monotonic()
+    state, finding, trees, plot = files = [Path(output, name) for name in defaults.SEARCH_FILES]
+    changes = _given(backbone=backbone, head=head, inputs=inputs, augmentation=augmentation, side_weight=side_weight)
+    changes |= _given(reward=reward, rounds=rounds)
+    if rounds is not None or (not force and minutes is None and cross_validation.predates_halving(state)):
+        changes["strategy"] = "reinforce"
+    plan, module = _plan(task, preset, effort, seed, jobs, changes)
+    if minutes is not None and (plan.strategy != "halving" or plan.in_epochs or not 0 < minutes < math.inf):
+        raise PartwiseError("the minutes must be above 0, and the published search takes rounds in their place")
+    choices: dict[str, Sequence[str | float]] = {**SEARCHED_CHOICES, "side_weight": halving.SIDE_WEIGHTS}
+    options = {name: values for name, values in choices.items() if name not in changes}
+    network = _untrained_network(task, plan, module, seed)
     for path in files:
         check_writable(path)
         if path.exists() and not force and not state.exists():
             raise PartwiseError(f"{path}: exists; {FORCE_ADVICE}")
-    given = [domains] if isinstance(domains, str | PathLike) else domains
-    if len(given) < 2 and (network.task.domain_features is None or not given):
-        raise PartwiseError("a search needs two or more domains, one folder each, so that one can be left out")
-    examples, domain = _read_domains(task, given, trust_predictions, skipped)
-    if len(given) == 1 and (features := network.task.domain_features):
-        rows = []
-        for example in examples:
-            with prefix_errors(example.origin):
-                rows.append(features(example))
-        domain = assign_domains(np.array(rows), plan.folds)
+    examples, domain = _read_domains(network.task, domains, plan.folds, trust_predictions, skipped)
     fold, digest = domain % plan.folds, _digest_examples(examples, domain)
     identity = {"task": task, "seed": int(seed), "examples": digest, "layers": network.custom_layers()}
-    checkpoint = SearchCheckpoint(state, to_record(plan) | identity, [network.weights()] * (fold.max() + 2))
+    identity |= {"minutes": minutes, "options": list(options) if plan.strategy == "halving" else []}
+    weights = [network.weights()] * (1 if plan.strategy == "halving" else fold.max() + 2)
+    checkpoint = cross_validation.SearchCheckpoint(state, to_record(plan) | identity, [*weights])
 
     with _lock_folder(Path(output)) as scratch, ExitStack() as stack:
         checkpoint = checkpoint if force else checkpoint.resume()
@@ -235,11 +203,20 @@ def search(
         if force:  # Only now that the examples have proved usable.
             for path in reversed(files):
                 path.unlink(missing_ok=True)
-        validation = CrossValidation(network, pool, fold, plan, seed, checkpoint, map_jobs, progress)
-        findings = search_trees(validation, plan, np.random.default_rng(seed))
-        write_atomically(plot, encode_search_plot(findings))
-        write_atomically(trees, "".join(f"{tree}\n" for tree in findings.trees).encode())
-    return findings
+        seconds, rng = minutes and 60 * minutes - (time.monotonic() - start), np.random.default_rng(seed)
+        trials = cross_validation.CrossValidation(
+            network, pool, fold, plan, seed, checkpoint, map_jobs, progress, seconds
+        )
+        if plan.strategy == "halving":
+            result = halving.search_by_halving(trials, plan, rng, options=options)
+        else:
+            result = search_trees(trials, plan, rng)
+        names = (name for name in choices if name != "backbone" or not module)
+        result = replace(result, given=tuple((name, getattr(plan, name)) for name in names))
+        write_atomically(plot, encode_search_plot(result))
+        write_atomically(trees, Finding.of(result).encode_trees())
+        write_atomically(finding, Finding.of(result).encode(task))
+    return result
 
 
 def load_network(path: AnyPath, backbone: nn.Module | None = None) -> Splitter | PartNetwork:
@@ -262,7 +239,9 @@ def _training_method(task: str, method: str | None, has_network_settings: bool) 
     if method == "merge" and task != "split":
         raise PartwiseError("only `split` has the method `merge`")
     if method == "merge" and has_network_settings:
-        raise PartwiseError("trees, presets, backbones and heads are a point network's, so their method is `network`")
+        raise PartwiseError(
+            "findings, trees, presets and their settings are a point network's, so their method is `network`"
+        )
     return method or ("network" if has_network_settings or task != "split" else "merge")
 
 
@@ -274,48 +253,30 @@ def _train_network(
     seed: int,
     jobs: int | None,
     progress: OnStage,
+    checkpoint: CheckpointMaker,
 ) -> None:
     from partwise.autogpart.training import CloudPool, train_network
     from partwise.autogpart.trees import SupervisionTarget
 
-    steps = plan.steps(plan.training, len(read))
+    steps, saved, threads = plan.steps(plan.training, len(read)), checkpoint(0), jobs or available_cores()
 
     def job(rng: Generator, report: ProgressCallback) -> Any:
+        import torch
+
+        torch.set_num_threads(threads)
         everything, job_seed = np.arange(len(pool.example)), int(rng.integers(defaults.SEED_LIMIT))
-        train_network(network, targets, pool.open(), everything, steps, plan, job_seed, report)
+        train_network(network, targets, pool.open(), everything, steps, plan, job_seed, report, saved)
         return network.weights()
 
     scratch = tempfile.TemporaryDirectory(prefix="partwise-", ignore_cleanup_errors=True)
     with scratch as folder, WorkerPool(jobs) as workers:
         drawing = partial(progress, "Drawing clouds")
         pool = CloudPool.build(Path(folder, "clouds"), network, read, plan.train_views, seed, workers.map, drawing)
-        sample = pool.calibration_sample(network.task)
+        sample = pool.calibration_sample(network.task, plan.augmentation)
         targets = [SupervisionTarget.fit(tree, sample) for tree in trees]
         if constant := [target.tree for target in targets if target.is_constant]:
             raise PartwiseError(f"the tree `{constant[0]}` has one value at every point, and so teaches nothing")
         network.load(*workers.run([job], np.random.default_rng(seed), partial(progress, "Training")))
-
-
-def _select_learner(preset: str, points: int | None, epochs: int | None) -> Callable[..., LabellingModel]:
-    _check_preset(preset)
-    if preset != "paper":
-        if (points, epochs) != (None, None):
-            raise PartwiseError("points and epochs are settings of the paper preset; the effort scales this one")
-        from partwise.labelling.training import train_fast_model
-
-        return train_fast_model
-    if epochs is not None and (not isinstance(epochs, Integral) or epochs < 1):
-        raise PartwiseError(f"the epochs must be a whole number of 1 or more, not {epochs!r}")
-    from partwise.labelling.paper.clouds import PointNetSizes
-    from partwise.labelling.paper.training import train_paper_model
-
-    sizes = PointNetSizes() if points is None else PointNetSizes(points)
-    return partial(train_paper_model, sizes=sizes, epochs=epochs or defaults.PAPER_EPOCHS)
-
-
-def _check_preset(name: str) -> None:
-    if name not in defaults.PRESETS:
-        raise PartwiseError(f"there is no preset {name!r}, only {' and '.join(defaults.PRESETS)}")
 
 
 def _network_tasks() -> dict[str, NetworkTask]:
@@ -326,40 +287,43 @@ def _network_tasks() -> dict[str, NetworkTask]:
     return {task.name: task for task in (SplitTask(), FitTask(), ArticulateTask())}
 
 
-def _untrained_network(
-    task: str, preset: str | Preset, effort: float, seed: int, jobs: int | None, **changes: Any
-) -> tuple[Preset, PartNetwork]:
-    """The preset with those `changes` that are not None, and a new network for it."""
-    from torch import nn
+def _given(**arguments: Any) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not None}
 
-    from partwise.autogpart.network import PartNetwork
+
+def _plan(
+    task: str, preset: str | Preset, effort: float, seed: int, jobs: int | None, changes: Mapping[str, Any]
+) -> tuple[Preset, nn.Module | None]:
+    """The preset with these changes, and the backbone among them if that is a module."""
+    from torch import nn
 
     if task not in defaults.NETWORK_TASKS:
         raise PartwiseError(f"there is no task {task!r}, only {', '.join(defaults.NETWORK_TASKS)}")
     if isinstance(preset, str):
-        _check_preset(preset)
+        check_preset(preset)
         preset = PRESETS[preset]
     if not 0 <= seed < defaults.SEED_LIMIT or (jobs is not None and jobs < 1):
         raise PartwiseError("the seed must be from 0 to 2**62, and the jobs 1 or more")
-    module = changes.pop("backbone") if isinstance(changes["backbone"], nn.Module) else None
-    plan = replace(preset, **{name: value for name, value in changes.items() if value is not None}).with_effort(effort)
+    settings = dict(changes)
+    module = settings.pop("backbone") if isinstance(settings.get("backbone"), nn.Module) else None
+    return replace(preset, **settings).with_effort(effort), module
+
+
+def _untrained_network(task: str, plan: Preset, module: nn.Module | None, seed: int) -> PartNetwork:
+    from partwise.autogpart.network import PartNetwork
+
     name = plan.backbone if module is None else f"{type(module).__module__}.{type(module).__name__}"
-    card = NetworkCard("untrained", name, plan.size, plan.head, [])
-    return plan, PartNetwork(_network_tasks()[task], card, module, seed)
+    card = NetworkCard("untrained", name, plan.size, plan.head, [], inputs=plan.inputs)
+    return PartNetwork(_network_tasks()[task], card, module, seed)
 
 
 def _parse_trees(given: AnyPath | Iterable[AnyPath]) -> list[Tree]:
+    from partwise.autogpart.finding import read_trees
     from partwise.autogpart.trees import parse_tree
 
     trees = []
     for text in map(str, [given] if isinstance(given, str | PathLike) else given):
-        if not text.lower().endswith(".txt"):
-            trees.append(parse_tree(text))
-            continue
-        with prefix_errors(text):
-            if not (lines := [line for line in decode_text(Path(text).read_bytes()).splitlines() if line.strip()]):
-                raise PartwiseError("holds no tree")
-            trees += map(parse_tree, lines)
+        trees += read_trees(Path(text)) if text.lower().endswith(".txt") else [parse_tree(text)]
     return trees
 
 
@@ -372,24 +336,32 @@ def _read_examples(task: str, sources: ExampleSources, trust_predictions: bool, 
 
 
 def _read_domains(
-    task: str, domains: Sequence[ExampleSources], trust_predictions: bool, skipped: OnSkip
+    task: NetworkTask, domains: AnyPath | Sequence[ExampleSources], folds: int, trust_predictions: bool, skipped: OnSkip
 ) -> tuple[list[Example], Ints]:
-    """All the examples, and the domain of each."""
-    examples, domain = [], []
+    """All the examples, and the domain of each. Those of a single domain are clustered into `folds`."""
+    from partwise.autogpart.cross_validation import assign_domains
+
+    given = [domains] if isinstance(domains, str | PathLike) else domains
+    if len(given) < 2 and (task.domain_features is None or not given):
+        raise PartwiseError("a search needs two or more domains, one folder each, so that one can be left out")
+    examples, domain, rows = [], [], []
     first_seen: dict[str, tuple[int, str]] = {}
-    for number, sources in enumerate(domains):
-        for example in _read_examples(task, sources, trust_predictions, skipped):
+    for number, sources in enumerate(given):
+        for example in _read_examples(task.name, sources, trust_predictions, skipped):
             first_number, origin = first_seen.setdefault(_digest_examples([example], []), (number, example.origin))
             if first_number != number:
                 raise PartwiseError(f"{example.origin}: is in two domains, as {origin} too, so it cannot be left out")
             examples.append(example)
             domain.append(number)
-    return examples, np.array(domain)
+            if len(given) == 1 and task.domain_features:
+                with prefix_errors(example.origin):
+                    rows.append(task.domain_features(example))
+    return examples, assign_domains(np.array(rows), folds) if rows else np.array(domain)
 
 
 @contextmanager
 def _lock_folder(folder: Path) -> Iterator[Path]:
-    """Keep other searches out of the folder, and give the path of a scratch file in it."""
+    """Keep other searches out of the folder, and give the path with which its scratch files' paths begin."""
     from filelock import FileLock, Timeout
 
     scratch, lock = folder.resolve() / ".clouds", FileLock(folder / ".lock")
@@ -402,9 +374,28 @@ def _lock_folder(folder: Path) -> Iterator[Path]:
     try:
         yield scratch
     finally:
-        with suppress(OSError):  # Windows keeps a file that an executor's worker still has mapped.
-            scratch.unlink()
+        for suffix in "", *(f"-{name}" for name in defaults.BACKBONES):
+            with suppress(OSError):  # Windows keeps a file that an executor's worker still has mapped.
+                scratch.with_name(scratch.name + suffix).unlink()
         lock.release()
+
+
+@contextmanager
+def _checkpoints(output: Path | None, identity: str) -> Iterator[CheckpointMaker]:
+    """Give a function that makes checkpoints beside the output, if there is one. They are deleted if the block ends."""
+    from partwise.nn.checkpoint import Checkpoint
+
+    paths = []
+
+    def checkpoint(number: int) -> Checkpoint | None:
+        if output is None:
+            return None
+        paths.append(output.absolute().with_name(f".{output.name}.checkpoint{number}"))
+        return Checkpoint(paths[-1], identity)
+
+    yield checkpoint
+    for path in paths:
+        path.unlink(missing_ok=True)
 
 
 def _digest_examples(examples: Iterable[Example], domain: ArrayLike) -> str:

@@ -50,6 +50,7 @@ class ArticulateTask(NetworkTask):
     """The paper's mobility task: rigid parts, from a pose's points and their flow. The trees' N is the flow."""
 
     name, channels, masks = "articulate", 26, 11
+    global_channels = range(21, 24)
     points: ClassVar = {"small": 1024, "published": 512}
 
     def sample_points(self, example: Example, rng: Generator) -> tuple[PointInputs, Ints]:

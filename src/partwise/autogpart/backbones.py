@@ -7,6 +7,8 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from partwise.autogpart.pooling import gather_rows, max_neighbours, sum_neighbours
+
 
 class Backbone(nn.Module):
     """Maps (B, N, C) inputs, whose first three columns are positions, to (B, N, W) features.
@@ -102,7 +104,8 @@ class DGCNN(Backbone):
     """DGCNN (Wang et al. 2019): edge convolutions of `widths`, a global feature, and an MLP of `mlp_widths`.
 
     A convolution with an entry in `dilations` finds its neighbours by position, among one point in so many. The later
-    ones find them by their features, as published, which is the main cost on a CPU.
+    ones find them by their features, as published, which is the main cost on a CPU. The global feature is pooled
+    over one point in `global_dilation`.
     """
 
     KEYS: ClassVar = {
@@ -121,9 +124,10 @@ class DGCNN(Backbone):
         global_width: int,
         mlp_widths: Sequence[int],
         dilations: Sequence[int] = (1,),
+        global_dilation: int = 1,
     ) -> None:
         super().__init__()
-        self.neighbours, self.dilations = neighbours, dilations
+        self.neighbours, self.dilations, self.global_dilation = neighbours, dilations, global_dilation
         self.convolutions = nn.ModuleList(map(EdgeConv, [channels, *widths], widths))
         self.global_mlp = shared_mlp(sum(widths), global_width)
         self.from_global = nn.Linear(global_width, mlp_widths[0], bias=False)
@@ -131,7 +135,7 @@ class DGCNN(Backbone):
         self.rest = nn.Sequential(*_norm_and_relu(mlp_widths[0]), *shared_mlp(*mlp_widths))
 
     def find_neighbours(self, points: Tensor) -> tuple[Tensor, ...]:
-        subsets = (points[:, : -(-points.shape[1] // dilation)] for dilation in self.dilations)
+        subsets = (_subsample(points, dilation) for dilation in self.dilations)
         return tuple(knn_indices(points, subset, self.neighbours) for subset in subsets)
 
     def forward(self, inputs: Tensor, *graphs: Tensor) -> Tensor:
@@ -140,7 +144,7 @@ class DGCNN(Backbone):
             graph = graphs[depth] if depth < len(graphs) else knn_indices(features[-1], features[-1], self.neighbours)
             features.append(convolution(features[-1], graph))
         local = torch.cat(features[1:], dim=2)
-        pooled = self.global_mlp(local).max(dim=1, keepdim=True).values
+        pooled = self.global_mlp(_subsample(local, self.global_dilation)).max(dim=1, keepdim=True).values
         return self.rest(self.from_point(local) + self.from_global(pooled))
 
 
@@ -157,8 +161,9 @@ class EdgeConv(nn.Module):
 
     def forward(self, features: Tensor, neighbours: Tensor) -> Tensor:
         """(B, N, C) features and (B, N, K) indices to (B, N, W)."""
-        mapped = self.from_offset(features)
-        return self.activation(self.from_point(features) + pool_neighbours(mapped, neighbours, "max") - mapped)
+        with torch.autocast("cpu", enabled=False):  # Neighbours differ by little more than bfloat16's rounding.
+            own = nn.functional.linear(features, self.from_point.weight - self.from_offset.weight)
+            return self.activation(own + max_neighbours(self.from_offset(features), neighbours))
 
 
 class BatchNormLast(nn.BatchNorm1d):
@@ -205,20 +210,8 @@ def sample_from_mask(mask: Tensor, quantiles: Tensor) -> Tensor:
     return torch.searchsorted(counts, (quantiles * counts[..., -1:]).int(), right=True)
 
 
-def gather_rows(rows: Tensor, index: Tensor) -> Tensor:
-    """(B, N, W) rows at (B, ...) indices, as (B, ..., W)."""
-    return nn.functional.embedding(_flat_indices(index, rows), rows.flatten(0, 1))
-
-
-def pool_neighbours(rows: Tensor, index: Tensor, mode: str, weights: Tensor | None = None) -> Tensor:
-    """The "max" or "sum" of (B, N, W) rows at (B, M, K) indices, as (B, M, W). It never holds all M K rows."""
-    bags, weights = _flat_indices(index, rows).flatten(0, 1), None if weights is None else weights.flatten(0, 1)
-    pooled = nn.functional.embedding_bag(bags, rows.flatten(0, 1), mode=mode, per_sample_weights=weights)
-    return pooled.unflatten(0, index.shape[:2])
-
-
-def _flat_indices(index: Tensor, rows: Tensor) -> Tensor:
-    return index + torch.arange(len(rows), device=rows.device).view(-1, *[1] * (index.ndim - 1)) * rows.shape[1]
+def _subsample(rows: Tensor, dilation: int) -> Tensor:
+    return rows[:, : -(-rows.shape[1] // dilation)]
 
 
 def _norm_and_relu(width: int, normalised: bool = True) -> tuple[nn.Module, nn.Module]:
@@ -228,4 +221,4 @@ def _norm_and_relu(width: int, normalised: bool = True) -> tuple[nn.Module, nn.M
 def _interpolate_features(features: Tensor, centres: Tensor, points: Tensor, nearest: Tensor) -> Tensor:
     """(B, M, W) features at (B, M, 3) centres, to (B, N, W) at the points, weighted by inverse square distance."""
     weights = 1 / ((gather_rows(centres, nearest) - points[:, :, None]).square().sum(dim=3) + 1e-6)
-    return pool_neighbours(features, nearest, "sum", weights / weights.sum(dim=2, keepdim=True))
+    return sum_neighbours(features, nearest, weights / weights.sum(dim=2, keepdim=True))

@@ -6,9 +6,11 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 import torch
 from numpy.random import Generator
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from partwise.autogpart.backbones import gather_rows, sample_from_mask
+from partwise.autogpart.backbones import sample_from_mask
+from partwise.autogpart.pooling import gather_rows
 from partwise.geometry.transforms import CUBE_SYMMETRIES
 from partwise.parts import Example, Parts
 from partwise.shape import Floats, Ints, remap_indices
@@ -20,6 +22,8 @@ CLOUDS_PER_VIEW = 2
 NEIGHBOURHOOD_SIZE, NEIGHBOURHOOD_RADIUS = 16, 0.5
 _SYMMETRIES = torch.tensor(CUBE_SYMMETRIES, dtype=torch.float32)
 TEST_AUGMENTATIONS = _SYMMETRIES[[0, 15, 27, 38]]
+_JITTER_ANGLE, _JITTER_SHIFT, _JITTER_LOG_SCALE = 0.04, 0.04, 0.1
+"""Standard deviations: in radians about each axis, along each axis, and of the log of the size."""
 
 
 class PointInputs(NamedTuple):
@@ -78,11 +82,6 @@ class CloudBatch(NamedTuple):
         """By (B, 3, 3) orthogonal matrices."""
         return self._replace(points=self.points @ rotations.mT, vectors=self.vectors @ rotations.mT[:, None])
 
-    def augment(self, generator: torch.Generator) -> Self:
-        """Each cloud under a random symmetry of the cube."""
-        index = torch.randint(len(_SYMMETRIES), (len(self.points),), generator=generator)
-        return self.rotate(_SYMMETRIES[index].to(self.points.device))
-
     def part_masks(self) -> Tensor:
         """(B, N, M) 1 where a point is in a part. A column may be empty."""
         return (self.part[..., None] == torch.arange(int(self.part.max()) + 1, device=self.part.device)).float()
@@ -109,6 +108,7 @@ class NetworkTask:
 
     Attributes:
         channels: the width of `inputs`.
+        global_channels: those of them, beyond the first three, that say where a point is in its cloud.
         masks: how many the mask head has.
         points: how many a cloud has, for a backbone of each size.
         domain_features: gives the vector by which examples are clustered into domains, if the user need not give them.
@@ -116,6 +116,7 @@ class NetworkTask:
 
     name: str
     channels: int
+    global_channels: Sequence[int] = ()
     masks: int
     points: ClassVar[Mapping[str, int]]
     task_heads: ClassVar[Mapping[str, TaskHead]] = {}
@@ -128,6 +129,21 @@ class NetworkTask:
     def inputs(self, clouds: CloudBatch) -> Tensor:
         """(B, N, channels) for the backbone: the position, a normal or a flow, and then anything else."""
         raise NotImplementedError
+
+    def augment(self, clouds: CloudBatch, augmentation: str, generator: torch.Generator) -> CloudBatch:
+        """Each cloud under a random transform of a kind that `Preset` describes."""
+        if augmentation == "none":
+            return clouds
+        count, device = len(clouds.points), clouds.points.device
+        clouds = clouds.rotate(_SYMMETRIES[torch.randint(len(_SYMMETRIES), (count,), generator=generator)].to(device))
+        if augmentation == "cube":
+            return clouds
+        quaternions, shifts, log_scales = torch.randn(count, 8, generator=generator).split([4, 3, 1], dim=1)
+        if augmentation == "jitter":
+            quaternions = torch.tensor([0, 0, 0, 1]) + _JITTER_ANGLE / 2 * quaternions
+            points = clouds.points * (_JITTER_LOG_SCALE * log_scales[:, None]).exp().to(device)
+            clouds = clouds._replace(points=points + _JITTER_SHIFT * shifts[:, None].to(device))
+        return clouds.rotate(torch.from_numpy(Rotation.from_quat(quaternions.numpy()).as_matrix()).to(clouds.points))
 
     def sample_view(self, example: Example, points: int, rng: Generator) -> CloudBatch:
         """One view of the example, as up to CLOUDS_PER_VIEW clouds of so many points."""

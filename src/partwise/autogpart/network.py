@@ -2,10 +2,11 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -14,10 +15,11 @@ from torch import Tensor, nn
 from partwise.autogpart.backbones import DGCNN, AbstractionLevel, Backbone, PointNet2, output_mlp
 from partwise.autogpart.data import TEST_AUGMENTATIONS, CloudBatch, NetworkTask, PointInputs, chunk_indices
 from partwise.autogpart.heads import EmbeddingHead, MaskHead
+from partwise.autogpart.presets import Preset
 from partwise.errors import PartwiseError
 from partwise.nn import store
 from partwise.nn.store import POINT_NETWORKS, NetworkCard
-from partwise.nn.training import load_module_arrays, module_arrays
+from partwise.nn.training import load_module_arrays, mixed_precision, module_arrays
 from partwise.shape import Floats
 
 # A model's file holds only the name and the size, so never change a released entry: add another.
@@ -47,6 +49,7 @@ _BACKBONES: Mapping[tuple[str, str], Callable[[int], Backbone]] = {
 }
 _HEADS = {"embeddings": EmbeddingHead, "masks": MaskHead}
 _EMBEDDING_WIDTHS = {"small": 16, "published": 128}
+_PLAIN_CHANNELS = 6
 _bundled_networks: dict[str, "PartNetwork"] = {}
 
 
@@ -58,6 +61,7 @@ class PartNetwork(nn.Module):
     def __init__(self, task: NetworkTask, card: NetworkCard, backbone: nn.Module | None = None, seed: int = 0) -> None:
         super().__init__()
         self.task, self.card, self.points = task, card, task.points[card.size]
+        self.is_custom = backbone is not None
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(seed))
             if backbone is None:
@@ -70,12 +74,27 @@ class PartNetwork(nn.Module):
                 self.task_heads[name] = output_mlp(self.width, self.width // 2 + 1, head.width)
         self.eval()
 
+    def variant(self, preset: Preset, seed: int) -> Self:
+        """An untrained network with the preset's backbone, head and inputs. A custom backbone is copied as it is."""
+        custom = self.backbone if self.is_custom else None
+        name = self.card.backbone if self.is_custom else preset.backbone
+        card = replace(self.card, backbone=name, head=preset.head, inputs=preset.inputs)
+        return type(self)(self.task, card, custom, seed)
+
     def with_neighbours(self, clouds: CloudBatch) -> CloudBatch:
         return clouds._replace(neighbour_indices=_neighbour_indices(self.backbone, clouds.points))
 
+    def inputs(self, clouds: CloudBatch) -> Tensor:
+        """The task's (B, N, channels) inputs, with 0 for those that the card leaves out."""
+        inputs = self.task.inputs(clouds)
+        left_out = {"all": (), "local": self.task.global_channels, "plain": range(_PLAIN_CHANNELS, self.task.channels)}
+        inputs[..., list(left_out[self.card.inputs])] = 0
+        return inputs
+
     def forward(self, clouds: CloudBatch) -> tuple[Tensor, Tensor]:
         """The backbone's (B, N, width) features and the head's (B, N, D) embeddings, of clouds `with_neighbours`."""
-        features = self.backbone(self.task.inputs(clouds), *clouds.neighbour_indices)
+        with mixed_precision(self.training and isinstance(self.backbone, Backbone)):
+            features = self.backbone(self.inputs(clouds), *clouds.neighbour_indices).float()
         embeddings = self.head(features)
         if not embeddings.detach().sum().isfinite():
             raise PartwiseError("the network gives numbers that are not finite: it has diverged, or is damaged")

@@ -5,13 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
-from partwise.defaults import BACKBONES, HEADS, REWARDS
+from partwise.defaults import AUGMENTATIONS, BACKBONES, HEADS, INPUTS, REWARDS, STRATEGIES
 from partwise.errors import PartwiseError
 
 _SIZES = "small", "published"
+SEARCHED_CHOICES = {"backbone": BACKBONES, "head": HEADS, "inputs": INPUTS, "augmentation": AUGMENTATIONS}
+"""What successive halving chooses among, beside the trees and their side weight."""
 _NETWORK_KEYS = "backbone", "head", "size", "batch", "rate", "side_weight", "anchors"
 _LENGTH_KEYS = "in_epochs", "training", "trial", "final", "train_views", "search_views"
 _SEARCH_KEYS = "folds", "scored", "rounds", "candidates", "finalists", "reward"
+_LATER_KEYS = "inputs", "augmentation", "strategy", "trees", "shortest"
 
 
 @dataclass(frozen=True)
@@ -20,15 +23,22 @@ class Preset:
 
     Attributes:
         size: of the backbone and its clouds, "small" or "published".
+        inputs: "all"; "local", without those that say where a point is in its cloud; or "plain", only the position
+            and the normal or flow.
+        augmentation: of each cloud at each step. "cube" is one of the cube's 48 symmetries; "jitter" adds a slight
+            rotation, shift and scaling; "rotations" is any rotation or reflection; or "none".
         side_weight: of each tree's auxiliary loss, where the segmentation loss has 1.
         anchors: how many points of a cloud have their targets computed in a step.
-        in_epochs: whether the three lengths count passes over the examples, and not steps.
-        training, trial, final: the length of `train`, of a trial in a round, and of one in the final selection.
+        in_epochs: whether the four lengths count passes over the examples, and not steps.
+        training: the length of `train`.
+        strategy: of `search`. "halving" chooses settings and a tree; "reinforce" chooses trees, as published.
+        trees, shortest: for "halving", how many trees it tries, and the length of a trial in its first round.
+        trial, final: for "reinforce", the length of a trial in a round, and of one in the final selection.
         train_views, search_views: how many augmented views of the examples are sampled in all. Each has at least one.
         folds: the maximum number of folds into which the domains are grouped.
         scored: the maximum number of clouds on which a trial is scored.
-        candidates: trees a round.
-        finalists: single trees that enter the final selection.
+        rounds, candidates, finalists: for "reinforce", its rounds, its trees a round, and the single trees that enter
+            the final selection.
         reward: "held-out", the score on the domains left out; or "gap", that less the score on the others.
     """
 
@@ -51,13 +61,20 @@ class Preset:
     candidates: int = 4
     finalists: int = 6
     reward: str = REWARDS[0]
+    inputs: str = INPUTS[0]
+    augmentation: str = AUGMENTATIONS[0]
+    strategy: str = STRATEGIES[0]
+    trees: int = 9
+    shortest: float = 100
 
-    KEYS: ClassVar[Mapping[str, str]] = {key: key for key in (*_NETWORK_KEYS, *_LENGTH_KEYS, *_SEARCH_KEYS)}
+    KEYS: ClassVar[Mapping[str, str]] = {
+        key: key for key in (*_NETWORK_KEYS, *_LENGTH_KEYS, *_SEARCH_KEYS, *_LATER_KEYS)
+    }
 
     def __post_init__(self) -> None:
-        for name, known in ("backbone", BACKBONES), ("head", HEADS), ("size", _SIZES), ("reward", REWARDS):
+        for name, known in (SEARCHED_CHOICES | {"size": _SIZES, "reward": REWARDS, "strategy": STRATEGIES}).items():
             if getattr(self, name) not in known:
-                raise PartwiseError(f"there is no {name} {getattr(self, name)!r}, only {' and '.join(known)}")
+                raise PartwiseError(f"there is no {name} {getattr(self, name)!r}, only {', '.join(known)}")
         for name, value in vars(self).items():
             if type(value) in (int, float) and not 0 < value < math.inf:
                 raise PartwiseError(f"{name.replace('_', ' ')} must be above 0, not {value}")
@@ -68,7 +85,7 @@ class Preset:
         """With every training `effort` times as long. A shorter one samples fewer views."""
         if not 0 < effort <= 100:
             raise PartwiseError(f"the effort must be above 0 and at most 100, not {effort}")
-        lengths = {name: getattr(self, name) * effort for name in ("training", "trial", "final")}
+        lengths = {name: getattr(self, name) * effort for name in ("training", "trial", "final", "shortest")}
         counts = {name: math.ceil(getattr(self, name) * min(effort, 1)) for name in ("train_views", "search_views")}
         return replace(self, **lengths, **counts)
 
@@ -93,5 +110,11 @@ PRESETS = {
         rounds=30,
         finalists=10,
         reward="gap",
+        strategy="reinforce",
     ),
 }
+
+
+def check_preset(name: str) -> None:
+    if name not in PRESETS:
+        raise PartwiseError(f"there is no preset {name!r}, only {' and '.join(PRESETS)}")

@@ -1,9 +1,9 @@
-"""The search: REINFORCE on a distribution of supervision trees, and then the greedy selection of up to three.
+"""The published search: REINFORCE on a distribution of supervision trees, and then the greedy selection of up to three.
 
 It knows nothing of networks. Given the same rewards it takes the same course, so replaying saved rewards resumes it.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
@@ -27,6 +27,8 @@ MAX_RESAMPLES = 1000
 
 Candidate: TypeAlias = tuple[Tree, ...]
 """The trees that one network is trained with. The control has none."""
+Settings: TypeAlias = tuple[tuple[str, str | float], ...]
+"""Names of a `Preset`'s fields, with their values."""
 _History: TypeAlias = tuple[int, ...]
 _Option = TypeVar("_Option")
 
@@ -41,29 +43,88 @@ class CandidateEvaluator(Protocol):
         """
 
 
+class Setup(NamedTuple):
+    """What a network is trained with: its trees, and the settings in which it differs from the preset."""
+
+    trees: Candidate = ()
+    settings: Settings = ()
+
+    @property
+    def items(self) -> list[str]:
+        """Each setting and each tree, as text."""
+        return [*(f"{name.replace('_', ' ')} {value}" for name, value in self.settings), *map(str, self.trees)]
+
+    def __str__(self) -> str:
+        return "; ".join(self.items)
+
+
+CONTROL = Setup()
+
+
 class ScoredCandidate(NamedTuple):
-    """`gain` is the reward, less that of the control, which has no auxiliary loss."""
+    """`gain` is the reward, less that of the control, which has the preset's settings and no auxiliary loss."""
 
     trees: Candidate
     gain: float
+    settings: Settings = ()
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(self.trees, self.settings)
+
+
+class Confirmation(NamedTuple):
+    """The best finalist's mean gain in further paired trials, whose seeds had no part in choosing it."""
+
+    gain: float
+    standard_error: float
+    trials: int
 
 
 @dataclass(frozen=True)
 class SearchResult:
-    """Each round's trees, and the candidates of the final selection, best first."""
+    """Each round's candidates, the finalists with the best first, and what is recommended, which may be the control.
+
+    Attributes:
+        confirmation: None if no finalist beat the control, or if the search was the published one.
+        given: the preset's value of each setting that a search can choose.
+    """
 
     rounds: list[list[ScoredCandidate]]
     finalists: list[ScoredCandidate]
+    recommended: Setup
+    confirmation: Confirmation | None = None
+    given: Settings = ()
 
     @property
     def trees(self) -> list[str]:
-        """The selected trees, as `train` takes them."""
-        return [str(tree) for tree in self.finalists[0].trees]
+        """The recommended trees, as `train` takes them. There may be none."""
+        return [str(tree) for tree in self.recommended.trees]
+
+    @property
+    def settings(self) -> dict[str, str | float]:
+        """The recommended value of each setting, whether it was given or chosen."""
+        return dict(self.given + self.recommended.settings)
 
     @property
     def gain(self) -> float:
-        """The selected trees' gain. It is the best of several noisy figures, so expect less."""
-        return self.finalists[0].gain
+        """That of what is recommended. With no `confirmation` it is the best of several noisy figures."""
+        return 0.0 if self.recommended == CONTROL else (self.confirmation or self.finalists[0]).gain
+
+    @property
+    def verdict(self) -> str:
+        """What is recommended and why, in a line."""
+        if self.confirmation:
+            gain, error, trials = self.confirmation
+            figure = f"On fresh seeds the first gains {100 * gain:+.1f} ±{100 * error:.1f} ({trials} paired trials)"
+            if self.recommended == CONTROL:
+                return f"{figure}. That may be chance, so the preset is recommended as it is."
+            return f"{figure}, and is recommended."
+        if self.recommended == CONTROL:
+            return "None did better, so the preset is recommended as it is."
+        if self.gain <= 0:
+            return "None did better than no auxiliary loss. The first is the least harmful."
+        return f"The first is chosen. As the best of {len(self.finalists)} noisy figures, its gain is flattered."
 
 
 class SampledTree(NamedTuple):
@@ -149,7 +210,7 @@ def search_trees(
 ) -> SearchResult:
     """Rounds of REINFORCE over single trees, and then `greedy_selection` among the best seen and fresh samples."""
     distribution, rounds, variances = space(), [], []
-    stream = _sample_non_constant(distribution, evaluator, rng)
+    stream = sample_non_constant(distribution, evaluator.is_constant, rng)
     for _ in range(preset.rounds):
         samples = list(islice(stream, preset.candidates))
         candidates: list[Candidate] = [(sample.tree,) for sample in samples]
@@ -163,7 +224,8 @@ def search_trees(
     best_seen = _unique(scored.trees for scored in sort_by_gain(chain.from_iterable(rounds)))
     fresh = ((sample.tree,) for sample in islice(stream, SAMPLES_PER_FINALIST * preset.finalists))
     singles = _unique([*best_seen[: preset.finalists // 2], *fresh])[: preset.finalists]
-    return SearchResult(rounds, greedy_selection(evaluator, singles))
+    finalists = greedy_selection(evaluator, singles)
+    return SearchResult(rounds, finalists, finalists[0].setup)
 
 
 def greedy_selection(evaluator: CandidateEvaluator, candidates: Sequence[Candidate]) -> list[ScoredCandidate]:
@@ -197,12 +259,12 @@ def _unique(candidates: Iterable[Candidate]) -> list[Candidate]:
     return list({frozenset(candidate): candidate for candidate in candidates}.values())
 
 
-def _sample_non_constant(
-    distribution: TreeDistribution, evaluator: CandidateEvaluator, rng: Generator
+def sample_non_constant(
+    distribution: TreeDistribution, is_constant: Callable[[Tree], bool], rng: Generator
 ) -> Iterator[SampledTree]:
     """An endless stream, by rejection sampling."""
     while True:
         attempts = (distribution.sample(rng) for _ in range(MAX_RESAMPLES))
-        if (sample := next((attempt for attempt in attempts if not evaluator.is_constant(attempt.tree)), None)) is None:
+        if (sample := next((attempt for attempt in attempts if not is_constant(attempt.tree)), None)) is None:
             raise PartwiseError("every tree that was drawn is constant on these examples")
         yield sample

@@ -157,11 +157,15 @@ class Tree:
 
 
 class SupervisionTarget(NamedTuple):
-    """A tree's values as clipped z-scores, to regress. `mean` and `scale` are (3,) or (9,); a constant has scale 0."""
+    """What an auxiliary head regresses: a tree's values as clipped z-scores, unless it `is_raw`, as published.
+
+    `mean` and `scale` are (3,) or (9,). A constant has scale 0.
+    """
 
     tree: Tree
     mean: Tensor
     scale: Tensor
+    is_raw: bool = False
 
     @classmethod
     def fit(cls, tree: Tree, sample: PartNeighbourhoods) -> Self:
@@ -179,7 +183,14 @@ class SupervisionTarget(NamedTuple):
     def values(self, sample: PartNeighbourhoods) -> Tensor:
         """(anchors, 3 or 9) in float32."""
         values = self.tree.evaluate(sample.positions, sample.normals)
+        if self.is_raw:
+            return values.float()
         return ((values - self.mean.to(values)) * self.scale.to(values)).clamp(-MAX_Z_SCORE, MAX_Z_SCORE).float()
+
+    def loss(self, predicted: Tensor, sample: PartNeighbourhoods) -> Tensor:
+        """The mean squared error of (anchors, 3 or 9) predictions. That of raw values is summed over the columns."""
+        errors = (predicted - self.values(sample)).square() * sample.known[:, None]
+        return errors.mean() * (len(self.mean) if self.is_raw else 1)
 
 
 def apply_operator(name: str, *children: Tree) -> Tree:

@@ -42,7 +42,7 @@ def build_parser() -> ArgumentParser:
     _view(add("view", "show any task's result in the browser"))
     _annotate(add("annotate", "label a folder of shapes in the browser, with a model that learns as you go"))
     _learn(add("learn", "learn a kind of object from labelled examples"))
-    _search(add("search", "find the intermediate supervision that makes a point network generalise"))
+    _search(add("search", "find the point network and the intermediate supervision that generalise best"))
     _train(add("train", "adapt `split` to your own idea of a part, or train a point network"))
     _eval(add("eval", "score predicted parts files against true ones"))
     for command in commands.choices.values():  # Those so far read the user's shapes.
@@ -111,9 +111,10 @@ def _learn(command: ArgumentParser) -> None:
 def _search(command: ArgumentParser) -> None:
     add = command.add_argument
     _add_network_options(command, "domains", "a folder of examples for each domain; fit can find domains in one")
-    folder = "for the trees, the plot and the state to resume from"
+    folder = "for the finding, the plot and the state to resume from"
     _add_options(command, _OUTPUT._replace(help=folder, default=defaults.SEARCH_FOLDER))
-    add("--rounds", metavar="N", type=int, help="of four trees each (default: the preset's)")
+    add("--minutes", metavar="M", type=float, help="fit the trials' lengths to about this time")
+    add("--rounds", metavar="N", type=int, help="search as published, for trees alone, in rounds of four")
     add("--reward", choices=defaults.REWARDS, help="the score on a domain left out, or that less the training score")
     _add_training_options(command, "start again, whatever DIR holds", on_cluster=True)
 
@@ -124,8 +125,9 @@ def _train(command: ArgumentParser) -> None:
     add("-o", "--output", metavar="MODEL", type=Path, required=True, help="the file to write")
     methods = "adapt the bundled model (split's default), or train a point network, as its options imply"
     add("--method", choices=defaults.TRAINING_METHODS, help=methods)
+    add("--finding", metavar="DIR", type=Path, help="a search's folder, for the settings and trees that it recommends")
     trees = "expressions such as 'svd(centre(N))', or a search's trees.txt (default: no auxiliary loss)"
-    add("--supervise", metavar="TREE", nargs="+", action="extend", default=[], help=trees)
+    add("--supervise", metavar="TREE", nargs="+", action="extend", help=trees)
     _add_training_options(command, "replace MODEL even if it is not a model")
 
 
@@ -202,9 +204,16 @@ def _add_network_options(command: ArgumentParser, data: str, data_help: str) -> 
     add("task", metavar="TASK", choices=defaults.NETWORK_TASKS, help=", ".join(defaults.NETWORK_TASKS))
     add(data, metavar="DATA", type=Path, nargs="+", help=data_help)
     _add_options(command, _PRESET)
-    add("--backbone", choices=defaults.BACKBONES, help=f"(default: {defaults.BACKBONES[0]})")
-    add("--head", choices=defaults.HEADS, help="(default: the preset's)")
-    add("--side-weight", metavar="W", type=float, help="of each tree's loss (default: the preset's)")
+    add = command.add_argument_group("the point network", "`search` chooses those that are not given.").add_argument
+    add("--backbone", choices=defaults.BACKBONES)
+    add("--head", choices=defaults.HEADS)
+    add(
+        "--inputs",
+        choices=defaults.INPUTS,
+        help="local: none that tell a place in the cloud; plain: position and normal",
+    )
+    add("--augmentation", choices=defaults.AUGMENTATIONS, help="of each cloud at each step")
+    add("--side-weight", metavar="W", type=float, help="of each tree's loss")
 
 
 def _add_training_options(command: ArgumentParser, force_help: str, on_cluster: bool = False) -> None:

@@ -90,8 +90,8 @@ def run_learn(output: Path, **options: Any) -> None:
 def run_search(output: Path, cluster: str | None, **options: Any) -> None:
     with _connect_cluster(cluster) as executor, _training_callbacks() as callbacks:
         findings = partwise.search(output=output, executor=executor, **callbacks, **options)
-    _, trees, plot = (output / name for name in defaults.SEARCH_FILES)
-    print_lines([*reports.search_report(findings), "", f"Wrote {trees}, for `partwise train --supervise`, and {plot}"])
+    wrote = f"Wrote {', '.join(defaults.SEARCH_FILES[1:])} in {output}, for `partwise train --finding {output}`"
+    print_lines([*reports.search_report(findings), "", wrote])
 
 
 def run_train(task: str, output: Path, **options: Any) -> None:

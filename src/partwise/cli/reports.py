@@ -116,19 +116,21 @@ def learning_report(card: "LabellingCard", grammar: Grammar) -> list[str]:
     return lines
 
 
-def search_report(findings: "SearchResult") -> list[str]:
-    lines, count = ["Gain in reward over no auxiliary loss, in points"], len(findings.finalists)
-    for trees, gain in findings.finalists:
-        lines += [f"  {f'{100 * gain:+.2f}' if tree is trees[0] else 'and':>6}  {tree}" for tree in trees]
-    if findings.gain <= 0:
-        return [*lines, "None did better than no auxiliary loss. The first is the least harmful."]
-    return [*lines, f"The first is chosen. As the best of {count} noisy figures, its gain is flattered."]
+def search_report(result: "SearchResult") -> list[str]:
+    lines = ["The finalists' gains over the preset with no auxiliary loss, in points"]
+    for finalist in result.finalists:
+        for number, item in enumerate(finalist.setup.items):
+            lines.append(f"  {'and' if number else f'{100 * finalist.gain:+.2f}':>6}  {item}")
+    return [*lines, result.verdict]
 
 
 def model_summary(card: "LabellingCard | ModelCard | NetworkCard") -> list[str]:
     if isinstance(card, NetworkCard):
         trees = "; ".join(card.trees) or "none"
-        title = [f"{card.name}: a point network, {card.backbone} with {card.head}", f"  Trees: {trees}"]
+        title = [
+            f"{card.name}: a point network, {card.backbone} with {card.head}, on {card.inputs} inputs",
+            f"  Trees: {trees}",
+        ]
     elif isinstance(card, ModelCard):
         is_bundled = bool(card.categories)
         title = [f"{card.name}: {_MODEL_PURPOSES[card.name] if is_bundled else 'your own idea of a part'}"]

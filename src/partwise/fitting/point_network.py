@@ -66,6 +66,7 @@ class FitTask(NetworkTask):
     """Primitive segmentation. A cloud's first vector (true normal) and last feature (true type) are only targets."""
 
     name, channels, masks = "fit", 51, 30
+    global_channels = *range(30, 33), *range(42, 51)
     points: ClassVar = {"small": 2048, "published": 8192}
     task_heads: ClassVar = {"types": TaskHead(len(PRIMITIVE_TYPES), _type_loss), "normals": TaskHead(6, _normal_loss)}
     domain_features = staticmethod(type_fractions)

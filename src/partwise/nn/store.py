@@ -15,7 +15,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from partwise.defaults import BACKBONES
+from partwise.defaults import BACKBONES, INPUTS
 from partwise.errors import PartwiseError, prefix_errors
 from partwise.io.parsing import check_input_file
 
@@ -52,6 +52,7 @@ POINT_NETWORKS = {
     "articulate": Kind("articulate network", 1, "a model that `partwise train articulate` wrote"),
 }
 SEARCH = Kind("search", 1, "a saved search")
+CHECKPOINT = Kind("checkpoint", 1, "an unfinished training")
 
 
 class Record(Protocol):
@@ -89,9 +90,10 @@ class NetworkCard:
     trees: list[str]
     data: str = ""
     terms: str = "Those of its examples"
+    inputs: str = INPUTS[0]
 
     KEYS: ClassVar[Mapping[str, str]] = {
-        key: key for key in ("name", "backbone", "size", "head", "trees", "data", "terms")
+        key: key for key in ("name", "backbone", "size", "head", "trees", "data", "terms", "inputs")
     }
 
     @property
@@ -165,7 +167,7 @@ _DECODING_ERRORS = LookupError, TypeError, ValueError, AttributeError, RuntimeEr
 
 def _check_kind(header: Header, kind: Kind) -> None:
     if header.get("kind") != kind.name:
-        kinds = SPLITTER, LABELLER, ENCODER, RECOGNISER, ARTICULATOR, SEARCH, *POINT_NETWORKS.values()
+        kinds = SPLITTER, LABELLER, ENCODER, RECOGNISER, ARTICULATOR, SEARCH, CHECKPOINT, *POINT_NETWORKS.values()
         actual = "".join(f", but {other.description}" for other in kinds if other.name == header.get("kind"))
         raise PartwiseError(f"is not {kind.description}{actual}")
     if not isinstance(version := header.get("features"), int):

@@ -1,8 +1,8 @@
 """Training in PyTorch: weights with gradients, the one training loop, and the arrays of PyTorch's own modules."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
+from partwise.nn.checkpoint import Checkpoint
 from partwise.nn.layers import Initialiser, Weights
 from partwise.nn.store import Record
 
@@ -51,6 +52,11 @@ class TrainableWeights(Weights):
         for key, parameter in self._scoped().items():
             parameter.copy_(torch.tensor(arrays[key]))
 
+    def freeze_except(self, prefix: str) -> None:
+        """Train only the parameters whose keys start so."""
+        for key, parameter in self._scoped().items():
+            parameter.requires_grad_(parameter.requires_grad and key.startswith(prefix))
+
     def to_float16(self) -> dict[str, np.ndarray]:
         return {key: parameter.detach().half().numpy() for key, parameter in self._scoped().items()}
 
@@ -61,6 +67,11 @@ class TrainableWeights(Weights):
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def mixed_precision(is_wanted: bool) -> AbstractContextManager[Any]:
+    """A context that computes in bfloat16, on a CPU that has that type."""
+    return torch.autocast("cpu", torch.bfloat16, enabled=is_wanted and _has_bfloat16())
 
 
 def train(
@@ -74,29 +85,35 @@ def train(
     decay: float = 0.05,
     bfloat16: bool = False,
     round_to_float16: bool = True,
+    checkpoint: Checkpoint | None = None,
 ) -> None:
     """The training loop: AdamW with a triangular one-cycle rate, on a GPU if there is one. `module` ends on the CPU.
 
     `batches` are tuples of arrays or tensors, which may nest, or a function that draws one. `loss_of` gets tensors.
     `report` is given the fraction done. `bfloat16` computes in that type on a CPU that has it, which pays for large
     batches. `round_to_float16` rounds the weights as they will be stored, so that saving them changes no answer.
+    With a `checkpoint`, it goes on from where that was saved, to the same end if `loss_of` keeps no random state.
     """
     device = best_device()
-    autocast = bfloat16 and _has_bfloat16()
     parameters = [parameter for parameter in module.to(device).train().parameters() if parameter.requires_grad]
     optimiser = torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
     draw = batches if callable(batches) else partial(next, _epochs(batches, rng))
-    for step in range(steps):
+    first = checkpoint.restore(module, optimiser) if checkpoint else 0
+    for _ in range(first):
+        draw()
+    for step in range(first, steps):
         done = (step + 0.5) / steps
         optimiser.param_groups[0]["lr"] = rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
         optimiser.zero_grad()
         batch = to_tensors(draw(), device)
         with _flushing_denormals():
-            with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
+            with mixed_precision(bfloat16):
                 loss = loss_of(batch)
             loss.backward()
             nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM, foreach=True)
             optimiser.step()
+        if checkpoint:
+            checkpoint.save_if_due(module, optimiser, step + 1)
         report(done)
     optimiser.zero_grad()
     (module.half().float() if round_to_float16 else module).cpu().eval()
@@ -148,6 +165,7 @@ def _flushing_denormals() -> Iterator[None]:
         torch.set_flush_denormal(False)
 
 
+@cache
 def _has_bfloat16() -> bool:
     from llvmlite.binding import get_host_cpu_features  # Numba brings it. Only the newest PyTorch can say.
 

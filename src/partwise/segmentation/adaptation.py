@@ -15,8 +15,9 @@ from partwise.geometry.sampling import stratified_indices
 from partwise.geometry.triangles import triangulate
 from partwise.io.appearance import WHITE, linear_to_srgb
 from partwise.io.textures import base_colours
+from partwise.nn.checkpoint import Checkpoint, CheckpointMaker
 from partwise.nn.layers import Weights
-from partwise.parallel.workers import ProgressCallback, WorkerPool, single_threaded
+from partwise.parallel.workers import Job, ProgressCallback, WorkerPool, single_threaded
 from partwise.parts import Example
 from partwise.segmentation.merging import MergePriors
 from partwise.segmentation.model import Splitter, bundled_splitter
@@ -42,10 +43,15 @@ PRIORS = MergePriors(size_exponent=0.1, seam_log_odds=-0.4, seam_size_exponent=0
 
 
 def adapt_splitter(
-    examples: Sequence[Example], effort: float, rng: Generator, workers: WorkerPool, progress: OnStage
+    examples: Sequence[Example],
+    effort: float,
+    rng: Generator,
+    workers: WorkerPool,
+    progress: OnStage,
+    checkpoint: CheckpointMaker,
 ) -> Splitter:
     """The bundled splitter, fine-tuned. Meshes teach its mesh and its cloud networks, and clouds only the latter."""
-    start, jobs = bundled_splitter(), []
+    start, jobs = bundled_splitter(), list[Job[MergeNet]]()
     meshes = [example for example in examples if not example.shape.is_cloud]
     for noun, nets, chosen, forms, draws in (
         ("meshes", start.mesh_nets, meshes, MESH_FORMS, MESH_DRAWS),
@@ -57,15 +63,21 @@ def adapt_splitter(
             samples += batch
             progress(f"Drawing {noun}", done / len(drawn))
         steps = round(STEPS_PER_DRAW * len(drawn))
-        jobs += [partial(_fine_tune, net, samples, steps) for net in nets]
+        for net in nets:
+            jobs.append(partial(_fine_tune, net, samples, steps, checkpoint(len(jobs))))
     nets, count = workers.run(jobs, rng, partial(progress, "Training")), len(start.mesh_nets)
     return replace(start, mesh_nets=nets[:count], cloud_nets=nets[count:], priors=PRIORS)
 
 
 def _fine_tune(
-    start: MergeNet, samples: Sequence[MergeSample], steps: int, rng: Generator, report: ProgressCallback
+    start: MergeNet,
+    samples: Sequence[MergeSample],
+    steps: int,
+    checkpoint: Checkpoint | None,
+    rng: Generator,
+    report: ProgressCallback,
 ) -> MergeNet:
-    tuned = train_merge_net(samples, steps, rng, report, start, LEARNING_RATE)
+    tuned = train_merge_net(samples, steps, rng, report, start, LEARNING_RATE, checkpoint)
     before, after = start.weights.to_float16(), tuned.weights.to_float16()
     return MergeNet(Weights({key: old + TUNED_FRACTION * (after[key] - old) for key, old in before.items()}))
 

@@ -47,6 +47,7 @@ class SplitTask(NetworkTask):
     """Category-agnostic part segmentation."""
 
     name, channels, masks = "split", 54, 30
+    global_channels = *range(30, 36), *range(45, 54)
     points: ClassVar = {"small": 2048, "published": 10_000}
 
     def sample_points(self, example: Example, rng: Generator) -> tuple[PointInputs, Ints]:

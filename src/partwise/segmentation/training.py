@@ -17,6 +17,7 @@ from partwise.geometry.grouping import sum_by
 from partwise.geometry.points import clean_cloud
 from partwise.geometry.triangles import element_weights
 from partwise.geometry.vectors import dot, norm
+from partwise.nn.checkpoint import Checkpoint
 from partwise.nn.ops import Array
 from partwise.nn.training import TrainableWeights, train
 from partwise.segmentation.features import ClusterGraph
@@ -136,6 +137,7 @@ def train_merge_net(
     report: Callable[[float], None],
     start: MergeNet | None = None,
     rate: float = LEARNING_RATE,
+    checkpoint: Checkpoint | None = None,
 ) -> MergeNet:
     """A new network, or `start` fine-tuned."""
     if start and not samples:
@@ -157,8 +159,8 @@ def train_merge_net(
     while len(batches) < steps:
         order = rng.permutation(len(samples))
         batches += np.split(order, np.flatnonzero(np.diff(np.cumsum(sizes[order]) // BATCH_PAIRS)) + 1)
-    collated = (_collate([samples[index] for index in batch]) for batch in batches)
-    train(weights.module, loss_of, collated.__next__, steps, rng, report, rate, WEIGHT_DECAY, bfloat16=True)
+    draw = (_collate([samples[index] for index in batch]) for batch in batches).__next__
+    train(weights.module, loss_of, draw, steps, rng, report, rate, WEIGHT_DECAY, bfloat16=True, checkpoint=checkpoint)
     return MergeNet(weights.frozen())
 
 

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, logsigmoid
 
-from partwise.autogpart.backbones import gather_rows
+from partwise.autogpart.pooling import gather_rows
 from partwise.axes import AxisHints
 from partwise.errors import OnStage
 from partwise.grammar import Grammar
