@@ -92,7 +92,7 @@ def prepare(data, work, workers):
 
 def main():
     options = supervision_parser(__doc__).parse_args()
-    rows = control_trees(HAND_WRITTEN, tuple(options.trees.read_text().splitlines()))
+    rows = control_trees(HAND_WRITTEN, options.trees)
     options.work.mkdir(parents=True, exist_ok=True)
     with WorkerPool(options.jobs) as workers:
         prepare(options.data, options.work, workers)

@@ -1,5 +1,6 @@
 """What the three benchmarks of intermediate supervision all use: the controls, one training, and their options."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 from keeping import work_parser
 from reporting import mean_and_spread
 
+from partwise.autogpart.finding import read_trees
 from partwise.autogpart.network import PartNetwork
 from partwise.autogpart.presets import Preset
 from partwise.autogpart.search import TreeDistribution, sample_non_constant
@@ -17,6 +19,8 @@ from partwise.nn.store import NetworkCard
 
 CONSTANT, RANDOM = "mean(centre(P))", "random"
 VIEWS, SEEDS = 900, 3
+SMALL = Preset(backbone="pointnet++", size="small", rate=3e-3, training=3000, train_views=800)
+"""The default of versions 0.1 and 0.2."""
 
 
 class Run(NamedTuple):
@@ -29,8 +33,8 @@ class Run(NamedTuple):
     seed: int = 0
 
 
-def untrained_network(task, seed=0, head=Preset.head, backbone=Preset.backbone):
-    return PartNetwork(task, NetworkCard("", backbone, Preset.size, head, []), seed=seed)
+def untrained_network(task, seed=0, head=Preset.head, backbone=SMALL.backbone):
+    return PartNetwork(task, NetworkCard("", backbone, SMALL.size, head, []), seed=seed)
 
 
 def supervision_targets(trees, sample, seed):
@@ -42,7 +46,7 @@ def supervision_targets(trees, sample, seed):
 
 def train_with_trees(network, run, pool, report):
     targets = supervision_targets(run.trees, pool.calibration_sample(network.task), run.seed)
-    preset = Preset(side_weight=run.weight)
+    preset = replace(SMALL, side_weight=run.weight)
     train_network(network, targets, pool.open(), np.arange(len(pool.example)), run.steps, preset, run.seed, report)
 
 
@@ -64,6 +68,8 @@ def rows_over_seeds(titles, figures):
 
 def supervision_parser(description):
     parser = work_parser(description)
-    parser.add_argument("--trees", type=Path, default="search/trees.txt")
+    parser.add_argument(
+        "--trees", type=lambda path: tuple(map(str, read_trees(Path(path)))), default="search/trees.txt"
+    )
     parser.add_argument("--jobs", type=int)
     return parser

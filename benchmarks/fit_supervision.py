@@ -79,7 +79,7 @@ def prepare(data, work, workers):
 
 def main():
     options = supervision_parser(__doc__).parse_args()
-    controls = control_trees(HAND_WRITTEN, tuple(options.trees.read_text().splitlines()))
+    controls = control_trees(HAND_WRITTEN, options.trees)
     rows = {title: (trees, Preset.head) for title, trees in controls.items()}
     rows["Masks, with no auxiliary loss"] = (), "masks"
     options.work.mkdir(parents=True, exist_ok=True)

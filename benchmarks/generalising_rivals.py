@@ -37,7 +37,7 @@ from partwise.parallel.workers import WorkerPool, single_threaded
 
 PAPERS_TREE = "mean(double(orth(N)))"
 LAPTOP = Preset(
-    backbone="dgcnn", head="masks", rate=3e-3, side_weight=1.0, augmentation="none", shortest=150, scored=150
+    backbone="dgcnn", head="masks", rate=6e-3, side_weight=1.0, augmentation="none", shortest=150, scored=150
 )
 PAPER = replace(
     PRESETS["paper"], backbone="dgcnn", batch=36, anchors=512, augmentation="none", training=400, rounds=100
@@ -48,7 +48,7 @@ SCORED = {
     "True flow": mobility_data.TRUE_FLOW,
     "Estimated flow": mobility_data.ESTIMATED_FLOW,
 }
-SIZES = (32, 1000), (32, 4000), (32, 16_000), (64, 1000), (64, 4000), (64, 16_000), (128, 1000), (128, 4000)
+SIZES = (32, 1000), (32, 3000), (64, 1000), (64, 3000), (64, 9000), (128, 3000)
 """Widths and steps."""
 SPACES = {
     "whole": TreeDistribution,
@@ -223,14 +223,14 @@ def main():
     add("--clouds", type=Path, required=True)
     add("--work", type=Path, required=True)
     add("--width", type=int, default=64)
-    add("--length", type=int, help="of a training: steps (default: 4000), or epochs if published (default: 400)")
+    add("--length", type=int, help="of a training: steps (default: 3000), or epochs if published (default: 400)")
     add("--published", action="store_true", help="the paper's DGCNN, batch, epochs and search")
     add("--seeds", type=int, default=5)
     add("--minutes", type=float, default=np.inf, help="stop after so long, with the exit code 75")
     add("--jobs", type=int)
     add("--plot", type=Path, default=Path(__file__).parents[1] / "docs" / "rivals-generalising.png")
     options = parser.parse_args()
-    plain = Run(PUBLISHED, options.length or 400) if options.published else Run(options.width, options.length or 4000)
+    plain = Run(PUBLISHED, options.length or 400) if options.published else Run(options.width, options.length or 3000)
     options.work.mkdir(parents=True, exist_ok=True)
     experiment = Experiment(options.clouds, options.work, time.time() + 60 * options.minutes)
     with WorkerPool(options.jobs) as workers, single_threaded():

@@ -130,7 +130,7 @@ def main():
     parser.add_argument("table", choices=["controls", "causes"])
     options = parser.parse_args()
     table = controls if options.table == "controls" else causes
-    table(find_archives(options.data, "train"), tuple(options.trees.read_text().splitlines()), options)
+    table(find_archives(options.data, "train"), options.trees, options)
 
 
 if __name__ == "__main__":

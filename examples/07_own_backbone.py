@@ -1,4 +1,4 @@
-"""Search for intermediate supervision with your own backbone, train with what it finds, and split a new shape.
+"""Search for the settings and the tree that suit your own backbone, train with what it finds, and split a new shape.
 
 The commands, for the built-in backbones: partwise search split DIR DIR, and partwise train split DIR -o MODEL
 It takes a minute or two. For real work, give folders as the domains and leave the effort at 1.
@@ -25,15 +25,15 @@ class PointNet(nn.Module):
         return self.mix(torch.cat([local, local.amax(dim=1, keepdim=True).expand_as(local)], dim=2))
 
 
-def main(effort=0.2):
-    # Two domains. A tree is rewarded for helping a network that learns from one to do well on the other.
+def main(effort=0.1):
+    # Two domains. A candidate is rewarded for helping a network that learns from one to do well on the other.
     chairs = [make_chair(seed) for seed in range(3)]
     assemblies = [(shape, part.astype(str)) for shape, part in (make_assembly(seed, 50) for seed in range(3))]
     settings = {"backbone": PointNet(), "effort": effort}
 
-    findings = partwise.search("split", [chairs, assemblies], "parts/search", rounds=3, force=True, **settings)
-    print(f"Chose {findings.trees}, for a gain of {100 * findings.gain:+.1f}")
-    partwise.train("split", chairs + assemblies, "parts/own.model", supervise=findings.trees, **settings)
+    findings = partwise.search("split", [chairs, assemblies], "parts/search", force=True, **settings)
+    print(findings.verdict, findings.settings, findings.trees)
+    partwise.train("split", chairs + assemblies, "parts/own.model", finding=findings, **settings)
 
     # The file holds weights and no code, so it needs the class again.
     network = partwise.load_network("parts/own.model", backbone=PointNet())

@@ -8,6 +8,7 @@ in none, so that a network from these can be scored out of domain.
 
 import argparse
 import re
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -94,14 +95,22 @@ def training_examples(data: Path) -> list[Example]:
     return [*jointed_examples(data, "train"), *chairs, *(replace(shape, weight=0.5) for shape in generated)]
 
 
+def search_domains(data: Path) -> dict[str, list[Example]]:
+    domains = defaultdict(list)
+    for example in training_examples(data):
+        if category_of(example) not in KEPT_OUT:
+            domains[_DOMAINS.get(category_of(example), "others")].append(example)
+    return domains
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("-o", "--output", type=Path, required=True)
     options = parser.parse_args()
-    for example in training_examples(options.data):
-        if category_of(example) not in KEPT_OUT:
-            write_example(example, options.output / _DOMAINS.get(category_of(example), "others"))
+    for name, examples in search_domains(options.data).items():
+        for example in examples:
+            write_example(example, options.output / name)
 
 
 if __name__ == "__main__":

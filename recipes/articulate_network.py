@@ -26,7 +26,7 @@ TREES = (
     "mean(centre(P + N) - orth(sum(double(P) - square(P * N))))",
     "svd(cross(double(sum(negate(cross(P, N)) - square(N))), square(cross(P, N))))",
 )
-PRESET = partwise.Preset(training=4500, train_views=700)
+PRESET = partwise.Preset(backbone="pointnet++", size="small", rate=3e-3, training=4500, train_views=700)
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ from partwise.io.writing import write_atomically
 from partwise.nn.store import bundled_path
 
 TREES = "inverse(svd(square(P - N) * square(P - N)))", "negate(svd(inverse(P * N) * inverse(N)))"
-PRESET = partwise.Preset(training=10_000, train_views=1800)
+PRESET = partwise.Preset(backbone="pointnet++", size="small", rate=3e-3, training=10_000, train_views=1800)
 
 
 def main() -> None:

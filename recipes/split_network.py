@@ -2,8 +2,7 @@
 
     python recipes/split_network.py --data DIR
 
-DIR is laid out as `convert_data.py` describes, with the sets `artist` and `cad`. TREES are what
-`partwise search split` chose in the run that docs/results.md describes.
+DIR is laid out as `convert_data.py` describes, with the sets `artist` and `cad`.
 """
 
 import argparse
@@ -21,8 +20,7 @@ from partwise.io.writing import write_atomically
 from partwise.nn.store import bundled_path
 from partwise.parts import Example, Part, Parts, Source
 
-TREES = "mean(orth(P - N) + double(mean(cross(orth(cross(P, N)), orth(P - N)))))", "square(max(inverse(P)))"
-PRESET = partwise.Preset(training=5000, train_views=1400)
+PRESET = partwise.Preset(training=11_000, train_views=2200)
 FRACTIONS = {"artist": 0.45, "characters": 0.05, "furniture": 0.3, "lookalikes": 0.05, "assemblies": 0.15}
 """Of the training clouds, each of which is of a shape drawn anew."""
 
@@ -49,7 +47,7 @@ def main() -> None:
     examples, data = draw_examples(sources), f"Generated shapes, and {describe(models)}"
     with console.progress_display() as progress:
         network = partwise.train(
-            "split", examples, supervise=TREES, preset=PRESET, jobs=options.jobs, progress=progress
+            "split", examples, method="network", preset=PRESET, jobs=options.jobs, progress=progress
         )
     network.card = replace(network.card, name="split-network", data=data, terms=TERMS)
     write_atomically(options.output, encode_network(network))

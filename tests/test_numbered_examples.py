@@ -10,8 +10,8 @@ from xml.etree import ElementTree
 import pytest
 
 import partwise
+from partwise.autogpart.finding import read_finding
 from partwise.autogpart.presets import PRESETS
-from partwise.autogpart.trees import parse_tree
 from partwise.synth.machined import make_machined
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -84,6 +84,6 @@ def test_06_many_files(run):
 def test_07_own_backbone(run, tiny, monkeypatch):
     monkeypatch.setitem(PRESETS, "laptop", tiny)
     printed = run()
-    trees = Path("parts/search/trees.txt").read_text().splitlines()
-    assert f"Chose {[str(parse_tree(tree)) for tree in trees]}" in printed
+    settings, trees = read_finding("parts/search", "split")
+    assert f"{settings} {[*map(str, trees)]}" in printed
     assert "The model 'own' cuts a new chair into" in printed

@@ -4,8 +4,6 @@ A network sees 512 points and their flow, and nothing else. The flow includes a 
 the one at rest. In `partwise train articulate` that rotation is removed, and little is left to learn.
 """
 
-from typing import ClassVar
-
 import numpy as np
 import torch
 
@@ -25,7 +23,7 @@ class MobilityTask(NetworkTask):
     """A stored cloud has no global rotation. Every augmentation, even "none", gives it a fresh one."""
 
     name, channels, masks = "articulate", 6, 11
-    points: ClassVar = {"small": POINTS, PUBLISHED: POINTS}
+    points = published_points = POINTS
 
     def inputs(self, clouds):
         return torch.cat([clouds.points, 3 * clouds.vectors[:, :, 0]], dim=2)

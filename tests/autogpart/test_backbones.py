@@ -19,7 +19,7 @@ def random(*size):
 
 
 @pytest.mark.parametrize("name", ["pointnet++", "dgcnn"])
-@pytest.mark.parametrize(("size", "width"), [("small", 64), ("published", 128)])
+@pytest.mark.parametrize(("size", "width"), [("small", 64), ("medium", 64), ("published", 128)])
 def test_a_backbone_gives_each_point_features_that_depend_on_its_cloud_alone(name, size, width):
     backbone = PartNetwork(SplitTask(), NetworkCard("", name, size, "masks", [])).backbone
     points = 600 if name == "pointnet++" else 150  # More than the centres, or than the neighbours.

@@ -157,7 +157,7 @@ def search(
         minutes: fit the trials' lengths to about this time. The result then depends on the machine's speed.
         preset: "laptop", "paper" or a `Preset`. The seven arguments after it each override one of its settings. The
             first five are chosen by the search, unless they are given.
-        backbone: "pointnet++", "dgcnn", or a module from (B, N, C) inputs to (B, N, W) features, which is copied.
+        backbone: "dgcnn", "pointnet++", or a module from (B, N, C) inputs to (B, N, W) features, which is copied.
         rounds: search as published, for trees alone, with so many rounds of REINFORCE. "paper" does so too.
         effort: scales every training's length.
         jobs: how many processes run the trials. The result does not depend on it.
@@ -176,9 +176,12 @@ def search(
     state, finding, trees, plot = files = [Path(output, name) for name in defaults.SEARCH_FILES]
     changes = _given(backbone=backbone, head=head, inputs=inputs, augmentation=augmentation, side_weight=side_weight)
     changes |= _given(reward=reward, rounds=rounds)
-    if rounds is not None or (not force and minutes is None and cross_validation.predates_halving(state)):
+    if rounds is not None:
         changes["strategy"] = "reinforce"
     plan, module = _plan(task, preset, effort, seed, jobs, changes)
+    if not force and minutes is None:
+        earlier = cross_validation.earlier_defaults(state)
+        plan = replace(plan, **{name: value for name, value in earlier.items() if name not in changes or module})
     if minutes is not None and (plan.strategy != "halving" or plan.in_epochs or not 0 < minutes < math.inf):
         raise PartwiseError("the minutes must be above 0, and the published search takes rounds in their place")
     choices: dict[str, Sequence[str | float]] = {**SEARCHED_CHOICES, "side_weight": halving.SIDE_WEIGHTS}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -51,7 +51,7 @@ class ArticulateTask(NetworkTask):
 
     name, channels, masks = "articulate", 26, 11
     global_channels = range(21, 24)
-    points: ClassVar = {"small": 1024, "published": 512}
+    points, published_points = 1024, 512
 
     def sample_points(self, example: Example, rng: Generator) -> tuple[PointInputs, Ints]:
         """The example is posed afresh. If it has no joints, random parts are given plausible ones."""

@@ -86,11 +86,13 @@ class SearchCheckpoint:
         write_atomically(self.path, encode_model(SEARCH, header, arrays))
 
 
-def predates_halving(path: Path) -> bool:
-    """Whether a search is saved there that records no strategy, and so goes by REINFORCE."""
+def earlier_defaults(path: Path) -> dict[str, Any]:
+    """If a search from before successive halving is saved there: its settings whose defaults have changed since."""
     with suppress(PartwiseError), open_model(path, SEARCH) as (header, _):
-        return "strategy" not in header["settings"]
-    return False
+        if "strategy" not in (saved := header["settings"]):
+            changed = "backbone", "size", "rate", "training", "train_views"
+            return {name: saved[name] for name in changed} | {"strategy": "reinforce"}
+    return {}
 
 
 class Trial(NamedTuple):

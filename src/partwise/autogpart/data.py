@@ -110,7 +110,7 @@ class NetworkTask:
         channels: the width of `inputs`.
         global_channels: those of them, beyond the first three, that say where a point is in its cloud.
         masks: how many the mask head has.
-        points: how many a cloud has, for a backbone of each size.
+        points, published_points: how many a cloud has, and how many for a backbone of the published size.
         domain_features: gives the vector by which examples are clustered into domains, if the user need not give them.
     """
 
@@ -118,7 +118,8 @@ class NetworkTask:
     channels: int
     global_channels: Sequence[int] = ()
     masks: int
-    points: ClassVar[Mapping[str, int]]
+    points: int
+    published_points: int
     task_heads: ClassVar[Mapping[str, TaskHead]] = {}
     domain_features: Callable[[Example], Floats] | None = None
 

@@ -22,18 +22,20 @@ from partwise.nn.store import POINT_NETWORKS, NetworkCard
 from partwise.nn.training import load_module_arrays, mixed_precision, module_arrays
 from partwise.shape import Floats
 
+_SMALL_POINTNET = partial(
+    PointNet2,
+    levels=[
+        AbstractionLevel(512, 0.12, 12, [32, 48]),
+        AbstractionLevel(128, 0.25, 16, [64, 96]),
+        AbstractionLevel(32, 0.5, 16, [96, 128]),
+    ],
+    global_widths=[128],
+    decoder_widths=[[128], [96], [64], [64, 64]],
+)
 # A model's file holds only the name and the size, so never change a released entry: add another.
 _BACKBONES: Mapping[tuple[str, str], Callable[[int], Backbone]] = {
-    ("pointnet++", "small"): partial(
-        PointNet2,
-        levels=[
-            AbstractionLevel(512, 0.12, 12, [32, 48]),
-            AbstractionLevel(128, 0.25, 16, [64, 96]),
-            AbstractionLevel(32, 0.5, 16, [96, 128]),
-        ],
-        global_widths=[128],
-        decoder_widths=[[128], [96], [64], [64, 64]],
-    ),
+    ("pointnet++", "small"): _SMALL_POINTNET,
+    ("pointnet++", "medium"): _SMALL_POINTNET,  # A step takes longer than the medium DGCNN's already.
     ("pointnet++", "published"): partial(
         PointNet2,
         levels=[AbstractionLevel(512, 0.2, 64, [64, 64, 128]), AbstractionLevel(128, 0.4, 64, [128, 128, 256])],
@@ -43,12 +45,21 @@ _BACKBONES: Mapping[tuple[str, str], Callable[[int], Backbone]] = {
     ("dgcnn", "small"): partial(
         DGCNN, neighbours=10, widths=[48, 48, 48], global_width=96, mlp_widths=[64, 64], dilations=[1, 8, 48]
     ),
+    ("dgcnn", "medium"): partial(
+        DGCNN,
+        neighbours=16,
+        widths=[48, 64, 64],
+        global_width=128,
+        mlp_widths=[96, 64],
+        dilations=[1, 4, 16],
+        global_dilation=8,
+    ),
     ("dgcnn", "published"): partial(
         DGCNN, neighbours=80, widths=[64, 64, 128], global_width=1024, mlp_widths=[512, 256, 256, 128]
     ),
 }
 _HEADS = {"embeddings": EmbeddingHead, "masks": MaskHead}
-_EMBEDDING_WIDTHS = {"small": 16, "published": 128}
+_EMBEDDING_WIDTH, _PUBLISHED_EMBEDDING_WIDTH = 16, 128
 _PLAIN_CHANNELS = 6
 _bundled_networks: dict[str, "PartNetwork"] = {}
 
@@ -60,14 +71,16 @@ class PartNetwork(nn.Module):
 
     def __init__(self, task: NetworkTask, card: NetworkCard, backbone: nn.Module | None = None, seed: int = 0) -> None:
         super().__init__()
-        self.task, self.card, self.points = task, card, task.points[card.size]
-        self.is_custom = backbone is not None
+        self.task, self.card, self.is_custom = task, card, backbone is not None
+        self.points, embedding_width = task.points, _EMBEDDING_WIDTH
+        if card.size == "published":
+            self.points, embedding_width = task.published_points, _PUBLISHED_EMBEDDING_WIDTH
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(seed))
             if backbone is None:
                 backbone = _BACKBONES[card.backbone, card.size](task.channels)
             self.backbone, self.width = _copy_and_check_backbone(backbone, task.channels, self.points)
-            outputs = task.masks if card.head == "masks" else _EMBEDDING_WIDTHS[card.size]
+            outputs = task.masks if card.head == "masks" else embedding_width
             self.head = _HEADS[card.head](self.width, outputs)
             self.task_heads = nn.ModuleDict()
             for name, head in task.task_heads.items():

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 from partwise.defaults import AUGMENTATIONS, BACKBONES, HEADS, INPUTS, REWARDS, STRATEGIES
 from partwise.errors import PartwiseError
 
-_SIZES = "small", "published"
+_SIZES = "small", "medium", "published"
 SEARCHED_CHOICES = {"backbone": BACKBONES, "head": HEADS, "inputs": INPUTS, "augmentation": AUGMENTATIONS}
 """What successive halving chooses among, beside the trees and their side weight."""
 _NETWORK_KEYS = "backbone", "head", "size", "batch", "rate", "side_weight", "anchors"
@@ -22,7 +22,7 @@ class Preset:
     """Every setting of `search` and `train`. Change one with `dataclasses.replace`.
 
     Attributes:
-        size: of the backbone and its clouds, "small" or "published".
+        size: of the backbone and its clouds, "small", "medium" or "published".
         inputs: "all"; "local", without those that say where a point is in its cloud; or "plain", only the position
             and the normal or flow.
         augmentation: of each cloud at each step. "cube" is one of the cube's 48 symmetries; "jitter" adds a slight
@@ -44,16 +44,16 @@ class Preset:
 
     backbone: str = BACKBONES[0]
     head: str = HEADS[0]
-    size: str = "small"
+    size: str = "medium"
     batch: int = 6
-    rate: float = 3e-3
+    rate: float = 8e-3
     side_weight: float = 0.3
     anchors: int = 128
     in_epochs: bool = False
-    training: float = 3000
+    training: float = 6000
     trial: float = 25
     final: float = 250
-    train_views: int = 800
+    train_views: int = 1200
     search_views: int = 450
     folds: int = 3
     scored: int = 48
@@ -96,6 +96,7 @@ class Preset:
 PRESETS = {
     "laptop": Preset(),
     "paper": Preset(
+        backbone="pointnet++",
         head="masks",
         size="published",
         batch=8,
@@ -106,6 +107,7 @@ PRESETS = {
         training=200,
         trial=1,
         final=25,
+        train_views=800,
         scored=1000,
         rounds=30,
         finalists=10,

@@ -67,7 +67,7 @@ class FitTask(NetworkTask):
 
     name, channels, masks = "fit", 51, 30
     global_channels = *range(30, 33), *range(42, 51)
-    points: ClassVar = {"small": 2048, "published": 8192}
+    points, published_points = 2048, 8192
     task_heads: ClassVar = {"types": TaskHead(len(PRIMITIVE_TYPES), _type_loss), "normals": TaskHead(6, _normal_loss)}
     domain_features = staticmethod(type_fractions)
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -48,7 +47,7 @@ class SplitTask(NetworkTask):
 
     name, channels, masks = "split", 54, 30
     global_channels = *range(30, 36), *range(45, 54)
-    points: ClassVar = {"small": 2048, "published": 10_000}
+    points, published_points = 2048, 10_000
 
     def sample_points(self, example: Example, rng: Generator) -> tuple[PointInputs, Ints]:
         """Stretched and rotated. A mesh is sampled or scanned in one of the forms that clouds come in."""
