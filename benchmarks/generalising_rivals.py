@@ -9,8 +9,6 @@ All progress is kept in FOLDER, so the same command goes on after `--minutes` or
 """
 
 import argparse
-import os
-import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +18,7 @@ import joblib
 import mobility_data
 import numpy as np
 from auxiliary_losses import CONSTANT, RANDOM, supervision_targets
-from keeping import kept
+from keeping import Deadline, add_minutes, kept
 from reporting import mean_and_error, new_figure, print_table
 from rivals import generalising
 from rivals.mobility import PUBLISHED, MobilityTask, mean_iou, untrained
@@ -122,15 +120,9 @@ def tables(plain):
 
 
 class Experiment(NamedTuple):
-    """`deadline` is as `time.time` gives it."""
-
     clouds: Path
     work: Path
-    deadline: float
-
-    def check_time(self, *progress):
-        if time.time() > self.deadline:
-            raise TimeoutError
+    deadline: Deadline
 
     def pool(self, name, width):
         """The clouds with their neighbours, which are the same for every width but the published."""
@@ -151,7 +143,7 @@ class Experiment(NamedTuple):
         network, domain = untrained(run.width, 0), pool.open().features.flatten().long().numpy()
         path = self.work / f"{run.width} {' '.join(run.trees)}.search"
         checkpoint = SearchCheckpoint(path, to_record(preset), [network.weights()] * (domain.max() + 2)).resume()
-        evaluator = CrossValidation(network, pool, domain, preset, 0, checkpoint, map_jobs, self.check_time)
+        evaluator = CrossValidation(network, pool, domain, preset, 0, checkpoint, map_jobs, self.deadline.check)
         arguments = evaluator, preset, np.random.default_rng(0), SPACES[run.trees.space]
         result = search_trees(*arguments) if run.width == PUBLISHED else search_by_halving(*arguments)
         best = next(scored for tried in (result.finalists, *result.rounds[::-1]) for scored in tried if scored.trees)
@@ -166,7 +158,9 @@ class Experiment(NamedTuple):
         targets = [target._replace(is_raw=run.is_raw) for target in targets]
         path, start, steps = self.work / run.name(seed), time.time(), run.preset.steps(run.length, len(pool.example))
         checkpoint = Checkpoint(path.with_suffix(".checkpoint"), path.name)
-        train_network(network, targets, pool.open(), pool.example, steps, run.preset, seed, self.check_time, checkpoint)
+        train_network(
+            network, targets, pool.open(), pool.example, steps, run.preset, seed, self.deadline.check, checkpoint
+        )
         seconds = time.time() - start
         kept(
             path, lambda: [*(mean_iou(network, self.pool(name, run.width).open()) for name in SCORED.values()), seconds]
@@ -226,14 +220,14 @@ def main():
     add("--length", type=int, help="of a training: steps (default: 3000), or epochs if published (default: 400)")
     add("--published", action="store_true", help="the paper's DGCNN, batch, epochs and search")
     add("--seeds", type=int, default=5)
-    add("--minutes", type=float, default=np.inf, help="stop after so long, with the exit code 75")
+    add_minutes(parser)
     add("--jobs", type=int)
     add("--plot", type=Path, default=Path(__file__).parents[1] / "docs" / "rivals-generalising.png")
     options = parser.parse_args()
     plain = Run(PUBLISHED, options.length or 400) if options.published else Run(options.width, options.length or 3000)
     options.work.mkdir(parents=True, exist_ok=True)
-    experiment = Experiment(options.clouds, options.work, time.time() + 60 * options.minutes)
-    with WorkerPool(options.jobs) as workers, single_threaded():
+    experiment = Experiment(options.clouds, options.work, Deadline.after(options.minutes))
+    with experiment.deadline, WorkerPool(options.jobs) as workers, single_threaded():
         for name in options.tables or (["searched"] if options.published else names):
             rows = tables(plain)[name]
             for title, run in rows.items():
@@ -244,8 +238,4 @@ def main():
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except TimeoutError:
-        print("The time is up. Run the same command to go on.", file=sys.stderr)
-        sys.exit(os.EX_TEMPFAIL)
+    main()

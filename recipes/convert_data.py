@@ -16,6 +16,7 @@ With `--joints`, the parts are rigid links with joints, for `train articulate`. 
 
 import argparse
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -95,12 +96,13 @@ def main() -> None:
     parser.add_argument("where", metavar="SET[/CATEGORY]", nargs="+")
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--split", default="train")
+    parser.add_argument("--limit", type=int, help="only the first so many of each set")
     parser.add_argument("--joints", action="store_true", help="write links and joints in place of labelled parts")
     parser.add_argument("-o", "--output", type=Path, required=True)
     options = parser.parse_args()
     load = load_jointed if options.joints else load_examples
     for where in options.where:
-        for example in load(options.data, where, options.split):
+        for example in islice(load(options.data, where, options.split), options.limit):
             write_example(example, options.output)
 
 

@@ -263,7 +263,7 @@ def test_a_killed_training_resumes_to_the_same_model(domains, monkeypatch):
     monkeypatch.setattr(checkpoint, "SAVE_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         train("a/m", stop=0.6)
-    assert [path.name for path in Path("a").iterdir()] == [".m.checkpoint0"]
+    assert [path.name for path in Path("a").iterdir()] == [".m.checkpoints"]
     train("a/m")
     assert len(Inline.steps) == 10 and [path.name for path in Path("a").iterdir()] == ["m"]
     train("b/m")

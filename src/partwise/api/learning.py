@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable
 from functools import partial
 from numbers import Integral
@@ -47,7 +48,7 @@ def learn(
     Args:
         examples: a folder, or a list of folders, mesh files, trimesh scenes whose node names are labels, and pairs of a
             mesh or a cloud and its labels (`Parts`, or a label for each face or point).
-        output: where to write the model.
+        output: where to write the model. The paper preset keeps checkpoints beside it, and the same call resumes.
         grammar: a file, a list of its lines, or a bundled one's name. By default it is inferred from the examples.
         up, front: the axes along which all the examples stand and face. The model finds a shape's orientation without
             them, but needs them to report it, or to be given it.
@@ -66,6 +67,7 @@ def learn(
         raise PartwiseError(f"the seed must be 0 or more, {limits}")
     from partwise.labelling.dataset import build_training_set
     from partwise.labelling.model import encode_labelling_model
+    from partwise.nn.checkpoint import checkpoints_beside
 
     learner = _select_learner(preset, points, epochs)
     hints, path = AxisHints(up, front), None if output is None else Path(output)
@@ -76,9 +78,15 @@ def learn(
     with single_threaded():  # Threads change the rounding, and so how a shape is cut.
         training = build_training_set(given, grammar, skipped, effort, with_points=preset == "paper")
         hints = AxisHints(hints.up or training.up, hints.front)
-        model = learner(training, path.stem if path else "learnt", hints, seed, effort, jobs, progress)
-    if path:
-        write_atomically(path, encode_labelling_model(model))
+    digest = hashlib.sha256()
+    for dense, shape in zip(training.points, training.shapes, strict=False):  # Only the paper preset has points.
+        digest.update(dense.points.tobytes() + shape.terminals.tobytes())
+    with checkpoints_beside(path, digest.digest(), training.grammar, points, epochs, seed, effort) as checkpoints:
+        resuming = {"checkpoints": checkpoints} if preset == "paper" else {}
+        with single_threaded():
+            model = learner(training, path.stem if path else "learnt", hints, seed, effort, jobs, progress, **resuming)
+        if path:
+            write_atomically(path, encode_labelling_model(model))
     return model
 
 

@@ -33,7 +33,6 @@ from partwise.parallel.processes import available_cores
 from partwise.parallel.workers import ProgressCallback, WorkerPool
 from partwise.parts import Example
 from partwise.shape import Ints
-from partwise.version import __version__
 
 if TYPE_CHECKING:
     from torch import nn
@@ -42,7 +41,7 @@ if TYPE_CHECKING:
     from partwise.autogpart.network import PartNetwork
     from partwise.autogpart.search import SearchResult
     from partwise.autogpart.trees import Tree
-    from partwise.nn.checkpoint import CheckpointMaker
+    from partwise.nn.checkpoint import Checkpoint
     from partwise.segmentation.model import Splitter
 
 _ADAPTED_TERMS = "Those of its examples, with the credits of the bundled models"
@@ -75,7 +74,7 @@ def train(
 
     Args:
         examples: as for `learn`, but their parts need no labels.
-        output: where to write the model. Until then a checkpoint is kept beside it, from which the same call resumes.
+        output: where to write the model. Until then checkpoints are kept beside it, from which the same call resumes.
         method: "network", to train a point network; or for "split", "merge", to adapt the bundled model. That is the
             default, unless a point network's settings are given: `finding`, and the seven after it.
         finding: what `search` returned, or its folder. The arguments after it override its trees and settings.
@@ -86,6 +85,7 @@ def train(
     require_extra("training", "torch")
     from partwise.autogpart.finding import Finding, read_finding
     from partwise.autogpart.search import SearchResult
+    from partwise.nn.checkpoint import checkpoints_beside
 
     changes = _given(backbone=backbone, head=head, inputs=inputs, augmentation=augmentation, side_weight=side_weight)
     has_settings = bool(changes or _given(finding=finding, supervise=supervise)) or preset != defaults.PRESETS[0]
@@ -102,13 +102,11 @@ def train(
         check_model_output(path, force)
     read = _read_examples(task, examples, trust_predictions, skipped)
     name, data = path.stem if path else "trained", f"{len(read)} example{'s' if len(read) > 1 else ''}"
-    identity = __version__, task, plan, trees, seed, _digest_examples(read, []), network and str(network)
-
-    with _checkpoints(path, hashlib.sha256(repr(identity).encode()).hexdigest()) as checkpoint:
+    with checkpoints_beside(path, task, plan, trees, seed, _digest_examples(read, []), network) as checkpoints:
         if network:
             from partwise.autogpart.network import encode_network
 
-            _train_network(network, read, trees, plan, seed, jobs, progress, checkpoint)
+            _train_network(network, read, trees, plan, seed, jobs, progress, checkpoints.of("network"))
             network.card = replace(network.card, name=name, trees=[str(tree) for tree in trees], data=data)
             if path:
                 write_atomically(path, encode_network(network))
@@ -118,7 +116,7 @@ def train(
         from partwise.segmentation.model import encode_splitter
 
         with WorkerPool(jobs) as workers:
-            splitter = adapt_splitter(read, effort, np.random.default_rng(seed), workers, progress, checkpoint)
+            splitter = adapt_splitter(read, effort, np.random.default_rng(seed), workers, progress, checkpoints)
         splitter = replace(splitter, card=ModelCard(name, [], f"{data}, on top of the bundled model", _ADAPTED_TERMS))
         if path:
             write_atomically(path, encode_splitter(splitter))
@@ -256,19 +254,19 @@ def _train_network(
     seed: int,
     jobs: int | None,
     progress: OnStage,
-    checkpoint: CheckpointMaker,
+    checkpoint: Checkpoint | None,
 ) -> None:
     from partwise.autogpart.training import CloudPool, train_network
     from partwise.autogpart.trees import SupervisionTarget
 
-    steps, saved, threads = plan.steps(plan.training, len(read)), checkpoint(0), jobs or available_cores()
+    steps, threads = plan.steps(plan.training, len(read)), jobs or available_cores()
 
     def job(rng: Generator, report: ProgressCallback) -> Any:
         import torch
 
         torch.set_num_threads(threads)
         everything, job_seed = np.arange(len(pool.example)), int(rng.integers(defaults.SEED_LIMIT))
-        train_network(network, targets, pool.open(), everything, steps, plan, job_seed, report, saved)
+        train_network(network, targets, pool.open(), everything, steps, plan, job_seed, report, checkpoint)
         return network.weights()
 
     scratch = tempfile.TemporaryDirectory(prefix="partwise-", ignore_cleanup_errors=True)
@@ -381,24 +379,6 @@ def _lock_folder(folder: Path) -> Iterator[Path]:
             with suppress(OSError):  # Windows keeps a file that an executor's worker still has mapped.
                 scratch.with_name(scratch.name + suffix).unlink()
         lock.release()
-
-
-@contextmanager
-def _checkpoints(output: Path | None, identity: str) -> Iterator[CheckpointMaker]:
-    """Give a function that makes checkpoints beside the output, if there is one. They are deleted if the block ends."""
-    from partwise.nn.checkpoint import Checkpoint
-
-    paths = []
-
-    def checkpoint(number: int) -> Checkpoint | None:
-        if output is None:
-            return None
-        paths.append(output.absolute().with_name(f".{output.name}.checkpoint{number}"))
-        return Checkpoint(paths[-1], identity)
-
-    yield checkpoint
-    for path in paths:
-        path.unlink(missing_ok=True)
 
 
 def _digest_examples(examples: Iterable[Example], domain: ArrayLike) -> str:

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -164,13 +164,19 @@ class CrossValidation:
         return np.reshape(rewards, (len(setups), count))
 
     def evaluate(self, candidates: Sequence[Candidate], final: bool) -> list[float]:
-        names = ["; ".join(map(str, candidate)) for candidate in candidates]
-        if (rewards := self.checkpoint.saved_rewards(self._stage, names)) is None:
-            outcomes = self._run_trials(candidates, final)
+        names, checkpoint = ["; ".join(map(str, candidate)) for candidate in candidates], self.checkpoint
+        rewards = checkpoint.saved_rewards(self._stage, names)
+        if final:  # These trials are long, so each candidate's reward is saved as it comes.
+            if rewards is None:
+                checkpoint.record(names, rewards := [])
+            for folds in self._run_trials(candidates, len(rewards), final):
+                rewards.append(float(np.mean([reward for reward, _ in folds])))
+                checkpoint.save()
+        elif rewards is None:
+            outcomes = list(self._run_trials(candidates, 0, final))
             rewards = [float(np.mean([reward for reward, _ in folds])) for folds in outcomes]
-            if not final:
-                self.checkpoint.weights[1:] = [weights for _, weights in outcomes[int(np.argmax(rewards))]]
-            self.checkpoint.record(names, rewards)
+            checkpoint.weights[1:] = [weights for _, weights in outcomes[int(np.argmax(rewards))]]
+            checkpoint.record(names, rewards)
         self._stage += 1
         return rewards
 
@@ -204,8 +210,10 @@ class CrossValidation:
         total = count * sum(cost_of.get(name, costs.max()) for name in names)
         return max(1, min(last_length * seconds / total, self.preset.training))
 
-    def _run_trials(self, candidates: Sequence[Candidate], final: bool) -> list[list[tuple[float, Weights]]]:
-        """The outcome of each candidate in each fold."""
+    def _run_trials(
+        self, candidates: Sequence[Candidate], first: int, final: bool
+    ) -> Iterator[list[tuple[float, Weights]]]:
+        """For each candidate from the `first` on, its outcome in each fold."""
         preset, folds = self.preset, len(self._held_out)
         initial, *latest = self.checkpoint.weights
         starts, length = ([initial] * folds, preset.final) if final else (latest, preset.trial)
@@ -213,18 +221,19 @@ class CrossValidation:
         seeds = rng.integers(SEED_LIMIT, size=folds).tolist()
         trials = [
             Trial(self.network, start, [*map(self._target, candidate)], self.pool, held_out, length, preset, seed)
-            for candidate in candidates
+            for candidate in candidates[first:]
             for start, held_out, seed in zip(starts, self._held_out, seeds, strict=True)
         ]
         outcomes = []
-        for outcome in self.map_jobs(run_trial, trials):
+        for count, outcome in enumerate(self.map_jobs(run_trial, trials), first * folds + 1):
             outcomes.append(outcome)
-            done = len(outcomes) / len(trials)
+            if count % folds == 0:
+                yield outcomes[-folds:]
+            done = count / folds / len(candidates)
             if final:
                 self.progress(f"Choosing among {('trees', 'pairs', 'triples')[len(candidates[-1]) - 1]}", done)
             else:
                 self.progress(f"Searching, in {preset.rounds} rounds", (self._stage + done) / preset.rounds)
-        return [outcomes[start : start + folds] for start in range(0, len(outcomes), folds)]
 
 
 @single_threaded()

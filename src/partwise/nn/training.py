@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache, partial
+from functools import cache
+from itertools import islice
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -77,7 +78,7 @@ def mixed_precision(is_wanted: bool) -> AbstractContextManager[Any]:
 def train(
     module: nn.Module,
     loss_of: Callable[[_Batch], Tensor],
-    batches: Sequence[_Batch] | Callable[[], _Batch],
+    batches: Sequence[_Batch] | Iterator[_Batch] | Callable[[], _Batch],
     steps: int,
     rng: Generator,
     report: Callable[[float], None],
@@ -89,18 +90,19 @@ def train(
 ) -> None:
     """The training loop: AdamW with a triangular one-cycle rate, on a GPU if there is one. `module` ends on the CPU.
 
-    `batches` are tuples of arrays or tensors, which may nest, or a function that draws one. `loss_of` gets tensors.
-    `report` is given the fraction done. `bfloat16` computes in that type on a CPU that has it, which pays for large
-    batches. `round_to_float16` rounds the weights as they will be stored, so that saving them changes no answer.
+    `batches` are tuples of arrays or tensors, which may nest, or a function that draws one by `rng`. `loss_of` gets
+    tensors. `report` is given the fraction done. `bfloat16` computes in that type on a CPU that has it, which pays for
+    large batches. `round_to_float16` rounds the weights as they will be stored, so that saving them changes no answer.
     With a `checkpoint`, it goes on from where that was saved, to the same end if `loss_of` keeps no random state.
     """
     device = best_device()
     parameters = [parameter for parameter in module.to(device).train().parameters() if parameter.requires_grad]
     optimiser = torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
-    draw = batches if callable(batches) else partial(next, _epochs(batches, rng))
-    first = checkpoint.restore(module, optimiser) if checkpoint else 0
-    for _ in range(first):
-        draw()
+    first = checkpoint.restore(module, optimiser, rng if callable(batches) else None) if checkpoint else 0
+    if callable(batches):
+        draw = batches
+    else:
+        draw = islice(batches if isinstance(batches, Iterator) else _epochs(batches, rng), first, None).__next__
     for step in range(first, steps):
         done = (step + 0.5) / steps
         optimiser.param_groups[0]["lr"] = rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
@@ -112,8 +114,8 @@ def train(
             loss.backward()
             nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM, foreach=True)
             optimiser.step()
-        if checkpoint:
-            checkpoint.save_if_due(module, optimiser, step + 1)
+        if checkpoint and (checkpoint.is_due or step + 1 == steps):
+            checkpoint.save(module, optimiser if step + 1 < steps else None, rng, step + 1)
         report(done)
     optimiser.zero_grad()
     (module.half().float() if round_to_float16 else module).cpu().eval()

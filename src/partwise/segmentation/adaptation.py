@@ -15,7 +15,7 @@ from partwise.geometry.sampling import stratified_indices
 from partwise.geometry.triangles import triangulate
 from partwise.io.appearance import WHITE, linear_to_srgb
 from partwise.io.textures import base_colours
-from partwise.nn.checkpoint import Checkpoint, CheckpointMaker
+from partwise.nn.checkpoint import Checkpoint, Checkpoints
 from partwise.nn.layers import Weights
 from partwise.parallel.workers import Job, ProgressCallback, WorkerPool, single_threaded
 from partwise.parts import Example
@@ -48,7 +48,7 @@ def adapt_splitter(
     rng: Generator,
     workers: WorkerPool,
     progress: OnStage,
-    checkpoint: CheckpointMaker,
+    checkpoints: Checkpoints,
 ) -> Splitter:
     """The bundled splitter, fine-tuned. Meshes teach its mesh and its cloud networks, and clouds only the latter."""
     start, jobs = bundled_splitter(), list[Job[MergeNet]]()
@@ -64,7 +64,7 @@ def adapt_splitter(
             progress(f"Drawing {noun}", done / len(drawn))
         steps = round(STEPS_PER_DRAW * len(drawn))
         for net in nets:
-            jobs.append(partial(_fine_tune, net, samples, steps, checkpoint(len(jobs))))
+            jobs.append(partial(_fine_tune, net, samples, steps, checkpoints.of(str(len(jobs)))))
     nets, count = workers.run(jobs, rng, partial(progress, "Training")), len(start.mesh_nets)
     return replace(start, mesh_nets=nets[:count], cloud_nets=nets[count:], priors=PRIORS)
 

@@ -159,8 +159,8 @@ def train_merge_net(
     while len(batches) < steps:
         order = rng.permutation(len(samples))
         batches += np.split(order, np.flatnonzero(np.diff(np.cumsum(sizes[order]) // BATCH_PAIRS)) + 1)
-    draw = (_collate([samples[index] for index in batch]) for batch in batches).__next__
-    train(weights.module, loss_of, draw, steps, rng, report, rate, WEIGHT_DECAY, bfloat16=True, checkpoint=checkpoint)
+    data = (_collate([samples[index] for index in batch]) for batch in batches)
+    train(weights.module, loss_of, data, steps, rng, report, rate, WEIGHT_DECAY, bfloat16=True, checkpoint=checkpoint)
     return MergeNet(weights.frozen())
 
 

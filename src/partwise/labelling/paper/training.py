@@ -1,7 +1,8 @@
 """`learn --preset paper`: each published network trains by itself, and the graph networks after the autoencoders."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from partwise.labelling.paper.clouds import DenseRegions, PointNetSizes, normali
 from partwise.labelling.paper.model import LabelSpec, PaperModel
 from partwise.labelling.paper.networks import GroupedClouds, PointClassifier, RegionGraph, RegionGroupNet
 from partwise.labelling.training import train_instance_classifier
+from partwise.nn.checkpoint import Checkpoint, Checkpoints
 from partwise.nn.forest import Forest
 from partwise.nn.training import TrainableWeights, train
 from partwise.parallel.workers import Job, ProgressCallback, WorkerPool
@@ -46,13 +48,17 @@ _IOU_BINS = np.array([0.5, 0.6, 0.7, 0.8, 0.9, 1 - 1e-9])
 
 
 class PaperDataset(NamedTuple):
-    """`labellings` are the shapes' true ones, with -1 for a region that has no terminal."""
+    """`labellings` are the shapes' true ones, with -1 for a region that has no terminal.
+
+    `checkpoint` is that of the network which is trained on it.
+    """
 
     shapes: Sequence[DenseRegions]
     labellings: Sequence[Ints]
     grammar: Grammar
     sizes: PointNetSizes
     epochs: float
+    checkpoint: Checkpoint | None = None
 
     def steps(self, per_epoch: float) -> int:
         return math.ceil(self.epochs * per_epoch)
@@ -71,21 +77,25 @@ def train_paper_model(
     progress: OnStage,
     sizes: PointNetSizes,
     epochs: int,
+    checkpoints: Checkpoints,
 ) -> PaperModel:
     """As `train_fast_model`, for a training set with dense points. The instances and orientation are our additions."""
-    rng, grammar = np.random.default_rng(seed), training.grammar
+    rng, grammar, numbers = np.random.default_rng(seed), training.grammar, itertools.count()
     data = PaperDataset(training.points, [s.terminals for s in training.shapes], grammar, sizes, effort * epochs)
     with WorkerPool(jobs) as workers:
 
         def run(stage: str, *stage_jobs: Job[Any]) -> list[Any]:
             return workers.run(stage_jobs, rng, partial(progress, stage))
 
-        guide, classifier = run("guide", partial(_train_guide, data), partial(_instance_job, training, effort))
-        encoders = run("autoencoders", *(partial(_train_autoencoder, data, regions) for regions in (1, 2)))
+        def network(function: Callable[..., Any], *arguments: Any) -> Job[Any]:
+            return partial(function, data._replace(checkpoint=checkpoints.of(str(next(numbers)))), *arguments)
+
+        guide, classifier = run("guide", network(_train_guide), partial(_instance_job, training, effort))
+        encoders = run("autoencoders", *(network(_train_autoencoder, regions) for regions in (1, 2)))
         graphs = run("graphs", *(partial(_graph_job, encoders, dense) for dense in data.shapes))
-        groups = run("region groups", *(partial(_train_group_net, data, graphs, is_area) for is_area in (False, True)))
-        geometry = run("geometry", *(partial(train_label_net, data, spec) for spec in model.geometry_specs(grammar)))
-        layout = run("layout", *(partial(train_label_net, data, spec) for spec in model.layout_specs(grammar)))
+        groups = run("region groups", *(network(_train_group_net, graphs, is_area) for is_area in (False, True)))
+        geometry = run("geometry", *(network(train_label_net, spec) for spec in model.geometry_specs(grammar)))
+        layout = run("layout", *(network(train_label_net, spec) for spec in model.layout_specs(grammar)))
         recogniser = train_recogniser(training, name, axes, effort, workers, rng, partial(progress, "pose"))
     card = training.card(name, seed, None, "paper")
     return PaperModel(card, grammar, classifier, recogniser, guide, geometry, layout, *encoders, *groups)
@@ -113,7 +123,17 @@ def _train_guide(data: PaperDataset, rng: Generator, report: ProgressCallback) -
 
     net = PointClassifier(data.sizes, 1, len(data.grammar.terminals), _GUIDE_DROPOUT)
     steps = data.steps(_GUIDE_PASSES * len(cases) / _BATCH_SIZE)
-    train(net, lambda batch: focal_loss(net(batch[0]), batch[1]), draw, steps, rng, report, 2 * _GUIDE_RATE, decay=0)
+    train(
+        net,
+        lambda batch: focal_loss(net(batch[0]), batch[1]),
+        draw,
+        steps,
+        rng,
+        report,
+        2 * _GUIDE_RATE,
+        decay=0,
+        checkpoint=data.checkpoint,
+    )
     return net
 
 
@@ -134,7 +154,7 @@ def train_label_net(data: PaperDataset, spec: LabelSpec, rng: Generator, report:
         return -logsigmoid(positive).sum() - logsigmoid(-negative).sum() / max(len(negative), 1)
 
     net = PointClassifier(data.sizes, spec.channels, 1, _LABEL_DROPOUT)
-    train(net, loss, draw, data.steps(len(examples)), rng, report, 2 * _LABEL_RATE, decay=0)
+    train(net, loss, draw, data.steps(len(examples)), rng, report, 2 * _LABEL_RATE, decay=0, checkpoint=data.checkpoint)
     return net
 
 
@@ -180,7 +200,17 @@ def _train_autoencoder(data: PaperDataset, regions: int, rng: Generator, report:
     hidden = nn.Linear(networks.EMBEDDING_WIDTH, 256), nn.ReLU(), nn.Linear(256, 512), nn.ReLU()
     net = nn.Sequential(encoder, *hidden, nn.Linear(512, 3 * regions * sizes.region_points))
     steps, rate = data.steps(counts.sum() / _AUTOENCODER_BATCH_SIZE), 2 * _AUTOENCODER_RATE
-    train(net, lambda clouds: chamfer_loss(net(clouds), clouds, regions), draw, steps, rng, report, rate, decay=0)
+    train(
+        net,
+        lambda clouds: chamfer_loss(net(clouds), clouds, regions),
+        draw,
+        steps,
+        rng,
+        report,
+        rate,
+        decay=0,
+        checkpoint=data.checkpoint,
+    )
     return encoder
 
 
@@ -212,7 +242,7 @@ def _train_group_net(
     net = RegionGroupNet(parameters := TrainableWeights(), marks, outputs)
     # An epoch has as many groups from each bin as there are true ones.
     steps = data.steps(len(_IOU_BINS) * (bins == len(_IOU_BINS)).sum() / _BATCH_SIZE)
-    train(parameters.module, loss, draw, steps, rng, report, 2 * _GROUP_RATE, decay=0)
+    train(parameters.module, loss, draw, steps, rng, report, 2 * _GROUP_RATE, decay=0, checkpoint=data.checkpoint)
     return RegionGroupNet(parameters.frozen(), marks, outputs)
 
 
