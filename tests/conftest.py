@@ -87,8 +87,6 @@ def tiny():
         train_views=2,
         search_views=2,
         trial=1,
-        shortest=0.1,
-        trees=1,
         final=1,
         rounds=1,
         candidates=2,

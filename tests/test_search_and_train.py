@@ -18,6 +18,7 @@ import partwise
 from partwise.api import training
 from partwise.autogpart import cross_validation
 from partwise.autogpart.finding import Finding, read_finding, read_trees
+from partwise.autogpart.network import DivergenceError
 from partwise.autogpart.presets import PRESETS
 from partwise.cli import main
 from partwise.defaults import SEARCH_FILES
@@ -26,9 +27,7 @@ from partwise.nn import checkpoint
 from partwise.nn.store import BUNDLED, bundled_path
 from partwise.parts import Example, Part, Parts, Source
 
-TINY = partwise.Preset(
-    batch=2, trial=2, final=2, search_views=1, scored=2, rounds=2, candidates=2, finalists=2, strategy="reinforce"
-)
+TINY = partwise.Preset(batch=2, trial=2, final=2, search_views=1, scored=2, rounds=2, candidates=2, finalists=2)
 HALVING = replace(TINY, strategy="halving", trees=2, shortest=0.3)
 
 
@@ -199,9 +198,14 @@ def rewarding(monkeypatch):
 
     def run(trial):
         trials.append(trial)
-        clock.now += trial.length * 0.2
+        for _ in range(round(trial.length)):
+            clock.now += 0.2
+            trial.report(0)
+        clock.now += 1  # For scoring.
+        if trial.preset.augmentation == "rotations":
+            raise DivergenceError
         card, noise = trial.network.card, np.random.default_rng([trial.seed, len(trials)]).normal(0, 0.001)
-        assert len(trial.pool.open().neighbour_indices) == (3 if card.backbone == "dgcnn" else 7)
+        assert len(trial.pool.open().neighbour_indices) == {"dgcnn": 3, "pointnet++": 7}.get(card.backbone, 0)
         losses = (card.head == "masks") + (card.inputs == "plain") + (trial.preset.augmentation != "cube")
         return 0.05 * ((card.backbone == "dgcnn") + (card.inputs == "local") - losses - len(trial.targets)) + noise, {}
 
@@ -231,10 +235,23 @@ def test_a_setting_that_is_given_is_not_searched(domains, rewarding):
     assert result.settings["inputs"] == "plain" and "backbone" not in result.settings
 
 
-@pytest.mark.parametrize("minutes", [20, 200])
+@pytest.mark.parametrize("minutes", [30, 100])
 def test_the_trials_are_fitted_to_the_minutes(domains, rewarding, minutes):
     assert search(domains, preset=replace(HALVING, training=1e6), minutes=minutes).confirmation
-    assert 0.2 * sum(trial.length for trial in rewarding) == pytest.approx(60 * minutes, rel=0.05)
+    assert sum(0.2 * trial.length + 1 for trial in rewarding) == pytest.approx(60 * minutes, rel=0.05)
+
+
+def test_too_few_minutes_are_refused_with_how_many_are_needed(domains, rewarding):
+    with pytest.raises(partwise.PartwiseError, match=r"needs about \d+ minutes more") as refusal:
+        search(domains, preset=HALVING, minutes=1)
+    more = int(str(refusal.value).split()[4])
+    assert more > 5 and search(domains, preset=HALVING, minutes=1 + more).confirmation
+
+
+def test_a_candidate_that_diverges_loses_but_a_control_that_does_ends_the_search(domains, rewarding):
+    assert "augmentation rotations" in {str(scored.setup) for scored in search(domains, preset=HALVING).rounds[0]}
+    with pytest.raises(DivergenceError):
+        search(domains, "other", preset=HALVING, augmentation="rotations")
 
 
 def test_a_killed_training_resumes_to_the_same_model(domains, monkeypatch):

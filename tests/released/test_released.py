@@ -117,3 +117,4 @@ def test_a_search_resumes_after_its_saved_round(monkeypatch):
     then = re.findall(r"<Tree (.*?)>,\), gain=(.*?)\)", Path("answers/search.txt").read_text())
     assert [(str(tried.trees[0]), repr(tried.gain)) for tried in findings.rounds[0]] == then[:2]
     assert len(findings.rounds) == 2 and len(run) == 2 * (3 + 2)  # Two folds of a round, and of the final choice.
+    assert partwise.search("split", ["examples/0", "examples/1"], "search", preset=SEARCH, jobs=1) == findings

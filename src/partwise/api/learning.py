@@ -81,7 +81,8 @@ def learn(
     digest = hashlib.sha256()
     for dense, shape in zip(training.points, training.shapes, strict=False):  # Only the paper preset has points.
         digest.update(dense.points.tobytes() + shape.terminals.tobytes())
-    with checkpoints_beside(path, digest.digest(), training.grammar, points, epochs, seed, effort) as checkpoints:
+    beside = path if preset == "paper" else None
+    with checkpoints_beside(beside, digest.digest(), training.grammar, points, epochs, seed, effort) as checkpoints:
         resuming = {"checkpoints": checkpoints} if preset == "paper" else {}
         with single_threaded():
             model = learner(training, path.stem if path else "learnt", hints, seed, effort, jobs, progress, **resuming)

@@ -102,7 +102,8 @@ def train(
         check_model_output(path, force)
     read = _read_examples(task, examples, trust_predictions, skipped)
     name, data = path.stem if path else "trained", f"{len(read)} example{'s' if len(read) > 1 else ''}"
-    with checkpoints_beside(path, task, plan, trees, seed, _digest_examples(read, []), network) as checkpoints:
+    start = network and hashlib.sha256(b"".join(array.tobytes() for array in network.weights().values())).digest()
+    with checkpoints_beside(path, task, plan, trees, seed, _digest_examples(read, []), start) as checkpoints:
         if network:
             from partwise.autogpart.network import encode_network
 
@@ -184,6 +185,8 @@ def search(
         raise PartwiseError("the minutes must be above 0, and the published search takes rounds in their place")
     choices: dict[str, Sequence[str | float]] = {**SEARCHED_CHOICES, "side_weight": halving.SIDE_WEIGHTS}
     options = {name: values for name, values in choices.items() if name not in changes}
+    if plan.reward == "gap":  # A network could raise it just by fitting badly.
+        options = {name: values for name, values in options.items() if name == "side_weight"}
     network = _untrained_network(task, plan, module, seed)
     for path in files:
         check_writable(path)
@@ -198,6 +201,7 @@ def search(
 
     with _lock_folder(Path(output)) as scratch, ExitStack() as stack:
         checkpoint = checkpoint if force else checkpoint.resume()
+        network.load(checkpoint.weights[0])  # A custom backbone may have been initialised otherwise this time.
         map_jobs = (executor or stack.enter_context(WorkerPool(jobs))).map
         drawing = partial(progress, "Drawing clouds")
         pool = CloudPool.build(scratch, network, examples, plan.search_views, seed, map_jobs, drawing)

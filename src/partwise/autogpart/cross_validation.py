@@ -1,6 +1,7 @@
 """The search's reward: cross-validation over domains, and the checkpoint that saves its results."""
 
 import copy
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,23 +13,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 
-from partwise.autogpart.network import PartNetwork
+from partwise.autogpart.network import DivergenceError, PartNetwork
 from partwise.autogpart.presets import Preset
-from partwise.autogpart.search import Candidate, Setup
+from partwise.autogpart.search import CONTROL, Candidate, Setup
 from partwise.autogpart.training import CloudPool, score_network, train_network
 from partwise.autogpart.trees import SupervisionTarget, Tree
 from partwise.defaults import SEED_LIMIT
 from partwise.errors import OnStage, PartwiseError
 from partwise.io.writing import write_atomically
 from partwise.nn.store import SEARCH, encode_model, open_model, strip_prefix
-from partwise.parallel.workers import MapFunction, single_threaded
+from partwise.parallel.workers import MapFunction, ProgressCallback, single_threaded
 from partwise.shape import Bools, Floats, Ints
 
 if TYPE_CHECKING:
     from sklearn.cluster import KMeans
 
 MIN_CLUSTERS = 5
-_USUAL_STEP_SECONDS = 0.06
+_PILOT_STEPS, _PILOT_TRIALS = 20, 4
+"""Of the first stage under a time limit, which only measures the speed. No trial is shorter."""
 
 Weights: TypeAlias = Mapping[str, np.ndarray]
 
@@ -41,7 +43,8 @@ class SearchCheckpoint:
         settings: all that the result depends on, as JSON.
         weights: the initial ones, and then each fold's as the last round left them.
         stages: for each round, or step of the final selection, its candidates as text and their rewards.
-        timings: under a time limit, for each stage: its trials' length, the seconds so far, and each trial's own.
+        timings: under a time limit, for each stage: its trials' length, the seconds so far, and then each trial's
+            seconds in all and for a step.
     """
 
     path: Path
@@ -64,7 +67,7 @@ class SearchCheckpoint:
                 stages = [(list(names), list(map(float, rewards))) for names, rewards in header["stages"]]
                 if not changed:
                     weights = [{key: arrays[f"{i}/{key}"] for key in keys} for i, keys in enumerate(self.weights)]
-                    return replace(self, weights=list(weights), stages=stages, timings=header.get("timings", []))
+                    return type(self)(self.path, header["settings"], list(weights), stages, header.get("timings", []))
         except PartwiseError as error:
             raise PartwiseError(f"{self.path}: is not a saved search; {advice}") from error
         raise PartwiseError(f"{self.path}: is of a search that differs in its {changed[0].replace('_', ' ')}; {advice}")
@@ -106,6 +109,8 @@ class Trial(NamedTuple):
     length: float
     preset: Preset
     seed: int
+    is_control: bool = False
+    report: ProgressCallback | None = None
 
 
 @dataclass
@@ -135,33 +140,20 @@ class CrossValidation:
         self._held_out = [self.fold[self.pool.example] == fold for fold in range(self.fold.max() + 1)]
         self._sample = cache(lambda augmentation: self.pool.calibration_sample(self.network.task, augmentation))
         self._pools = {self.network.card.backbone: self.pool}
-        self._stage = 0
+        self._stage = self._round = 0
 
     def is_constant(self, tree: Tree) -> bool:
         return self._target(tree).is_constant
 
     def compare(self, setups: Sequence[Setup], length: float, time_fraction: float, min_trials: int) -> Floats:
         """(setups, trials) rewards from fresh weights: in every fold, as often as makes `min_trials`."""
-        names, checkpoint, folds = [*map(str, setups)], self.checkpoint, len(self._held_out)
-        count = -(-min_trials // folds) * folds
-        if (rewards := checkpoint.saved_rewards(self._stage, names)) is None:
-            if self.seconds is not None:
-                checkpoint.timings.append([self._fitted_length(names, count, time_fraction * self._time_left()), 0])
-            checkpoint.record(names, rewards := [])
-        timing = checkpoint.timings[self._stage] if self.seconds is not None else [length, 0]
-        seeds = np.random.default_rng([self.seed, self._stage]).integers(SEED_LIMIT, size=count).tolist()
-        columns = list(zip(cycle(self._held_out), seeds))
-        wanted = list(product(setups, columns))[len(rewards) :]
-        trials = (self._fresh_trial(setup, held_out, timing[0], seed) for setup, (held_out, seed) in wanted)
-        start = time.monotonic() - timing[1]
-        for reward, seconds in self.map_jobs(_timed_trial, trials):
-            rewards.append(reward)
-            timing[1:] = time.monotonic() - start, *timing[2:], seconds
-            checkpoint.save()
-            stage = "Confirming the best" if min_trials > 1 else f"Searching, round {self._stage + 1}"
-            self.progress(stage, len(rewards) / count / len(setups))
-        self._stage += 1
-        return np.reshape(rewards, (len(setups), count))
+        self._round += 1
+        stage = "Confirming the best" if min_trials > 1 else f"Searching, round {self._round}"
+        if self.seconds is not None:
+            if not self._stage:
+                self._run_stage("Timing a few steps", [CONTROL], _PILOT_STEPS, _PILOT_TRIALS)
+            length = self._fitted_length(self.seconds, time_fraction, setups, self._trial_count(min_trials))
+        return self._run_stage(stage, setups, length, min_trials)
 
     def evaluate(self, candidates: Sequence[Candidate], final: bool) -> list[float]:
         names, checkpoint = ["; ".join(map(str, candidate)) for candidate in candidates], self.checkpoint
@@ -190,25 +182,52 @@ class CrossValidation:
             path = self.pool.path.with_name(f"{self.pool.path.name}-{name}")
             self._pools[name] = self.pool.with_neighbours(path, network, self.map_jobs)
         targets = [self._target(tree, preset.augmentation) for tree in setup.trees]
-        return Trial(network, {}, targets, self._pools[name], held_out, length, preset, seed)
+        return Trial(network, {}, targets, self._pools[name], held_out, length, preset, seed, setup == CONTROL)
 
-    def _time_left(self) -> float:
-        return max(0, (self.seconds or 0) - sum(seconds for _, seconds, *_ in self.checkpoint.timings))
+    def _trial_count(self, min_trials: int) -> int:
+        return -(-min_trials // len(self._held_out)) * len(self._held_out)
 
-    def _fitted_length(self, names: Sequence[str], count: int, seconds: float) -> float:
-        """The length at which `count` trials of each candidate take these seconds, going by the stage before.
+    def _run_stage(self, stage: str, setups: Sequence[Setup], length: float, min_trials: int) -> Floats:
+        names, checkpoint, count = [*map(str, setups)], self.checkpoint, self._trial_count(min_trials)
+        if (rewards := checkpoint.saved_rewards(self._stage, names)) is None:
+            checkpoint.timings += [[length, 0]] * (self.seconds is not None)
+            checkpoint.record(names, rewards := [])
+        timing = checkpoint.timings[self._stage] if self.seconds is not None else [length, 0]
+        seeds = np.random.default_rng([self.seed, self._stage]).integers(SEED_LIMIT, size=count).tolist()
+        start, wanted = time.monotonic() - timing[1], list(product(setups, zip(cycle(self._held_out), seeds)))
+        # All are made before any runs, since a trial in a thread would disturb the seeding of their weights.
+        trials = [self._fresh_trial(setup, mask, timing[0], seed) for setup, (mask, seed) in wanted[len(rewards) :]]
+        for reward, *durations in self.map_jobs(_timed_trial, trials):
+            rewards.append(reward)
+            timing[1:] = time.monotonic() - start, *timing[2:], *durations
+            checkpoint.save()
+            self.progress(stage, len(rewards) / len(wanted))
+        self._stage += 1
+        return np.reshape(rewards, (len(setups), count))
 
-        A candidate that is new is taken to be as slow as the slowest. Scoring is counted as training, so the estimate
-        errs on the safe side. The first stage has nothing to go by, and assumes two cores of a laptop.
+    def _fitted_length(self, seconds: float, fraction: float, setups: Sequence[Setup], count: int) -> float:
+        """The steps with which `count` trials of each setup take this fraction of the seconds that are left.
+
+        It goes by the stage before, and takes a new setup to be as slow as the slowest there. It is no less than that
+        stage's, and no more than a whole training.
         """
-        if not self._stage:
-            return max(1, min(seconds / (count * len(names) * _USUAL_STEP_SECONDS), self.preset.training / 9))
-        last_length, elapsed, *durations = self.checkpoint.timings[-1]
-        last_names = self.checkpoint.stages[-1][0]
-        costs = np.reshape(durations, (len(last_names), -1)).mean(axis=1) * elapsed / sum(durations)
-        cost_of = dict(zip(last_names, costs.tolist(), strict=True))
-        total = count * sum(cost_of.get(name, costs.max()) for name in names)
-        return max(1, min(last_length * seconds / total, self.preset.training))
+        timings, names = self.checkpoint.timings[: self._stage], self.checkpoint.stages[self._stage - 1][0]
+        last_length, elapsed, *durations = timings[-1]
+        totals, steps = np.reshape(durations, (len(names), -1, 2)).mean(axis=1).T
+        speed_up = totals.sum() * len(durations) / 2 / len(names) / elapsed
+        step_of = dict(zip(names, steps.tolist(), strict=True))
+        per_step = count * sum(step_of.get(str(setup), steps.max()) for setup in setups) / speed_up
+        overhead = count * len(setups) * np.median(totals - steps * last_length) / speed_up
+        available = fraction * (seconds - sum(timing[1] for timing in timings))
+        if (
+            self._stage == len(self.checkpoint.stages) == 1
+            and (short := overhead + per_step * _PILOT_STEPS - available) > 0
+        ):
+            self.checkpoint.path.unlink()
+            raise PartwiseError(
+                f"this search needs about {math.ceil(short / fraction / 60)} minutes more, or more cores"
+            )
+        return float(max(last_length, min((available - overhead) / per_step, self.preset.training)))
 
     def _run_trials(
         self, candidates: Sequence[Candidate], first: int, final: bool
@@ -241,20 +260,30 @@ def run_trial(trial: Trial) -> tuple[float, Weights]:
     """The paper's TrainValidation: the held-out score or the generalisation gap, and the trained weights."""
     network, clouds, preset = copy.deepcopy(trial.network), trial.pool.open(), trial.preset
     seen, unseen = np.flatnonzero(~trial.held_out), np.flatnonzero(trial.held_out)
-    steps = preset.steps(trial.length, len(np.unique(trial.pool.example[seen])))
-    if trial.weights:
+    steps, is_published = preset.steps(trial.length, len(np.unique(trial.pool.example[seen]))), bool(trial.weights)
+    if is_published:
         network.load(trial.weights)
-    train_network(network, trial.targets, clouds, seen, steps, preset, trial.seed)
+    train_network(network, trial.targets, clouds, seen, steps, preset, trial.seed, trial.report or (lambda done: None))
 
     def score(index: Ints) -> float:
-        return score_network(network, clouds, index[:: -(-len(index) // preset.scored)], preset.strategy == "reinforce")
+        if is_published:
+            return score_network(network, clouds, index[:: -(-len(index) // preset.scored)], is_soft=True)
+        chosen = np.random.default_rng(trial.seed).permutation(index)[: preset.scored]  # Fresh seeds get other clouds.
+        return score_network(network, clouds, chosen, is_soft=False)
 
     return score(unseen) - (score(seen) if preset.reward == "gap" else 0), network.weights()
 
 
-def _timed_trial(trial: Trial) -> tuple[float, float]:
-    start = time.monotonic()
-    return run_trial(trial)[0], time.monotonic() - start
+def _timed_trial(trial: Trial) -> tuple[float, float, float]:
+    """The reward, which is the least possible if a candidate diverges; the seconds in all; and those of a step."""
+    start, times = time.monotonic(), []
+    try:
+        reward, _ = run_trial(trial._replace(report=lambda done: times.append(time.monotonic())))
+    except DivergenceError:
+        if trial.is_control:
+            raise
+        reward = -1.0 if trial.preset.reward == "gap" else 0.0
+    return reward, time.monotonic() - start, float(np.median(np.diff(times))) if len(times) > 1 else 0.0
 
 
 def assign_domains(features: Floats, count: int) -> Ints:

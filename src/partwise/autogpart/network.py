@@ -64,6 +64,10 @@ _PLAIN_CHANNELS = 6
 _bundled_networks: dict[str, "PartNetwork"] = {}
 
 
+class DivergenceError(PartwiseError):
+    """A network gives numbers that are not finite."""
+
+
 class PartNetwork(nn.Module):
     """Maps clouds to an embedding for each point. `seed` initialises all weights but those of a custom `backbone`."""
 
@@ -110,7 +114,7 @@ class PartNetwork(nn.Module):
             features = self.backbone(self.inputs(clouds), *clouds.neighbour_indices).float()
         embeddings = self.head(features)
         if not embeddings.detach().sum().isfinite():
-            raise PartwiseError("the network gives numbers that are not finite: it has diverged, or is damaged")
+            raise DivergenceError("the network gives numbers that are not finite: it has diverged, or is damaged")
         return features, embeddings
 
     def loss(self, features: Tensor, embeddings: Tensor, clouds: CloudBatch) -> Tensor:

@@ -14,6 +14,7 @@ SEARCHED_CHOICES = {"backbone": BACKBONES, "head": HEADS, "inputs": INPUTS, "aug
 _NETWORK_KEYS = "backbone", "head", "size", "batch", "rate", "side_weight", "anchors"
 _LENGTH_KEYS = "in_epochs", "training", "trial", "final", "train_views", "search_views"
 _SEARCH_KEYS = "folds", "scored", "rounds", "candidates", "finalists", "reward"
+_REINFORCE_KEYS = "trial", "final", "rounds", "candidates", "finalists"
 _LATER_KEYS = "inputs", "augmentation", "strategy", "trees", "shortest"
 
 
@@ -31,7 +32,8 @@ class Preset:
         anchors: how many points of a cloud have their targets computed in a step.
         in_epochs: whether the four lengths count passes over the examples, and not steps.
         training: the length of `train`.
-        strategy: of `search`. "halving" chooses settings and a tree; "reinforce" chooses trees, as published.
+        strategy: of `search`. "halving" chooses settings and a tree; "reinforce" chooses trees, as published. By
+            default it is "halving", unless a setting of the other is changed.
         trees, shortest: for "halving", how many trees it tries, and the length of a trial in its first round.
         trial, final: for "reinforce", the length of a trial in a round, and of one in the final selection.
         train_views, search_views: how many augmented views of the examples are sampled in all. Each has at least one.
@@ -63,7 +65,7 @@ class Preset:
     reward: str = REWARDS[0]
     inputs: str = INPUTS[0]
     augmentation: str = AUGMENTATIONS[0]
-    strategy: str = STRATEGIES[0]
+    strategy: str | None = None
     trees: int = 9
     shortest: float = 100
 
@@ -73,7 +75,7 @@ class Preset:
 
     def __post_init__(self) -> None:
         for name, known in (SEARCHED_CHOICES | {"size": _SIZES, "reward": REWARDS, "strategy": STRATEGIES}).items():
-            if getattr(self, name) not in known:
+            if getattr(self, name) not in known and (name != "strategy" or self.strategy is not None):
                 raise PartwiseError(f"there is no {name} {getattr(self, name)!r}, only {', '.join(known)}")
         for name, value in vars(self).items():
             if type(value) in (int, float) and not 0 < value < math.inf:
@@ -87,7 +89,12 @@ class Preset:
             raise PartwiseError(f"the effort must be above 0 and at most 100, not {effort}")
         lengths = {name: getattr(self, name) * effort for name in ("training", "trial", "final", "shortest")}
         counts = {name: math.ceil(getattr(self, name) * min(effort, 1)) for name in ("train_views", "search_views")}
-        return replace(self, **lengths, **counts)
+        return replace(self, strategy=self.chosen_strategy, **lengths, **counts)
+
+    @property
+    def chosen_strategy(self) -> str:
+        is_changed = any(getattr(self, name) != getattr(Preset, name) for name in _REINFORCE_KEYS)
+        return self.strategy or ("reinforce" if is_changed else "halving")
 
     def steps(self, length: float, examples: int) -> int:
         return math.ceil(length * examples / self.batch if self.in_epochs else length)

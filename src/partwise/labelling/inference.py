@@ -95,6 +95,7 @@ def classify_shape(shape: Shape, hints: AxisHints) -> OrientationEstimate:
     return max(bundled_recogniser().recognise(shape, hints).values(), key=lambda estimate: estimate.probability)
 
 
+@single_threaded()
 def estimate_orientation(shape: Shape, model: LabellingModel, hints: AxisHints) -> OrientationEstimate:
     """The shape's orientation, given that it is of the model's category."""
     if not (recogniser := model.learnt_recogniser):
