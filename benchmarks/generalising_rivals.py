@@ -46,7 +46,7 @@ SCORED = {
     "True flow": mobility_data.TRUE_FLOW,
     "Estimated flow": mobility_data.ESTIMATED_FLOW,
 }
-SIZES = (32, 1000), (32, 3000), (64, 1000), (64, 3000), (64, 9000), (128, 3000)
+SIZES = (32, 1000), (32, 3000), (64, 1000), (64, 3000), (64, 9000)
 """Widths and steps."""
 SPACES = {
     "whole": TreeDistribution,

@@ -17,7 +17,14 @@ def clouds_of(*parts):
 def test_masks_are_matched_one_to_one_and_scored_by_true_part():
     truth, masks = clouds_of([0, 0, 0, 1, 1, 2]), one_hot(torch.tensor([[5, 5, 3, 3, 3, 3]]), 6).float()
     assert HEADS[0].score(masks, truth).item() == pytest.approx((2 / 3 + 2 / 4 + 0) / 3)
-    assert HEADS[0].loss(masks, truth).item() == pytest.approx(1 - (2 / 3 + 2 / 4) / 3)
+    assert MaskHead(8, 6, is_published=True).loss(masks, truth).item() == pytest.approx(1 - (2 / 3 + 2 / 4) / 3)
+
+
+@pytest.mark.parametrize("is_published", [False, True])
+def test_only_the_cross_entropy_revives_an_empty_mask_whatever_else_the_batch_holds(is_published):
+    truth, logits = clouds_of([0, 0, 0, 0, 1, 1], [0, 1, 2, 3, 4, 5]), torch.tensor([15.0, 0]).repeat(2, 6, 1)
+    MaskHead(8, 2, is_published).loss(logits.requires_grad_().softmax(dim=2), truth)[0].backward()
+    assert (logits.grad[0, 4:, 1] < -0.01).all() != is_published
 
 
 @pytest.mark.parametrize("head", HEADS)

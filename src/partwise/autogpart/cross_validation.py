@@ -208,8 +208,8 @@ class CrossValidation:
     def _fitted_length(self, seconds: float, fraction: float, setups: Sequence[Setup], count: int) -> float:
         """The steps with which `count` trials of each setup take this fraction of the seconds that are left.
 
-        It goes by the stage before, and takes a new setup to be as slow as the slowest there. It is no less than that
-        stage's, and no more than a whole training.
+        It goes by the stage before, and takes a new setup to be as slow as the slowest there. It is no less than half
+        of that stage's, and no more than a whole training.
         """
         timings, names = self.checkpoint.timings[: self._stage], self.checkpoint.stages[self._stage - 1][0]
         last_length, elapsed, *durations = timings[-1]
@@ -227,7 +227,7 @@ class CrossValidation:
             raise PartwiseError(
                 f"this search needs about {math.ceil(short / fraction / 60)} minutes more, or more cores"
             )
-        return float(max(last_length, min((available - overhead) / per_step, self.preset.training)))
+        return float(max(_PILOT_STEPS, last_length / 2, min((available - overhead) / per_step, self.preset.training)))
 
     def _run_trials(
         self, candidates: Sequence[Candidate], first: int, final: bool

@@ -28,7 +28,7 @@ from partwise.autogpart.trees import Tree
 from partwise.shape import Floats
 
 REDUCTION, MIN_SURVIVORS = 3, 3
-TIME_FRACTIONS = 0.17, 0.25, 0.48
+TIME_FRACTIONS = 0.17, 0.25, 0.45
 """For each round, its fraction of the time that is left, if there is a limit. The confirmation has the rest."""
 SIDE_WEIGHTS = 0.3, 1.0, 0.1
 MIN_CONFIRMATIONS, CONFIDENCE = 6, 0.95

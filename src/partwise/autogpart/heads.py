@@ -17,7 +17,11 @@ from partwise.shape import Floats, Ints
 
 EMBEDDING_MARGIN = 0.7
 """Embeddings that are farther apart than this are of two parts, whichever head made them."""
+EMBEDDING_WIDTH, PUBLISHED_EMBEDDING_WIDTH = 16, 128
 MAX_LOGIT = 20
+MASK_ENTROPY_WEIGHT = 0.3
+"""Of each part's cross-entropy in its mask. The published soft IoU alone has no gradient for an empty mask, so all but
+two or three masks die early."""
 PULL_MARGIN, PULL_WEIGHT = 0.1, 0.5
 PUSH_SHARPNESS, SCORE_SHARPNESS = 2, 8
 """Inverse temperatures of the softmax over squared distances."""
@@ -44,7 +48,7 @@ class SegmentationHead(nn.Module):
 
     def loss(self, embeddings: Tensor, clouds: CloudBatch) -> Tensor:
         """(B,) for each cloud."""
-        return 1 - self.score(embeddings, clouds)
+        raise NotImplementedError
 
     def score(self, embeddings: Tensor, clouds: CloudBatch) -> Tensor:
         """(B,) each cloud's soft IoU, from 0 to 1, as a mean over its true parts. Rewards are made of this."""
@@ -56,13 +60,20 @@ class MaskHead(SegmentationHead):
 
     hidden_layers = 2
 
+    def __init__(self, width: int, masks: int, is_published: bool = False) -> None:
+        super().__init__(width, masks)
+        self.entropy_weight = 0 if is_published else MASK_ENTROPY_WEIGHT
+
     def forward(self, features: Tensor) -> Tensor:
         return self.mlp(features).clamp(-MAX_LOGIT, MAX_LOGIT).softmax(dim=2)
 
     def score(self, embeddings: Tensor, clouds: CloudBatch) -> Tensor:
-        tables = _soft_ious(members := clouds.part_masks(), embeddings)
-        matched = [table[linear_sum_assignment(table.detach().cpu(), maximize=True)].sum() for table in tables]
-        return torch.stack(matched) / _part_counts(members)
+        return _matched_means(_soft_ious(members := clouds.part_masks(), embeddings), members)
+
+    def loss(self, embeddings: Tensor, clouds: CloudBatch) -> Tensor:
+        members = clouds.part_masks()
+        entropies = -members.mT @ (embeddings + 1e-20).log() / members.sum(dim=1).clamp(min=1)[..., None]
+        return 1 - _matched_means(_soft_ious(members, embeddings) - self.entropy_weight * entropies, members)
 
 
 class EmbeddingHead(SegmentationHead):
@@ -73,6 +84,10 @@ class EmbeddingHead(SegmentationHead):
     """
 
     hidden_layers = 1
+
+    def __init__(self, width: int, masks: int, is_published: bool = False) -> None:
+        """It takes what `MaskHead` does, and has no use for `masks`."""
+        super().__init__(width, PUBLISHED_EMBEDDING_WIDTH if is_published else EMBEDDING_WIDTH)
 
     def loss(self, embeddings: Tensor, clouds: CloudBatch) -> Tensor:
         members = clouds.part_masks()
@@ -151,6 +166,16 @@ def _squared_distances_to_means(embeddings: Tensor, members: Tensor) -> Tensor:
     means = members.mT @ embeddings / members.sum(dim=1)[..., None].clamp(min=1)
     lengths = embeddings.square().sum(dim=2, keepdim=True) + means.square().sum(dim=2)[:, None]
     return (lengths - 2 * embeddings @ means.mT).clamp(min=1e-6)
+
+
+def _matched_means(tables: Tensor, members: Tensor) -> Tensor:
+    """(B,) the mean over the true parts of (B, M, K) scores, under the best matching of parts to masks."""
+    # An empty part, which only pads the batch, must not take a mask from one whose scores are below 0.
+    ranks = torch.where(members.any(dim=1)[..., None], tables, tables.min() - 1).detach().cpu()
+    matched = [
+        table[linear_sum_assignment(rank, maximize=True)].sum() for table, rank in zip(tables, ranks, strict=True)
+    ]
+    return torch.stack(matched) / _part_counts(members)
 
 
 def _part_counts(members: Tensor) -> Tensor:

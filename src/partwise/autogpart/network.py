@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from partwise.autogpart.backbones import DGCNN, AbstractionLevel, Backbone, PointNet2, output_mlp
 from partwise.autogpart.data import TEST_AUGMENTATIONS, CloudBatch, NetworkTask, PointInputs, chunk_indices
-from partwise.autogpart.heads import EmbeddingHead, MaskHead
+from partwise.autogpart.heads import EmbeddingHead, MaskHead, SegmentationHead
 from partwise.autogpart.presets import Preset
 from partwise.errors import PartwiseError
 from partwise.nn import store
@@ -58,8 +58,7 @@ _BACKBONES: Mapping[tuple[str, str], Callable[[int], Backbone]] = {
         DGCNN, neighbours=80, widths=[64, 64, 128], global_width=1024, mlp_widths=[512, 256, 256, 128]
     ),
 }
-_HEADS = {"embeddings": EmbeddingHead, "masks": MaskHead}
-_EMBEDDING_WIDTH, _PUBLISHED_EMBEDDING_WIDTH = 16, 128
+_HEADS: Mapping[str, Callable[[int, int, bool], SegmentationHead]] = {"embeddings": EmbeddingHead, "masks": MaskHead}
 _PLAIN_CHANNELS = 6
 _bundled_networks: dict[str, "PartNetwork"] = {}
 
@@ -76,16 +75,13 @@ class PartNetwork(nn.Module):
     def __init__(self, task: NetworkTask, card: NetworkCard, backbone: nn.Module | None = None, seed: int = 0) -> None:
         super().__init__()
         self.task, self.card, self.is_custom = task, card, backbone is not None
-        self.points, embedding_width = task.points, _EMBEDDING_WIDTH
-        if card.size == "published":
-            self.points, embedding_width = task.published_points, _PUBLISHED_EMBEDDING_WIDTH
+        self.points = task.published_points if card.size == "published" else task.points
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(seed))
             if backbone is None:
                 backbone = _BACKBONES[card.backbone, card.size](task.channels)
             self.backbone, self.width = _copy_and_check_backbone(backbone, task.channels, self.points)
-            outputs = task.masks if card.head == "masks" else embedding_width
-            self.head = _HEADS[card.head](self.width, outputs)
+            self.head = _HEADS[card.head](self.width, task.masks, card.size == "published")
             self.task_heads = nn.ModuleDict()
             for name, head in task.task_heads.items():
                 self.task_heads[name] = output_mlp(self.width, self.width // 2 + 1, head.width)
