@@ -151,17 +151,21 @@ class Experiment(NamedTuple):
         return run._replace(trees=tuple(map(str, best.trees)), changes=best.settings)
 
     def train_and_score(self, job):
-        """The mIoU on each of SCORED, and the seconds that the last stretch of training took."""
+        """The mIoU on each of SCORED, and the CPU seconds that the last stretch of training took."""
         run, seed = job
         network, pool = untrained(run.width, seed, run.kind, run.task), self.pool(mobility_data.TRAINING, run.width)
         targets = supervision_targets(run.trees, pool.calibration_sample(network.task, run.preset.augmentation), seed)
         targets = [target._replace(is_raw=run.is_raw) for target in targets]
-        path, start, steps = self.work / run.name(seed), time.time(), run.preset.steps(run.length, len(pool.example))
+        path, start, steps = (
+            self.work / run.name(seed),
+            time.process_time(),
+            run.preset.steps(run.length, len(pool.example)),
+        )
         checkpoint = Checkpoint(path.with_suffix(".checkpoint"), path.name)
         train_network(
             network, targets, pool.open(), pool.example, steps, run.preset, seed, self.deadline.check, checkpoint
         )
-        seconds = time.time() - start
+        seconds = time.process_time() - start
         kept(
             path, lambda: [*(mean_iou(network, self.pool(name, run.width).open()) for name in SCORED.values()), seconds]
         )

@@ -171,7 +171,7 @@ def _squared_distances_to_means(embeddings: Tensor, members: Tensor) -> Tensor:
 def _matched_means(tables: Tensor, members: Tensor) -> Tensor:
     """(B,) the mean over the true parts of (B, M, K) scores, under the best matching of parts to masks."""
     # An empty part, which only pads the batch, must not take a mask from one whose scores are below 0.
-    ranks = torch.where(members.any(dim=1)[..., None], tables, tables.min() - 1).detach().cpu()
+    ranks = torch.where(members.any(dim=1)[..., None], tables, -1e3).detach().cpu()
     matched = [
         table[linear_sum_assignment(rank, maximize=True)].sum() for table, rank in zip(tables, ranks, strict=True)
     ]
