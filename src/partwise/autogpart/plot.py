@@ -5,10 +5,12 @@ from io import BytesIO
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 
 from partwise.autogpart.search import SearchResult
 
 _WIDTH, _CHART_HEIGHT, _LINE_HEIGHT, _GAP = 8.0, 2.4, 0.17, 0.9  # inches
+_LINEAR_GAIN = 2
 _COLOUR, _HIGHLIGHT = "#8fb3d9", "#1f5fa8"
 
 
@@ -25,6 +27,9 @@ def encode_search_plot(result: SearchResult) -> bytes:
     for number, candidates in enumerate(result.rounds, 1):
         for scored in candidates:
             histories[scored.setup].append((number, 100 * scored.gain))
+    chart.set_yscale("symlog", linthresh=_LINEAR_GAIN)  # One bad setting can lose tens of points.
+    chart.yaxis.set_major_locator(FixedLocator([-50, -20, -5, -2, -1, 0, 1, 2, 5, 20, 50]))
+    chart.yaxis.set_major_formatter("{x:g}")
     chart.axhline(0, color="black", linewidth=0.8)
     for setup, history in histories.items():
         colour = _HIGHLIGHT if setup == result.finalists[0].setup else _COLOUR
