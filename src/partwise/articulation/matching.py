@@ -27,6 +27,7 @@ _NEGLIGIBLE_UNEXPLAINED, _DUPLICATE_DISTANCE = 0.03, 0.08
 _CLEAR_LEAD, _MIN_LEAD = 0.02, -0.04  # In fitness, that a start needs over a nearly complete model, and over others.
 _MIN_COMBINATION_FRACTION, _MIN_COMBINATION_POINTS = 0.35, 10
 _MIN_BETTER_MATCH, _MIN_WORSE_MATCH, _MATCH_PER_BODY = 0.78, 0.45, 0.02  # Fractions of two poses of one object.
+_RETRIES, _MIN_RETRIED_MATCH = 2, 0.7
 _BODY_PENALTY, _LEAST_ANGLE_PENALTY, _ROOT_ANGLE_PENALTY = 0.015, 0.008, 0.004
 _MAX_RADIUS_RATIO, _MAX_CONVERTED_RADIUS_RATIO = 1.7, 1.4  # By opening an object; the latter after a change of units.
 _UNIT_MILLIMETRES = np.array([1, 10, 25.4, 304.8, 1000])
@@ -78,6 +79,9 @@ def match_poses(shapes: Sequence[Shape], model: ArticulationModel, rng: Generato
         if len(candidates) > 1:
             candidates.sort(key=lambda pose: -_best_fitness(first, pose, rng))
         match = match_pair((first, candidates[0]), model, rng) if candidates else None
+        for _ in range(_RETRIES):  # The search is random, and now and then misses a joint.
+            if match and not match.is_same_object and min(match.matched_fractions) > _MIN_RETRIED_MATCH:
+                match = match_pair((first, candidates[0]), model, rng)
         if match is None or not match.is_same_object:
             raise PartwiseError(_mismatch_message(shapes[0], shapes[number], number, match))
         pairs.append(match)
