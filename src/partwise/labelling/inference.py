@@ -28,8 +28,8 @@ MIN_CATEGORY_PROBABILITY = 0.4
 """An object whose best category is less probable than this is unknown."""
 _MAX_ORIENTATIONS, _MAX_LOG_ODDS_DEFICIT = 4, 3
 """Of those that a learnt model's guide is asked about, beside the one in which the shape was saved."""
-_GUIDE_WEIGHT, _MIN_CONFIDENCE_RATIO = 15, 0.97
-"""Of the log of the guide's confidence in an orientation; and how far a rotation may lower that confidence."""
+_GUIDE_WEIGHT = 15
+"""Of the log of the guide's confidence in an orientation, beside the recogniser's log odds."""
 _INTERACTIVE_PROPOSALS = 200
 """Few enough for the default preset to answer a click at once."""
 _EXCLUDED_LOG_PROB = -50.0
@@ -108,7 +108,7 @@ def estimate_orientation(shape: Shape, model: LabellingModel, hints: AxisHints) 
         segments = oversegment_shape(shape)
         probabilities = [model.rotated_probabilities(shape, segments, rotation) for rotation in rotations[tried]]
         confidences = np.max(probabilities, axis=2) @ np.sqrt(segments.regions.areas)
-        is_allowed = confidences >= _MIN_CONFIDENCE_RATIO * confidences[tried == 0].sum()
+        is_allowed = confidences >= recogniser.min_confidence_ratio * confidences[tried == 0].sum()
         tried = tried[np.argsort(np.where(is_allowed, -scores[tried] - _GUIDE_WEIGHT * np.log(confidences), np.inf))]
     return OrientationEstimate(model.card.name, 1.0, rotations[tried[0]])
 

@@ -110,6 +110,8 @@ class Recogniser:
         unoriented: the outputs for things that are saved any way up, as knives are. Hints do not bind those.
         frame: the index in CUBE_ROTATIONS of the rotation from the examples' orientation to the one that the networks
             were trained on.
+        min_confidence_ratio: a rotation must multiply the guide's confidence by this. Networks that were trained on
+            the examples alone are trusted less than those that started from the bundled ones.
     """
 
     categories: Sequence[str]
@@ -119,6 +121,7 @@ class Recogniser:
     identity_log_odds: float
     unoriented: Sequence[int] = ()
     frame: int = 0
+    min_confidence_ratio: float = 1.05
 
     def __post_init__(self) -> None:
         try:
@@ -178,13 +181,16 @@ class Recogniser:
     def encode(self) -> tuple[store.Header, store.Arrays]:
         header: store.Header = {"kinds": self.categories, "nets": (self.nets[0].outputs, self.nets[0].width)}
         header |= {"up": self.up, "front": self.front, "as_saved": self.identity_log_odds, "lying": self.unoriented}
-        return header | {"frame": self.frame}, stack_ensemble([net.weights for net in self.nets])
+        return header | {"frame": self.frame, "guide": self.min_confidence_ratio}, stack_ensemble(
+            [net.weights for net in self.nets]
+        )
 
     @classmethod
     def decode(cls, header: store.Header, arrays: store.Arrays) -> Self:
         nets = [OrientationNet(weights, *header["nets"]) for weights in unstack_ensemble(arrays)]
         axes, frame = (header["up"], header["front"]), header.get("frame", 0)
-        return cls(header["kinds"], nets, *axes, header["as_saved"], header["lying"], frame)
+        ratio = float(header.get("guide", cls.min_confidence_ratio))
+        return cls(header["kinds"], nets, *axes, header["as_saved"], header["lying"], frame, ratio)
 
 
 @cache

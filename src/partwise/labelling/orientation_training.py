@@ -28,7 +28,7 @@ from partwise.shape import Bools, Floats
 _BATCH_SIZE, _LEARNING_RATE, _LABEL_SMOOTHING = 32, 4e-3, 0.02
 _LOG_SCALE_STD, _JITTER_STD, _JITTER_PROBABILITY = 0.13, np.radians(2), 0.15
 _MIN_OBLIQUE_ANGLE, _OBLIQUE_PROBABILITY = 0.2, 0.3
-_LEARNT_NETS, _LEARNT_STEPS, _IDENTITY_LOG_ODDS = 4, 100, 2.5
+_LEARNT_NETS, _LEARNT_STEPS, _IDENTITY_LOG_ODDS, _MIN_CONFIDENCE_RATIO = 4, 100, 2.5, 0.97
 """Of the recogniser that `learn` makes."""
 _FRAME_EXAMPLES, _OUTPUT_SCALE = 10, 0.1
 _HEAD_KEY, _OUTPUT_KEY = "to_kinds", "to_kinds.2.2"
@@ -72,7 +72,8 @@ def train_recogniser(
     data = OrientationDataset(training.descriptors, every[:, None], every * 1.0, every, mirrors=False, frame=frame)
     steps, starts = max(10, round(effort * _LEARNT_STEPS)), bundled_recogniser().nets[:_LEARNT_NETS]
     jobs = [partial(train_orientation_net, data, start.width, steps, start=start) for start in starts]
-    return Recogniser([name], workers.run(jobs, rng, report), axes.up, axes.front, _IDENTITY_LOG_ODDS, frame=frame)
+    nets = workers.run(jobs, rng, report)
+    return Recogniser([name], nets, axes.up, axes.front, _IDENTITY_LOG_ODDS, (), frame, _MIN_CONFIDENCE_RATIO)
 
 
 def _upright_frame(descriptors: Sequence[ShapeDescriptor], axes: AxisHints) -> int:
