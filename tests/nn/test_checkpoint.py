@@ -14,7 +14,11 @@ DATA = np.random.default_rng(0).random((STEPS, 8, 3), np.float32)
 def run(output, source, stop=np.inf, setting=0):
     """The trained weights, and the number of steps that were taken."""
     torch.manual_seed(0)
-    net, rng, done = nn.Sequential(nn.Linear(3, 5), nn.BatchNorm1d(5), nn.Dropout()), np.random.default_rng(0), []
+    net, rng, done = (
+        nn.Sequential(nn.Linear(3, 16), nn.BatchNorm1d(16), nn.Dropout(), nn.Linear(16, 16)),
+        np.random.default_rng(0),
+        [],
+    )
     batches = {"list": list(DATA[:4]), "iterator": iter(DATA), "function": lambda: rng.choice(DATA)}[source]
 
     def report(fraction):
@@ -23,7 +27,16 @@ def run(output, source, stop=np.inf, setting=0):
             raise KeyboardInterrupt
 
     with checkpoints_beside(output, setting) as checkpoints:
-        train(net, lambda batch: net(batch).cos().mean(), batches, STEPS, rng, report, checkpoint=checkpoints.of("net"))
+        train(
+            net,
+            lambda batch: net(batch).cos().mean(),
+            batches,
+            STEPS,
+            rng,
+            report,
+            checkpoint=checkpoints.of("net"),
+            optimiser_name="muon",
+        )
     return {key: array.tolist() for key, array in module_arrays(net).items()}, len(done)
 
 

@@ -3,12 +3,13 @@
 import hashlib
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
@@ -74,6 +75,14 @@ class Checkpoints(NamedTuple):
 
     def of(self, network: str) -> Checkpoint | None:
         return Checkpoint(self.folder / network, self.identity) if self.folder else None
+
+
+def digest_arrays(arrays: Iterable[np.ndarray]) -> str:
+    """What stands for arrays among a run's inputs, as their reprs leave most numbers out."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(array.tobytes())
+    return digest.hexdigest()
 
 
 @contextmanager

@@ -10,9 +10,11 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
+from torch.optim import AdamW
 
 from partwise.nn.checkpoint import Checkpoint
 from partwise.nn.layers import Initialiser, Weights
+from partwise.nn.muon import Muon
 from partwise.nn.store import Record
 
 _Batch = TypeVar("_Batch")
@@ -87,8 +89,9 @@ def train(
     bfloat16: bool = False,
     round_to_float16: bool = True,
     checkpoint: Checkpoint | None = None,
+    optimiser_name: str = "adamw",
 ) -> None:
-    """The training loop: AdamW with a triangular one-cycle rate, on a GPU if there is one. `module` ends on the CPU.
+    """The training loop: AdamW or Muon with a triangular one-cycle rate, on any GPU. `module` ends on the CPU.
 
     `batches` are tuples of arrays or tensors, which may nest, or a function that draws one by `rng`. `loss_of` gets
     tensors. `report` is given the fraction done. `bfloat16` computes in that type on a CPU that has it, which pays for
@@ -97,7 +100,7 @@ def train(
     """
     device = best_device()
     parameters = [parameter for parameter in module.to(device).train().parameters() if parameter.requires_grad]
-    optimiser = torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
+    optimiser = {"adamw": AdamW, "muon": Muon}[optimiser_name](parameters, rate, weight_decay=decay, fused=True)
     first = checkpoint.restore(module, optimiser, rng if callable(batches) else None) if checkpoint else 0
     if callable(batches):
         draw = batches
