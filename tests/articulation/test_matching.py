@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import partwise
+from partwise.articulation import matching
 from partwise.articulation.icp import PRISMATIC_MOTION, REVOLUTE_MOTION, IcpOptions, JointConstraint, icp
 from partwise.articulation.matching import PairMatch
 from partwise.articulation.surfels import Surfels
@@ -136,3 +137,17 @@ def test_too_few_points_are_refused(carton, points):
 )
 def test_poses_are_of_one_object_if_their_labels_match_or_motions_explain_them(matched, unexplained, is_same):
     assert PairMatch([None, None], np.ones((1, 2)), (matched, matched), unexplained).is_same_object == is_same
+
+
+@pytest.mark.parametrize(("matched", "searches"), [(0.75, 3), (0.3, 1)])
+def test_poses_that_nearly_match_are_searched_again_before_they_are_refused(cabinet, monkeypatch, matched, searches):
+    results = []
+
+    def failing(*arguments):
+        results.append(matching.PairMatch([None] * 9, None, (matched, matched), 0.5))
+        return results[-1]
+
+    monkeypatch.setattr(matching, "match_pair", failing)
+    with pytest.raises(partwise.PartwiseError):
+        partwise.articulate(cabinet.cloud(seed=0)[0], cabinet.cloud(*OPEN, seed=1)[0])
+    assert len(results) == searches

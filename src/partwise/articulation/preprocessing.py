@@ -48,8 +48,7 @@ class PoseSample(NamedTuple):
 
     @property
     def radius(self) -> float:
-        """1.5 times the RMS radius, which is near the bounding ball's but more stable."""
-        return 0.75 * Normalisation.from_rms(self.points).scale
+        return stable_radius(self.points)
 
     def labels_to_elements(self, shape: Shape, labels: Ints) -> Ints:
         """Transfer (N,) labels to the shape's faces or points. A point with no position gets -1."""
@@ -160,3 +159,8 @@ def _cast_shadow(occupied: Bools, direction: tuple[int, ...]) -> Bools:
         target, source = (tuple(ahead[sign * step] for step in direction) for sign in (1, -1))
         shadow[target] |= (shadow | occupied)[source]
     return shadow
+
+
+def stable_radius(points: Floats) -> float:
+    """1.5 times the RMS radius of (N, 3) points, which is near the bounding ball's but more stable."""
+    return 0.75 * Normalisation.from_rms(points).scale

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from scipy.spatial import KDTree
 
 from partwise.articulation.kinematics import RigidBodies
+from partwise.articulation.preprocessing import stable_radius
 from partwise.errors import PartwiseError
 from partwise.geometry import grouping
 from partwise.geometry.grouping import component_labels, concatenate_ranges, group_indices, sizes_to_starts
@@ -260,7 +261,7 @@ def _normalisations(corners: Floats) -> Floats | None:
         return None
     low, scales, high = np.quantile(lengths[:, has_size] / lengths[0, has_size], [0.25, 0.5, 0.75], axis=1)
     scales[np.abs(scales - 1) < np.minimum(0.03, high - low) + 1e-6] = 1  # Noise, and not other units.
-    radius = 0.75 * Normalisation.from_rms(corners[0].reshape(-1, 3)).scale  # As `PoseSample.radius`.
+    radius = stable_radius(corners[0].reshape(-1, 3))
     return np.stack([Normalisation(*pose).matrix for pose in zip(centres, radius * scales, strict=True)])
 
 
