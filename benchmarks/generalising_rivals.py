@@ -23,11 +23,12 @@ from reporting import mean_and_error, new_figure, print_table
 from rivals import generalising
 from rivals.mobility import PUBLISHED, MobilityTask, mean_iou, untrained
 
-from partwise.autogpart.cross_validation import CrossValidation, SearchCheckpoint
+from partwise.autogpart.cross_validation import ContinuedTrials, FreshTrials
 from partwise.autogpart.halving import search_by_halving
 from partwise.autogpart.network import PartNetwork
 from partwise.autogpart.presets import PRESETS, Preset
 from partwise.autogpart.search import TreeDistribution, search_trees
+from partwise.autogpart.search_state import SearchCheckpoint
 from partwise.autogpart.training import CloudPool, train_network
 from partwise.nn.checkpoint import Checkpoint
 from partwise.nn.store import to_record
@@ -143,9 +144,9 @@ class Experiment(NamedTuple):
         network, domain = untrained(run.width, 0), pool.open().features.flatten().long().numpy()
         path = self.work / f"{run.width} {' '.join(run.trees)}.search"
         checkpoint = SearchCheckpoint(path, to_record(preset), [network.weights()] * (domain.max() + 2)).resume()
-        evaluator = CrossValidation(network, pool, domain, preset, 0, checkpoint, map_jobs, self.deadline.check)
-        arguments = evaluator, preset, np.random.default_rng(0), SPACES[run.trees.space]
-        result = search_trees(*arguments) if run.width == PUBLISHED else search_by_halving(*arguments)
+        trials, search = (ContinuedTrials, search_trees) if run.width == PUBLISHED else (FreshTrials, search_by_halving)
+        evaluator = trials(network, pool, domain, preset, 0, checkpoint, map_jobs, self.deadline.check)
+        result = search(evaluator, preset, np.random.default_rng(0), SPACES[run.trees.space])
         best = next(scored for tried in (result.finalists, *result.rounds[::-1]) for scored in tried if scored.trees)
         print(f"{run.trees} gives {best.trees} {dict(best.settings)}; {result.confirmation}\n")
         return run._replace(trees=tuple(map(str, best.trees)), changes=best.settings)

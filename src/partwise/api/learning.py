@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -67,7 +67,7 @@ def learn(
         raise PartwiseError(f"the seed must be 0 or more, {limits}")
     from partwise.labelling.dataset import build_training_set
     from partwise.labelling.model import encode_labelling_model
-    from partwise.nn.checkpoint import checkpoints_beside
+    from partwise.nn.checkpoint import checkpoints_beside, digest_arrays
 
     learner = _select_learner(preset, points, epochs)
     hints, path = AxisHints(up, front), None if output is None else Path(output)
@@ -78,14 +78,13 @@ def learn(
     with single_threaded():  # Threads change the rounding, and so how a shape is cut.
         training = build_training_set(given, grammar, skipped, effort, with_points=preset == "paper")
         hints = AxisHints(hints.up or training.up, hints.front)
-    digest = hashlib.sha256()
-    for dense, shape in zip(training.points, training.shapes, strict=False):  # Only the paper preset has points.
-        digest.update(dense.points.tobytes() + shape.terminals.tobytes())
-    beside = path if preset == "paper" else None
-    with checkpoints_beside(beside, digest.digest(), training.grammar, points, epochs, seed, effort) as checkpoints:
-        resuming = {"checkpoints": checkpoints} if preset == "paper" else {}
+    with ExitStack() as stack:
+        if preset == "paper":
+            arrays = *(dense.points for dense in training.points), *(shape.terminals for shape in training.shapes)
+            identity = digest_arrays(arrays), training.grammar, points, epochs, seed, effort
+            learner = partial(learner, checkpoints=stack.enter_context(checkpoints_beside(path, *identity)))
         with single_threaded():
-            model = learner(training, path.stem if path else "learnt", hints, seed, effort, jobs, progress, **resuming)
+            model = learner(training, path.stem if path else "learnt", hints, seed, effort, jobs, progress)
         if path:
             write_atomically(path, encode_labelling_model(model))
     return model

@@ -85,7 +85,7 @@ def train(
     require_extra("training", "torch")
     from partwise.autogpart.finding import Finding, read_finding
     from partwise.autogpart.search import SearchResult
-    from partwise.nn.checkpoint import checkpoints_beside
+    from partwise.nn.checkpoint import checkpoints_beside, digest_arrays
 
     changes = _given(backbone=backbone, head=head, inputs=inputs, augmentation=augmentation, side_weight=side_weight)
     has_settings = bool(changes or _given(finding=finding, supervise=supervise)) or preset != defaults.PRESETS[0]
@@ -102,7 +102,7 @@ def train(
         check_model_output(path, force)
     read = _read_examples(task, examples, trust_predictions, skipped)
     name, data = path.stem if path else "trained", f"{len(read)} example{'s' if len(read) > 1 else ''}"
-    start = network and hashlib.sha256(b"".join(array.tobytes() for array in network.weights().values())).digest()
+    start = network and (network.custom_layers(), digest_arrays(network.weights().values()))
     with checkpoints_beside(path, task, plan, trees, seed, _digest_examples(read, []), start) as checkpoints:
         if network:
             from partwise.autogpart.network import encode_network
@@ -165,7 +165,7 @@ def search(
         progress, skipped, trust_predictions: as for `learn`.
     """
     require_extra("a search", "torch", "sklearn", "matplotlib")
-    from partwise.autogpart import cross_validation, halving
+    from partwise.autogpart import cross_validation, halving, search_state
     from partwise.autogpart.finding import Finding
     from partwise.autogpart.plot import encode_search_plot
     from partwise.autogpart.search import search_trees
@@ -179,7 +179,7 @@ def search(
         changes["strategy"] = "reinforce"
     plan, module = _plan(task, preset, effort, seed, jobs, changes)
     if not force and minutes is None:
-        earlier = cross_validation.earlier_defaults(state)
+        earlier = search_state.earlier_defaults(state)
         plan = replace(plan, **{name: value for name, value in earlier.items() if name not in changes or module})
     if minutes is not None and (plan.strategy != "halving" or plan.in_epochs or not 0 < minutes < math.inf):
         raise PartwiseError("the minutes must be above 0, and the published search takes rounds in their place")
@@ -197,7 +197,7 @@ def search(
     identity = {"task": task, "seed": int(seed), "examples": digest, "layers": network.custom_layers()}
     identity |= {"minutes": minutes, "options": list(options) if plan.strategy == "halving" else []}
     weights = [network.weights()] * (1 if plan.strategy == "halving" else fold.max() + 2)
-    checkpoint = cross_validation.SearchCheckpoint(state, to_record(plan) | identity, [*weights])
+    checkpoint = search_state.SearchCheckpoint(state, to_record(plan) | identity, [*weights])
 
     with _lock_folder(Path(output)) as scratch, ExitStack() as stack:
         checkpoint = checkpoint if force else checkpoint.resume()
@@ -209,13 +209,13 @@ def search(
             for path in reversed(files):
                 path.unlink(missing_ok=True)
         seconds, rng = minutes and 60 * minutes - (time.monotonic() - start), np.random.default_rng(seed)
-        trials = cross_validation.CrossValidation(
-            network, pool, fold, plan, seed, checkpoint, map_jobs, progress, seconds
-        )
+        common = network, pool, fold, plan, seed, checkpoint, map_jobs, progress
         if plan.strategy == "halving":
-            result = halving.search_by_halving(trials, plan, rng, options=options)
+            result = halving.search_by_halving(
+                cross_validation.FreshTrials(*common, seconds), plan, rng, options=options
+            )
         else:
-            result = search_trees(trials, plan, rng)
+            result = search_trees(cross_validation.ContinuedTrials(*common), plan, rng)
         names = (name for name in choices if name != "backbone" or not module)
         result = replace(result, given=tuple((name, getattr(plan, name)) for name in names))
         write_atomically(plot, encode_search_plot(result))

@@ -1,27 +1,24 @@
-"""The search's reward: cross-validation over domains, and the checkpoint that saves its results."""
+"""The search's reward: cross-validation over domains, for the published search and for successive halving."""
 
 import copy
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cache
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import cycle, product
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from partwise.autogpart.network import DivergenceError, PartNetwork
 from partwise.autogpart.presets import Preset
 from partwise.autogpart.search import CONTROL, Candidate, Setup
+from partwise.autogpart.search_state import SearchCheckpoint, StageTiming, Weights
 from partwise.autogpart.training import CloudPool, score_network, train_network
 from partwise.autogpart.trees import SupervisionTarget, Tree
 from partwise.defaults import SEED_LIMIT
 from partwise.errors import OnStage, PartwiseError
-from partwise.io.writing import write_atomically
-from partwise.nn.store import SEARCH, encode_model, open_model, strip_prefix
 from partwise.parallel.workers import MapFunction, ProgressCallback, single_threaded
 from partwise.shape import Bools, Floats, Ints
 
@@ -32,77 +29,12 @@ MIN_CLUSTERS = 5
 _PILOT_STEPS, _PILOT_TRIALS = 20, 4
 """Of the first stage under a time limit, which only measures the speed. No trial is shorter."""
 
-Weights: TypeAlias = Mapping[str, np.ndarray]
-
-
-@dataclass
-class SearchCheckpoint:
-    """What a search has finished so far, in one file that is replaced as it goes.
-
-    Attributes:
-        settings: all that the result depends on, as JSON.
-        weights: the initial ones, and then each fold's as the last round left them.
-        stages: for each round, or step of the final selection, its candidates as text and their rewards.
-        timings: under a time limit, for each stage: its trials' length, the seconds so far, and then each trial's
-            seconds in all and for a step.
-    """
-
-    path: Path
-    settings: dict[str, Any]
-    weights: list[Weights]
-    stages: list[tuple[list[str], list[float]]] = field(default_factory=list)
-    timings: list[list[float]] = field(default_factory=list)
-
-    def resume(self) -> Self:
-        """The checkpoint at this path if there is one, which must be of the same search."""
-        if not self.path.exists():
-            return self
-        advice = "choose another folder with -o, or start again with --force"
-        try:
-            with open_model(self.path, SEARCH) as (header, arrays):
-                saved = self.settings | header["settings"]  # An earlier version had fewer.
-                changed = [key for key, value in self.settings.items() if saved[key] != value]
-                if _shapes(strip_prefix("0", arrays)) != _shapes(self.weights[0]):
-                    changed.append("layers")
-                stages = [(list(names), list(map(float, rewards))) for names, rewards in header["stages"]]
-                if not changed:
-                    weights = [{key: arrays[f"{i}/{key}"] for key in keys} for i, keys in enumerate(self.weights)]
-                    return type(self)(self.path, header["settings"], list(weights), stages, header.get("timings", []))
-        except PartwiseError as error:
-            raise PartwiseError(f"{self.path}: is not a saved search; {advice}") from error
-        raise PartwiseError(f"{self.path}: is of a search that differs in its {changed[0].replace('_', ' ')}; {advice}")
-
-    def saved_rewards(self, stage: int, names: list[str]) -> list[float] | None:
-        if stage >= len(self.stages):
-            return None
-        if self.stages[stage][0] != names:
-            raise PartwiseError(f"{self.path}: was saved by a search that drew other trees; start again with --force")
-        return self.stages[stage][1]
-
-    def record(self, names: list[str], rewards: list[float]) -> None:
-        self.stages.append((names, rewards))
-        self.save()
-
-    def save(self) -> None:
-        arrays = {f"{i}/{key}": array for i, weights in enumerate(self.weights) for key, array in weights.items()}
-        header = {"settings": self.settings, "stages": self.stages, "timings": self.timings}
-        write_atomically(self.path, encode_model(SEARCH, header, arrays))
-
-
-def earlier_defaults(path: Path) -> dict[str, Any]:
-    """If a search from before successive halving is saved there: its settings whose defaults have changed since."""
-    with suppress(PartwiseError), open_model(path, SEARCH) as (header, _):
-        if "strategy" not in (saved := header["settings"]):
-            changed = "backbone", "size", "rate", "training", "train_views"
-            return {name: saved[name] for name in changed} | {"strategy": "reinforce"}
-    return {}
-
 
 class Trial(NamedTuple):
     """One training, of a copy of `network` that starts from `weights`, if there are any. `held_out` is (clouds,)."""
 
     network: PartNetwork
-    weights: Weights
+    weights: Weights | None
     targets: Sequence[SupervisionTarget]
     pool: CloudPool
     held_out: Bools
@@ -117,13 +49,9 @@ class Trial(NamedTuple):
 class CrossValidation:
     """Algorithm 1, Cross_Val: a candidate's reward is the mean, over the folds, of a trial that holds that fold out.
 
-    `evaluate` serves the published search, in which each fold's network goes on from where the last round's best
-    candidate left it. `compare` serves successive halving.
-
     Attributes:
         fold: (examples,).
         progress: is given a stage's name and the fraction done.
-        seconds: how long all the comparisons may take, if their lengths are to be fitted to that.
     """
 
     network: PartNetwork
@@ -134,26 +62,22 @@ class CrossValidation:
     checkpoint: SearchCheckpoint
     map_jobs: MapFunction
     progress: OnStage
-    seconds: float | None = None
 
     def __post_init__(self) -> None:
         self._held_out = [self.fold[self.pool.example] == fold for fold in range(self.fold.max() + 1)]
-        self._sample = cache(lambda augmentation: self.pool.calibration_sample(self.network.task, augmentation))
-        self._pools = {self.network.card.backbone: self.pool}
-        self._stage = self._round = 0
+        sample = cache(partial(self.pool.calibration_sample, self.network.task))
+        self._target = cache(lambda tree, augmentation: SupervisionTarget.fit(tree, sample(augmentation)))
+        self._stage = 0
 
     def is_constant(self, tree: Tree) -> bool:
-        return self._target(tree).is_constant
+        return self._target(tree, self.preset.augmentation).is_constant
 
-    def compare(self, setups: Sequence[Setup], length: float, time_fraction: float, min_trials: int) -> Floats:
-        """(setups, trials) rewards from fresh weights: in every fold, as often as makes `min_trials`."""
-        self._round += 1
-        stage = "Confirming the best" if min_trials > 1 else f"Searching, round {self._round}"
-        if self.seconds is not None:
-            if not self._stage:
-                self._run_stage("Timing a few steps", [CONTROL], _PILOT_STEPS, _PILOT_TRIALS)
-            length = self._fitted_length(self.seconds, time_fraction, setups, self._trial_count(min_trials))
-        return self._run_stage(stage, setups, length, min_trials)
+    def _targets(self, trees: Candidate, preset: Preset) -> list[SupervisionTarget]:
+        return [self._target(tree, preset.augmentation) for tree in trees]
+
+
+class ContinuedTrials(CrossValidation):
+    """For the published search: each fold's network goes on from where the last round's best candidate left it."""
 
     def evaluate(self, candidates: Sequence[Candidate], final: bool) -> list[float]:
         names, checkpoint = ["; ".join(map(str, candidate)) for candidate in candidates], self.checkpoint
@@ -172,63 +96,6 @@ class CrossValidation:
         self._stage += 1
         return rewards
 
-    def _target(self, tree: Tree, augmentation: str = "") -> SupervisionTarget:
-        return SupervisionTarget.fit(tree, self._sample(augmentation or self.preset.augmentation))
-
-    def _fresh_trial(self, setup: Setup, held_out: Bools, length: float, seed: int) -> Trial:
-        preset = replace(self.preset, **cast(dict[str, Any], dict(setup.settings)))
-        network = self.network.variant(preset, seed)
-        if (name := network.card.backbone) not in self._pools:
-            path = self.pool.path.with_name(f"{self.pool.path.name}-{name}")
-            self._pools[name] = self.pool.with_neighbours(path, network, self.map_jobs)
-        targets = [self._target(tree, preset.augmentation) for tree in setup.trees]
-        return Trial(network, {}, targets, self._pools[name], held_out, length, preset, seed, setup == CONTROL)
-
-    def _trial_count(self, min_trials: int) -> int:
-        return -(-min_trials // len(self._held_out)) * len(self._held_out)
-
-    def _run_stage(self, stage: str, setups: Sequence[Setup], length: float, min_trials: int) -> Floats:
-        names, checkpoint, count = [*map(str, setups)], self.checkpoint, self._trial_count(min_trials)
-        if (rewards := checkpoint.saved_rewards(self._stage, names)) is None:
-            checkpoint.timings += [[length, 0]] * (self.seconds is not None)
-            checkpoint.record(names, rewards := [])
-        timing = checkpoint.timings[self._stage] if self.seconds is not None else [length, 0]
-        seeds = np.random.default_rng([self.seed, self._stage]).integers(SEED_LIMIT, size=count).tolist()
-        start, wanted = time.monotonic() - timing[1], list(product(setups, zip(cycle(self._held_out), seeds)))
-        # All are made before any runs, since a trial in a thread would disturb the seeding of their weights.
-        trials = [self._fresh_trial(setup, mask, timing[0], seed) for setup, (mask, seed) in wanted[len(rewards) :]]
-        for reward, *durations in self.map_jobs(_timed_trial, trials):
-            rewards.append(reward)
-            timing[1:] = time.monotonic() - start, *timing[2:], *durations
-            checkpoint.save()
-            self.progress(stage, len(rewards) / len(wanted))
-        self._stage += 1
-        return np.reshape(rewards, (len(setups), count))
-
-    def _fitted_length(self, seconds: float, fraction: float, setups: Sequence[Setup], count: int) -> float:
-        """The steps with which `count` trials of each setup take this fraction of the seconds that are left.
-
-        It goes by the stage before, and takes a new setup to be as slow as the slowest there. It is no less than half
-        of that stage's, and no more than a whole training.
-        """
-        timings, names = self.checkpoint.timings[: self._stage], self.checkpoint.stages[self._stage - 1][0]
-        last_length, elapsed, *durations = timings[-1]
-        totals, steps = np.reshape(durations, (len(names), -1, 2)).mean(axis=1).T
-        speed_up = totals.sum() * len(durations) / 2 / len(names) / elapsed
-        step_of = dict(zip(names, steps.tolist(), strict=True))
-        per_step = count * sum(step_of.get(str(setup), steps.max()) for setup in setups) / speed_up
-        overhead = count * len(setups) * np.median(totals - steps * last_length) / speed_up
-        available = fraction * (seconds - sum(timing[1] for timing in timings))
-        if (
-            self._stage == len(self.checkpoint.stages) == 1
-            and (short := overhead + per_step * _PILOT_STEPS - available) > 0
-        ):
-            self.checkpoint.path.unlink()
-            raise PartwiseError(
-                f"this search needs about {math.ceil(short / fraction / 60)} minutes more, or more cores"
-            )
-        return float(max(_PILOT_STEPS, last_length / 2, min((available - overhead) / per_step, self.preset.training)))
-
     def _run_trials(
         self, candidates: Sequence[Candidate], first: int, final: bool
     ) -> Iterator[list[tuple[float, Weights]]]:
@@ -239,7 +106,7 @@ class CrossValidation:
         rng = np.random.default_rng([self.seed, 0 if final else self._stage + 1])
         seeds = rng.integers(SEED_LIMIT, size=folds).tolist()
         trials = [
-            Trial(self.network, start, [*map(self._target, candidate)], self.pool, held_out, length, preset, seed)
+            Trial(self.network, start, self._targets(candidate, preset), self.pool, held_out, length, preset, seed)
             for candidate in candidates[first:]
             for start, held_out, seed in zip(starts, self._held_out, seeds, strict=True)
         ]
@@ -255,18 +122,92 @@ class CrossValidation:
                 self.progress(f"Searching, in {preset.rounds} rounds", (self._stage + done) / preset.rounds)
 
 
+@dataclass
+class FreshTrials(CrossValidation):
+    """For successive halving: each trial starts from new weights. Their lengths are fitted to any `seconds` in all."""
+
+    seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._pools, self._round = {self.network.card.backbone: self.pool}, 0
+
+    def compare(self, setups: Sequence[Setup], length: float, time_fraction: float, min_trials: int) -> Floats:
+        """(setups, trials) rewards: in every fold, as often as makes `min_trials`."""
+        self._round += 1
+        stage = "Confirming the best" if min_trials > 1 else f"Searching, round {self._round}"
+        if self.seconds is not None:
+            if not self._stage:
+                self._run_stage("Timing a few steps", [CONTROL], _PILOT_STEPS, _PILOT_TRIALS)
+            length = self._fitted_length(self.seconds, time_fraction, setups, self._trial_count(min_trials))
+        return self._run_stage(stage, setups, length, min_trials)
+
+    def _fresh_trial(self, setup: Setup, held_out: Bools, length: float, seed: int) -> Trial:
+        preset = replace(self.preset, **cast(dict[str, Any], dict(setup.settings)))
+        network = self.network.variant(preset, seed)
+        if (name := network.card.backbone) not in self._pools:
+            path = self.pool.path.with_name(f"{self.pool.path.name}-{name}")
+            self._pools[name] = self.pool.with_neighbours(path, network, self.map_jobs)
+        targets, pool = self._targets(setup.trees, preset), self._pools[name]
+        return Trial(network, None, targets, pool, held_out, length, preset, seed, setup == CONTROL)
+
+    def _trial_count(self, min_trials: int) -> int:
+        return -(-min_trials // len(self._held_out)) * len(self._held_out)
+
+    def _run_stage(self, stage: str, setups: Sequence[Setup], length: float, min_trials: int) -> Floats:
+        names, checkpoint, count = [*map(str, setups)], self.checkpoint, self._trial_count(min_trials)
+        if (rewards := checkpoint.saved_rewards(self._stage, names)) is None:
+            if self.seconds is not None:
+                checkpoint.timings.append(StageTiming(length))
+            checkpoint.record(names, rewards := [])
+        timing = StageTiming(length) if self.seconds is None else checkpoint.timings[self._stage]
+        seeds = np.random.default_rng([self.seed, self._stage]).integers(SEED_LIMIT, size=count).tolist()
+        start, wanted = time.monotonic() - timing.elapsed, list(product(setups, zip(cycle(self._held_out), seeds)))
+        # All are made before any runs, since a trial in a thread would disturb the seeding of their weights.
+        trials = [self._fresh_trial(setup, mask, timing.length, seed) for setup, (mask, seed) in wanted[len(rewards) :]]
+        for reward, trial_seconds, step_seconds in self.map_jobs(_timed_trial, trials):
+            rewards.append(reward)
+            timing.elapsed = time.monotonic() - start
+            timing.trial_seconds.append(trial_seconds)
+            timing.step_seconds.append(step_seconds)
+            checkpoint.save()
+            self.progress(stage, len(rewards) / len(wanted))
+        self._stage += 1
+        return np.reshape(rewards, (len(setups), count))
+
+    def _fitted_length(self, seconds: float, fraction: float, setups: Sequence[Setup], count: int) -> float:
+        """The steps with which `count` trials of each setup take this fraction of the seconds that are left.
+
+        It goes by the stage before, and takes a new setup to be as slow as the slowest there. It is no less than half
+        of that stage's, and no more than a whole training.
+        """
+        timings, (names, _) = self.checkpoint.timings[: self._stage], self.checkpoint.stages[self._stage - 1]
+        last = timings[-1]
+        totals, steps = np.reshape([last.trial_seconds, last.step_seconds], (2, len(names), -1)).mean(axis=2)
+        speed_up, step_of = sum(last.trial_seconds) / last.elapsed, dict(zip(names, steps.tolist(), strict=True))
+        per_step = count * sum(step_of.get(str(setup), steps.max()) for setup in setups) / speed_up
+        overhead = count * len(setups) * np.median(totals - steps * last.length) / speed_up
+        available = fraction * (seconds - sum(timing.elapsed for timing in timings))
+        shortfall = overhead + per_step * _PILOT_STEPS - available
+        if self._stage == len(self.checkpoint.stages) == 1 and shortfall > 0:
+            self.checkpoint.path.unlink()
+            minutes = math.ceil(shortfall / fraction / 60)
+            raise PartwiseError(f"this search needs about {minutes} minutes more, or more cores")
+        return float(max(_PILOT_STEPS, last.length / 2, min((available - overhead) / per_step, self.preset.training)))
+
+
 @single_threaded()
 def run_trial(trial: Trial) -> tuple[float, Weights]:
     """The paper's TrainValidation: the held-out score or the generalisation gap, and the trained weights."""
     network, clouds, preset = copy.deepcopy(trial.network), trial.pool.open(), trial.preset
     seen, unseen = np.flatnonzero(~trial.held_out), np.flatnonzero(trial.held_out)
-    steps, is_published = preset.steps(trial.length, len(np.unique(trial.pool.example[seen]))), bool(trial.weights)
-    if is_published:
+    steps = preset.steps(trial.length, len(np.unique(trial.pool.example[seen])))
+    if trial.weights is not None:
         network.load(trial.weights)
     train_network(network, trial.targets, clouds, seen, steps, preset, trial.seed, trial.report or (lambda done: None))
 
     def score(index: Ints) -> float:
-        if is_published:
+        if preset.chosen_strategy == "reinforce":
             return score_network(network, clouds, index[:: -(-len(index) // preset.scored)], is_soft=True)
         chosen = np.random.default_rng(trial.seed).permutation(index)[: preset.scored]  # Fresh seeds get other clouds.
         return score_network(network, clouds, chosen, is_soft=False)
@@ -304,7 +245,3 @@ def cluster_examples(features: Floats, count: int) -> "KMeans":
     from sklearn.cluster import KMeans  # Every worker of a search imports this module, and none clusters.
 
     return KMeans(min(count, len(np.unique(features, axis=0))), n_init=10, random_state=0).fit(features)
-
-
-def _shapes(weights: Weights) -> dict[str, tuple[int, ...]]:
-    return {key: array.shape or (1,) for key, array in weights.items()}  # A file holds a scalar as (1,).

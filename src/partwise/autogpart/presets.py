@@ -15,7 +15,7 @@ _NETWORK_KEYS = "backbone", "head", "size", "batch", "rate", "side_weight", "anc
 _LENGTH_KEYS = "in_epochs", "training", "trial", "final", "train_views", "search_views"
 _SEARCH_KEYS = "folds", "scored", "rounds", "candidates", "finalists", "reward"
 _REINFORCE_KEYS = "trial", "final", "rounds", "candidates", "finalists"
-_LATER_KEYS = "inputs", "augmentation", "strategy", "trees", "shortest"
+_LATER_KEYS = "inputs", "augmentation", "strategy", "trees", "shortest", "optimiser"
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,7 @@ class Preset:
     strategy: str | None = None
     trees: int = 9
     shortest: float = 100
+    optimiser: str = "adamw"
 
     KEYS: ClassVar[Mapping[str, str]] = {
         key: key for key in (*_NETWORK_KEYS, *_LENGTH_KEYS, *_SEARCH_KEYS, *_LATER_KEYS)

@@ -128,7 +128,12 @@ def train_network(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)  # For a backbone's dropout.
         modules = nn.ModuleList([network, heads])
-        train(modules, loss_of, batches, steps, rng, report, preset.rate, round_to_float16=False, checkpoint=checkpoint)
+        options: dict[str, Any] = {
+            "round_to_float16": False,
+            "checkpoint": checkpoint,
+            "optimiser_name": preset.optimiser,
+        }
+        train(modules, loss_of, batches, steps, rng, report, preset.rate, **options)
 
 
 @torch.no_grad()
