@@ -83,6 +83,18 @@ TUNING_MIXTURE: Mixture = {
     "assemblies": MESH_MIXTURE["assemblies"],
 }
 """Both of the above, with more of the artists' models."""
+_SCANNED, _SCANNED_COARSE = "scanned rough", "scanned rough simplified"
+SCAN_MIXTURE: Mixture = {
+    **TUNING_MIXTURE,
+    "artist": {**TUNING_MIXTURE["artist"], "remeshed": 50, "remeshed rough": 0, _SCANNED: 3, _SCANNED_COARSE: 7},
+    "convex": {"remeshed": 1.5, _SCANNED_COARSE: 1, "welded": 0.5},
+    "hollow": {"remeshed": 1.5, _SCANNED: 1.5, _SCANNED_COARSE: 3.5},
+    "cad": {"welded": 3, _SCANNED: 0.5, _SCANNED_COARSE: 2},
+    "furniture": {**TUNING_MIXTURE["furniture"], "remeshed": 7, "remeshed rough": 0, _SCANNED_COARSE: 2},
+    "characters": {**MESH_MIXTURE["characters"], "remeshed simplified": 3, "remeshed rough simplified": 1},
+    "assemblies": {**MESH_MIXTURE["assemblies"], "given": 11, "simplified": 8, "rough simplified": 2},
+}
+"""The same, with simulated reconstructions in place of merely noisy surfaces."""
 CLOUD_MIXTURE: Mixture = {
     "artist": {"cloud": 28, "oriented": 5, "noisy": 9, "scan": 9, "lines": 3},
     "convex": {"cloud": 1, "scan": 2, "lines": 1},
@@ -153,7 +165,7 @@ class Sources(NamedTuple):
         weights = np.array([mixture[source][forms] for source, forms in options])
         source, forms = options[rng.choice(len(options), p=weights / weights.sum())]
         drawn = in_forms(augment(self.draw_mesh(source, rng), rng), forms, rng)
-        return drawn.with_shape(paint(drawn, rng)) if rng.random() < PAINTED else drawn
+        return drawn.with_shape(paint(drawn, rng, "scanned" in forms)) if rng.random() < PAINTED else drawn
 
 
 def load_model(model: Model) -> Segmented:

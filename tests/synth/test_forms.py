@@ -11,7 +11,7 @@ from partwise.synth.painting import paint
 from partwise.synth.remeshing import remesh
 
 MESHES = "pieces", "welded", "materials", "cracked", "subdivided", "united"
-REMESHED = "remeshed", "remeshed rough", "remeshed decimated", "remeshed simplified", "remeshed pages"
+REMESHED = "remeshed", "remeshed rough", "remeshed decimated", "remeshed simplified", "remeshed pages", "scanned"
 CLOUDS = "cloud", "oriented", "noisy", "scan", "lines"
 
 
@@ -40,3 +40,17 @@ def test_a_remeshed_shape_is_one_closed_surface_near_the_mesh(hammer, seed):
     mesh = clean_mesh(surface)
     assert not mesh.component.any() and not face_adjacency(mesh).is_boundary.any()
     assert np.ptp(surface.vertices, axis=0) == pytest.approx([1, 2.4, 0.4], abs=0.1)
+
+
+def test_a_scan_joins_parts_that_meet_flush(hammer):
+    halves = (face_centres(hammer.shape)[:, 0] > 0.1) & (hammer.truths[0] == 1)
+    scan = in_forms(hammer._replace(truths=hammer.truths + halves), "scanned", np.random.default_rng(0))
+    assert len(np.unique(scan.truths)) == 2
+
+
+def test_few_views_fill_a_deep_hollow_and_leave_the_outside(boxes):
+    walls = [((x, 0, 0), (x + 0.05, 3, 0.5)) for x in (0, 0.45)] + [((0, 0, z), (0.5, 3, z + 0.05)) for z in (0, 0.45)]
+    tube = boxes([*walls, ((0, 0, 0), (0.5, 0.05, 0.5))])
+    whole, scan = (remesh(tube, 80, np.random.default_rng(0), views)[0] for views in (0, 12))
+    assert scan.face_count < 0.9 * whole.face_count
+    assert np.ptp(scan.vertices, axis=0)[[0, 2]] == pytest.approx([0.55, 0.55], abs=0.08)

@@ -14,10 +14,11 @@ from partwise.synth.forms import Segmented
 
 _OWN_COLOURS, _DECORATED, _LIT, _BLURRED = 0.85, 0.3, 0.3, 0.7
 """The probabilities of each effect. A shape with no colours of its own is coloured by its parts."""
+_PHOTOGRAPHED, _MAX_SPOTS = 0.7, 8
 
 
-def paint(segmented: Segmented, rng: Generator) -> Shape:
-    """Its shape with vertex colours."""
+def paint(segmented: Segmented, rng: Generator, is_photographed: bool = False) -> Shape:
+    """Its shape with vertex colours. A photographed one mostly has markings, spots and baked light."""
     shape, part = segmented.shape, segmented.truths[0]
     centres = shape.vertices if shape.is_cloud else shape.vertices[segmented.triangles].mean(axis=1)
     centres = (centres - centres.mean(axis=0)) / norm(np.ptp(shape.vertices, axis=0))
@@ -26,10 +27,13 @@ def paint(segmented: Segmented, rng: Generator) -> Shape:
     else:
         palette = _draw_palette(int(rng.choice([1, 2, 2, 3, 4, 6, 12])), rng)
         colours = palette[rng.integers(len(palette), size=part.max() + 1)][part]
-    if rng.random() < _DECORATED:
+    if rng.random() < (_PHOTOGRAPHED if is_photographed else _DECORATED):
         colours = _decorate(colours, centres, part, rng)
+    for spot in centres[rng.integers(len(centres), size=rng.integers(_MAX_SPOTS))] if is_photographed else ():
+        is_in_spot = norm(centres - spot) < rng.uniform(0.008, 0.04)
+        colours = np.where(is_in_spot[:, None], _draw_palette(1, rng), colours)
     normals = segmented.normals if shape.is_cloud else unit(area_vectors(shape.vertices[segmented.triangles]))
-    if normals is not None and rng.random() < _LIT:
+    if normals is not None and rng.random() < (_PHOTOGRAPHED if is_photographed else _LIT):
         light = np.abs(normals @ unit(rng.normal(size=3))) + centres @ rng.normal(0, 0.6, 3)
         colours = colours * (1 + rng.uniform(0.1, 0.6) * (light[:, None] - 1))
 
