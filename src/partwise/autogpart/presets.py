@@ -8,7 +8,12 @@ from typing import ClassVar, Self
 from partwise.defaults import AUGMENTATIONS, BACKBONES, HEADS, INPUTS, REWARDS, STRATEGIES
 from partwise.errors import PartwiseError
 
-_SIZES = "small", "medium", "published"
+_OTHER_CHOICES = {
+    "size": ("small", "medium", "published"),
+    "reward": REWARDS,
+    "strategy": STRATEGIES,
+    "optimiser": ("adamw", "muon"),
+}
 SEARCHED_CHOICES = {"backbone": BACKBONES, "head": HEADS, "inputs": INPUTS, "augmentation": AUGMENTATIONS}
 """What successive halving chooses among, beside the trees and their side weight."""
 _NETWORK_KEYS = "backbone", "head", "size", "batch", "rate", "side_weight", "anchors"
@@ -42,6 +47,7 @@ class Preset:
         rounds, candidates, finalists: for "reinforce", its rounds, its trees a round, and the single trees that enter
             the final selection.
         reward: "held-out", the score on the domains left out; or "gap", that less the score on the others.
+        optimiser: "adamw" or "muon".
     """
 
     backbone: str = BACKBONES[0]
@@ -75,7 +81,7 @@ class Preset:
     }
 
     def __post_init__(self) -> None:
-        for name, known in (SEARCHED_CHOICES | {"size": _SIZES, "reward": REWARDS, "strategy": STRATEGIES}).items():
+        for name, known in (SEARCHED_CHOICES | _OTHER_CHOICES).items():
             if getattr(self, name) not in known and (name != "strategy" or self.strategy is not None):
                 raise PartwiseError(f"there is no {name} {getattr(self, name)!r}, only {', '.join(known)}")
         for name, value in vars(self).items():

@@ -89,7 +89,7 @@ def earlier_defaults(path: Path) -> dict[str, Any]:
     with suppress(PartwiseError), open_model(path, SEARCH) as (header, _):
         if "strategy" not in (saved := header["settings"]):
             changed = "backbone", "size", "rate", "training", "train_views"
-            return {name: saved[name] for name in changed} | {"strategy": "reinforce", "optimiser": "adamw"}
+            return {name: saved[name] for name in changed} | {"strategy": "reinforce"}
     return {}
 
 
