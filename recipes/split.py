@@ -9,6 +9,7 @@ folder, so a run that was stopped goes on from there.
 import argparse
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from split_data import (
     CLOUD_MIXTURE,
     CLOUD_TUNING_MIXTURE,
     MESH_MIXTURE,
+    SCAN_MIXTURE,
     TUNING_MIXTURE,
     WHOLE_BODY_MIXTURE,
     Mixture,
@@ -53,8 +55,9 @@ MESH_ROUNDS = (
 )
 CLOUD_ROUNDS = Round(CLOUD_MIXTURE, 2, 3000), Round(CLOUD_MIXTURE, 4, 6000), Round(CLOUD_MIXTURE, 6, 12_000)
 MESH_TUNING, CLOUD_TUNING = Round(TUNING_MIXTURE, 20, 14_000), Round(CLOUD_TUNING_MIXTURE, 9, 10_000)
-MESH_NETS, CLOUD_NETS, TUNING_RATE = 2, 1, 1.5e-3
-PRIORS = MergePriors(0.1, smooth_log_odds=0.4, seam_log_odds=-0.8, seam_size_exponent=0.3, joins_convex_solids=True)
+SCAN_TUNING = Round(SCAN_MIXTURE, 40, 20_000)
+MESH_NETS, CLOUD_NETS, TUNING_RATE, MUON_RATE = 2, 1, 1.5e-3, 2.5e-3
+PRIORS = MergePriors(0.1, smooth_log_odds=0.4, seam_log_odds=-0.8, seam_size_exponent=0.3, joins_plain_bodies=True)
 SHAPES_PER_JOB = 250
 CROP_JOBS, CROPS_PER_CLOUD = 6, 14
 NEIGHBOUR_STEPS = 14_000
@@ -94,6 +97,14 @@ class Recipe(NamedTuple):
         learn = partial(_merge_net, files, tuning.steps, start=nets[0], rate=TUNING_RATE)
         return [nets[-1], joblib.load(*self.run(f"{name} tuned", [learn]))]
 
+    def tuned_on_scans(self, nets: Sequence[MergeNet], neighbours: NeighbourNet) -> list[MergeNet]:
+        """The ensemble with its second network tuned again, by Muon. The first cuts organic shapes better as it is."""
+        draws = cycle([partial(_merge_samples, self.sources, SCAN_TUNING.mixture, neighbours, net) for net in nets])
+        files = self.run("mesh scan samples", list(islice(draws, SCAN_TUNING.jobs)))
+        files += [self.work / f"mesh tuning samples {index}" for index in range(MESH_TUNING.jobs)]
+        learn = partial(_merge_net, files, SCAN_TUNING.steps, start=nets[1], rate=MUON_RATE, optimiser_name="muon")
+        return [nets[0], joblib.load(*self.run("mesh scan tuned", [learn]))]
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -110,7 +121,7 @@ def main() -> None:
         neighbours = recipe.neighbour_net()
         mesh_nets = recipe.merge_nets("mesh", MESH_ROUNDS, MESH_NETS, neighbours)
         cloud_nets = recipe.merge_nets("cloud", CLOUD_ROUNDS, CLOUD_NETS, neighbours)
-        mesh_nets = recipe.tuned("mesh", mesh_nets, MESH_TUNING, neighbours)
+        mesh_nets = recipe.tuned_on_scans(recipe.tuned("mesh", mesh_nets, MESH_TUNING, neighbours), neighbours)
         cloud_nets = recipe.tuned("cloud", cloud_nets, CLOUD_TUNING, neighbours)
     card = ModelCard("split", ["objects of every kind"], f"Generated shapes, and {describe(sources.models)}", TERMS)
     write_atomically(options.output, encode_splitter(Splitter(card, neighbours, mesh_nets, cloud_nets, PRIORS)))

@@ -41,7 +41,9 @@ def mesh(table):
 def graph(mesh):
     colours = np.random.default_rng(0).integers(256, size=(mesh.face_count, 4), dtype=np.uint8)
     surface = surface_graph(replace(mesh, colours=colours.repeat(4, axis=0)), None)
-    return cluster_features(Clusters.from_patches(patch_statistics(surface, np.arange(len(surface.areas)) // 2)))
+    with pytest.MonkeyPatch.context() as patch:  # Pairs across walls are further rows, with the same features.
+        patch.setattr("partwise.segmentation.features.MAX_WALL_CLUSTERS", 0)
+        return cluster_features(Clusters.from_patches(patch_statistics(surface, np.arange(len(surface.areas)) // 2)))
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,11 @@ from scipy.spatial.transform import Rotation
 
 from partwise.geometry.grouping import sum_by
 from partwise.geometry.reconstruction import surface_nets
+from partwise.geometry.triangles import face_centres
+from partwise.parts import MergeTree
 from partwise.segmentation.features import Clusters, cluster_features
 from partwise.segmentation.graph_cut import refine_boundaries
+from partwise.segmentation.merging import MergePriors, agglomerate, default_part_count, linkage
 from partwise.segmentation.networks import CLUSTER_FEATURES, PAIR_FEATURES
 from partwise.segmentation.patches import AREA, NORMAL, oversegment, patch_statistics
 from partwise.segmentation.surface import surface_graph
@@ -55,3 +58,34 @@ def test_a_ragged_boundary_moves_into_the_crease_and_a_small_part_stays():
     wrong_before, wrong = (surface.areas[(part > 0) != (x > 0)].sum() for part in (ragged, smooth))
     assert wrong < wrong_before / 4
     assert (sum_by(smooth, surface.areas, 3) > 0).all()
+
+
+def test_the_inside_of_a_cup_joins_the_outside_though_the_rim_lies_between():
+    def cup(points):
+        return np.maximum(np.abs(np.linalg.norm(points, axis=1) - 1) - 0.06, points[:, 2] - 0.7)
+
+    shape = Shape.from_arrays(*surface_nets(cup, np.full(3, -1.2), np.full(3, 1.2), 0.05))
+    surface, centres = surface_graph(shape, None), face_centres(shape)
+    part = np.zeros(len(surface.areas), int)
+    part[surface.element_of] = np.where(centres[:, 2] > 0.6, 2, np.linalg.norm(centres, axis=1) > 1)
+    statistics = patch_statistics(surface, part)
+    assert set(zip(statistics.first, statistics.second, strict=True)) == {(0, 2), (1, 2)}
+    assert first_level(statistics, MergePriors(joins_plain_bodies=True)).tolist() == [0, 0, 1]
+    assert first_level(statistics, MergePriors()).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("height", "parts"), [(0.994, 1), (0.98, 2)])
+def test_a_spot_on_a_smooth_surface_is_no_part_unless_it_is_large(height, parts):
+    ball = Shape.from_arrays(
+        *surface_nets(lambda p: np.linalg.norm(p, axis=1) - 1, np.full(3, -1.2), np.full(3, 1.2), 0.04)
+    )
+    surface = surface_graph(ball, None)
+    is_in_spot = surface.centres[:, 2] > height * surface.centres[:, 2].max()
+    assert first_level(patch_statistics(surface, is_in_spot.astype(int)), MergePriors()).max() + 1 == parts
+
+
+def first_level(statistics, priors):
+    """Each patch's part at the default level, if the network would merge nothing."""
+    rounds, count = agglomerate(statistics, lambda graph: np.full(len(graph.pairs), 0.01), priors), len(statistics.sums)
+    tree = MergeTree(np.arange(count), *linkage(rounds, count))
+    return tree.cut(default_part_count(tree))

@@ -1,6 +1,6 @@
-"""Finding convex solids among adjacent clusters, so that a plain box or cylinder is not cut along its own edges.
+"""Finding clusters that make one plain body: the faces of a convex solid, and the inside and outside of a vessel.
 
-The merge network is unsure of those, because a closed cabinet of flush boards looks much the same.
+The merge network is unsure of those, because a closed cabinet of flush boards, or a lined pot, looks much the same.
 """
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from partwise.geometry.grouping import component_labels, sum_by
 from partwise.geometry.vectors import norm
 from partwise.segmentation import patches
-from partwise.segmentation.features import CONCAVE, Clusters
+from partwise.segmentation.features import CONCAVE, OPPOSITE, Clusters
 from partwise.shape import Bools
 
 MAX_PAIR_CONCAVITY, MAX_MESH_CONCAVITY, MAX_CLOUD_CONCAVITY = 0.03, 0.0003, 0.008
@@ -17,6 +17,8 @@ MAX_CREASED, MIN_MANIFOLD, MAX_COLOUR_EDGE = 0.06, 0.8, 0.5
 """Fractions of length: of all a solid's boundaries in concave creases; of each on one sheet, and on a colour edge."""
 MAX_MEAN_NORMAL = 0.05
 """A closed surface has a mean normal of 0."""
+MIN_LINING, MAX_FACING_OUT, MAX_VESSEL_NORMAL = 0.7, 0.25, 0.35
+"""A vessel's inside has this fraction of its medial balls on the outside, and faces inwards. The outside goes round."""
 
 
 def is_within_convex_solid(clusters: Clusters) -> Bools:
@@ -43,3 +45,19 @@ def is_within_convex_solid(clusters: Clusters) -> Bools:
         & (norm(sums[:, patches.NORMAL]) < MAX_MEAN_NORMAL * sums[:, patches.AREA])
     )
     return is_inner & is_solid[solid[first]]
+
+
+def is_within_vessel(clusters: Clusters) -> Bools:
+    """(B,) whether each pair is a piece of a vessel's inner surface, and the outer one that lies behind it."""
+    ends, areas, opposite = (
+        np.array([clusters.first, clusters.second]),
+        clusters.areas,
+        clusters.affinities[..., OPPOSITE],
+    )
+    inner, outer = np.where(areas[ends[0]] < areas[ends[1]], ends, ends[::-1])
+    return (
+        clusters.is_across_wall[inner, outer]
+        & (opposite[inner, outer] > MIN_LINING * opposite[inner].sum(axis=1))
+        & (clusters.sums[inner, patches.DESCRIPTOR.start + patches.FACING_OUT] < MAX_FACING_OUT * areas[inner])
+        & (norm(clusters.sums[outer, patches.NORMAL]) < MAX_VESSEL_NORMAL * areas[outer])
+    )

@@ -16,6 +16,8 @@ from partwise.shape import Bools, Floats, Ints
 AFFINITIES = 9
 SAME_SHEET, SAME_PIECE, SAME_GROUP, CONCAVE, COPLANAR, SAME_BALL, SAME_COLOUR, OPPOSITE, MIRRORED = range(AFFINITIES)
 BY_AREA, BY_PROBE = slice(OPPOSITE), slice(OPPOSITE, AFFINITIES)
+MAX_WALL_CLUSTERS, MIN_OPPOSITE = 60, 0.3
+"""Among so few clusters, one that has this fraction of its medial balls on another is paired with it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ class Clusters:
     @classmethod
     def from_patches(cls, statistics: PatchStatistics) -> Self:
         sums, bounds, memberships = statistics[:3]
-        return cls(sums, bounds, memberships[:, -1], _patch_affinities(statistics), *statistics[4:])._connect_isolated()
+        return cls(sums, bounds, memberships[:, -1], _patch_affinities(statistics), *statistics[4:])._add_pairs()
 
     def __len__(self) -> int:
         return len(self.sums)
@@ -58,7 +60,7 @@ class Clusters:
         edges, node = merge_parallel_edges(first, second, self.boundaries, count), np.empty(count, np.int64)
         node[number] = self.node
         bounds = max_by(number, self.bounds, count)
-        return type(self)(sums, bounds, node, affinities, *edges, self.noise, self.is_cloud)._connect_isolated()
+        return type(self)(sums, bounds, node, affinities, *edges, self.noise, self.is_cloud)._add_pairs()
 
     @cached_property
     def mirror_overlaps(self) -> Floats:
@@ -72,22 +74,35 @@ class Clusters:
         within = is_pair & (self.node[:, None] == self.node)
         return within if within.any() else is_pair
 
-    def _connect_isolated(self) -> Self:
-        """Join each cluster that touches none that it may merge with to the nearest such, by an empty boundary."""
+    @cached_property
+    def is_across_wall(self) -> Bools:
+        """(C, C) whether two clusters of a mesh's one sheet are on either side of a wall, as a cup's surfaces are."""
+        opposite = self.affinities[..., OPPOSITE]
+        is_opposite = opposite > MIN_OPPOSITE * opposite.sum(axis=0)
+        is_late = not self.is_cloud and len(self) <= MAX_WALL_CLUSTERS
+        return (is_opposite | is_opposite.T) & (self.affinities[..., SAME_SHEET] > 0) & self.is_mergeable & is_late
+
+    def _add_pairs(self) -> Self:
+        """With empty boundaries between the clusters that may merge though they do not touch."""
+        added = np.hstack([self._nearest_to_isolated(), np.nonzero(np.triu(self.is_across_wall))])
+        if not added.size:
+            return self
+        first, second = np.hstack([[self.first, self.second], added])
+        boundaries = np.pad(self.boundaries, ((0, added.shape[1]), (0, 0)))
+        first, second, boundaries = merge_parallel_edges(first, second, boundaries, len(self))
+        return replace(self, first=first, second=second, boundaries=boundaries)
+
+    def _nearest_to_isolated(self) -> Ints:
+        """(2, n) each cluster that touches none that it may merge with, and the nearest such."""
         is_mergeable = self.is_mergeable
         touching = np.array([self.first, self.second])[:, is_mergeable[self.first, self.second]]
         isolated = np.flatnonzero(is_mergeable.any(axis=1) & (np.bincount(touching.ravel(), minlength=len(self)) == 0))
-        if not isolated.size:
-            return self
         high, low = self.bounds[:, :3], -self.bounds[:, 3:]
         centres = self.sums[:, patches.POSITION] / self.areas[:, None]
         gaps = np.maximum(np.maximum(low[isolated, None] - high, low - high[isolated, None]), 0)
         distances = dot(gaps, gaps) + 0.01 * squared_distances(centres[isolated], centres)
         distances[~is_mergeable[isolated]] = np.inf
-        first, second = np.concatenate([self.first, isolated]), np.concatenate([self.second, distances.argmin(axis=1)])
-        boundaries = np.concatenate([self.boundaries, np.zeros((len(isolated), patches.BOUNDARY_COLUMNS), np.float32)])
-        first, second, boundaries = merge_parallel_edges(first, second, boundaries, len(self))
-        return replace(self, first=first, second=second, boundaries=boundaries)
+        return np.array([isolated, distances.argmin(axis=1)])
 
 
 def _patch_affinities(statistics: PatchStatistics) -> Floats:

@@ -7,12 +7,20 @@ from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from partwise.geometry.grouping import contraction_map, select_contractions
+from partwise.geometry.grouping import contraction_map, select_contractions, sum_by
 from partwise.geometry.vectors import norm
 from partwise.parts import MergeTree
-from partwise.segmentation.convexity import is_within_convex_solid
+from partwise.segmentation.bodies import is_within_convex_solid, is_within_vessel
 from partwise.segmentation.features import ClusterGraph, Clusters, cluster_features
-from partwise.segmentation.patches import BOUNDARY, MANIFOLD, NORMAL, PatchStatistics, smooth_fractions
+from partwise.segmentation.patches import (
+    BOUNDARY,
+    CONCAVE_LENGTH,
+    MANIFOLD,
+    NORMAL,
+    OPEN_LENGTH,
+    PatchStatistics,
+    smooth_fractions,
+)
 from partwise.segmentation.symmetry import agree_with_twins
 from partwise.shape import Bools, Floats, Ints, remap_indices
 
@@ -24,10 +32,12 @@ ROUND_MARGIN = 0.25
 """A merge that is this much less probable than a round's best waits for the next round's features."""
 MIN_MESH_PART, MIN_CLOUD_PART, MIN_FLAT_PART = 1e-4, 6e-4, 2e-3
 """The smallest parts, as fractions of the area. A knob on a wardrobe has about 3e-4."""
+MIN_UNCREASED_PART, MAX_CREASED = 4e-3, 0.4
+"""The same for a cluster of a mesh with less than this fraction of its outline in creases, such as a printed spot."""
 FLAT_NORMAL = 0.7
 """A cluster is flat if its mean normal is longer than this."""
 MIN_DISJOINT_PROBABILITY = 0.9
-"""Clusters that do not touch are merged last, unless it is this probable that they are one part."""
+"""Clusters that neither touch nor share a wall are merged last, unless it is this probable that they are one part."""
 NEUTRAL_SIZE, SIZE_RANGE = 0.02, (0.005, 0.15)
 """As fractions of the area: the size at which `MergePriors.size_exponent` changes nothing, and its range."""
 _CUT_AREA_EXPONENT = 0.7
@@ -46,7 +56,7 @@ class MergePriors:
             looks false.
         seam_log_odds, seam_size_exponent: added where separate sheets of a mesh meet, which are seldom one part unless
             one of them is small.
-        joins_convex_solids: whether the faces of a plain convex solid are one part, whatever their odds.
+        joins_plain_bodies: whether a convex solid, or a vessel's inside and outside, is one part, whatever the odds.
     """
 
     KEYS: ClassVar[Mapping[str, str]] = {
@@ -54,14 +64,14 @@ class MergePriors:
         "smooth_log_odds": "smooth",
         "seam_log_odds": "seam",
         "seam_size_exponent": "seam_size",
-        "joins_convex_solids": "convex",
+        "joins_plain_bodies": "convex",
     }
 
     size_exponent: float = 0.2
     smooth_log_odds: float = 0.0
     seam_log_odds: float = 0.0
     seam_size_exponent: float = 0.0
-    joins_convex_solids: bool = False
+    joins_plain_bodies: bool = False
 
 
 class MergeRound(NamedTuple):
@@ -86,8 +96,9 @@ def agglomerate(patches: PatchStatistics, scorer: MergeScorer, priors: MergePrio
         first, second = graph.ends[:, allowed]
         probabilities = agree_with_twins(scorer(graph), clusters, graph.ends)
         probabilities = _apply_priors(probabilities, clusters, graph.ends, priors)[allowed]
-        if priors.joins_convex_solids and probabilities.max() < THRESHOLD:
-            probabilities = np.where(is_within_convex_solid(clusters)[allowed], _lifted(probabilities), probabilities)
+        if priors.joins_plain_bodies and probabilities.max() < THRESHOLD:
+            is_one_body = is_within_convex_solid(clusters) | is_within_vessel(clusters)
+            probabilities = np.where(is_one_body[allowed], _lifted(probabilities), probabilities)
         limit = max(1, int(MERGE_FRACTION * len(clusters)))
         pairs, smaller, larger = select_contractions(first, second, -probabilities, clusters.areas, limit)
         best = probabilities[pairs[0]]
@@ -98,7 +109,7 @@ def agglomerate(patches: PatchStatistics, scorer: MergeScorer, priors: MergePrio
 
 
 def _apply_priors(probabilities: Floats, clusters: Clusters, ends: Ints, priors: MergePriors) -> Floats:
-    """Apply the priors, put disjoint pairs last, and lift tiny clusters above THRESHOLD."""
+    """Apply the priors, put disjoint pairs last and walls late, and lift tiny clusters above THRESHOLD."""
     fractions = clusters.areas / clusters.areas.sum()
     log_sizes = np.log(fractions[ends[0]].clip(*SIZE_RANGE) / NEUTRAL_SIZE)
     log_odds, lengths = -priors.size_exponent * log_sizes, clusters.boundaries[:, BOUNDARY.start]
@@ -107,14 +118,27 @@ def _apply_priors(probabilities: Floats, clusters: Clusters, ends: Ints, priors:
         log_odds += seams * (priors.seam_log_odds - priors.seam_size_exponent * log_sizes)
         log_odds += priors.smooth_log_odds * smooth_fractions(clusters.boundaries) ** 2
     probabilities = probabilities / (probabilities + (1 - probabilities) * np.exp(-log_odds))
-    is_disjoint = (lengths == 0) & (probabilities < MIN_DISJOINT_PROBABILITY)
-    is_flat = norm(clusters.sums[:, NORMAL]) > FLAT_NORMAL * clusters.areas
-    min_fraction = np.where(is_flat, MIN_FLAT_PART, MIN_CLOUD_PART if clusters.is_cloud else MIN_MESH_PART)
-    is_tiny = (fractions < min_fraction)[ends[0]]
+    # Walls come after all else that is probable, or the grooves on a blade's two faces would join into a bar.
+    is_wall = (lengths == 0) & clusters.is_across_wall[*ends]
+    probabilities = np.where(is_wall, np.minimum(probabilities, THRESHOLD + probabilities / 100), probabilities)
+    is_disjoint = (lengths == 0) & (probabilities < MIN_DISJOINT_PROBABILITY) & ~is_wall
+    is_tiny = (fractions < _min_fractions(clusters))[ends[0]]
     scaled = probabilities / 100  # This keeps their order.
     lowered = np.where(is_disjoint, scaled, probabilities)
     lifted = np.where(is_tiny, _lifted(probabilities), lowered)
     return np.where(clusters.node[ends[0]] == clusters.node[ends[1]], lifted, scaled)
+
+
+def _min_fractions(clusters: Clusters) -> Floats:
+    """(C,) the least fraction of the area at which each cluster could be a part."""
+    is_flat = norm(clusters.sums[:, NORMAL]) > FLAT_NORMAL * clusters.areas
+    if clusters.is_cloud:
+        return np.where(is_flat, MIN_FLAT_PART, MIN_CLOUD_PART)
+    lengths = clusters.boundaries[:, [BOUNDARY.start, MANIFOLD.start, CONCAVE_LENGTH]]
+    ends = np.concatenate([clusters.first, clusters.second])
+    outline, manifold, creased = sum_by(ends, np.vstack([lengths, lengths]), len(clusters)).T
+    is_uncreased = manifold - creased > (1 - MAX_CREASED) * (outline + clusters.sums[:, OPEN_LENGTH])
+    return np.select([is_uncreased, is_flat], [MIN_UNCREASED_PART, MIN_FLAT_PART], MIN_MESH_PART)
 
 
 def _lifted(probabilities: Floats) -> Floats:

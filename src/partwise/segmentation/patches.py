@@ -127,7 +127,7 @@ def local_descriptors(surface: SurfaceGraph, patch: Ints, uniform: SampledPoints
         density = np.log(sums[:, 0] * spacing**2 / (np.pi * scale**2))
         descriptors += [density, 4 * dot(mean - points, normals) / scale, 4 * stds[:, 0], 4 * stds[:, 1]]
 
-    nearest, symmetry = _mirror_images(points, uniform.points, spacing)
+    nearest, symmetry = _mirror_images(points, uniform.points, spacing, surface.is_cloud)
     return LocalDescriptors(
         descriptors=np.column_stack(descriptors).astype(np.float32),
         medial_balls=np.column_stack([points - normals * inside[:, None], inside]),
@@ -137,17 +137,20 @@ def local_descriptors(surface: SurfaceGraph, patch: Ints, uniform: SampledPoints
     )
 
 
-def _mirror_images(probes: Floats, samples: Floats, spacing: float) -> tuple[Ints, Floats]:
+def _mirror_images(probes: Floats, samples: Floats, spacing: float, is_cloud: bool) -> tuple[Ints, Floats]:
     """(n, 3) the sample nearest to each probe's mirror image in three planes, and the confidence in each.
 
-    The planes are those of the Manhattan frame or of the principal axes, whichever has the best symmetry.
+    The planes are those of the Manhattan frame or of the principal axes, whichever has the best symmetry. They
+    pass through the centroid, or through the middle of a mesh's bounds, which a tail to one side does not move.
     """
-    axes = np.array([np.eye(3), principal_axes(samples)], np.float32)
-    images = probes - 2 * (axes @ probes.T)[..., None] * axes[:, :, None]
+    axes = np.array([np.eye(3), principal_axes(samples), np.eye(3)], np.float32)[: 2 if is_cloud else 3]
+    offsets = np.zeros((len(axes), 3, 1), np.float32)
+    offsets[2:, :, 0] = (samples.min(axis=0) + samples.max(axis=0)) / 2
+    images = probes - 2 * (axes @ probes.T - offsets)[..., None] * axes[:, :, None]
     distances, nearest = KDTree(samples).query(images, distance_upper_bound=3 * spacing)
     fits = np.exp(-np.square(distances / (1.5 * spacing)))
     scores = fits.mean(axis=2, keepdims=True)
-    best = int(scores[1].max() > scores[0].max() + 0.01)
+    best = int(np.argmax(scores.max(axis=(1, 2)) - 0.01 * np.arange(len(axes))))
     symmetry = fits[best] * np.clip((scores[best] - 0.55) * 4, 0, 1)
     return nearest[best].T % len(samples), symmetry.T.astype(np.float32)
 

@@ -5,7 +5,7 @@ them. The neighbour network is trained on small crops of clouds whose true parts
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -138,6 +138,7 @@ def train_merge_net(
     start: MergeNet | None = None,
     rate: float = LEARNING_RATE,
     checkpoint: Checkpoint | None = None,
+    optimiser_name: str = "adamw",
 ) -> MergeNet:
     """A new network, or `start` fine-tuned."""
     if start and not samples:
@@ -160,7 +161,8 @@ def train_merge_net(
         order = rng.permutation(len(samples))
         batches += np.split(order, np.flatnonzero(np.diff(np.cumsum(sizes[order]) // BATCH_PAIRS)) + 1)
     data = (_collate([samples[index] for index in batch]) for batch in batches)
-    train(weights.module, loss_of, data, steps, rng, report, rate, WEIGHT_DECAY, bfloat16=True, checkpoint=checkpoint)
+    options: dict[str, Any] = {"bfloat16": True, "checkpoint": checkpoint, "optimiser_name": optimiser_name}
+    train(weights.module, loss_of, data, steps, rng, report, rate, WEIGHT_DECAY, **options)
     return MergeNet(weights.frozen())
 
 
