@@ -71,7 +71,7 @@ def scan(mesh: Segmented, rng: Generator) -> Segmented:
 
 
 def _join_flush_parts(surface: SurfaceGraph, truth: Ints) -> Ints:
-    """(F,) the parts, after joining the two with the least creased boundary for as long as that does not show."""
+    """(F,) the parts, after joining those whose boundaries do not show, the longest uncreased one first."""
     edges, part = surface.adjacency, np.zeros(len(surface.areas), np.int64)
     part[surface.element_of] = truth
     is_creased = np.zeros(len(part), bool)
@@ -79,9 +79,8 @@ def _join_flush_parts(surface: SurfaceGraph, truth: Ints) -> Ints:
     is_large = (np.bincount(part, surface.areas) > MIN_SCANNED_PART * surface.areas.sum())[part]
     edges = edges.select(part[edges.first] != part[edges.second])
     ends = np.array([edges.first, edges.second])
-    lengths = (
-        edges.length[:, None] * np.c_[np.ones(len(ends.T)), is_creased[ends].any(axis=0) & is_large[ends].all(axis=0)]
-    )
+    shows = is_creased[ends].any(axis=0) & is_large[ends].all(axis=0)
+    lengths = np.column_stack([edges.length, edges.length * shows])
     joined = np.arange(truth.max() + 1)
     while True:
         first, second, sums = merge_parallel_edges(*joined[part[ends]], lengths, len(joined))

@@ -49,11 +49,8 @@ def is_within_convex_solid(clusters: Clusters) -> Bools:
 
 def is_within_vessel(clusters: Clusters) -> Bools:
     """(B,) whether each pair is a piece of a vessel's inner surface, and the outer one that lies behind it."""
-    ends, areas, opposite = (
-        np.array([clusters.first, clusters.second]),
-        clusters.areas,
-        clusters.affinities[..., OPPOSITE],
-    )
+    areas, opposite = clusters.areas, clusters.affinities[..., OPPOSITE]
+    ends = np.array([clusters.first, clusters.second])
     inner, outer = np.where(areas[ends[0]] < areas[ends[1]], ends, ends[::-1])
     return (
         clusters.is_across_wall[inner, outer]

@@ -118,7 +118,7 @@ def _apply_priors(probabilities: Floats, clusters: Clusters, ends: Ints, priors:
         log_odds += seams * (priors.seam_log_odds - priors.seam_size_exponent * log_sizes)
         log_odds += priors.smooth_log_odds * smooth_fractions(clusters.boundaries) ** 2
     probabilities = probabilities / (probabilities + (1 - probabilities) * np.exp(-log_odds))
-    # Walls come after all else that is probable, or the grooves on a blade's two faces would join into a bar.
+    # Walls come after all else that is probable, so that a dent can first join the surface around it.
     is_wall = (lengths == 0) & clusters.is_across_wall[*ends]
     probabilities = np.where(is_wall, np.minimum(probabilities, THRESHOLD + probabilities / 100), probabilities)
     is_disjoint = (lengths == 0) & (probabilities < MIN_DISJOINT_PROBABILITY) & ~is_wall
