@@ -11,7 +11,7 @@ STEPS = 9
 DATA = np.random.default_rng(0).random((STEPS, 8, 3), np.float32)
 
 
-def run(output, source, stop=np.inf, setting=0):
+def run(output, source, stop=np.inf, setting=0, optimiser="adamw"):
     """The trained weights, and the number of steps that were taken."""
     torch.manual_seed(0)
     net, rng, done = (
@@ -35,16 +35,16 @@ def run(output, source, stop=np.inf, setting=0):
             rng,
             report,
             checkpoint=checkpoints.of("net"),
-            optimiser_name="muon",
+            optimiser_name=optimiser,
         )
     return {key: array.tolist() for key, array in module_arrays(net).items()}, len(done)
 
 
 @pytest.fixture
 def stopped(tmp_path, monkeypatch):
-    def stop(source, steps):
+    def stop(source, steps, **options):
         with pytest.raises(KeyboardInterrupt):
-            run(tmp_path / "model", source, steps)
+            run(tmp_path / "model", source, steps, **options)
         return tmp_path / "model"
 
     monkeypatch.setattr(checkpoint, "SAVE_SECONDS", 0)
@@ -53,8 +53,10 @@ def stopped(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("source", ["list", "iterator", "function"])
 @pytest.mark.parametrize("steps", [5, STEPS])
-def test_a_stopped_training_goes_on_to_the_same_weights(stopped, tmp_path, source, steps):
-    assert run(stopped(source, steps), source) == (run(None, source)[0], STEPS - steps)
+@pytest.mark.parametrize("optimiser", ["adamw", "muon"])
+def test_a_stopped_training_goes_on_to_the_same_weights(stopped, tmp_path, source, steps, optimiser):
+    resumed = run(stopped(source, steps, optimiser=optimiser), source, optimiser=optimiser)
+    assert resumed == (run(None, source, optimiser=optimiser)[0], STEPS - steps)
     assert not any(tmp_path.iterdir())
 
 

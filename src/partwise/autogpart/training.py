@@ -128,12 +128,18 @@ def train_network(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)  # For a backbone's dropout.
         modules = nn.ModuleList([network, heads])
-        options: dict[str, Any] = {
-            "round_to_float16": False,
-            "checkpoint": checkpoint,
-            "optimiser_name": preset.optimiser,
-        }
-        train(modules, loss_of, batches, steps, rng, report, preset.rate, **options)
+        train(
+            modules,
+            loss_of,
+            batches,
+            steps,
+            rng,
+            report,
+            preset.rate,
+            round_to_float16=False,
+            checkpoint=checkpoint,
+            optimiser_name=preset.optimiser,
+        )
 
 
 @torch.no_grad()

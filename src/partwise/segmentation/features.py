@@ -77,10 +77,11 @@ class Clusters:
     @cached_property
     def is_across_wall(self) -> Bools:
         """(C, C) whether two clusters of a mesh's one sheet are on either side of a wall, as a cup's surfaces are."""
+        if self.is_cloud or len(self) > MAX_WALL_CLUSTERS:
+            return np.zeros((len(self), len(self)), bool)
         opposite = self.affinities[..., OPPOSITE]
         is_opposite = opposite > MIN_OPPOSITE * opposite.sum(axis=0)
-        is_late = not self.is_cloud and len(self) <= MAX_WALL_CLUSTERS
-        return (is_opposite | is_opposite.T) & (self.affinities[..., SAME_SHEET] > 0) & self.is_mergeable & is_late
+        return (is_opposite | is_opposite.T) & (self.affinities[..., SAME_SHEET] > 0) & self.is_mergeable
 
     def _add_pairs(self) -> Self:
         """With empty boundaries between the clusters that may merge though they do not touch."""

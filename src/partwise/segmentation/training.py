@@ -5,7 +5,7 @@ them. The neighbour network is trained on small crops of clouds whose true parts
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -161,8 +161,19 @@ def train_merge_net(
         order = rng.permutation(len(samples))
         batches += np.split(order, np.flatnonzero(np.diff(np.cumsum(sizes[order]) // BATCH_PAIRS)) + 1)
     data = (_collate([samples[index] for index in batch]) for batch in batches)
-    options: dict[str, Any] = {"bfloat16": True, "checkpoint": checkpoint, "optimiser_name": optimiser_name}
-    train(weights.module, loss_of, data, steps, rng, report, rate, WEIGHT_DECAY, **options)
+    train(
+        weights.module,
+        loss_of,
+        data,
+        steps,
+        rng,
+        report,
+        rate,
+        WEIGHT_DECAY,
+        bfloat16=True,
+        checkpoint=checkpoint,
+        optimiser_name=optimiser_name,
+    )
     return MergeNet(weights.frozen())
 
 
